@@ -1,0 +1,38 @@
+"""covey trains teams of reinforcement-learning agents.
+
+The names below and those in `covey.extend` are the public interface. All else may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from covey.errors import CoveyError, InputError, Interrupted, RunError
+
+if TYPE_CHECKING:
+    from covey.run.api import Run, load, make, open, train
+    from covey.run.player import Policy
+
+__version__ = "0.1.0"
+__all__ = [
+    "CoveyError",
+    "InputError",
+    "Interrupted",
+    "Policy",
+    "Run",
+    "RunError",
+    "load",
+    "make",
+    "open",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # JAX takes a second to import, which `covey --help` and worker processes must not pay.
+    if name in __all__:
+        return getattr(import_module("covey.run.api"), name)
+    raise AttributeError(f"module 'covey' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

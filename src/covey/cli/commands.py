@@ -1,0 +1,135 @@
+"""The commands."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import covey
+from covey.cli import options, printing
+from covey.errors import InputError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Train teams of reinforcement-learning agents. Try: covey train mappo simple_spread"""
+    if version:
+        print(f"covey {covey.__version__}")
+        raise typer.Exit
+    if not context.invoked_subcommand:
+        print(context.get_help())
+
+
+@app.command()
+def train(
+    algorithm: options.Algorithm,
+    env: options.Env,
+    steps: Annotated[str | None, Option(metavar="N", help="Such as 2000000, 2e6 or 2M.")] = None,
+    seed: Annotated[int | None, Option(metavar="S", help="Default: 0.")] = None,
+    team: Annotated[
+        list[str] | None,
+        Option(metavar="ROLES=WHO", help="Give roles an ALGO, a frozen RUN, or `random`."),
+    ] = None,
+    init: Annotated[str | None, Option(metavar="RUN", help="Start from this policy.")] = None,
+    assignments: options.Assignments = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings in a file.")] = None,
+    out: options.Folder = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Train a new run."""
+    run = covey.train(
+        algorithm,
+        env,
+        steps=steps,
+        seed=seed,
+        teams=_teams(team or []),
+        init=init,
+        settings=_settings(assignments),
+        config=config,
+        out=out,
+        quiet=quiet,
+    )
+    printing.trained(run)
+
+
+@app.command()
+def resume(
+    run: options.Run,
+    steps: Annotated[str | None, Option(metavar="N", help="The new total.")] = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Go on from a run's newest checkpoint."""
+    printing.trained(covey.open(run).resume(steps, quiet=quiet))
+
+
+@app.command("eval")
+def evaluate(
+    run: options.Policy,
+    episodes: options.Episodes = 1000,
+    seed: options.EpisodeSeed = 0,
+    sample: options.Sample = False,
+    env: options.OtherEnv = None,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a run's policy."""
+    with printing.only_results():
+        figures = covey.open(run).evaluate(
+            episodes, seed=seed, sample=sample, env=env, settings=_settings(assignments)
+        )
+    print(json.dumps(figures) if as_json else printing.evaluation(figures, sample))
+
+
+@app.command()
+def render(
+    run: options.Policy,
+    episodes: options.Episodes = 3,
+    seed: options.EpisodeSeed = 0,
+    sample: options.Sample = False,
+    env: options.OtherEnv = None,
+    assignments: options.Assignments = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .gif or .mp4. Default: RUN/episodes.gif.")
+    ] = None,
+    show: Annotated[bool, Option("--show", help="Play the episodes in a window.")] = False,
+) -> None:
+    """Make an animation of a run's policy."""
+    settings = _settings(assignments)
+    path = covey.open(run).render(
+        out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, show=show
+    )
+    if path:
+        print(f"Wrote {path}")
+
+
+@app.command("list")
+def list_(name: Annotated[str | None, Argument(metavar="[ALGO | ENV]")] = None) -> None:
+    """List what exists. With a name, list its settings."""
+    from covey.cli import listing
+
+    print(listing.everything() if name is None else listing.one(name))
+
+
+def _settings(assignments: list[str] | None) -> dict[str, object]:
+    from covey.settings.text import parse_assignments
+
+    return parse_assignments(assignments or [])
+
+
+def _teams(flags: list[str]) -> dict[str, str]:
+    teams: dict[str, str] = {}
+    for flag in flags:
+        roles, _, who = (part.strip() for part in flag.partition("="))
+        if not (roles and who):
+            raise InputError(f"--team {flag!r} isn't ROLES=WHO, as in agent=ddpg.")
+        if roles in teams:
+            raise InputError(f"--team names {roles} twice. Name each role once.")
+        teams[roles] = who
+    return teams

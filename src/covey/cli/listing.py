@@ -1,0 +1,63 @@
+"""What `covey list` prints."""
+
+import inspect
+import json
+from typing import Any
+
+from covey.cli.printing import table
+from covey.envs.catalogue import BUILT_IN
+from covey.errors import unknown
+from covey.learners.algorithms import ALGORITHMS
+from covey.run.config import RunSettings
+from covey.run.presets import preset
+from covey.run.source import open_source
+from covey.settings.base import Settings
+from covey.spaces.layout import group_rows
+
+OWN_ENVIRONMENTS = [
+    ("pettingzoo:MODULE", "The module's parallel_env."),
+    ("pettingzoo:MODULE:FACTORY", "A function or class that makes a PettingZoo environment."),
+    ("pettingzoo:FILE.py:FACTORY", "The same, in a file."),
+    ("jax:MODULE:FACTORY", "A compiled environment or particle scenario."),
+    ("jax:FILE.py:FACTORY", "The same, in a file."),
+]
+
+
+def everything() -> str:
+    return "\n\n".join(
+        [
+            "Algorithms\n" + table((name, each.summary) for name, each in ALGORITHMS.items()),
+            "Environments\n" + table((name, _summary(each)) for name, each in BUILT_IN.items()),
+            "Your own environments\n" + table(OWN_ENVIRONMENTS),
+            "`covey list NAME` gives an algorithm's or an environment's settings.",
+        ]
+    )
+
+
+def one(name: str) -> str:
+    if name in ALGORITHMS:
+        algorithm, general = ALGORITHMS[name], preset(name, "", {})
+        rows = _rows(algorithm.settings, "algo", general) + _rows(RunSettings, "run", general)
+        note = (
+            "An environment's preset may change these defaults; a run's config.toml has them all."
+        )
+        return f"{name}: {algorithm.summary}\n\n{table(rows)}\n\n{note}"
+    if name not in BUILT_IN:
+        raise unknown("algorithm or environment", name, [*ALGORITHMS, *BUILT_IN])
+    groups = table(group_rows(open_source(name, {}).spec))
+    return f"{name}: {_summary(BUILT_IN[name])}\n\n{groups}\n\n{table(_rows(BUILT_IN[name], 'env', {}))}"
+
+
+def _summary(settings: type[Settings]) -> str:
+    return (inspect.getdoc(settings) or "").partition("\n")[0]
+
+
+def _rows(settings: type[Settings], prefix: str, changed: dict[str, Any]) -> list[tuple[str, ...]]:
+    return [
+        (
+            f"{prefix}.{key}",
+            json.dumps(changed.get(prefix, {}).get(key, field.default)),
+            field.description or "",
+        )
+        for key, field in settings.model_fields.items()
+    ]

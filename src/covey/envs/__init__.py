@@ -1,0 +1,1 @@
+"""Compiled environments: pure functions of arrays, which run inside the training program."""

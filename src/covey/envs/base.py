@@ -1,0 +1,60 @@
+"""What a compiled environment is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from covey.errors import InputError
+from covey.types import Actions, Array, EnvSpec, TimeStep, Tree
+
+
+class Env(ABC):
+    """One copy of an environment, as pure JAX functions. covey maps them over many copies."""
+
+    spec: EnvSpec
+
+    @abstractmethod
+    def reset(self, key: Array) -> tuple[Tree, TimeStep]:
+        """A new episode's state and its first time step."""
+
+    @abstractmethod
+    def step(self, state: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
+        """Move every agent once. Continuous actions come within the bounds of their space."""
+
+    def draw(self, state: Tree) -> np.ndarray:
+        """The state as an RGB picture, uint8 [height, width, 3]. It is given NumPy arrays."""
+        raise InputError(f"{type(self).__name__} can't be rendered: give it a draw method.")
+
+    def time_step(
+        self,
+        features: Mapping[str, Array],
+        *,
+        reward: Any = 0.0,
+        terminated: Any = False,
+        truncated: Any = False,
+        masks: Mapping[str, Array] | None = None,
+        state: Array | None = None,
+        position: Array | None = None,
+        metrics: Mapping[str, Array] | None = None,
+    ) -> TimeStep:
+        """Build a time step. Rewards and endings are one value for all, or one for each agent.
+
+        `terminated` must stay true for as long as an agent is out of the episode.
+        """
+        agents = len(self.spec.agents)
+        present = ~jnp.broadcast_to(jnp.asarray(terminated, bool), agents)
+        return TimeStep(
+            features={name: jnp.asarray(each, jnp.float32) for name, each in features.items()},
+            masks={name: jnp.asarray(each, bool) for name, each in (masks or {}).items()},
+            state=jnp.asarray(() if state is None else state, jnp.float32),
+            position=jnp.asarray(
+                np.zeros((agents, 0)) if position is None else position, "float32"
+            ),
+            present=present,
+            acting=present & ~jnp.asarray(truncated, bool),
+            reward=jnp.broadcast_to(jnp.asarray(reward, jnp.float32), agents),
+            metrics={name: jnp.asarray(each, "float32") for name, each in (metrics or {}).items()},
+        )

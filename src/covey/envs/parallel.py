@@ -1,0 +1,114 @@
+"""Offers a compiled environment through PettingZoo's parallel interface."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from covey.envs.base import Env
+from covey.envs.window import Window
+from covey.errors import InputError, unknown
+from covey.spaces.agents import AgentCodec
+from covey.spaces.text import from_text
+from covey.types import Actions, Array, TimeStep, Tree
+
+RENDER_MODES = ["human", "rgb_array"]
+FRAMES_A_SECOND = 10
+ByAgent = dict[str, Any]
+
+
+class CompiledParallelEnv(ParallelEnv):
+    def __init__(self, env: Env, name: str, render_mode: str | None = None) -> None:
+        if render_mode not in (None, *RENDER_MODES):
+            raise unknown("render_mode", str(render_mode), RENDER_MODES)
+        self.metadata = {"name": name, "render_modes": RENDER_MODES, "render_fps": FRAMES_A_SECOND}
+        self.render_mode = render_mode
+        self.possible_agents = list(env.spec.agents)
+        self.agents = []
+        groups = {agent: group for group in env.spec.groups for agent in group.agents}
+        self.observation_spaces = {a: from_text(g.observation_space) for a, g in groups.items()}
+        self.action_spaces = {a: from_text(g.action_space) for a, g in groups.items()}
+        state_size = env.spec.state_size or sum(g.observation_size for g in groups.values())
+        self.state_space = spaces.Box(-np.inf, np.inf, (state_size,), np.float32)
+
+        self._env = env
+        self._codec = AgentCodec(env.spec)
+        self._random = np.random.default_rng()
+        self._window: Window | None = None
+        self._reset = jax.jit(lambda seed: env.reset(jax.random.key(seed)))
+        self._step = jax.jit(self._step_one)
+
+    def _step_one(self, world: Tree, actions: Actions, seed: Array) -> tuple[Tree, TimeStep]:
+        return self._env.step(world, jax.tree.map(lambda x: x[0], actions), jax.random.key(seed))
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        if seed is not None:
+            self._random = np.random.default_rng(seed)
+        self.agents = []
+        return self._show(*self._reset(self._draw_seed()))
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        if not self.agents:
+            raise InputError("No episode is under way. Call reset() first.")
+        stacked = self._codec.blank_actions(1)
+        for agent in self.agents:
+            if agent not in actions:
+                raise InputError(f"No action was given for {agent}.")
+            self._codec.write_action(stacked, 0, agent, actions[agent])
+        observations, infos = self._show(*self._step(self._world, stacked, self._draw_seed()))
+        now, columns = self._now, {agent: self._codec.seat(agent).column for agent in observations}
+        rewards = {agent: float(now.reward[i]) for agent, i in columns.items()}
+        terminated = {agent: not now.present[i] for agent, i in columns.items()}
+        truncated = {agent: bool(now.present[i] & ~now.acting[i]) for agent, i in columns.items()}
+        return observations, rewards, terminated, truncated, infos
+
+    def _draw_seed(self) -> np.ndarray:
+        return self._random.integers(2**32, size=(), dtype=np.uint32)
+
+    def _show(self, world: Tree, step: TimeStep) -> tuple[ByAgent, ByAgent]:
+        self._world, self._now = world, jax.tree.map(np.array, step)
+        now, before = self._now, self.agents
+        self.agents = [a for a, acts in zip(self.possible_agents, now.acting, strict=True) if acts]
+        observations, infos = {}, {}
+        for agent in dict.fromkeys(before + self.agents):
+            group, row, column = self._codec.seat(agent)
+            features = now.features[group.name][row].copy()
+            observations[agent] = spaces.unflatten(self.observation_spaces[agent], features)
+            info = infos[agent] = {}
+            if group.name in now.masks:
+                info["action_mask"] = now.masks[group.name][row].astype(np.int8)
+            if now.position.size:
+                info["position"] = now.position[column]
+            if now.metrics and not self.agents:
+                info["metrics"] = {name: float(value) for name, value in now.metrics.items()}
+        if self.render_mode == "human":
+            self.render()
+        return observations, infos
+
+    def state(self) -> np.ndarray:
+        if self._env.spec.state_size:
+            return self._now.state.copy()
+        return np.concatenate([self._now.features[g.name].ravel() for g in self._env.spec.groups])
+
+    def render(self) -> np.ndarray | None:
+        if self.render_mode is None:
+            raise InputError("To render, make the environment with render_mode='rgb_array'.")
+        picture = self._env.draw(jax.device_get(self._world))
+        if self.render_mode == "rgb_array":
+            return picture
+        self._window = self._window or Window(self.metadata["name"])
+        self._window.show(picture, 1 / FRAMES_A_SECOND)
+        return None
+
+    def close(self) -> None:
+        if self._window:
+            self._window.close()
+        self._window = None

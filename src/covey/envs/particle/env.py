@@ -1,0 +1,129 @@
+"""Runs a scenario as a compiled environment."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from covey.envs.base import Env
+from covey.envs.particle.draw import draw
+from covey.envs.particle.physics import Physics, each
+from covey.envs.particle.scenario import Agents, Scenario, View, World
+from covey.spaces.layout import make_spec
+from covey.types import Action, Actions, ActionSpec, Array, TimeStep
+
+MOVES = 5  # stay, left, right, down, up
+
+
+class ParticleState(NamedTuple):
+    world: World
+    counts: dict[str, Array]
+
+
+class ParticleEnv(Env):
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.roles = [agents for agents in scenario.agents() if agents.count]
+        self.physics = Physics(self.roles, scenario.landmarks(), scenario.walls)
+        self.discrete_speech = scenario.discrete_messages or not scenario.continuous_actions
+
+        features = jax.eval_shape(lambda: self._observe(self._scatter(jax.random.key(0))))
+        named = {f"{agents.role}_{i}": agents for agents in self.roles for i in range(agents.count)}
+        action_specs = {name: self._action_spec(agents) for name, agents in named.items()}
+        self.spec = make_spec(
+            {
+                name: spaces.Box(-np.inf, np.inf, features[agents.role].shape[1:], np.float32)
+                for name, agents in named.items()
+            },
+            {name: self._action_space(spec) for name, spec in action_specs.items()},
+            action_specs=action_specs,
+            sides=[[role for role in side if role in features] for side in scenario.sides],
+            position_size=2,
+            max_steps=scenario.max_cycles,
+        )
+
+    def _action_spec(self, agents: Agents) -> ActionSpec:
+        # Moving and speaking are separate heads: 5 + 10 outputs learn far faster than 50.
+        parts = [(MOVES, not self.scenario.continuous_actions)] * agents.moves
+        parts += [(self.scenario.words, self.discrete_speech)] * agents.speaks
+        continuous = sum(size for size, discrete in parts if not discrete)
+        heads = tuple(size for size, discrete in parts if discrete)
+        return ActionSpec(heads if parts else (1,), (0.0,) * continuous, (1.0,) * continuous)
+
+    def _action_space(self, spec: ActionSpec) -> spaces.Space:
+        if self.scenario.continuous_actions:
+            return spaces.Box(0, 1, (spec.width,), np.float32)
+        return spaces.Discrete(int(np.prod(spec.heads)))
+
+    def reset(self, key: Array) -> tuple[ParticleState, TimeStep]:
+        world = self._scatter(key)
+        counts = {name: jnp.float32(0) for name in self.scenario.count(world)}
+        state = ParticleState(world, counts)
+        return state, self._show(state, 0.0)
+
+    def step(
+        self, state: ParticleState, actions: Actions, key: Array
+    ) -> tuple[ParticleState, TimeStep]:
+        efforts = [self._decode(agents, actions[agents.role]) for agents in self.roles]
+        move, speech = (jnp.concatenate(part) for part in zip(*efforts, strict=True))
+        push = jnp.stack([move[:, 2] - move[:, 1], move[:, 4] - move[:, 3]], -1)
+        world = self.physics.advance(state.world, push)
+        world = world._replace(speech=speech, time=world.time + 1)
+        state = ParticleState(
+            world, jax.tree.map(jnp.add, state.counts, self.scenario.count(world))
+        )
+        return state, self._show(state, self.scenario.reward(world))
+
+    def draw(self, state: ParticleState) -> np.ndarray:
+        return draw(self.scenario, state.world, self.discrete_speech)
+
+    def _decode(self, agents: Agents, action: Action) -> tuple[Array, Array]:
+        """A role's weight on each move, and its speech."""
+        words = self.scenario.words
+        move, speech = jnp.zeros((agents.count, MOVES)), jnp.zeros((agents.count, words))
+        if agents.moves and self.scenario.continuous_actions:
+            move = action.continuous[:, :MOVES]
+        elif agents.moves:
+            move = jax.nn.one_hot(action.discrete[:, 0], MOVES)
+        if agents.speaks and self.discrete_speech:
+            speech = jax.nn.one_hot(action.discrete[:, -1], words)
+        elif agents.speaks:
+            speech = action.continuous[:, -words:]
+        return move, speech
+
+    def _scatter(self, key: Array) -> World:
+        agents = sum(role.count for role in self.roles)
+        spread = each(self.scenario.landmarks(), "spread")
+        bodies = agents + len(spread)
+        draws = jax.random.uniform(key, (bodies + self.scenario.goals, 2))
+        places = 2 * draws[:bodies] - 1
+        world = World(
+            position=places[:agents],
+            velocity=jnp.zeros((agents, 2)),
+            speech=jnp.zeros((agents, self.scenario.words)),
+            landmarks=places[agents:] * spread[:, None],
+            goals=(draws[bodies:, 0] * len(spread)).astype(jnp.int32),
+            time=jnp.int32(0),
+        )
+        return self.physics.confine(world)
+
+    def _observe(self, world: World) -> dict[str, Array]:
+        features, start = {}, 0
+        for agents in self.roles:
+            view = View(world, agents.role, slice(start, start + agents.count))
+            parts = [jnp.reshape(part, (agents.count, -1)) for part in self.scenario.observe(view)]
+            features[agents.role] = jnp.concatenate(parts, -1)
+            start += agents.count
+        return features
+
+    def _show(self, state: ParticleState, reward: Array) -> TimeStep:
+        world = state.world
+        return self.time_step(
+            self._observe(world),
+            reward=reward,
+            truncated=world.time >= self.scenario.max_cycles,
+            position=world.position,
+            metrics=self.scenario.measure(world) | state.counts,
+        )

@@ -1,0 +1,64 @@
+"""Discs on a damped plane, which push one another apart."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.envs.particle.scenario import Agents, Landmarks, World
+from covey.types import Array
+
+TIME_STEP = 0.1
+DAMPING = 0.25
+CONTACT_FORCE = 100.0
+CONTACT_MARGIN = 1e-3
+TINY = 1e-12  # keeps lengths, and their gradients, finite at zero
+
+
+def each(kinds: list[Agents] | list[Landmarks], attribute: str) -> np.ndarray:
+    """An attribute, repeated for every body of its kind."""
+    return np.array([getattr(kind, attribute) for kind in kinds for _ in range(kind.count)])
+
+
+class Physics:
+    def __init__(self, agents: list[Agents], landmarks: list[Landmarks], walls: bool) -> None:
+        self.acceleration = each(agents, "acceleration") * each(agents, "moves")
+        self.max_speed = each(agents, "max_speed")
+        size = each(agents, "size")
+        self.limit = 1 - size[:, None] if walls else None
+
+        self.obstacles = np.flatnonzero(each(landmarks, "collides"))
+        collides = each(agents, "collides")
+        solid = np.concatenate([collides, np.ones(len(self.obstacles), bool)])
+        itself = np.eye(len(size), len(solid), dtype=bool)
+        self.pushed = (collides & each(agents, "moves"))[:, None] & solid & ~itself
+        self.reach = size[:, None] + np.concatenate([size, each(landmarks, "size")[self.obstacles]])
+
+    def advance(self, world: World, push: Array) -> World:
+        """One step, under each agent's own push of at most 1 along each axis."""
+        force = push * self.acceleration[:, None]
+        if self.pushed.any():
+            force += self._contact_forces(world)
+        position = world.position + world.velocity * TIME_STEP
+        velocity = world.velocity * (1 - DAMPING) + force * TIME_STEP
+        if np.isfinite(self.max_speed).any():
+            speed = jnp.sqrt(velocity[:, 0] ** 2 + velocity[:, 1] ** 2 + TINY)
+            velocity *= (1 / jnp.maximum(1, speed / self.max_speed))[:, None]
+        return self.confine(world._replace(position=position, velocity=velocity))
+
+    def confine(self, world: World) -> World:
+        """Stop agents at the walls, if there are any. They slide along them."""
+        if self.limit is None:
+            return world
+        blocked = (abs(world.position) >= self.limit) & (world.position * world.velocity > 0)
+        return world._replace(
+            position=world.position.clip(-self.limit, self.limit),
+            velocity=jnp.where(blocked, 0, world.velocity),
+        )
+
+    def _contact_forces(self, world: World) -> Array:
+        bodies = jnp.concatenate([world.position, world.landmarks[self.obstacles]])
+        dx, dy = (world.position[:, None, axis] - bodies[None, :, axis] for axis in (0, 1))
+        gap = jnp.sqrt(dx**2 + dy**2 + TINY)
+        overlap = jax.nn.softplus((self.reach - gap) / CONTACT_MARGIN) * CONTACT_MARGIN
+        strength = jnp.where(self.pushed, CONTACT_FORCE * overlap / gap, 0)
+        return jnp.stack([(strength * dx).sum(1), (strength * dy).sum(1)], -1)

@@ -1,0 +1,147 @@
+"""What a particle scenario declares: its bodies, what they see, and what they are paid."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from covey.settings.base import Count, Settings
+from covey.types import Array
+
+Colour = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Agents:
+    """The agents of one role."""
+
+    role: str
+    count: int = 1
+    size: float = 0.05
+    colour: Colour = (0.35, 0.35, 0.85)
+    collides: bool = True
+    moves: bool = True
+    speaks: bool = False
+    acceleration: float = 5.0
+    max_speed: float = np.inf
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Fixed bodies of one kind, placed at random within `spread` of the middle."""
+
+    count: int = 1
+    size: float = 0.05
+    colour: Colour = (0.25, 0.25, 0.25)
+    collides: bool = False
+    spread: float = 1.0
+
+
+class World(NamedTuple):
+    position: Array  # [agents, 2]
+    velocity: Array  # [agents, 2]
+    speech: Array  # [agents, words]
+    landmarks: Array  # [landmarks, 2]
+    goals: Array  # int32 [goals], each the number of a landmark
+    time: Array
+
+    def goal_position(self, goal: int = 0) -> Array:
+        return self.of_goal(self.landmarks, goal)
+
+    def of_goal(self, by_landmark: Array, goal: int = 0) -> Array:
+        """The row of `by_landmark` that belongs to a goal."""
+        chosen = jnp.arange(len(by_landmark)) == self.goals[goal]
+        return jnp.where(chosen[:, None], by_landmark, 0).sum(0)
+
+
+@dataclass(frozen=True)
+class View:
+    """The world as one role's agents see it. Every array has a row for each of them."""
+
+    world: World
+    role: str
+    rows: slice
+
+    @property
+    def position(self) -> Array:
+        return self.world.position[self.rows]
+
+    @property
+    def velocity(self) -> Array:
+        return self.world.velocity[self.rows]
+
+    @property
+    def landmarks(self) -> Array:
+        return self.world.landmarks - self.position[:, None]
+
+    @property
+    def others(self) -> Array:
+        return self.of_others(self.world.position) - self.position[:, None]
+
+    def of_others(self, by_agent: Array, start: int = 0) -> Array:
+        """For each viewer, the rows of `by_agent` from `start` on, without its own."""
+        everyone = range(len(by_agent))
+        others = [[j for j in everyone[start:] if j != i] for i in everyone[self.rows]]
+        return by_agent[np.array(others, int)]
+
+    def for_all(self, value: Array) -> Array:
+        return jnp.broadcast_to(value, (len(self.position), *value.shape))
+
+
+class Scenario(Settings):
+    """A task in the particle world. Its fields are its `env.*` settings."""
+
+    max_cycles: Count = 25
+    """Steps in an episode."""
+    continuous_actions: bool = False
+    """Push with any force, and speak in real numbers."""
+    discrete_messages: bool = False
+    """Keep speech discrete when actions are continuous."""
+    walls: bool = False
+    """Put a solid boundary round the square from -1 to 1."""
+
+    words: ClassVar[int] = 2  # the length of a message
+    goals: ClassVar[int] = 0  # how many landmarks are drawn as goals for each episode
+    sides: ClassVar[tuple[tuple[str, ...], ...]] = ()  # the roles that play together; default all
+
+    @abstractmethod
+    def agents(self) -> list[Agents]: ...
+
+    @abstractmethod
+    def landmarks(self) -> list[Landmarks]: ...
+
+    @abstractmethod
+    def observe(self, view: View) -> list[Array]:
+        """The parts of one role's observations, which are flattened and joined."""
+
+    @abstractmethod
+    def reward(self, world: World) -> Array:
+        """One number for all, or one for each agent."""
+
+    def measure(self, world: World) -> dict[str, Array]:
+        """Metrics that are read on an episode's last step."""
+        return {}
+
+    def count(self, world: World) -> dict[str, Array]:
+        """Metrics that are summed over an episode's steps."""
+        return {}
+
+    def targets(self, world: World) -> dict[str, int]:
+        """For pictures: the landmark that each agent is meant to reach."""
+        return {}
+
+    def caption(self, world: World) -> str:
+        """For pictures: a line that tells what can't be drawn."""
+        return ""
+
+
+def distance(a: Array, b: Array) -> Array:
+    gap = a - b
+    return jnp.sqrt(gap[..., 0] ** 2 + gap[..., 1] ** 2)
+
+
+def distances(a: Array, b: Array) -> Array:
+    """From each point of `a` to each point of `b`."""
+    return distance(a[:, None], b[None])

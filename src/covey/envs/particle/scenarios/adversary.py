@@ -1,0 +1,53 @@
+import jax.numpy as jnp
+
+from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.settings.base import Count
+from covey.types import Array
+
+LANDMARK_SIZE = 0.08
+
+
+class Adversary(Scenario):
+    """Agents reach a goal while hiding from an adversary which landmark it is."""
+
+    N: Count = 2
+    """Cooperating agents, and landmarks."""
+
+    goals = 1
+    sides = (("adversary",), ("agent",))
+
+    def agents(self) -> list[Agents]:
+        return [
+            Agents("adversary", 1, 0.15, (0.85, 0.35, 0.35), collides=False),
+            Agents("agent", self.N, 0.15, collides=False),
+        ]
+
+    def landmarks(self) -> list[Landmarks]:
+        return [Landmarks(self.N, LANDMARK_SIZE)]
+
+    def observe(self, view: View) -> list[Array]:
+        if view.role == "adversary":
+            return [view.landmarks, view.others]
+        return [view.world.goal_position() - view.position, view.landmarks, view.others]
+
+    def reward(self, world: World) -> Array:
+        adversary, nearest = self._gaps(world)
+        return jnp.concatenate([-adversary[None], jnp.full(self.N, adversary - nearest)])
+
+    def measure(self, world: World) -> dict[str, Array]:
+        adversary, nearest = self._gaps(world)
+        near = 2 * LANDMARK_SIZE
+        return {"agent_success": nearest < near, "adversary_success": adversary < near}
+
+    def count(self, world: World) -> dict[str, Array]:
+        return {"adversary_frames_on_goal": self.measure(world)["adversary_success"]}
+
+    def targets(self, world: World) -> dict[str, int]:
+        return {"adversary_0": world.goals[0]}
+
+    def caption(self, world: World) -> str:
+        return "the adversary doesn't know that the ringed one is the goal"
+
+    def _gaps(self, world: World) -> tuple[Array, Array]:
+        gaps = distance(world.position, world.goal_position())
+        return gaps[0], gaps[1:].min()

@@ -1,0 +1,43 @@
+import jax.numpy as jnp
+import numpy as np
+
+from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.types import Array
+
+LANDMARK_COLOURS = [(0.1, 0.9, 0.1), (0.1, 0.1, 0.9)]
+GOAL_HINTS = [(0.25, 0.75, 0.25), (0.25, 0.25, 0.75)]
+SIZE = 0.05
+
+
+class Push(Scenario):
+    """An agent goes to its goal, and an adversary shoves it away."""
+
+    goals = 1
+    sides = (("adversary",), ("agent",))
+
+    def agents(self) -> list[Agents]:
+        return [
+            Agents("adversary", 1, SIZE, (0.85, 0.35, 0.35)),
+            Agents("agent", 1, SIZE, (0.95, 0.7, 0.2)),
+        ]
+
+    def landmarks(self) -> list[Landmarks]:
+        return [Landmarks(1, SIZE, colour) for colour in LANDMARK_COLOURS]
+
+    def observe(self, view: View) -> list[Array]:
+        if view.role == "adversary":
+            return [view.velocity, view.landmarks, view.others]
+        goal = view.world.goal_position() - view.position
+        hint = view.world.of_goal(np.array(GOAL_HINTS))
+        return [view.velocity, goal, hint, view.landmarks, np.array(LANDMARK_COLOURS), view.others]
+
+    def reward(self, world: World) -> Array:
+        adversary, agent = distance(world.position, world.goal_position())
+        return jnp.stack([agent - adversary, -agent])
+
+    def count(self, world: World) -> dict[str, Array]:
+        adversary, agent = distance(world.position, world.goal_position()) < 2 * SIZE
+        return {"adversary_frames_on_goal": adversary, "agent_frames_on_goal": agent}
+
+    def targets(self, world: World) -> dict[str, int]:
+        return {"agent_0": world.goals[0]}

@@ -1,0 +1,44 @@
+import jax.numpy as jnp
+import numpy as np
+
+from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distances
+from covey.settings.base import Count, Fraction
+from covey.types import Array
+
+SIZE = 0.15
+
+
+class Spread(Scenario):
+    """Agents cover as many landmarks, without bumping into one another."""
+
+    N: Count = 3
+    """Agents, and landmarks."""
+    local_ratio: Fraction = 0.5
+    """The weight of an agent's own collisions against the team's distance from the landmarks."""
+
+    def agents(self) -> list[Agents]:
+        return [Agents("agent", self.N, SIZE)]
+
+    def landmarks(self) -> list[Landmarks]:
+        return [Landmarks(self.N)]
+
+    def observe(self, view: View) -> list[Array]:
+        silence = view.for_all(jnp.zeros((self.N - 1) * self.words))
+        return [view.velocity, view.position, view.landmarks, view.others, silence]
+
+    def reward(self, world: World) -> Array:
+        shared, own = self._uncovered(world), self._bumps(world)
+        return -(1 - self.local_ratio) * shared - self.local_ratio * own
+
+    def measure(self, world: World) -> dict[str, Array]:
+        return {"landmark_distance": self._uncovered(world)}
+
+    def count(self, world: World) -> dict[str, Array]:
+        return {"collisions": self._bumps(world).sum() / 2}
+
+    def _uncovered(self, world: World) -> Array:
+        return distances(world.landmarks, world.position).min(1).sum()
+
+    def _bumps(self, world: World) -> Array:
+        touching = distances(world.position, world.position) < 2 * SIZE
+        return (touching & ~np.eye(self.N, dtype=bool)).sum(1)

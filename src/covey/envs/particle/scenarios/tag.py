@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import jax.numpy as jnp
+
+from covey.envs.particle.scenario import (
+    Agents,
+    Landmarks,
+    Scenario,
+    View,
+    World,
+    distances,
+)
+from covey.settings.base import Count, Whole
+from covey.types import Array
+
+PREDATOR = Agents("adversary", 1, 0.075, (0.85, 0.35, 0.35), acceleration=3.0, max_speed=1.0)
+PREY = Agents("agent", 1, 0.05, (0.35, 0.85, 0.35), acceleration=4.0, max_speed=1.3)
+OBSTACLE = Landmarks(1, 0.2, collides=True, spread=0.9)
+
+
+class Tag(Scenario):
+    """Slow predators (adversaries) hunt faster prey (agents) among obstacles."""
+
+    num_good: Count = 1
+    """Prey."""
+    num_adversaries: Count = 3
+    """Predators."""
+    num_obstacles: Whole = 2
+    """Solid obstacles."""
+
+    sides = (("adversary",), ("agent",))
+
+    def agents(self) -> list[Agents]:
+        return [replace(PREDATOR, count=self.num_adversaries), replace(PREY, count=self.num_good)]
+
+    def landmarks(self) -> list[Landmarks]:
+        return [replace(OBSTACLE, count=self.num_obstacles)]
+
+    def observe(self, view: View) -> list[Array]:
+        prey_velocities = view.of_others(view.world.velocity, start=self.num_adversaries)
+        return [view.velocity, view.position, view.landmarks, view.others, prey_velocities]
+
+    def reward(self, world: World) -> Array:
+        touches = self._touches(world)
+        prey = -10 * touches.sum(0) - straying(world.position[self.num_adversaries :])
+        return jnp.concatenate([jnp.full(self.num_adversaries, 10.0 * touches.sum()), prey])
+
+    def count(self, world: World) -> dict[str, Array]:
+        return {"touches": self._touches(world).sum()}
+
+    def _touches(self, world: World) -> Array:
+        predators, prey = jnp.split(world.position, [self.num_adversaries])
+        return distances(predators, prey) < PREDATOR.size + PREY.size
+
+
+def straying(position: Array) -> Array:
+    """What prey pay for nearing the edge of the square, or leaving it."""
+    far = abs(position)
+    outside = jnp.minimum(jnp.exp(2 * far - 2), 10)
+    return jnp.where(far < 1, jnp.maximum(far - 0.9, 0) * 10, outside).sum(-1)

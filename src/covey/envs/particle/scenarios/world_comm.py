@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import jax.numpy as jnp
+
+from covey.envs.particle.physics import each
+from covey.envs.particle.scenario import (
+    Agents,
+    Landmarks,
+    Scenario,
+    View,
+    World,
+    distances,
+)
+from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, straying
+from covey.settings.base import Count, Whole
+from covey.types import Array
+
+LEADER = replace(PREDATOR, role="leadadversary", colour=(0.65, 0.15, 0.15), speaks=True)
+FORAGER = replace(PREY, size=0.045)
+FOOD = Landmarks(1, 0.03, (0.15, 0.15, 0.65), spread=0.9)
+FOREST = Landmarks(1, 0.3, (0.75, 0.92, 0.75), spread=0.9)
+
+
+class WorldComm(Scenario):
+    """Predators under an all-seeing leader hunt prey that forage, and hide in forests."""
+
+    num_good: Count = 2
+    """Prey."""
+    num_adversaries: Count = 4
+    """Predators, the leader included."""
+    num_obstacles: Whole = 1
+    """Solid obstacles."""
+    num_food: Count = 2
+    """Pieces of food."""
+    num_forests: Whole = 2
+    """Forests, which hide those inside them."""
+
+    words = 4
+    sides = (("leadadversary", "adversary"), ("agent",))
+
+    def agents(self) -> list[Agents]:
+        followers = replace(PREDATOR, count=self.num_adversaries - 1)
+        return [LEADER, followers, replace(FORAGER, count=self.num_good)]
+
+    def landmarks(self) -> list[Landmarks]:
+        counts = {OBSTACLE: self.num_obstacles, FOOD: self.num_food, FOREST: self.num_forests}
+        return [replace(kind, count=count) for kind, count in counts.items()]
+
+    def observe(self, view: View) -> list[Array]:
+        world = view.world
+        forests = world.landmarks[self.num_obstacles + self.num_food :]
+        inside = (
+            distances(world.position, forests) < each(self.agents(), "size")[:, None] + FOREST.size
+        )
+        mine, theirs = inside[view.rows, None], view.of_others(inside)
+        visible = (mine & theirs).any(-1) | ~(mine | theirs).any(-1) | (view.role == LEADER.role)
+
+        velocities = view.of_others(world.velocity) * visible[..., None]
+        first_prey = self.num_adversaries - (view.role != FORAGER.role)
+        prey_velocities = velocities[:, first_prey:]
+        cover = jnp.where(mine, 1.0, -1.0)
+        seen = [view.velocity, view.position, view.landmarks, view.others * visible[..., None]]
+        if view.role == FORAGER.role:
+            return [*seen, cover, prey_velocities]
+        return [*seen, prey_velocities, cover, view.for_all(world.speech[0])]
+
+    def reward(self, world: World) -> Array:
+        predators, prey = jnp.split(world.position, [self.num_adversaries])
+        touches = self._touches(world)
+        food = distances(prey, world.landmarks[self.num_obstacles :][: self.num_food])
+        hunting = 5 * touches.sum() - 0.1 * distances(predators, prey).min(1)
+        eating = 2 * (food < FORAGER.size + FOOD.size).sum(1) - 0.05 * food.min(1)
+        return jnp.concatenate([hunting, eating - 5 * touches.sum(0) - 2 * straying(prey)])
+
+    def count(self, world: World) -> dict[str, Array]:
+        return {"touches": self._touches(world).sum()}
+
+    def _touches(self, world: World) -> Array:
+        predators, prey = jnp.split(world.position, [self.num_adversaries])
+        return distances(predators, prey) < PREDATOR.size + FORAGER.size

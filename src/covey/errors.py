@@ -1,0 +1,40 @@
+"""The errors that covey raises."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from difflib import get_close_matches
+from subprocess import list2cmdline
+
+
+class CoveyError(Exception):
+    """The base of every error that covey raises on purpose."""
+
+
+class InputError(CoveyError):
+    """The input is wrong. The message names the cause and the cure."""
+
+
+class RunError(CoveyError):
+    """A run failed part-way. Its last good checkpoint is kept."""
+
+
+class Interrupted(CoveyError, KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, after a checkpoint was saved."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> InputError:
+    """The error for a name that isn't one of `known`, with the likeliest cure."""
+    names = list(known)
+    by_lower_case = {each.lower(): each for each in names}
+    if close := get_close_matches(name.lower(), by_lower_case, n=1):
+        cure = f"Did you mean '{prefix}{by_lower_case[close[0]]}'?"
+    else:
+        cure = f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+    return InputError(f"Unknown {kind} {prefix + name!r}. {cure}")
+
+
+def command(*words: object) -> str:
+    """A covey command to suggest, quoted so that a shell takes a user's path as text."""
+    join = list2cmdline if os.name == "nt" else shlex.join
+    return join(["covey", *map(str, words)])

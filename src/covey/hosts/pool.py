@@ -1,0 +1,99 @@
+"""Spreads copies of an environment over workers, and replaces workers that are lost."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.hosts.copies import Batch
+from covey.hosts.recipe import Recipe
+from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost
+from covey.types import Action, Actions, EnvSpec
+
+
+class Staffing(NamedTuple):
+    workers: int = 0  # 0 steps the copies in this process
+    timeout: float = 60.0
+    restarts: int = 0
+
+
+class Pool:
+    def __init__(
+        self, recipe: Recipe, spec: EnvSpec, copies: int, staffing: Staffing, seed: int
+    ) -> None:
+        self.copies = copies
+        self._recipe, self._spec, self._staffing = recipe, spec, staffing
+        self._random = np.random.default_rng(seed)
+        self._restarts = 0
+        shares = np.array_split(np.arange(copies), min(max(staffing.workers, 1), copies))
+        self._shares = [slice(share[0], share[-1] + 1) for share in shares]
+        self._workers: list[Worker | InProcess] = []
+        try:
+            for share in self._shares:
+                self._workers.append(self._hire(share))
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seeds: Sequence[int]) -> Batch:
+        for worker, share in zip(self._workers, self._shares, strict=True):
+            worker.call("reset", seeds[share])
+        return self._gather()
+
+    def step(self, actions: Actions, restart: bool) -> Batch:
+        for worker, share in zip(self._workers, self._shares, strict=True):
+            own = {
+                name: Action(a.discrete[share], a.continuous[share]) for name, a in actions.items()
+            }
+            worker.call("step", own, restart)
+        return self._gather()
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().close()
+
+    def _hire(self, share: slice) -> Worker | InProcess:
+        kind = Worker if self._staffing.workers else InProcess
+        seed = int(self._random.integers(2**32))
+        return kind(self._recipe, self._spec, int(share.stop - share.start), seed)
+
+    def _gather(self) -> Batch:
+        batches = [self._answer(i) for i in range(len(self._workers))]
+        return batches[0] if len(batches) == 1 else _concatenate(batches)
+
+    def _answer(self, i: int) -> Batch:
+        """A lost worker's successor answers with new episodes, all of whose agents are fresh.
+
+        No transition leads into those, so the broken episodes end truncated at their last row.
+        """
+        while True:
+            try:
+                return self._workers[i].answer(self._staffing.timeout)
+            except WorkerLost as loss:
+                self._workers[i].kill()
+                limit = self._staffing.restarts
+                self._restarts += 1
+                if self._restarts > limit:
+                    raise EnvironmentFailed(
+                        f"A worker {loss}, and the {limit} restarts that run.worker_restarts "
+                        "allows are used up."
+                    ) from None
+                warnings.warn(
+                    f"A worker {loss}. Restart {self._restarts} of {limit}.", stacklevel=1
+                )
+                share = self._shares[i]
+                self._workers[i] = self._hire(share)
+                seeds = self._random.integers(2**63, size=share.stop - share.start)
+                self._workers[i].call("reset", seeds.tolist())
+
+
+def _concatenate(parts: list[Any]) -> Any:
+    first = parts[0]
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(first, dict):
+        return {key: _concatenate([part[key] for part in parts]) for key in first}
+    if isinstance(first, list):
+        return [item for part in parts for item in part]
+    return type(first)(*(_concatenate(list(fields)) for fields in zip(*parts, strict=True)))

@@ -1,0 +1,129 @@
+"""The parent's handle on some copies: in a worker process, or in this one."""
+
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+
+from covey.errors import InputError, RunError
+from covey.hosts import serve
+from covey.hosts.copies import Copies
+from covey.hosts.recipe import Recipe
+from covey.types import EnvSpec
+
+START_SECONDS = 60.0  # on top of the time limit, for importing and making the environments
+CLOSE_SECONDS = 2.0
+
+
+class EnvironmentFailed(RunError):
+    """An environment raised, or its workers can't be kept alive. The learners' state is sound."""
+
+
+class WorkerLost(Exception):
+    """A worker died or hung. The message says which."""
+
+
+def pack(recipe: Recipe, spec: EnvSpec, count: int) -> bytes:
+    try:
+        return cloudpickle.dumps((recipe, spec, count))
+    except Exception as error:
+        raise InputError(
+            f"The environment can't be sent to a worker process ({error}). Set run.workers=0."
+        ) from error
+
+
+class Worker:
+    """A fresh interpreter. Unlike multiprocessing's, it doesn't import the user's main script."""
+
+    def __init__(self, recipe: Recipe, spec: EnvSpec, count: int, seed: int) -> None:
+        start = (sys.path, seed, pack(recipe, spec, count))
+        watched, self._lifeline = os.pipe()
+        # Its own process group keeps Ctrl-C from it, and lets us end what it starts.
+        apart: dict[str, Any] = {"start_new_session": True, "pass_fds": [watched]}
+        if sys.platform == "win32":
+            apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        self.process: Any = subprocess.Popen(
+            [sys.executable, "-P", serve.__file__, str(watched)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ,
+            **apart,
+        )
+        os.close(watched)
+        self._inbox: queue.SimpleQueue = queue.SimpleQueue()
+        reading = (self.process.stdout, self._inbox)
+        threading.Thread(target=serve.read_messages, args=reading, daemon=True).start()
+        self._grace = START_SECONDS
+        self._send(start)
+
+    def call(self, method: str, *arguments: Any) -> None:
+        self._send((method, arguments))
+
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):  # a dead worker is found out when its answer is due
+            serve.send(self.process.stdin, message)
+
+    def answer(self, seconds: float) -> Any:
+        try:
+            reply = self._inbox.get(timeout=seconds + self._grace)
+        except queue.Empty:
+            raise WorkerLost(f"didn't answer in {seconds:g} s (run.worker_timeout)") from None
+        self._grace = 0
+        if reply is None:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(CLOSE_SECONDS)
+            raise WorkerLost(f"died with exit status {self.process.returncode}")
+        if reply[0] == "error":
+            raise EnvironmentFailed(f"The environment raised an error:\n{reply[1]}")
+        return reply[1]
+
+    def close(self) -> None:
+        self._grace = 0
+        self.call("close")
+        with suppress(WorkerLost, EnvironmentFailed):
+            while self.answer(CLOSE_SECONDS) is not None:
+                pass  # an answer to an earlier call
+        self.kill()
+
+    def kill(self) -> None:
+        if self.process.stdin.closed:
+            return
+        with suppress(OSError):
+            if sys.platform == "win32":
+                self.process.kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        os.close(self._lifeline)
+        with suppress(OSError):
+            self.process.stdin.close()
+
+
+class InProcess:
+    """Answers as a worker does, without a process of its own."""
+
+    def __init__(self, recipe: Recipe, spec: EnvSpec, count: int, seed: int) -> None:
+        self._copies = Copies(recipe, spec, count)
+
+    def call(self, method: str, *arguments: Any) -> None:
+        self._call = method, arguments
+
+    def answer(self, seconds: float) -> Any:
+        method, arguments = self._call
+        try:
+            return getattr(self._copies, method)(*arguments)
+        except Exception as error:
+            message = f"The environment raised an error:\n{traceback.format_exc()}"
+            raise EnvironmentFailed(message) from error
+
+    def close(self) -> None:
+        self._copies.close()
+
+    kill = close

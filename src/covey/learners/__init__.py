@@ -1,0 +1,1 @@
+"""Three learners serve every algorithm. None of them imports an environment."""

@@ -1,0 +1,110 @@
+"""What a learner and its policy are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+
+from covey.types import Actions, Array, Clock, Frame, Rollout, Team, Tree
+
+Metrics = dict[str, Array]
+
+
+class TeamPolicy(eqx.Module):
+    """All that a team needs in order to act. Its arrays are what a stored policy holds."""
+
+    team: eqx.AbstractVar[Team]
+
+    @property
+    @abstractmethod
+    def noise_size(self) -> int:
+        """How many uniform numbers `act` takes for each copy."""
+
+    @property
+    def lookback(self) -> int:
+        """How many earlier frames it takes to rebuild the memory, exactly or well enough."""
+        return 0
+
+    @property
+    def needs_positions(self) -> bool:
+        return False
+
+    def initial_carry(self, copies: int) -> Tree:
+        return ()
+
+    @abstractmethod
+    def act(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Tree, Actions, Tree]:
+        """The next carry, actions for each copy in the frame, and extras for the learner."""
+
+    def act_after(self, frames: Frame, key: Array) -> Actions:
+        """What the team would do at the last of some frames, having seen those before it."""
+        recent = jax.tree.map(lambda x: x[-1 - self.lookback :], frames)
+        steps, copies = recent.fresh.shape[:2]
+        noise = jax.random.uniform(key, (steps, copies, self.noise_size))
+        _, actions = jax.lax.scan(
+            lambda carry, row: self.act(carry, row[0], row[1], True)[:2],
+            self.initial_carry(copies),
+            (recent, noise),
+        )
+        return jax.tree.map(lambda x: x[-1], actions)
+
+
+def act_together(
+    policies: Sequence[TeamPolicy],
+    carries: Sequence[Tree],
+    frame: Frame,
+    noise: Array,
+    explore: bool,
+) -> tuple[tuple, Actions, tuple]:
+    """Each policy's next carry, everyone's actions, and each policy's extras."""
+    next_carries, extras, actions = [], [], {}
+    for policy, carry in zip(policies, carries, strict=True):
+        own, noise = noise[..., : policy.noise_size], noise[..., policy.noise_size :]
+        carry, chosen, noted = policy.act(carry, frame, own, explore)
+        next_carries.append(carry)
+        extras.append(noted)
+        actions.update(chosen)
+    return tuple(next_carries), actions, tuple(extras)
+
+
+class Learner(ABC):
+    """Trains one team. Its methods are pure: all that changes is in the state that they pass on.
+
+    The constructor raises `InputError` if the settings don't fit the team.
+    """
+
+    pools_rewards = False  # whether it learns from the mean of its agents' rewards
+
+    def __init__(self, settings: Any, team: Team) -> None:
+        self.settings, self.team = settings, team
+
+    @abstractmethod
+    def new_policy(self, key: Array) -> TeamPolicy:
+        """An untrained policy."""
+
+    @abstractmethod
+    def init(self, policy: Any, example: Rollout, key: Array) -> Tree:
+        """The first state. `example` has the shapes of the frames that `update` will get."""
+
+    @abstractmethod
+    def update(
+        self, state: Any, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
+    ) -> tuple[Tree, Metrics]:
+        """Learn from a rollout. `peers` are the other teams' target policies.
+
+        The metrics are means. One named `updates`, if given, is their weight in the logs.
+        """
+
+    def policy(self, state: Any) -> TeamPolicy:
+        return state.policy
+
+    def target_policy(self, state: Any) -> TeamPolicy:
+        """What other teams' critics should expect this team to do next."""
+        return self.policy(state)
+
+    def check(self, copies: int, rollout_length: int) -> None:  # noqa: B027
+        """Raise `InputError` if rollouts of this shape won't do."""

@@ -1,0 +1,1 @@
+"""DDPG, MADDPG and MATD3, which differ in what the critics read and in how many there are."""

@@ -1,0 +1,187 @@
+"""Deep deterministic policy gradients, for several agents (Lowe et al. 2017)."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from covey.learners import losses
+from covey.learners.actor import actor_parts, make_critic, replaced
+from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
+from covey.learners.ddpg.settings import DDPGSettings
+from covey.learners.off_policy import Lesson, OffPolicyLearner, OffPolicyState
+from covey.learners.optimise import Optimiser, follow, linear_schedule
+from covey.nn import heads
+from covey.nn.critics import Critic, Scene
+from covey.nn.networks import ByGroup, Inputs, Network
+from covey.types import Array, Clock, Rollout, Tree
+
+Critics = tuple[Critic, ...]
+
+
+class Training(NamedTuple):
+    critics: Critics
+    target_network: Network
+    target_critics: Critics
+    actor_optimiser: Tree
+    critic_optimiser: Tree
+
+
+class Sight(NamedTuple):
+    """One row of a batch, as [1, B, ...]."""
+
+    inputs: Inputs
+    scene: Scene
+    masks: ByGroup
+
+
+class DDPGLearner(OffPolicyLearner):
+    settings: DDPGSettings
+
+    @property
+    def actor_optimiser(self) -> Optimiser:
+        return Optimiser(self.settings, self.settings.actor_rate)
+
+    @property
+    def critic_optimiser(self) -> Optimiser:
+        return Optimiser(self.settings, self.settings.critic_rate)
+
+    def new_policy(self, key: Array) -> DeterministicPolicy:
+        s = self.settings
+        parts = actor_parts(self.team, s, lambda group: group.action.width, 0.1, key)
+        return DeterministicPolicy(*parts, jnp.float32(s.noise_start), jnp.bool(s.warmup > 0))
+
+    def start_training(self, policy: DeterministicPolicy, key: Array) -> Training:
+        keys = jax.random.split(key, 1 + self.settings.twin_critics)
+        critics = tuple(make_critic(policy.senses, True, key) for key in keys)
+        optimisers = self.actor_optimiser.init(policy.network), self.critic_optimiser.init(critics)
+        return Training(critics, policy.network, critics, *optimisers)
+
+    def target_policy(self, state: OffPolicyState) -> DeterministicPolicy:
+        return self._target(state.policy, state.training)
+
+    def _target(self, policy: DeterministicPolicy, training: Training) -> DeterministicPolicy:
+        return replaced(
+            policy,
+            network=training.target_network,
+            exploration=jnp.float32(self.settings.target_noise),
+            warming_up=jnp.bool(False),
+        )
+
+    def exploration(self, clock: Clock) -> Array:
+        return linear_schedule(self.settings.noise_start, self.settings.noise_end, clock.progress)
+
+    def may_start(self, rollout: Rollout) -> Array:
+        return self.team.take(rollout.acted).any(-1)
+
+    def window(self, peers: Sequence[TeamPolicy]) -> tuple[int, int]:
+        return max([self.settings.history - 1, *(peer.lookback - 1 for peer in peers)]), 1
+
+    def learn(
+        self, policy: DeterministicPolicy, training: Training, lesson: Lesson
+    ) -> tuple[DeterministicPolicy, Training, Metrics]:
+        s = self.settings
+        target_key, actor_key = jax.random.split(lesson.key)
+        now, then = self.sights(policy, lesson)
+        acted = self.team.take(lesson.batch.acted[-1:])
+        target = self.critic_target(training, then, lesson, target_key)
+
+        gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
+            training.critics, now.scene, target, acted
+        )
+        critics, critic_optimiser = self.critic_optimiser.step(
+            training.critics, gradients, training.critic_optimiser, lesson.progress
+        )
+        training = training._replace(critics=critics, critic_optimiser=critic_optimiser)
+
+        def improve_actors() -> tuple[Network, Training, Array]:
+            loss, gradients = jax.value_and_grad(self.actor_loss)(
+                policy.network, critics[0], now, acted, actor_key
+            )
+            network, optimiser = self.actor_optimiser.step(
+                policy.network, gradients, training.actor_optimiser, lesson.progress
+            )
+            targets = (training.target_network, training.target_critics)
+            targets = follow(targets, (network, critics), s.tau)
+            return network, Training(critics, *targets, optimiser, critic_optimiser), loss
+
+        def wait() -> tuple[Network, Training, Array]:
+            return policy.network, training, jnp.float32(0)
+
+        due = s.actor_delay == 1 or lesson.number % s.actor_delay == 0
+        network, improved, loss = jax.lax.cond(due, improve_actors, wait)
+        metrics["actor_loss"] = loss * s.actor_delay
+        return replaced(policy, network=network), improved, metrics
+
+    def sights(self, policy: DeterministicPolicy, lesson: Lesson) -> tuple[Sight, Sight]:
+        """The row in which the agents acted, with their actions, and the row after it."""
+        senses, batch = policy.senses, lesson.batch
+        _, observed = senses.observe(senses.initial_carry(self.settings.batch_size), batch.frames)
+        rows = Sight(
+            senses.inputs(observed, batch.frames),
+            senses.scene(observed, batch.frames, lesson.state_moments),
+            batch.frames.step.masks,
+        )
+        now, then = jax.tree.map(lambda x: x[-2:-1], rows), jax.tree.map(lambda x: x[-1:], rows)
+        taken = {
+            g.name: heads.as_vector(g.action, batch.actions[g.name], batch.acted[..., slot])[-1:]
+            for g, slot in self.team.spec.slots()
+        }
+        return now._replace(scene=now.scene._replace(actions=taken)), then
+
+    def critic_target(self, training: Training, then: Sight, lesson: Lesson, key: Array) -> Array:
+        s, team, batch = self.settings, self.team, lesson.batch
+        own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(lesson.peers))
+        actions, _ = self.propose(training.target_network, then, own_key)
+        if s.target_noise:
+            actions = self._smoothed(actions, smoothing_key)
+        for peer, peer_key in zip(lesson.peers, peer_keys, strict=True):
+            chosen = peer.act_after(batch.frames, peer_key)
+            for g in peer.team.groups:
+                actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))[None]
+        for g, slot in team.spec.slots():
+            actions[g.name] = jnp.where(then.scene.present[..., slot, None], actions[g.name], 0)
+
+        scene = then.scene._replace(actions=actions)
+        value = reduce(jnp.minimum, [critic.values(scene) for critic in training.target_critics])
+        reward = team.take(jnp.where(batch.acted, batch.reward, 0)[-1:])
+        return losses.one_step_target(reward, value, team.take(batch.bootstraps[-1:]), s.gamma)
+
+    def critic_loss(
+        self, critics: Critics, scene: Scene, target: Array, acted: Array
+    ) -> tuple[Array, Metrics]:
+        values = [critic.values(scene) for critic in critics]
+        loss = losses.masked_mean(sum(losses.squared_loss(v - target) for v in values), acted)
+        return loss, {"critic_loss": loss, "value": losses.masked_mean(values[0], acted)}
+
+    def actor_loss(
+        self, network: Network, critic: Critic, now: Sight, acted: Array, key: Array
+    ) -> Array:
+        """Each agent's value when it acts anew and the others act as they did."""
+        actions, outputs = self.propose(network, now, key)
+        size = jnp.concatenate([jnp.square(outputs[g.name]).mean(-1) for g in self.team.groups], -1)
+        value = critic.deviate(now.scene, actions)
+        return losses.masked_mean(self.settings.logit_penalty * size - value, acted)
+
+    def propose(self, network: Network, sight: Sight, key: Array) -> tuple[ByGroup, ByGroup]:
+        """The team's actions as critics read them, and the outputs that they came from."""
+        _, outputs = network(network.initial_carry(sight.inputs.fresh.shape[1]), sight.inputs)
+        actions = {}
+        for i, g in enumerate(self.team.groups):
+            shape = (*outputs[g.name].shape[:-1], g.action.choices)
+            noise = jax.random.uniform(jax.random.fold_in(key, i), shape)
+            mask = sight.masks.get(g.name)
+            actions[g.name] = differentiable_action(g.action, outputs[g.name], mask, noise)
+        return actions, outputs
+
+    def _smoothed(self, actions: ByGroup, key: Array) -> ByGroup:
+        smoothed = {}
+        for i, g in enumerate(self.team.groups):
+            discrete, continuous = jnp.split(actions[g.name], [g.action.choices], -1)
+            noise = jax.random.normal(jax.random.fold_in(key, i), continuous.shape).clip(-2.5, 2.5)
+            continuous = (continuous + self.settings.target_noise * noise).clip(-1, 1)
+            smoothed[g.name] = jnp.concatenate([discrete, continuous], -1)
+        return smoothed

@@ -1,0 +1,39 @@
+"""A deterministic policy, which explores by adding noise."""
+
+import jax.numpy as jnp
+
+from covey.learners.actor import Actor, Moment
+from covey.nn import heads
+from covey.types import Action, ActionSpec, Array
+
+
+class DeterministicPolicy(Actor):
+    exploration: Array  # the noise's standard deviation
+    warming_up: Array
+
+    def noise_per_agent(self, spec: ActionSpec) -> int:
+        return spec.width
+
+    def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, tuple]:
+        spec, drift = moment.spec, moment.drift
+        logits, unsquashed = jnp.split(moment.outputs, [spec.choices], -1)
+        continuous = jnp.tanh(unsquashed)
+        if explore:
+            for_heads, uniform = jnp.split(moment.noise, [spec.choices], -1)
+            logits = jnp.where(self.warming_up, 0, logits) + heads.gumbel(for_heads)
+            # Gaussian noise is the case that keeps nothing. Either settles at a variance of 1.
+            kept = 1 - self.settings.ou_theta if self.settings.noise == "ou" else 0
+            drift = kept * drift + (1 - kept**2) ** 0.5 * heads.normal(uniform)
+            noisy = (continuous + self.exploration * drift).clip(-1, 1)
+            continuous = jnp.where(self.warming_up, 2 * uniform - 1, noisy)
+        discrete = heads.best_choices(spec, heads.bar(logits, moment.mask))
+        return Action(discrete, continuous), drift, ()
+
+
+def differentiable_action(
+    spec: ActionSpec, outputs: Array, mask: Array | None, noise: Array
+) -> Array:
+    """An action as critics read it, through which gradients reach the outputs."""
+    logits, unsquashed = jnp.split(outputs, [spec.choices], -1)
+    discrete = heads.gumbel_softmax(spec, heads.bar(logits, mask), noise)
+    return jnp.concatenate([discrete, jnp.tanh(unsquashed)], -1)

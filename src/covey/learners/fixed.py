@@ -1,0 +1,86 @@
+"""Teams that don't learn: random play, and frozen policies from earlier runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+
+from covey.learners.base import Learner, Metrics, TeamPolicy, act_together
+from covey.nn import heads
+from covey.types import Action, Actions, Array, Clock, Frame, Rollout, Team, Tree
+
+
+class RandomPolicy(TeamPolicy):
+    """Uniform over legal actions, in evaluation as in training."""
+
+    team: Team = eqx.field(static=True)
+
+    @property
+    def noise_size(self) -> int:
+        return sum(group.size * group.action.width for group in self.team.groups)
+
+    def act(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Tree, Actions, Tree]:
+        actions = {}
+        for group in self.team.groups:
+            spec = group.action
+            own, noise = jnp.split(noise, [group.size * spec.width], -1)
+            scores, uniform = jnp.split(own.reshape(-1, group.size, spec.width), [spec.choices], -1)
+            discrete = heads.best_choices(spec, heads.bar(scores, frame.step.masks.get(group.name)))
+            actions[group.name] = Action(discrete, 2 * uniform - 1)
+        return carry, actions, ()
+
+
+class FrozenPolicy(TeamPolicy):
+    """Plays a team's roles as the teams of an earlier run played them in evaluation."""
+
+    sources: tuple[TeamPolicy, ...]
+    team: Team = eqx.field(static=True)
+
+    @property
+    def noise_size(self) -> int:
+        return sum(source.noise_size for source in self.sources)
+
+    @property
+    def lookback(self) -> int:
+        return max(source.lookback for source in self.sources)
+
+    @property
+    def needs_positions(self) -> bool:
+        return any(source.needs_positions for source in self.sources)
+
+    def initial_carry(self, copies: int) -> Tree:
+        return tuple(source.initial_carry(copies) for source in self.sources)
+
+    def act(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Tree, Actions, Tree]:
+        carry, actions, _ = act_together(self.sources, carry, frame, noise, explore=False)
+        return carry, {group.name: actions[group.name] for group in self.team.groups}, ()
+
+
+class FixedState(NamedTuple):
+    policy: TeamPolicy
+
+
+class FixedLearner(Learner):
+    """Plays at random, or as the learners in `sources` once taught their teams to."""
+
+    def __init__(self, team: Team, sources: Sequence[Learner] = ()) -> None:
+        super().__init__(None, team)
+        self.sources = sources
+
+    def new_policy(self, key: Array) -> TeamPolicy:
+        if not self.sources:
+            return RandomPolicy(self.team)
+        return FrozenPolicy(tuple(source.new_policy(key) for source in self.sources), self.team)
+
+    def init(self, policy: TeamPolicy, example: Rollout, key: Array) -> FixedState:
+        return FixedState(policy)
+
+    def update(
+        self, state: Tree, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
+    ) -> tuple[Tree, Metrics]:
+        return state, {}

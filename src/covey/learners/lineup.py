@@ -1,0 +1,53 @@
+"""Who plays each team. It is plain data, stored with a policy so that it can be rebuilt."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jax
+
+from covey.learners.algorithms import find_algorithm
+from covey.learners.base import Learner, TeamPolicy
+from covey.learners.fixed import FixedLearner
+from covey.types import Array, EnvSpec, Team
+
+RANDOM, FROZEN = "random", "frozen"
+
+
+@dataclass(frozen=True)
+class Member:
+    roles: tuple[str, ...]
+    algorithm: str  # or RANDOM, or FROZEN
+    settings: dict[str, Any] = field(default_factory=dict)
+    source: Lineup | None = None  # a frozen team's: the teams that had these roles in their run
+
+    @property
+    def learns(self) -> bool:
+        return self.algorithm not in (RANDOM, FROZEN)
+
+    def learner(self, spec: EnvSpec) -> Learner:
+        team = Team(spec, self.roles)
+        if not self.learns:
+            return FixedLearner(team, self.source.learners if self.source else ())
+        algorithm = find_algorithm(self.algorithm)
+        return algorithm.learner(algorithm.settings.parse(self.settings, "algo."), team)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    spec: EnvSpec
+    members: tuple[Member, ...]
+
+    @cached_property
+    def learners(self) -> tuple[Learner, ...]:
+        return tuple(member.learner(self.spec) for member in self.members)
+
+    @property
+    def teams(self) -> list[Team]:
+        return [learner.team for learner in self.learners]
+
+    def new_policies(self, seed: Array) -> tuple[TeamPolicy, ...]:
+        keys = jax.random.split(jax.random.key(seed), len(self.members))
+        return tuple(learner.new_policy(keys[i]) for i, learner in enumerate(self.learners))

@@ -1,0 +1,119 @@
+"""The rhythm that DDPG and Q-learning share: store a rollout, then make the updates now due."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from covey.errors import InputError
+from covey.learners import replay
+from covey.learners.actor import Actor, replaced
+from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.learners.senses import updated_state_moments
+from covey.nn.moments import Moments
+from covey.types import Array, Clock, Rollout, Tree
+
+
+class OffPolicyState(NamedTuple):
+    policy: Any  # an Actor
+    training: Any  # the rest of what gradient steps change: critics, targets and optimisers
+    state_moments: Moments
+    replay: replay.Ring
+    owed: Array  # steps since the last round of updates
+    updates: Array
+
+
+class Lesson(NamedTuple):
+    """What one update is given."""
+
+    batch: Rollout
+    state_moments: Moments
+    peers: Sequence[TeamPolicy]
+    progress: Array
+    number: Array
+    key: Array
+
+
+class OffPolicyLearner(Learner):
+    @abstractmethod
+    def start_training(self, policy: Any, key: Array) -> Tree: ...
+
+    @abstractmethod
+    def may_start(self, rollout: Rollout) -> Array:
+        """Where in a rollout [T, copies] a window may start."""
+
+    @abstractmethod
+    def window(self, peers: Sequence[TeamPolicy]) -> tuple[int, int]:
+        """The transitions that a window has before its start, and from its start on."""
+
+    @abstractmethod
+    def learn(self, policy: Any, training: Any, lesson: Lesson) -> tuple[Actor, Tree, Metrics]:
+        """One update."""
+
+    @abstractmethod
+    def exploration(self, clock: Clock) -> Array:
+        """How much the policy should explore from now on, once the warm-up is over."""
+
+    def check(self, copies: int, rollout_length: int) -> None:
+        if self.settings.replay_size < self.settings.batch_size:
+            raise InputError(
+                f"algo.replay_size ({self.settings.replay_size}) is less than "
+                f"algo.batch_size ({self.settings.batch_size}). Raise it."
+            )
+
+    def init(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
+        return OffPolicyState(
+            policy,
+            self.start_training(policy, key),
+            Moments.start(self.team.spec.state_size),
+            replay.new_ring(example, self.settings.replay_size),
+            owed=jnp.int32(0),
+            updates=jnp.int32(0),
+        )
+
+    def update(
+        self,
+        state: OffPolicyState,
+        rollout: Rollout,
+        peers: Sequence[TeamPolicy],
+        clock: Clock,
+        key: Array,
+    ) -> tuple[OffPolicyState, Metrics]:
+        s = self.settings
+        ring = replay.add(state.replay, rollout, self.may_start(rollout))
+        frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
+        moments = updated_state_moments(state.state_moments, frames)
+        policy = replaced(
+            state.policy,
+            senses=state.policy.senses.updated(frames),
+            exploration=self.exploration(clock),
+            warming_up=state.policy.warming_up & (clock.steps < s.warmup),
+        )
+        due = jnp.clip(clock.steps - s.warmup, 0, rollout.steps).astype(jnp.int32)
+        rounds, owed = jnp.divmod(state.owed + due, s.update_interval)
+        updates = rounds * s.updates_per_round
+
+        def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
+            # The ring is read from outside the loop: carrying it would copy it.
+            batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
+            batch = replay.sample(ring, frames, batch_key, s.batch_size, *self.window(peers))
+            lesson = Lesson(batch, moments, peers, clock.progress, state.updates + i, own_key)
+            taught, training, metrics = self.learn(
+                replaced(policy, network=network), training, lesson
+            )
+            return taught.network, training, metrics
+
+        def add_up(i: Array, carried: tuple) -> tuple:
+            network, training, metrics = traced(i, *carried[:2])
+            return network, training, jax.tree.map(jnp.add, carried[2], metrics)
+
+        traced = jax.jit(learn)  # so that finding the metrics' names costs no second trace
+        start = (policy.network, state.training)
+        zeros = jax.tree.map(jnp.zeros_like, traced.eval_shape(jnp.int32(0), *start)[2])
+        network, training, sums = jax.lax.fori_loop(jnp.int32(0), updates, add_up, (*start, zeros))
+        metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
+        policy = replaced(policy, network=network)
+        state = OffPolicyState(policy, training, moments, ring, owed, state.updates + updates)
+        return state, metrics | {"exploration": policy.exploration, "updates": updates}

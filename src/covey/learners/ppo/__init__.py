@@ -1,0 +1,1 @@
+"""IPPO and MAPPO, which differ in what the critic reads."""

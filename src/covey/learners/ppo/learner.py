@@ -1,0 +1,187 @@
+"""Proximal policy optimisation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from covey.errors import InputError
+from covey.learners import losses
+from covey.learners.actor import actor_parts, make_critic
+from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.learners.optimise import Optimiser
+from covey.learners.ppo.policy import Distribution, Draw, StochasticPolicy
+from covey.learners.ppo.settings import IPPOSettings
+from covey.learners.senses import updated_state_moments
+from covey.nn.critics import Critic, Scene
+from covey.nn.moments import Moments
+from covey.nn.networks import ByGroup, Inputs, Network
+from covey.types import Array, Clock, Rollout, Tree
+
+
+class PPOState(NamedTuple):
+    policy: StochasticPolicy
+    critic: Critic
+    critic_carry: Tree
+    optimiser: Tree
+    state_moments: Moments
+    value_moments: Moments
+
+
+class Samples(NamedTuple):
+    """Sequences to learn from, as [T, B, ...]."""
+
+    inputs: Inputs
+    scene: Scene
+    masks: ByGroup
+    draws: dict[str, Draw]
+    advantage: Array
+    target: Array  # on the critic's own scale
+    acted: Array
+
+
+class PPOLearner(Learner):
+    settings: IPPOSettings
+
+    @property
+    def optimiser(self) -> Optimiser:
+        return Optimiser(self.settings, self.settings.learning_rate)
+
+    def check(self, copies: int, rollout_length: int) -> None:
+        s = self.settings
+        if s.has_memory and s.minibatches > copies:
+            raise InputError(
+                f"A recurrent network learns from whole sequences, so algo.minibatches "
+                f"({s.minibatches}) can't exceed run.num_envs ({copies})."
+            )
+        if s.minibatches > copies * rollout_length:
+            raise InputError(
+                f"algo.minibatches ({s.minibatches}) exceeds the {copies * rollout_length} steps "
+                "of a rollout. Raise run.num_envs or run.rollout_length."
+            )
+
+    def new_policy(self, key: Array) -> StochasticPolicy:
+        return StochasticPolicy(
+            *actor_parts(
+                self.team, self.settings, lambda g: g.action.width + g.action.continuous, 0.01, key
+            )
+        )
+
+    def init(self, policy: StochasticPolicy, example: Rollout, key: Array) -> PPOState:
+        critic = make_critic(policy.senses, False, key)
+        return PPOState(
+            policy,
+            critic,
+            critic.initial_carry(example.acted.shape[1]),
+            self.optimiser.init((policy.network, critic)),
+            Moments.start(self.team.spec.state_size),
+            Moments.start(self.team.size),
+        )
+
+    def update(
+        self,
+        state: PPOState,
+        rollout: Rollout,
+        peers: Sequence[TeamPolicy],
+        clock: Clock,
+        key: Array,
+    ) -> tuple[PPOState, Metrics]:
+        samples, value_moments, critic_carry = self.prepare(state, rollout)
+        carries = (rollout.carry.network, state.critic_carry)
+        if not any(leaf.size for leaf in jax.tree.leaves(carries)):
+            # Without memory, every step can be shuffled on its own.
+            steps, copies = samples.acted.shape[:2]
+            samples = jax.tree.map(lambda x: x.reshape(1, steps * copies, *x.shape[2:]), samples)
+            carries = jax.tree.map(lambda x: x.repeat(steps, 0), carries)
+
+        def learn(carried: tuple, chosen: Array) -> tuple[tuple, Metrics]:
+            parameters, optimiser = carried
+            gradients, metrics = jax.grad(self.loss, has_aux=True)(
+                parameters,
+                jax.tree.map(lambda x: x[chosen], carries),
+                jax.tree.map(lambda x: x[:, chosen], samples),
+            )
+            return self.optimiser.step(parameters, gradients, optimiser, clock.progress), metrics
+
+        start = ((state.policy.network, state.critic), state.optimiser)
+        minibatches = self._minibatches(samples.acted.shape[1], key)
+        ((network, critic), optimiser), metrics = jax.lax.scan(learn, start, minibatches)
+
+        # The normalisers change only now, so that the update saw what the agents saw.
+        frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
+        policy = StochasticPolicy(state.policy.senses.updated(frames), network)
+        state_moments = updated_state_moments(state.state_moments, frames)
+        state = PPOState(policy, critic, critic_carry, optimiser, state_moments, value_moments)
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[Samples, Moments, Tree]:
+        """The samples, the moments of their returns, and the critic's carry for the next time."""
+        s, team, senses = self.settings, self.team, state.policy.senses
+        _, observed = senses.observe(rollout.carry.senses, rollout.frames)
+        whole_scene = senses.scene(observed, rollout.frames, state.state_moments)
+        inputs, scene, masks = jax.tree.map(
+            lambda x: x[:-1],
+            (senses.inputs(observed, rollout.frames), whole_scene, rollout.frames.step.masks),
+        )
+        critic_carry, values = state.critic(state.critic_carry, scene)
+        _, last_value = state.critic(critic_carry, jax.tree.map(lambda x: x[-1:], whole_scene))
+        values = state.value_moments.restore(jnp.concatenate([values, last_value]))
+
+        acted = team.take(rollout.acted)
+        reward, bootstraps = team.take(rollout.reward), team.take(rollout.bootstraps)
+        returns = losses.lambda_returns(
+            reward, values[1:], bootstraps, acted, s.gamma, s.gae_lambda
+        )
+        moments = state.value_moments
+        moments = moments.updated(returns, acted) if s.normalise_values else moments
+        advantage = losses.standardised(returns - values[:-1], acted)
+        draws = {
+            group.name: _zero_unless(acted[..., slot], rollout.extras[group.name])
+            for group, slot in team.slots()
+        }
+        samples = Samples(
+            inputs, scene, masks, draws, advantage, moments.standardise(returns), acted
+        )
+        return samples, moments, critic_carry
+
+    def loss(
+        self, parameters: tuple[Network, Critic], carries: tuple, samples: Samples
+    ) -> tuple[Array, Metrics]:
+        s, (network, critic) = self.settings, parameters
+        _, outputs = network(carries[0], samples.inputs)
+        _, values = critic(carries[1], samples.scene)
+        log_ratios, entropies = [], []
+        for group in self.team.groups:
+            name, draw = group.name, samples.draws[group.name]
+            odds = Distribution(
+                group.action, s.distribution, outputs[name], samples.masks.get(name)
+            )
+            log_ratios.append(odds.log_probability(draw.action) - draw.log_probability)
+            entropies.append(odds.entropy())
+        log_ratio = jnp.where(samples.acted, jnp.concatenate(log_ratios, -1), 0)
+        ratio = jnp.exp(log_ratio.clip(max=20))
+        terms = {
+            "policy_loss": -losses.clipped_surrogate(ratio, samples.advantage, s.clip),
+            "value_loss": losses.squared_loss(values - samples.target),
+            "entropy": jnp.concatenate(entropies, -1),
+            "kl": ratio - 1 - log_ratio,
+            "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
+        }
+        mean = {name: losses.masked_mean(term, samples.acted) for name, term in terms.items()}
+        regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
+        return mean["policy_loss"] + regulariser, mean
+
+    def _minibatches(self, sequences: int, key: Array) -> Array:
+        """The sequences of every minibatch of every epoch. Any left over sit an epoch out."""
+        s = self.settings
+        size = sequences // s.minibatches
+        keys = jax.random.split(key, s.epochs)
+        orders = jax.vmap(lambda key: jax.random.permutation(key, sequences))(keys)
+        return orders[:, : size * s.minibatches].reshape(-1, size)
+
+
+def _zero_unless(valid: Array, tree: Tree) -> Tree:
+    return jax.tree.map(
+        lambda x: jnp.where(jnp.expand_dims(valid, range(valid.ndim, x.ndim)), x, 0), tree
+    )

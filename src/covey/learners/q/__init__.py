@@ -1,0 +1,1 @@
+"""IQL, VDN and QMIX, which differ in the mixer."""

@@ -1,0 +1,31 @@
+"""An epsilon-greedy policy over action values."""
+
+import jax.numpy as jnp
+
+from covey.learners.actor import Actor, Moment
+from covey.nn import heads
+from covey.types import Action, ActionSpec, Array
+
+
+def action_values(spec: ActionSpec, outputs: Array) -> Array:
+    """A value for each choice. An action's value is the sum over its heads."""
+    if outputs.shape[-1] == spec.choices:
+        return outputs
+    advantages = [head - head.mean(-1, keepdims=True) for head in spec.by_head(outputs)]
+    return jnp.concatenate(advantages, -1) + outputs[..., -1:] / len(spec.heads)
+
+
+class GreedyPolicy(Actor):
+    exploration: Array  # epsilon
+    warming_up: Array
+
+    def noise_per_agent(self, spec: ActionSpec) -> int:
+        return spec.choices + 1
+
+    def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, tuple]:
+        scores = action_values(moment.spec, moment.outputs)
+        if explore:
+            at_random = self.warming_up | (moment.noise[..., -1:] < self.exploration)
+            scores = jnp.where(at_random, moment.noise[..., :-1], scores)
+        discrete = heads.best_choices(moment.spec, heads.bar(scores, moment.mask))
+        return Action(discrete, scores[..., :0]), moment.drift, ()

@@ -1,0 +1,158 @@
+"""Turns frames into what networks read."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.errors import InputError
+from covey.learners.settings import LearnerSettings
+from covey.nn.critics import Scene, flatten_groups
+from covey.nn.heads import as_vector
+from covey.nn.moments import Moments
+from covey.nn.networks import Blueprint, ByGroup, Inputs, join
+from covey.types import Array, Frame, Group, Team
+
+
+class Senses(eqx.Module):
+    """Covers every group, the other teams' too, because central critics read them all.
+
+    What an absent agent's rows hold is replaced by zeros here, so it can't reach any network.
+    """
+
+    moments: dict[str, Moments]
+    team: Team = eqx.field(static=True)
+    settings: LearnerSettings = eqx.field(static=True)
+
+    def __init__(self, team: Team, settings: LearnerSettings) -> None:
+        self.team, self.settings = team, settings
+        groups = team.spec.groups if settings.normalise_observations else ()
+        self.moments = {group.name: Moments.start(group.observation_size) for group in groups}
+        for group in team.groups:
+            if settings.position_slice[1] > group.observation_size:
+                raise InputError(
+                    f"algo.position_slice ends at {settings.position_slice[1]}, but {group.name} "
+                    f"observes only {group.observation_size} numbers."
+                )
+
+    def updated(self, frames: Frame) -> "Senses":
+        step = frames.step
+        moments = {
+            g.name: self.moments[g.name].updated(
+                step.features[g.name], step.acting[..., slot, None]
+            )
+            for g, slot in self.team.spec.slots()
+            if g.name in self.moments
+        }
+        return eqx.tree_at(lambda senses: senses.moments, self, moments)
+
+    def initial_carry(self, copies: int) -> ByGroup:
+        earlier = self.settings.history - 1
+        return {
+            g.name: jnp.zeros((copies, g.size, earlier * g.observation_size))
+            for g in self.team.spec.groups
+        }
+
+    def observe(self, carry: ByGroup, frames: Frame) -> tuple[ByGroup, ByGroup]:
+        """Standardised observations [T, B, n, size], each followed by those before it."""
+        carry, observed = dict(carry), {}
+        for group, slot in self.team.spec.slots():
+            name = group.name
+            x = frames.step.features[name]
+            x = self.moments[name].standardise_input(x) if name in self.moments else x
+            present = frames.step.present[..., slot, None]
+            observed[name] = jnp.where(present, x, 0)
+            if self.settings.history > 1:
+                rows = (observed[name], present & ~frames.fresh[..., slot, None])
+                carry[name], observed[name] = jax.lax.scan(_stack, carry[name], rows)
+        return carry, observed
+
+    def inputs(self, observed: ByGroup, frames: Frame) -> Inputs:
+        """What the team's agents read."""
+        features, team = {}, self.team
+        for group, slot in team.spec.slots():
+            if group in team.groups:
+                parts = [observed[group.name]]
+                if self.settings.see_all:
+                    parts.append(self._joined(observed)[..., None, :])
+                if self.settings.see_last_action:
+                    acted = ~frames.fresh[..., slot]
+                    parts.append(as_vector(group.action, frames.previous[group.name], acted))
+                if self._numbered(group):
+                    parts.append(np.eye(group.size, dtype=np.float32))
+                rows = parts[0].shape[:-1]
+                parts = [jnp.broadcast_to(part, (*rows, part.shape[-1])) for part in parts]
+                features[group.name] = jnp.concatenate(parts, -1)
+        present = team.take(frames.step.present)
+        return Inputs(features, team.take(frames.fresh), present, self._position(frames))
+
+    def scene(self, observed: ByGroup, frames: Frame, state_moments: Moments) -> Scene:
+        """What critics and mixers read, as yet without actions."""
+        step = frames.step
+        if not self.team.spec.state_size:
+            overview = self._joined(observed)
+        else:
+            state = state_moments.standardise_input(step.state) if self.moments else step.state
+            overview = jnp.where(step.present.any(-1, keepdims=True), state, 0)
+        overview = jnp.concatenate([overview, ~step.present], -1)
+        no_actions = {name: x[..., :0] for name, x in observed.items()}
+        return Scene(observed, no_actions, overview, frames.fresh, step.present)
+
+    def observed_size(self, group: Group) -> int:
+        return group.observation_size * self.settings.history
+
+    @property
+    def overview_size(self) -> int:
+        return (self.team.spec.state_size or self._joined_size) + len(self.team.spec.agents)
+
+    def input_size(self, group: Group) -> int:
+        return (
+            self.observed_size(group)
+            + self._joined_size * self.settings.see_all
+            + group.action.width * self.settings.see_last_action
+            + group.size * self._numbered(group)
+        )
+
+    def blueprint(self, inputs: dict[str, int], outputs: dict[str, int], gain: float) -> Blueprint:
+        s = self.settings
+        return Blueprint(
+            self.team,
+            inputs,
+            outputs,
+            hidden=s.hidden,
+            share_parameters=s.share_parameters,
+            gain=gain,
+            recurrent=s.has_memory,
+            neighbours=s.neighbours,
+            graph_layers=s.graph_layers,
+            attention_heads=s.attention_heads,
+        )
+
+    def _numbered(self, group: Group) -> bool:
+        return self.settings.see_number and self.settings.share_parameters and group.size > 1
+
+    def _joined(self, observed: ByGroup) -> Array:
+        return flatten_groups([observed[group.name] for group in self.team.spec.groups])
+
+    @property
+    def _joined_size(self) -> int:
+        return sum(group.size * self.observed_size(group) for group in self.team.spec.groups)
+
+    def _position(self, frames: Frame) -> Array:
+        step, team = frames.step, self.team
+        start, stop = self.settings.position_slice
+        if stop:
+            position = join(team, {name: x[..., start:stop] for name, x in step.features.items()})
+        else:
+            position = team.take(step.position[..., : team.spec.position_size], -2)
+        return jnp.where(team.take(step.present)[..., None], position, 0)
+
+
+def _stack(earlier: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+    newest, remembers = row
+    stack = jnp.concatenate([newest, jnp.where(remembers, earlier, 0)], -1)
+    return stack[..., : earlier.shape[-1]], stack
+
+
+def updated_state_moments(moments: Moments, frames: Frame) -> Moments:
+    return moments.updated(frames.step.state, ~frames.step.last[..., None])

@@ -1,0 +1,101 @@
+"""The `algo.*` settings that all learners have, and those of the ones that replay."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from covey.errors import unknown
+from covey.nn.networks import NETWORKS
+from covey.settings.base import (
+    Count,
+    Fraction,
+    NonNegative,
+    PositiveFraction,
+    Settings,
+    Whole,
+)
+
+
+class LearnerSettings(Settings):
+    gamma: Fraction = 0.99
+    """The discount."""
+    network: str = "mlp"
+    """The agents' network: mlp, gru, gcn or gat. With gcn or gat, agents communicate to act."""
+    hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (64, 64)
+    """The widths of the hidden layers. Where there is a GRU, it is the last of them."""
+    share_parameters: bool = True
+    """Let the agents of one role use one network."""
+    see_number: bool = True
+    """Tell agents that share a network which of them each is."""
+    see_last_action: bool = False
+    """Give each agent its own last action."""
+    see_all: bool = False
+    """Give each agent everyone's observations."""
+    history: Count = 1
+    """How many of the latest observations an agent sees at once."""
+    normalise_observations: bool = True
+    """Standardise observations by their running mean and variance."""
+    recurrent: bool = False
+    """Give a gcn or gat network a GRU as well."""
+    neighbours: Count = 3
+    """How many of its nearest team-mates an agent hears, with gcn or gat."""
+    position_slice: tuple[Whole, Whole] = (0, 0)
+    """[start, stop] of the position in an observation; [0, 0] takes it from the environment."""
+    graph_layers: Count = 1
+    """Rounds of exchange between neighbours."""
+    attention_heads: Count = 4
+    """The heads of a gat layer."""
+    max_grad_norm: NonNegative = 10.0
+    """Scale gradients down to this norm; 0 leaves them alone."""
+    weight_decay: NonNegative = 0.0
+    """Decay of the weights, apart from the gradient, as in AdamW."""
+    final_rate_fraction: PositiveFraction = 0.1
+    """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
+
+    @field_validator("network")
+    @classmethod
+    def _known_network(cls, name: str) -> str:
+        if name not in NETWORKS:
+            raise unknown("network", name, NETWORKS)
+        return name
+
+    @model_validator(mode="after")
+    def _network_fits(self) -> Self:
+        if self.recurrent and self.network == "mlp":
+            raise ValueError("algo.recurrent is for gcn and gat. Set algo.network=gru instead.")
+        attends = "gat" in (self.network, getattr(self, "critic", ""))
+        if attends and self.hidden[0] % self.attention_heads:
+            raise ValueError(
+                f"algo.attention_heads ({self.attention_heads}) must divide "
+                f"the first of algo.hidden ({self.hidden[0]})."
+            )
+        start, stop = self.position_slice
+        if start >= stop and (start, stop) != (0, 0):
+            raise ValueError("algo.position_slice must be [start, stop], with start below stop.")
+        return self
+
+    @property
+    def has_memory(self) -> bool:
+        return self.recurrent or self.network == "gru"
+
+    @property
+    def uses_positions(self) -> bool:
+        return self.network not in ("mlp", "gru")
+
+
+class CentralSettings(Settings):
+    critic: Literal["mlp", "gcn", "gat"] = "mlp"
+    """The central critic: an MLP on the whole scene, or a graph whose nodes are agents."""
+    shared_critic: bool = False
+    """One critic with an output for each agent, in place of a critic for each."""
+
+
+class ReplaySettings(LearnerSettings):
+    replay_size: Count = 100_000
+    """Steps that the replay holds."""
+    warmup: Whole = 5_000
+    """Steps of random play before the first update."""
+    update_interval: Count = 100
+    """Steps between rounds of updates."""
+    updates_per_round: Count = 1
+    """Updates in each round."""

@@ -1,0 +1,1 @@
+"""Networks, as Equinox modules. They know nothing of environments or of algorithms."""

@@ -1,0 +1,162 @@
+"""Critics, which give each agent of a team a value.
+
+They read nodes, one for each agent in the environment: what it observes, and for DDPG what it
+does. A central MLP reads the overview, one vector for the whole scene, and all agents' actions.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.nn.layers import stacked
+from covey.nn.networks import NETWORKS, Blueprint, ByGroup, Independent, Inputs, Network, join
+from covey.nn.torsos import Torso
+from covey.types import Array, Team, Tree
+
+
+class Scene(NamedTuple):
+    """T steps of B copies, for all N agents of an environment."""
+
+    observed: ByGroup  # [T, B, n, size]
+    actions: ByGroup  # [T, B, n, width], of width 0 for a critic of states
+    overview: Array  # [T, B, size]
+    fresh: Array  # [T, B, N]
+    present: Array  # [T, B, N]
+
+    def nodes(self, team: Team) -> Inputs:
+        features = {
+            g.name: jnp.concatenate([self.observed[g.name], self.actions[g.name]], -1)
+            for g in team.groups
+        }
+        present = team.take(self.present)
+        return Inputs(features, team.take(self.fresh), present, jnp.zeros((*present.shape, 0)))
+
+
+class Critic(eqx.Module):
+    @abstractmethod
+    def initial_carry(self, copies: int) -> Tree: ...
+
+    @abstractmethod
+    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
+        """The carry after the last step, and values [T, B, team size]."""
+
+    @abstractmethod
+    def deviate(self, scene: Scene, actions: ByGroup) -> Array:
+        """Each agent's value if it alone took its part of `actions`. Only without memory."""
+
+    def values(self, scene: Scene) -> Array:
+        return self(self.initial_carry(scene.fresh.shape[1]), scene)[1]
+
+
+class LocalCritic(Critic):
+    """Each agent's value comes from its own node."""
+
+    network: Independent
+
+    def __init__(self, plan: Blueprint, key: Array) -> None:
+        self.network = Independent(plan, key)
+
+    def initial_carry(self, copies: int) -> Tree:
+        return self.network.initial_carry(copies)
+
+    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
+        carry, values = self.network(carry, scene.nodes(self.network.team))
+        return carry, join(self.network.team, values)[..., 0]
+
+    def deviate(self, scene: Scene, actions: ByGroup) -> Array:
+        return self.values(scene._replace(actions=actions))
+
+
+class FlatValue(eqx.Module):
+    """An MLP on the overview and on everyone's actions."""
+
+    torso: Torso
+
+    def initial_carry(self, copies: int) -> Array:
+        return jnp.zeros((copies, self.torso.carry_size))
+
+    def __call__(self, carry: Array, scene: Scene) -> tuple[Array, Array]:
+        actions = [scene.actions[name] for name in sorted(scene.actions)]
+        x = jnp.concatenate([scene.overview, flatten_groups(actions)], -1)
+        return self.torso(carry, x, scene.fresh.all(-1))
+
+
+class GraphValue(eqx.Module):
+    """A graph network over all agents, each hearing every other. Each node gives a value."""
+
+    network: Network
+    everyone: Team = eqx.field(static=True)
+
+    def initial_carry(self, copies: int) -> Tree:
+        return self.network.initial_carry(copies)
+
+    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
+        carry, values = self.network(carry, scene.nodes(self.everyone))
+        return carry, join(self.everyone, values)[..., 0]
+
+
+class CentralCritic(Critic):
+    """Sees every agent: one network with an output for each agent, or a network for each."""
+
+    value: FlatValue | GraphValue
+    team: Team = eqx.field(static=True)
+    shared: bool = eqx.field(static=True)
+    outputs: tuple[int, ...] = eqx.field(static=True)  # which output is each agent's value
+
+    def __init__(self, plan: Blueprint, kind: str, shared: bool, overview: int, key: Array) -> None:
+        team = self.team = plan.team
+        self.shared = shared
+
+        def make(key: Array) -> FlatValue | GraphValue:
+            if kind == "mlp":
+                sizes = (overview, *plan.hidden, team.size if shared else 1)
+                return FlatValue(Torso(sizes, plan.recurrent, plan.gain, key))
+            everyone = Team(team.spec, team.spec.roles)
+            return GraphValue(NETWORKS[kind](replace(plan, team=everyone), key), everyone)
+
+        self.value = make(key) if shared else stacked(make, team.size, key)
+        flat_outputs = np.arange(team.size) * shared
+        self.outputs = tuple((flat_outputs if kind == "mlp" else team.columns).tolist())
+
+    def initial_carry(self, copies: int) -> Tree:
+        carry = self.value.initial_carry(copies)
+        if self.shared:
+            return carry
+        return jax.tree.map(lambda x: x[:, None].repeat(self.team.size, 1), carry)
+
+    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
+        if self.shared:
+            carry, values = self.value(carry, scene)
+            return carry, values if isinstance(self.value, FlatValue) else self.team.take(values)
+        each = jax.vmap(lambda value, carry: value(carry, scene), (0, 1), (1, 0))
+        carry, values = each(self.value, carry)
+        return carry, self._own(values)
+
+    def deviate(self, scene: Scene, actions: ByGroup) -> Array:
+        carry = self.value.initial_carry(scene.fresh.shape[1])
+
+        def value_when(value: FlatValue | GraphValue, deviates: Array) -> Array:
+            mixed = dict(scene.actions)
+            for group, slot in self.team.slots():
+                name = group.name
+                mixed[name] = jnp.where(deviates[slot, None], actions[name], mixed[name])
+            return value(carry, scene._replace(actions=mixed))[1]
+
+        each = jax.vmap(value_when, (None if self.shared else 0, 0))
+        return self._own(each(self.value, np.eye(self.team.size, dtype=bool)))
+
+    def _own(self, values: Array) -> Array:
+        """From each agent's pass [team size, T, B, outputs], the output that is that agent's."""
+        own = np.eye(values.shape[-1], dtype=bool)[list(self.outputs), None, None]
+        return jnp.moveaxis(jnp.where(own, values, 0).sum(-1), 0, -1)
+
+
+def flatten_groups(groups: list[Array]) -> Array:
+    """Join arrays [..., n, size] into one vector for each leading index."""
+    flat = [x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1]) for x in groups]
+    return jnp.concatenate(flat, -1)

@@ -1,0 +1,82 @@
+"""A gated recurrent unit over whole sequences, with PyTorch's gates: reset, update, new."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from covey.nn.layers import Linear, rows_of
+from covey.types import Array
+
+
+class GRU(eqx.Module):
+    from_input: Linear
+    from_memory: Linear
+
+    def __init__(self, inputs: int, width: int, key: Array) -> None:
+        input_key, memory_key = jax.random.split(key)
+        self.from_input = Linear(inputs, 3 * width, input_key)
+        self.from_memory = Linear(width, 3 * width, memory_key, gain=0.6)
+
+    def __call__(self, memory: Array, x: Array, fresh: Array) -> Array:
+        """The memory after each step of x [T, ..., inputs]. It clears before each fresh step."""
+        steps, width = len(x), memory.shape[-1]
+        drive = self.from_input(x).reshape(steps, -1, 3 * width)
+        kept = ~fresh.reshape(steps, -1, 1)
+        memories = _unroll(self.from_memory, rows_of(memory), drive, kept)
+        return memories.reshape(steps, *memory.shape)
+
+
+def _cell(memory: Array, drive: Array, echo: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+    (drive_r, drive_z, drive_n), (echo_r, echo_z, echo_n) = (
+        jnp.split(gates, 3, -1) for gates in (drive, echo)
+    )
+    reset, update = _sigmoid(drive_r + echo_r), _sigmoid(drive_z + echo_z)
+    new = jnp.tanh(drive_n + reset * echo_n)
+    return new + update * (memory - new), (reset, update, new)
+
+
+def _sigmoid(x: Array) -> Array:
+    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
+
+
+def _forward(layer: Linear, start: Array, drive: Array, kept: Array) -> tuple[Array, tuple]:
+    def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        memory = jnp.where(row[1], memory, 0)
+        echo = layer(memory)
+        memory, _ = _cell(memory, row[0], echo)
+        return memory, (memory, echo)
+
+    _, (memories, echoes) = jax.lax.scan(step, start, (drive, kept))
+    return memories, (layer, start, drive, kept, memories, echoes)
+
+
+def _backward(saved: tuple, d_memories: Array) -> tuple:
+    # Automatic differentiation would add to the weights' gradient at every step, in small
+    # products. Here the scan carries only the memory's gradient, and one product follows it.
+    layer, start, drive, kept, memories, echoes = saved
+    before = jnp.where(kept, jnp.concatenate([start[None], memories[:-1]]), 0)
+    transposed = layer.weight.T
+
+    def step(d_later: Array, row: tuple) -> tuple[Array, tuple[Array, Array]]:
+        d_output, memory, drive, echo, kept = row
+        _, (reset, update, new) = _cell(memory, drive, echo)
+        d_memory = d_output + d_later
+        d_new = d_memory * (1 - update) * (1 - new**2)
+        d_update = d_memory * (memory - new) * update * (1 - update)
+        d_reset = d_new * jnp.split(echo, 3, -1)[2] * reset * (1 - reset)
+        d_echo = jnp.concatenate([d_reset, d_update, d_new * reset], -1)
+        return jnp.where(kept, d_memory * update + d_echo @ transposed, 0), (d_echo, d_new)
+
+    rows = (d_memories, before, drive, echoes, kept)
+    d_start, (d_echoes, d_new) = jax.lax.scan(step, jnp.zeros_like(start), rows, reverse=True)
+    (d_layer,) = jax.vjp(lambda layer: layer(before), layer)[1](d_echoes)
+    d_drive = jnp.concatenate([d_echoes[..., : 2 * start.shape[-1]], d_new], -1)
+    return d_layer, d_start, d_drive, None
+
+
+@jax.custom_vjp
+def _unroll(layer: Linear, start: Array, drive: Array, kept: Array) -> Array:
+    return _forward(layer, start, drive, kept)[0]
+
+
+_unroll.defvjp(_forward, _backward)

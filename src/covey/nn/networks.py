@@ -1,0 +1,142 @@
+"""Networks for a whole team: agents that think alone, and agents that talk over a graph."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
+from covey.nn.torsos import GroupTorso
+from covey.types import Array, Team, Tree
+
+ByGroup = dict[str, Array]
+
+
+class Inputs(NamedTuple):
+    """T steps of B copies, for a team of N agents."""
+
+    features: ByGroup  # [T, B, n, inputs]
+    fresh: Array  # bool [T, B, N]: memory must clear before this step
+    present: Array  # bool [T, B, N]
+    position: Array  # [T, B, N, size], of size 0 where there are none
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a network is asked to be."""
+
+    team: Team
+    inputs: dict[str, int]  # by group
+    outputs: dict[str, int]
+    hidden: tuple[int, ...]
+    share_parameters: bool
+    gain: float  # the scale of the output layer's first weights
+    recurrent: bool
+    neighbours: int
+    graph_layers: int
+    attention_heads: int
+
+
+class Network(eqx.Module):
+    """Maps a team's inputs to each agent's outputs. Every array in it is trained."""
+
+    def initial_carry(self, copies: int) -> Tree:
+        """The memory of `copies` episodes, copies first. A network without memory has none."""
+        return ()
+
+    @abstractmethod
+    def __call__(self, carry: Tree, inputs: Inputs) -> tuple[Tree, ByGroup]:
+        """The carry after the last step, and outputs [T, B, n, outputs] by group."""
+
+
+class Independent(Network):
+    """Each agent's outputs depend on its own inputs alone."""
+
+    torsos: dict[str, GroupTorso]
+    team: Team = eqx.field(static=True)
+
+    def __init__(self, plan: Blueprint, key: Array) -> None:
+        self.team = plan.team
+        self.torsos = {
+            group.name: GroupTorso(
+                group.size,
+                plan.share_parameters,
+                (plan.inputs[group.name], *plan.hidden, plan.outputs[group.name]),
+                plan.recurrent,
+                plan.gain,
+                jax.random.fold_in(key, i),
+            )
+            for i, group in enumerate(plan.team.groups)
+        }
+
+    def initial_carry(self, copies: int) -> ByGroup:
+        return {name: torso.initial_carry(copies) for name, torso in self.torsos.items()}
+
+    def __call__(self, carry: ByGroup, inputs: Inputs) -> tuple[ByGroup, ByGroup]:
+        carries, outputs = {}, {}
+        for group, slot in self.team.slots():
+            name = group.name
+            carries[name], outputs[name] = self.torsos[name](
+                carry[name], inputs.features[name], inputs.fresh[..., slot]
+            )
+        return carries, outputs
+
+
+class Communicating(Network):
+    """Agents encode their inputs to one width, exchange them with neighbours, then think alone."""
+
+    encoders: Independent
+    layers: tuple[GraphConvolution | GraphAttention, ...]
+    decoders: Independent
+    neighbours: int = eqx.field(static=True)
+
+    def __init__(self, plan: Blueprint, key: Array, attention: bool) -> None:
+        encoder_key, decoder_key, *keys = jax.random.split(key, 2 + plan.graph_layers)
+        width = plan.hidden[0]
+        code, heard = (dict.fromkeys(plan.inputs, size) for size in (width, 2 * width))
+        self.encoders = Independent(
+            replace(plan, outputs=code, hidden=(), gain=1.0, recurrent=False), encoder_key
+        )
+        self.layers = tuple(
+            GraphAttention(width, plan.attention_heads, key)
+            if attention
+            else GraphConvolution(width, key)
+            for key in keys
+        )
+        self.decoders = Independent(
+            replace(plan, inputs=heard, hidden=plan.hidden[1:] or plan.hidden), decoder_key
+        )
+        self.neighbours = plan.neighbours
+
+    def initial_carry(self, copies: int) -> ByGroup:
+        return self.decoders.initial_carry(copies)
+
+    def __call__(self, carry: ByGroup, inputs: Inputs) -> tuple[ByGroup, ByGroup]:
+        team = self.encoders.team
+        _, codes = self.encoders(self.encoders.initial_carry(inputs.fresh.shape[1]), inputs)
+        own = heard = jax.nn.relu(join(team, codes))
+        edges = nearest_neighbours(inputs.position, inputs.present, self.neighbours)
+        for layer in self.layers:
+            heard = jax.nn.relu(layer(heard, edges))
+        # A mean over neighbours forgets who is who, so each agent also keeps its own code.
+        nodes = jnp.concatenate([own, heard], -1)
+        features = {group.name: nodes[..., slot, :] for group, slot in team.slots()}
+        return self.decoders(carry, inputs._replace(features=features))
+
+
+def join(team: Team, by_group: ByGroup, axis: int = -2) -> Array:
+    """Put a team's groups end to end on the agent axis."""
+    return jnp.concatenate([by_group[group.name] for group in team.groups], axis)
+
+
+NETWORKS: dict[str, Callable[[Blueprint, Array], Network]] = {
+    "mlp": Independent,
+    "gru": Independent,
+    "gcn": partial(Communicating, attention=False),
+    "gat": partial(Communicating, attention=True),
+}

@@ -1,0 +1,199 @@
+"""The functions that `import covey` offers."""
+
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pettingzoo import ParallelEnv
+
+from covey.errors import InputError
+from covey.hosts.recipe import close
+from covey.run import launch, render
+from covey.run.compiler import Purpose, seeds_for, use_compilation_cache
+from covey.run.config import RunSettings, read_config
+from covey.run.evaluate import Evaluator, Figures
+from covey.run.inherit import check_fit
+from covey.run.loop import Callback
+from covey.run.plan import gather, plan_run, settings_table
+from covey.run.player import Policy
+from covey.run.source import Environment, Source, open_source
+from covey.run.twins import carried_arguments
+from covey.settings.base import Count, Seed, Settings
+from covey.settings.text import merge
+from covey.store.folder import Place, RunFolder, locate_policy
+from covey.store.policies import StoredPolicy, read_policy
+from covey.store.tensors import Damaged
+
+Dotted = Mapping[str, Any]
+
+
+class _Play(Settings):
+    episodes: Count
+    seed: Seed
+
+
+class Run:
+    """A run folder. `covey.train` and `covey.open` make one."""
+
+    def __init__(self, run: Place, env: Environment | None = None) -> None:
+        self._name, self._env = run, env
+        self._folder = RunFolder.existing(locate_policy(run)[0].path)
+        read_config(self._folder.config)
+
+    def __repr__(self) -> str:
+        return f"covey.open({str(self._name)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def policy(self) -> Policy:
+        """The policy, as `covey.load` gives it. It is the same object until the run goes on."""
+        if "_policy" not in vars(self):
+            self._policy = load(self._name)
+        return self._policy
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        try:
+            return json.loads(self._folder.summary.read_bytes())
+        except (OSError, ValueError) as error:
+            raise Damaged(self._folder.summary, error) from None
+
+    def resume(
+        self,
+        steps: int | str | None = None,
+        *,
+        callback: Callback | None = None,
+        quiet: bool = False,
+    ) -> "Run":
+        """Go on from the newest checkpoint. `steps` is the new total."""
+        if Path(self._name).expanduser() != self.path:
+            raise InputError(
+                f"Only a whole run can be resumed, not {self._name}. "
+                "To train on from that policy, start a new run with --init."
+            )
+        vars(self).pop("_policy", None)
+        launch.resume(self._folder, steps, self._env, quiet, callback)
+        return self
+
+    def evaluate(
+        self,
+        episodes: int = 1000,
+        *,
+        seed: int = 0,
+        sample: bool = False,
+        env: Environment | None = None,
+        settings: Dotted | None = None,
+    ) -> Figures:
+        """`episodes`, each agent's mean undiscounted `return`, and the mean `metrics`.
+
+        `env` and `env.*` settings move the policy to another environment with the same spaces.
+        """
+        asked = _Play.parse({"episodes": episodes, "seed": seed})
+        policy, source, run = self._stage(env, settings)
+        with closing(Evaluator(source, policy.lineup.spec, run, asked.episodes)) as evaluator:
+            return evaluator.play(
+                policy.teams, asked.seed, Purpose.EVALUATE, bool(sample)
+            ).figures()
+
+    def render(
+        self,
+        out: Place | None = None,
+        *,
+        episodes: int = 3,
+        seed: int = 0,
+        sample: bool = False,
+        env: Environment | None = None,
+        settings: Dotted | None = None,
+        show: bool = False,
+    ) -> Path | None:
+        """Write a .gif or .mp4, by default episodes.gif in the run, and return its path.
+
+        `show` plays the episodes in a window, and then writes a file only if `out` is given.
+        """
+        asked = _Play.parse({"episodes": episodes, "seed": seed})
+        path = Path(out).expanduser() if out else None if show else self.path / "episodes.gif"
+        policy, source, run = self._stage(env, settings)
+        if path:
+            render.check_destination(path)
+        world = render.make_for_rendering(source.recipe)
+        rate = getattr(world, "metadata", {}).get("render_fps") or 10
+        seeds = seeds_for(asked.seed, Purpose.EVALUATE, 0, asked.episodes)
+        limit = max(run.eval_step_limit, source.spec.max_steps)
+        episode = (world, Policy(policy), seeds, sample, limit)
+        try:
+            if path:
+                render.write_animation(path, render.play(*episode), rate)
+            if show:
+                render.show(source.label, render.play(*episode), rate)
+        finally:
+            close(world)
+        return path
+
+    def _stage(
+        self, env: Environment | None, settings: Dotted | None
+    ) -> tuple[StoredPolicy, Source, RunSettings]:
+        use_compilation_cache()
+        config, given = read_config(self._folder.config), settings_table(settings, ("env", "run"))
+        policy = read_policy(locate_policy(self._name)[1])
+        arguments = carried_arguments(config.environment, config.env, env) if env else config.env
+        source = open_source(
+            env or self._env or config.environment, merge(arguments, given.get("env", {}))
+        )
+        check_fit(self._name, policy, source)
+        return policy, source, RunSettings.parse(merge(config.run, given.get("run", {})), "run.")
+
+
+def train(
+    algorithm: str,
+    env: Environment,
+    *,
+    steps: int | str | None = None,
+    seed: int | None = None,
+    teams: Mapping[str, Place] | None = None,
+    init: Place | None = None,
+    settings: Dotted | None = None,
+    config: Place | None = None,
+    out: Place | None = None,
+    callback: Callback | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Train a new run, as `covey train` does.
+
+    `env` is a name, or a callable that makes a PettingZoo environment. `settings` has dotted keys,
+    such as "algo.gamma". `callback` is given each evaluation's figures and their `steps`, and stops
+    the run by returning True.
+    """
+    given = gather(
+        Path(config).expanduser() if config else None,
+        settings,
+        steps=steps,
+        seed=seed,
+        init=init and str(init),
+        teams=teams and {roles: str(who) for roles, who in teams.items()},
+    )
+    folder = launch.start(plan_run(algorithm, env, given), out, quiet, callback)
+    return Run(folder.path, None if isinstance(env, str) else env)
+
+
+def open(run: Place, env: Environment | None = None) -> Run:
+    """Open RUN, RUN@best or RUN@STEP. A run that was trained on a callable needs it as `env`."""
+    return Run(run, env)
+
+
+def load(run: Place) -> Policy:
+    """The policy of RUN, RUN@best or RUN@STEP. It needs no environment, and runs no stored code."""
+    use_compilation_cache()
+    return Policy(read_policy(locate_policy(run)[1]))
+
+
+def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> ParallelEnv:
+    """An environment by name, as a PettingZoo ParallelEnv."""
+    use_compilation_cache()
+    shown = {"render_mode": render_mode} if render_mode else {}
+    return open_source(name, arguments).recipe.make(**shown)

@@ -1,0 +1,38 @@
+"""Settings that are known to learn, by algorithm and environment."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from covey.settings.text import Table, merge, read_toml
+
+_CONDITIONS = ("algorithms", "environments", "when")
+
+
+@cache
+def _entries() -> list[Table]:
+    return read_toml(Path(__file__).with_name("presets.toml"))["preset"]
+
+
+def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
+    """Every entry that applies, the later laid over the earlier. `given` is the user's config."""
+    return merge(
+        *(
+            {key: value for key, value in entry.items() if key not in _CONDITIONS}
+            for entry in _entries()
+            if algorithm in entry.get("algorithms", [algorithm])
+            and any(fnmatchcase(environment, name) for name in entry.get("environments", ["*"]))
+            and _holds(entry.get("when", {}), given)
+        )
+    )
+
+
+def _holds(condition: Any, given: Any) -> bool:
+    if isinstance(condition, dict):
+        return all(
+            isinstance(given, Mapping) and _holds(value, given.get(key))
+            for key, value in condition.items()
+        )
+    return given in condition if isinstance(condition, list) else given == condition

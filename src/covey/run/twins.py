@@ -1,0 +1,32 @@
+"""Which of a run's `env.*` settings go with its policy to another environment."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from covey.envs.catalogue import BUILT_IN
+from covey.importing import anchor
+from covey.run.source import Environment
+
+_NOT_IN_MPE2 = ("walls", "discrete_messages")
+
+
+def carried_arguments(
+    trained_on: str, arguments: Mapping[str, Any], other: Environment
+) -> dict[str, Any]:
+    """All for the same environment, those in common for a scenario's twin, and otherwise none."""
+    if not isinstance(other, str):
+        return dict(arguments) if trained_on.startswith("callable:") else {}
+    kind, _, target = other.partition(":")
+    if trained_on in (other, f"{kind}:{anchor(target)}"):
+        return dict(arguments)
+    scenario = _scenario(other)
+    if scenario not in BUILT_IN or scenario != _scenario(trained_on):
+        return {}
+    shared = set(BUILT_IN[scenario].model_fields).difference(_NOT_IN_MPE2)
+    return {key: value for key, value in arguments.items() if key in shared}
+
+
+def _scenario(name: str) -> str:
+    twin = re.fullmatch(r"pettingzoo:mpe2\.(\w+)_v\d+(:\w+)?", name)
+    return twin[1] if twin else name

@@ -1,0 +1,65 @@
+"""Frozen settings that refuse unknown keys, with errors in plain words."""
+
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from covey.errors import InputError, unknown
+
+_SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
+_LARGEST_COUNT = 10**15
+
+
+def parse_count(value: Any) -> int:
+    """A whole number, written as 2000000, 2e6, 2M or 500k."""
+    text = str(value).strip().lower()
+    scale = _SUFFIXES.get(text[-1:], 1)
+    try:
+        number = Decimal(text[:-1] if scale > 1 else text)
+        if abs(number) <= _LARGEST_COUNT // scale and number * scale % 1 == 0:
+            return int(number * scale)
+    except (InvalidOperation, ArithmeticError):
+        pass
+    raise ValueError("should be a whole number, such as 2000000, 2e6, 2M or 500k")
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(parse_count), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(parse_count), Field(ge=1)]
+Seed = Annotated[Whole, Field(lt=2**32)]
+NonNegative = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
+Positive = Annotated[NonNegative, Field(gt=0)]
+Fraction = Annotated[NonNegative, Field(le=1)]
+PositiveFraction = Annotated[Fraction, Field(gt=0)]
+
+
+class Settings(BaseModel):
+    """A table of settings. A field's docstring is the meaning that `covey list` shows."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Check `values`. `prefix` is how the user spells this table, such as `algo.`."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown("setting", key, cls.model_fields, prefix)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            if not problem["loc"]:
+                raise InputError(reason) from None
+            key = str(problem["loc"][0])
+            given = f" = {values[key]!r}" if key in values else ""
+            raise InputError(f"{prefix}{key}{given}: {reason[0].lower()}{reason[1:]}.") from None

@@ -1,0 +1,100 @@
+"""Settings as users write them: TOML files, KEY=VALUE flags and dotted keys."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from covey.errors import InputError
+
+Table = dict[str, Any]
+
+# TOML has no null, and users' environments often take None.
+_NONE = {"is_none": True}
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        raw = path.read_bytes()
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        return _restore(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} isn't valid TOML: {error}.") from None
+
+
+def to_toml(table: Mapping[str, Any]) -> str:
+    return tomli_w.dumps(_storable(table, ""))
+
+
+def _storable(value: Any, key: str) -> Any:
+    match value:
+        case None:
+            return _NONE
+        case np.generic():
+            return value.item()
+        case bool() | int() | float() | str():
+            return value
+        case list() | tuple():
+            return [_storable(each, key) for each in value]
+        case Mapping() if all(isinstance(name, str) for name in value):
+            return {name: _storable(each, f"{key}.{name}") for name, each in value.items()}
+    raise InputError(
+        f"{key[1:]} is a {type(value).__name__}, which config.toml can't hold. "
+        "Use numbers, text and lists, or set it inside the function that makes the environment."
+    )
+
+
+def _restore(value: Any) -> Any:
+    if isinstance(value, dict):
+        return None if value == _NONE else {key: _restore(each) for key, each in value.items()}
+    return [_restore(each) for each in value] if isinstance(value, list) else value
+
+
+def parse_assignments(assignments: Iterable[str]) -> Table:
+    """KEY=VALUE flags by dotted key. A value is read as TOML, or else taken as text."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set {assignment!r} isn't KEY=VALUE, as in algo.gamma=0.95.")
+        values[key] = _parse_value(text)
+    return values
+
+
+def _parse_value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return tomllib.loads(f"value = {'0' * text.startswith('.')}{text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def nest(dotted: Mapping[str, Any]) -> Table:
+    """Turn {"algo.gamma": 0.9} into {"algo": {"gamma": 0.9}}."""
+    table: Table = {}
+    for key, value in dotted.items():
+        for name in reversed(str(key).split(".")):
+            value = {name: value}
+        table = merge(table, value)
+    return table
+
+
+def merge(*tables: Mapping[str, Any]) -> Table:
+    """Lay tables over one another, the later winning key by key."""
+    merged: Table = {}
+    for table in tables:
+        for key, value in table.items():
+            both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if both_tables else value
+    return merged

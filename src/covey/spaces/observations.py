@@ -1,0 +1,53 @@
+"""Observations of any supported space, as float32 vectors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+MASK_KEY = "action_mask"
+
+
+def without_mask(space: spaces.Space) -> spaces.Space:
+    """The part of an observation space that networks see."""
+    if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
+        return spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
+    return space
+
+
+def flatten(space: spaces.Space, value: Any) -> np.ndarray:
+    """Numbers as they are, discrete values one-hot, and the parts of a Dict found by name."""
+    match space:
+        case spaces.Dict() | spaces.Tuple():
+            parts = [flatten(part, value[key]) for key, part in parts_of(space)]
+            return np.concatenate(parts) if parts else np.zeros(0, np.float32)
+        case spaces.Discrete():
+            return _one_hot(space, value, np.array([space.n]), space.start)
+        case spaces.MultiDiscrete():
+            return _one_hot(space, value, space.nvec.ravel(), space.start.ravel())
+    flat = np.asarray(value, np.float32).ravel()
+    if flat.size != np.prod(space.shape or ()):
+        raise ValueError(f"it has shape {np.shape(value)}, but its space has shape {space.shape}")
+    return flat
+
+
+def _one_hot(space: spaces.Space, value: Any, counts: np.ndarray, start: Any) -> np.ndarray:
+    # Gymnasium's own flatten would wrap a value below the start round to another one, silently.
+    index = np.asarray(value, np.int64).ravel() - start
+    if index.shape != counts.shape or (index < 0).any() or (index >= counts).any():
+        raise ValueError(f"{value!r} is outside {space}")
+    flat = np.zeros(counts.sum(), np.float32)
+    flat[counts.cumsum() - counts + index] = 1
+    return flat
+
+
+def parts_of(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, spaces.Space]]:
+    parts = space.spaces
+    return list(parts.items() if isinstance(parts, Mapping) else enumerate(parts))
+
+
+def leaves_of(space: spaces.Space) -> list[spaces.Space]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return [leaf for _, part in parts_of(space) for leaf in leaves_of(part)]
+    return [space]

@@ -1,0 +1,42 @@
+"""Checkpoints: the whole state of a run. The newest two are kept."""
+
+import warnings
+from typing import Any
+
+from covey.errors import InputError
+from covey.store.folder import RunFolder
+from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
+from covey.types import Tree
+
+KEPT = 2
+
+
+def write_checkpoint(folder: RunFolder, state: Tree, header: dict[str, Any]) -> None:
+    steps = header["steps"]
+    write_tensors(folder.checkpoint(steps), to_tensors(state), header)
+    # Any that are further on were passed over as damaged.
+    kept = [each for each in folder.checkpoint_steps() if each <= steps][-KEPT:]
+    for each in set(folder.checkpoint_steps()).difference(kept):
+        folder.checkpoint(each).unlink()
+
+
+def read_checkpoint(folder: RunFolder, skeleton: Tree) -> tuple[Tree, dict[str, Any]] | None:
+    """The newest sound checkpoint, or None if the run never wrote one."""
+    remaining = folder.checkpoint_steps()
+    while remaining:
+        path = folder.checkpoint(remaining.pop())
+        try:
+            tensors, header = read_tensors(path)
+        except Damaged as error:
+            if not remaining:
+                raise InputError(f"{error} There is no older checkpoint to go back to.") from None
+            warnings.warn(f"{error} Going back to the checkpoint before it.", stacklevel=1)
+            continue
+        try:
+            return from_tensors(skeleton, tensors), header
+        except ValueError as error:
+            raise InputError(
+                f"{path} doesn't fit the run's config.toml and environment: {error}. "
+                "Undo any change to them."
+            ) from None
+    return None
