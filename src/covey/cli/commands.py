@@ -44,18 +44,19 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train a new run."""
-    run = covey.train(
-        algorithm,
-        env,
-        steps=steps,
-        seed=seed,
-        teams=_teams(team or []),
-        init=init,
-        settings=_settings(assignments),
-        config=config,
-        out=out,
-        quiet=quiet,
-    )
+    with printing.only_results():
+        run = covey.train(
+            algorithm,
+            env,
+            steps=steps,
+            seed=seed,
+            teams=_teams(team or []),
+            init=init,
+            settings=_settings(assignments),
+            config=config,
+            out=out,
+            quiet=quiet,
+        )
     printing.trained(run)
 
 
@@ -66,7 +67,9 @@ def resume(
     quiet: options.Quiet = False,
 ) -> None:
     """Go on from a run's newest checkpoint."""
-    printing.trained(covey.open(run).resume(steps, quiet=quiet))
+    with printing.only_results():
+        resumed = covey.open(run).resume(steps, quiet=quiet)
+    printing.trained(resumed)
 
 
 @app.command("eval")
@@ -115,6 +118,18 @@ def list_(name: Annotated[str | None, Argument(metavar="[ALGO | ENV]")] = None) 
     from covey.cli import listing
 
     print(listing.everything() if name is None else listing.one(name))
+
+
+@app.command()
+def check(env: options.Env, assignments: options.Assignments = None) -> None:
+    """Play an environment at random, and report what would break or hurt training."""
+    from covey.run.check import check_environment
+
+    with printing.only_results():
+        report = check_environment(env, _settings(assignments))
+    print(printing.checked(report))
+    if report.faults:
+        raise InputError("The environment isn't fit for training yet. Mend what is listed above.")
 
 
 def _settings(assignments: list[str] | None) -> dict[str, object]:

@@ -45,7 +45,8 @@ def one(name: str) -> str:
     if name not in BUILT_IN:
         raise unknown("algorithm or environment", name, [*ALGORITHMS, *BUILT_IN])
     groups = table(group_rows(open_source(name, {}).spec))
-    return f"{name}: {_summary(BUILT_IN[name])}\n\n{groups}\n\n{table(_rows(BUILT_IN[name], 'env', {}))}"
+    settings = table(_rows(BUILT_IN[name], "env", {}))
+    return f"{name}: {_summary(BUILT_IN[name])}\n\n{groups}\n\n{settings}"
 
 
 def _summary(settings: type[Settings]) -> str:

@@ -9,6 +9,7 @@ from covey.errors import command
 
 if TYPE_CHECKING:
     from covey import Run
+    from covey.run.check import Report
 
 
 def only_results() -> AbstractContextManager[Any]:
@@ -24,7 +25,7 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
     manner = "sampling actions" if sample else "acting greedily"
-    text = f"Each agent's undiscounted episode return, mean of {figures['episodes']} episodes, {manner}:\n"
+    text = f"Each agent's episode return, mean of {figures['episodes']} episodes, {manner}:\n"
     text += table((agent, f"{value:.2f}") for agent, value in figures["return"].items())
     if figures["metrics"]:
         text += "\nMetrics, mean over the episodes:\n"
@@ -44,3 +45,13 @@ def trained(run: "Run") -> None:
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
     for line in (command("eval", run.path), command("render", run.path), more):
         print(f"  {line}")
+
+
+def checked(report: "Report") -> str:
+    sections = [report.title, table(report.groups), "\n".join(report.facts)]
+    for heading, findings in [("This breaks", report.faults), ("This may hurt", report.risks)]:
+        if findings:
+            sections.append("\n".join([f"{heading} training:", *(f"  - {x}" for x in findings)]))
+    if not (report.faults or report.risks):
+        sections.append("No problems found.")
+    return "\n\n".join(sections)

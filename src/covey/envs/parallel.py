@@ -26,7 +26,7 @@ class CompiledParallelEnv(ParallelEnv):
         self.metadata = {"name": name, "render_modes": RENDER_MODES, "render_fps": FRAMES_A_SECOND}
         self.render_mode = render_mode
         self.possible_agents = list(env.spec.agents)
-        self.agents = []
+        self.agents: list[str] = []
         groups = {agent: group for group in env.spec.groups for agent in group.agents}
         self.observation_spaces = {a: from_text(g.observation_space) for a, g in groups.items()}
         self.action_spaces = {a: from_text(g.action_space) for a, g in groups.items()}
@@ -77,7 +77,8 @@ class CompiledParallelEnv(ParallelEnv):
         self._world, self._now = world, jax.tree.map(np.array, step)
         now, before = self._now, self.agents
         self.agents = [a for a, acts in zip(self.possible_agents, now.acting, strict=True) if acts]
-        observations, infos = {}, {}
+        observations: ByAgent = {}
+        infos: ByAgent = {}
         for agent in dict.fromkeys(before + self.agents):
             group, row, column = self._codec.seat(agent)
             features = now.features[group.name][row].copy()
@@ -104,7 +105,7 @@ class CompiledParallelEnv(ParallelEnv):
         picture = self._env.draw(jax.device_get(self._world))
         if self.render_mode == "rgb_array":
             return picture
-        self._window = self._window or Window(self.metadata["name"])
+        self._window = self._window or Window(str(self))
         self._window.show(picture, 1 / FRAMES_A_SECOND)
         return None
 

@@ -39,10 +39,6 @@ class Actor(TeamPolicy):
     network: Network
 
     @property
-    def team(self) -> Team:  # type: ignore[override]
-        return self.senses.team
-
-    @property
     def settings(self) -> Any:
         return self.senses.settings
 
@@ -95,14 +91,14 @@ class Actor(TeamPolicy):
 
 def actor_parts(
     team: Team, settings: LearnerSettings, outputs: Callable[[Group], int], gain: float, key: Array
-) -> tuple[Senses, Network]:
+) -> tuple[Team, Senses, Network]:
     senses = Senses(team, settings)
     plan = senses.blueprint(
         {group.name: senses.input_size(group) for group in team.groups},
         {group.name: outputs(group) for group in team.groups},
         gain,
     )
-    return senses, NETWORKS[settings.network](plan, key)
+    return team, senses, NETWORKS[settings.network](plan, key)
 
 
 def make_critic(senses: Senses, sees_actions: bool, key: Array) -> Critic:

@@ -15,7 +15,7 @@ Metrics = dict[str, Array]
 class TeamPolicy(eqx.Module):
     """All that a team needs in order to act. Its arrays are what a stored policy holds."""
 
-    team: eqx.AbstractVar[Team]
+    team: Team = eqx.field(static=True)
 
     @property
     @abstractmethod

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 
 from covey.learners.base import Learner, Metrics, TeamPolicy, act_together
@@ -13,8 +12,6 @@ from covey.types import Action, Actions, Array, Clock, Frame, Rollout, Team, Tre
 
 class RandomPolicy(TeamPolicy):
     """Uniform over legal actions, in evaluation as in training."""
-
-    team: Team = eqx.field(static=True)
 
     @property
     def noise_size(self) -> int:
@@ -37,7 +34,6 @@ class FrozenPolicy(TeamPolicy):
     """Plays a team's roles as the teams of an earlier run played them in evaluation."""
 
     sources: tuple[TeamPolicy, ...]
-    team: Team = eqx.field(static=True)
 
     @property
     def noise_size(self) -> int:
@@ -75,7 +71,7 @@ class FixedLearner(Learner):
     def new_policy(self, key: Array) -> TeamPolicy:
         if not self.sources:
             return RandomPolicy(self.team)
-        return FrozenPolicy(tuple(source.new_policy(key) for source in self.sources), self.team)
+        return FrozenPolicy(self.team, tuple(source.new_policy(key) for source in self.sources))
 
     def init(self, policy: TeamPolicy, example: Rollout, key: Array) -> FixedState:
         return FixedState(policy)

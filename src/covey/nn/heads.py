@@ -3,8 +3,11 @@
 Randomness comes in as uniform noise, so that a whole rollout's can be drawn in one call.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import reduce
+from typing import ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import betaln, digamma
@@ -14,6 +17,23 @@ from covey.types import Action, ActionSpec, Array
 BARRED = -1e9  # finite, so that an agent with no legal action gives no NaN
 EDGE = 1e-6  # keeps logarithms of noise and of Beta samples finite
 GAMMA_TRIES = 3
+LONGEST_UNROLLED = 16
+
+
+def _fold(combine: Callable[[Array, Array], Array], whole: Callable, x: Array) -> Array:
+    """Reduce the last axis. XLA does short ones slowly on a CPU, so those are written out."""
+    if not 0 < x.shape[-1] <= LONGEST_UNROLLED:
+        return whole(x, -1, keepdims=True)
+    return reduce(combine, jnp.split(x, x.shape[-1], -1))
+
+
+def total(x: Array) -> Array:
+    return _fold(jnp.add, jnp.sum, x)[..., 0]
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted = logits - _fold(jnp.maximum, jnp.max, jax.lax.stop_gradient(logits))
+    return shifted - jnp.log(_fold(jnp.add, jnp.sum, jnp.exp(shifted)))
 
 
 def bar(logits: Array, mask: Array | None) -> Array:
@@ -41,7 +61,7 @@ def one_hot(spec: ActionSpec, discrete: Array) -> Array:
 
 def chosen(spec: ActionSpec, scores: Array, discrete: Array) -> Array:
     """The sum over heads of the score of each head's choice."""
-    return jnp.where(one_hot(spec, discrete) > 0, scores, 0).sum(-1)
+    return total(jnp.where(one_hot(spec, discrete) > 0, scores, 0))
 
 
 def as_vector(spec: ActionSpec, action: Action, valid: Array) -> Array:
@@ -51,7 +71,7 @@ def as_vector(spec: ActionSpec, action: Action, valid: Array) -> Array:
 
 
 def log_probabilities(spec: ActionSpec, logits: Array) -> Array:
-    return jnp.concatenate([logits[..., :0], *map(jax.nn.log_softmax, spec.by_head(logits))], -1)
+    return jnp.concatenate([logits[..., :0], *map(log_softmax, spec.by_head(logits))], -1)
 
 
 def gumbel_softmax(spec: ActionSpec, logits: Array, noise: Array) -> Array:
@@ -61,13 +81,13 @@ def gumbel_softmax(spec: ActionSpec, logits: Array, noise: Array) -> Array:
     return one_hot(spec, best_choices(spec, scores)) + (soft - jax.lax.stop_gradient(soft))
 
 
-class Gaussian(NamedTuple):
+class Gaussian(eqx.Module):
     """Samples may leave [-1, 1]. They are scored as drawn, and clipped only to act."""
 
     mean: Array
     log_deviation: Array
 
-    noise_size = 1  # type: ignore[misc]
+    noise_size: ClassVar[int] = 1
 
     @classmethod
     def from_outputs(cls, first: Array, second: Array) -> "Gaussian":
@@ -87,13 +107,13 @@ class Gaussian(NamedTuple):
         return self.log_deviation + 0.5 * jnp.log(2 * jnp.pi * jnp.e)
 
 
-class Beta(NamedTuple):
+class Beta(eqx.Module):
     """Stretched to [-1, 1]. Both parameters stay above 1, so that it has one peak."""
 
     alpha: Array
     beta: Array
 
-    noise_size = 4 * GAMMA_TRIES  # type: ignore[misc]
+    noise_size: ClassVar[int] = 4 * GAMMA_TRIES
 
     @classmethod
     def from_outputs(cls, first: Array, second: Array) -> "Beta":
@@ -103,16 +123,16 @@ class Beta(NamedTuple):
         return (self.alpha - self.beta) / (self.alpha + self.beta - 2)
 
     def sample(self, noise: Array) -> Array:
-        a, b = map(_gamma, self, jnp.split(noise, 2, -1))
+        a, b = map(_gamma, (self.alpha, self.beta), jnp.split(noise, 2, -1))
         return ((a - b) / (a + b)).clip(EDGE - 1, 1 - EDGE)
 
     def log_density(self, x: Array) -> Array:
-        a, b = self
+        a, b = self.alpha, self.beta
         kernel = (a - 1) * jnp.log((1 + x) / 2) + (b - 1) * jnp.log((1 - x) / 2)
         return kernel - betaln(a, b) - jnp.log(2)
 
     def entropy(self) -> Array:
-        a, b = self
+        a, b = self.alpha, self.beta
         spread = (a + b - 2) * digamma(a + b) - (a - 1) * digamma(a) - (b - 1) * digamma(b)
         return betaln(a, b) + spread + jnp.log(2)
 

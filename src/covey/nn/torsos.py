@@ -39,7 +39,7 @@ class Torso(eqx.Module):
 
 
 class GroupTorso(eqx.Module):
-    """A torso for each of n agents. Unshared parameters have an agent axis, and shared ones none."""
+    """A torso for each of n agents. Parameters have an agent axis unless they are shared."""
 
     torso: Torso
     agents: int = eqx.field(static=True)

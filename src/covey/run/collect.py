@@ -72,7 +72,8 @@ class CompiledCollector:
         self, policies: Policies, situation: Situation, seed: Array, iteration: int
     ) -> tuple[Situation, Experience, list[dict[str, float]]]:
         """Its episodes' metrics are in the frames, so the list of them is empty."""
-        return *self._collect(policies, situation, seed, iteration), []
+        situation, experience = self._collect(policies, situation, seed, iteration)
+        return situation, experience, []
 
     def close(self) -> None:
         pass

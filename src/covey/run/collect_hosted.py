@@ -51,7 +51,8 @@ class HostedCollector:
         self, policies: Policies, start: Situation, seed: Array, iteration: int
     ) -> tuple[Situation, Experience, list[dict[str, float]]]:
         assert self._pool
-        frames, carries, extras, metrics = [start.frame], start.carries, [], []
+        frames, carries, extras = [start.frame], start.carries, []
+        metrics: list[dict[str, float]] = []
         for noise in np.asarray(
             _rollout_noise(policies, seed, iteration, (self.length, self.copies))
         ):

@@ -60,7 +60,8 @@ class Evaluator:
         self._pool: Pool | None = None
 
     def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Episodes:
-        returns, metrics = [], defaultdict(lambda: np.full(self.episodes, np.nan))
+        returns = []
+        metrics: dict[str, Array] = defaultdict(lambda: np.full(self.episodes, np.nan))
         for first in range(0, self.episodes, self.copies):
             count = min(self.copies, self.episodes - first)
             if self.env:

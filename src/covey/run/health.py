@@ -12,9 +12,10 @@ from covey.errors import InputError, RunError
 from covey.learners.lineup import Lineup
 from covey.run.trainer import Outcome, State
 from covey.store.tensors import by_name
-from covey.types import EnvSpec, Frame, Rollout, Tree
+from covey.types import EnvSpec, Frame, Rollout, Team, Tree
 
 GIB = 2**30
+WATCHED_ROLLOUTS, FEWEST_REWARDS, CONFLICTING_CORRELATION = 30, 20, -0.4
 WORKING_COPIES = 8  # of a rollout, while it is gathered and learnt from
 CGROUP_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
@@ -86,32 +87,35 @@ def _not_finite(what: str, steps: int, blames_learning: bool) -> RunError:
 
 
 class ConflictWatch:
-    """Warns once if two agents whose rewards are pooled gain at each other's cost."""
-
-    ROLLOUTS, FEWEST_REWARDS, CORRELATION = 50, 30, -0.5
+    """Warns once if a mixer's early rollouts show rewards that pull against each other."""
 
     def __init__(self, lineup: Lineup) -> None:
         self.teams = [each.team for each in lineup.learners if each.pools_rewards]
         self.rewards: list[np.ndarray] = []
 
     def see(self, frames: Frame) -> None:
-        if not self.teams or len(self.rewards) >= self.ROLLOUTS:
+        if not self.teams or len(self.rewards) >= WATCHED_ROLLOUTS:
             return
         rollout = Rollout(jax.device_get(frames))
         self.rewards.append(rollout.reward[rollout.acted.any(-1)])
-        for team in self.teams:
-            rewards = team.take(np.concatenate(self.rewards))
-            if rewards.any(-1).sum() < self.FEWEST_REWARDS:
-                continue
-            scores = (rewards - rewards.mean(0)) / (rewards.std(0) + 1e-6)
-            correlation = scores.T @ scores / len(scores)
-            a, b = np.unravel_index(correlation.argmin(), correlation.shape)
-            if correlation[a, b] < self.CORRELATION:
-                warnings.warn(
-                    f"The rewards of {team.agents[a]} and {team.agents[b]} pull against each other "
-                    f"(correlation {correlation[a, b]:.2f}), and a mixer learns only their mean. "
-                    "Split the team with --team, or use iql, mappo or maddpg.",
-                    stacklevel=1,
-                )
-                self.teams = []
-                return
+        for team in list(self.teams):
+            if conflict := describe_conflict(team, np.concatenate(self.rewards)):
+                warnings.warn(conflict, stacklevel=1)
+                self.teams.remove(team)
+
+
+def describe_conflict(team: Team, rewards: np.ndarray) -> str | None:
+    """From rewards [steps, agents], two of the team who gain at each other's cost, if any do."""
+    rewards = team.take(rewards)
+    if rewards.any(-1).sum() < FEWEST_REWARDS:
+        return None
+    scores = (rewards - rewards.mean(0)) / (rewards.std(0) + 1e-6)
+    correlation = scores.T @ scores / len(scores)
+    a, b = np.unravel_index(correlation.argmin(), correlation.shape)
+    if not correlation[a, b] < CONFLICTING_CORRELATION:
+        return None
+    return (
+        f"The rewards of {team.agents[a]} and {team.agents[b]} pull against each other "
+        f"(correlation {correlation[a, b]:.2f}), and a mixer learns only their mean. "
+        "Split the team with --team, or use iql, mappo or maddpg."
+    )

@@ -40,7 +40,7 @@ def inherited_policies(config: Config, lineup: Lineup, source: Source) -> dict[i
     for i, (member, team) in enumerate(zip(lineup.members, lineup.teams, strict=True)):
         if member.source:
             frozen = _teams_with(member.roles, _read(config.teams[team.name], source))
-            policies[i] = FrozenPolicy(frozen.teams, team)
+            policies[i] = FrozenPolicy(team, frozen.teams)
         elif member.learns and start:
             try:
                 policies[i] = _adopt(skeletons[i], _teams_with(member.roles, start).teams[0])

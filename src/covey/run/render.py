@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pettingzoo import ParallelEnv
@@ -49,7 +50,7 @@ def play(
 
 def _picture(env: ParallelEnv) -> np.ndarray:
     try:
-        picture = env.render() if hasattr(env, "render") else None
+        picture: Any = env.render() if hasattr(env, "render") else None
     except NotImplementedError:
         picture = None
     if np.ndim(picture) != 3:

@@ -70,7 +70,7 @@ class Trainer:
         situation, experience, episodes = self.collector.collect(
             self.policies(state), state.situation, self.seed, iteration
         )
-        times = np.float32([steps, self.plan.run.horizon])
+        times = np.array([steps, self.plan.run.horizon], np.float32)
         learners, returns, table = self._learn(
             state.learners, state.returns, experience, self.seed, iteration, times
         )

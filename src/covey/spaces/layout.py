@@ -10,7 +10,7 @@ from covey.errors import InputError
 from covey.spaces.actions import action_spec
 from covey.spaces.observations import leaves_of, without_mask
 from covey.spaces.text import from_text, to_text
-from covey.types import ActionSpec, EnvSpec, Group
+from covey.types import EnvSpec, Group
 
 
 def role_of(agent: str) -> str:
@@ -26,7 +26,6 @@ def make_spec(
     state_size: int = 0,
     position_size: int = 0,
     max_steps: int = 0,
-    action_specs: Mapping[str, ActionSpec] | None = None,
 ) -> EnvSpec:
     """Describe an environment by its agents' spaces. Without `sides`, all roles play together."""
     if not observation_spaces:
@@ -41,7 +40,7 @@ def make_spec(
         seen[role] += 1
         name = role if seen[role] == 1 else f"{role}~{seen[role]}"
         size = sum(map(spaces.flatdim, leaves_of(without_mask(from_text(observation)))))
-        spec = action_specs[agents[0]] if action_specs else action_spec(from_text(action))
+        spec = action_spec(from_text(action))
         if not spec.width:
             raise InputError(f"{agents[0]} has an empty action space. Give it Discrete(1).")
         groups.append(Group(name, role, tuple(agents), size, spec, observation, action))
@@ -78,7 +77,7 @@ def _roster(spec: EnvSpec) -> str:
 
 def group_rows(spec: EnvSpec) -> list[tuple[str, ...]]:
     """A table of the groups, with its heading."""
-    rows = [("group", "agents", "inputs", "actions")]
+    rows: list[tuple[str, ...]] = [("group", "agents", "inputs", "actions")]
     for g in spec.groups:
         rows.append((g.name, str(g.size), str(g.observation_size), str(from_text(g.action_space))))
     return rows

@@ -56,7 +56,7 @@ class RunFolder:
     def refuse_if_taken(self) -> None:
         if self.config.exists():
             raise InputError(
-                f"{self.path} already holds a run. Go on with `covey resume`, or choose another --out."
+                f"{self.path} already holds a run. Use `covey resume`, or choose another --out."
             )
         if self.path.is_file():
             raise InputError(f"{self.path} is a file. Choose another --out.")

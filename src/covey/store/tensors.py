@@ -61,7 +61,8 @@ def from_tensors(skeleton: Tree, tensors: Mapping[str, np.ndarray]) -> Tree:
             continue
         if name not in tensors:
             raise ValueError(f"it lacks {name}")
-        leaf: Any = jax.random.wrap_key_data(tensors[name]) if _is_key(shape) else tensors[name]
+        leaf: Any = tensors[name]
+        leaf = jax.random.wrap_key_data(leaf) if _is_key(shape) else leaf
         if (leaf.shape, leaf.dtype) != (shape.shape, shape.dtype):
             raise ValueError(
                 f"its {name} is {leaf.dtype}{list(leaf.shape)}, "

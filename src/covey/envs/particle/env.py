@@ -1,5 +1,6 @@
 """Runs a scenario as a compiled environment."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -32,17 +33,18 @@ class ParticleEnv(Env):
         features = jax.eval_shape(lambda: self._observe(self._scatter(jax.random.key(0))))
         named = {f"{agents.role}_{i}": agents for agents in self.roles for i in range(agents.count)}
         action_specs = {name: self._action_spec(agents) for name, agents in named.items()}
-        self.spec = make_spec(
+        spec = make_spec(
             {
                 name: spaces.Box(-np.inf, np.inf, features[agents.role].shape[1:], np.float32)
                 for name, agents in named.items()
             },
             {name: self._action_space(spec) for name, spec in action_specs.items()},
-            action_specs=action_specs,
             sides=[[role for role in side if role in features] for side in scenario.sides],
             position_size=2,
             max_steps=scenario.max_cycles,
         )
+        groups = tuple(replace(g, action=action_specs[g.agents[0]]) for g in spec.groups)
+        self.spec = replace(spec, groups=groups)
 
     def _action_spec(self, agents: Agents) -> ActionSpec:
         # Moving and speaking are separate heads: 5 + 10 outputs learn far faster than 50.

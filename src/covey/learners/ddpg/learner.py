@@ -104,9 +104,12 @@ class DDPGLearner(OffPolicyLearner):
             network, optimiser = self.actor_optimiser.step(
                 policy.network, gradients, training.actor_optimiser, lesson.progress
             )
-            targets = (training.target_network, training.target_critics)
-            targets = follow(targets, (network, critics), s.tau)
-            return network, Training(critics, *targets, optimiser, critic_optimiser), loss
+            improved = training._replace(
+                target_network=follow(training.target_network, network, s.tau),
+                target_critics=follow(training.target_critics, critics, s.tau),
+                actor_optimiser=optimiser,
+            )
+            return network, improved, loss
 
         def wait() -> tuple[Network, Training, Array]:
             return policy.network, training, jnp.float32(0)
@@ -154,7 +157,8 @@ class DDPGLearner(OffPolicyLearner):
         self, critics: Critics, scene: Scene, target: Array, acted: Array
     ) -> tuple[Array, Metrics]:
         values = [critic.values(scene) for critic in critics]
-        loss = losses.masked_mean(sum(losses.squared_loss(v - target) for v in values), acted)
+        errors = reduce(jnp.add, [losses.squared_loss(value - target) for value in values])
+        loss = losses.masked_mean(errors, acted)
         return loss, {"critic_loss": loss, "value": losses.masked_mean(values[0], acted)}
 
     def actor_loss(

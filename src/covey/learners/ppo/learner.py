@@ -89,9 +89,9 @@ class PPOLearner(Learner):
     ) -> tuple[PPOState, Metrics]:
         samples, value_moments, critic_carry = self.prepare(state, rollout)
         carries = (rollout.carry.network, state.critic_carry)
+        steps, copies = samples.acted.shape[:2]
         if not any(leaf.size for leaf in jax.tree.leaves(carries)):
             # Without memory, every step can be shuffled on its own.
-            steps, copies = samples.acted.shape[:2]
             samples = jax.tree.map(lambda x: x.reshape(1, steps * copies, *x.shape[2:]), samples)
             carries = jax.tree.map(lambda x: x.repeat(steps, 0), carries)
 
@@ -105,12 +105,12 @@ class PPOLearner(Learner):
             return self.optimiser.step(parameters, gradients, optimiser, clock.progress), metrics
 
         start = ((state.policy.network, state.critic), state.optimiser)
-        minibatches = self._minibatches(samples.acted.shape[1], key)
+        minibatches = self._minibatches(samples.acted.shape[1], copies, key)
         ((network, critic), optimiser), metrics = jax.lax.scan(learn, start, minibatches)
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        policy = StochasticPolicy(state.policy.senses.updated(frames), network)
+        policy = StochasticPolicy(self.team, state.policy.senses.updated(frames), network)
         state_moments = updated_state_moments(state.state_moments, frames)
         state = PPOState(policy, critic, critic_carry, optimiser, state_moments, value_moments)
         return state, jax.tree.map(jnp.mean, metrics)
@@ -172,13 +172,18 @@ class PPOLearner(Learner):
         regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
         return mean["policy_loss"] + regulariser, mean
 
-    def _minibatches(self, sequences: int, key: Array) -> Array:
-        """The sequences of every minibatch of every epoch. Any left over sit an epoch out."""
-        s = self.settings
+    def _minibatches(self, sequences: int, copies: int, key: Array) -> Array:
+        """The sequences of every minibatch of every epoch. Any left over sit an epoch out.
+
+        Sorting them all would take a sixth of the update. So the copies are shuffled, and turned
+        by a random amount at each step: a minibatch takes an equal, random share of every step.
+        """
+        s, steps = self.settings, sequences // copies
+        draws = jax.random.uniform(key, (s.epochs, copies + steps))
+        shuffled, turns = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
+        orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
         size = sequences // s.minibatches
-        keys = jax.random.split(key, s.epochs)
-        orders = jax.vmap(lambda key: jax.random.permutation(key, sequences))(keys)
-        return orders[:, : size * s.minibatches].reshape(-1, size)
+        return orders.reshape(s.epochs, -1)[:, : size * s.minibatches].reshape(-1, size)
 
 
 def _zero_unless(valid: Array, tree: Tree) -> Tree:

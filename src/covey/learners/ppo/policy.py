@@ -37,7 +37,7 @@ class Distribution:
         return discrete + self.continuous.log_density(action.continuous).sum(-1)
 
     def entropy(self) -> Array:
-        discrete = -(jnp.exp(self.log_probabilities) * self.log_probabilities).sum(-1)
+        discrete = -heads.total(jnp.exp(self.log_probabilities) * self.log_probabilities)
         return discrete + self.continuous.entropy().sum(-1)
 
 

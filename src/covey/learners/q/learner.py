@@ -47,8 +47,8 @@ class QLearner(OffPolicyLearner):
                 )
         if settings.mixer and not any(set(team.roles) <= set(side) for side in team.spec.sides):
             raise InputError(
-                f"A mixer learns one reward for its team, but the roles {team.name} are on opposing "
-                "sides. Give each side a team of its own, or use iql, mappo or maddpg."
+                f"A mixer learns one reward for its team, but the roles {team.name} are on "
+                "opposing sides. Give each side a team of its own, or use iql, mappo or maddpg."
             )
         self.pools_rewards = bool(settings.mixer)
         self.optimiser = Optimiser(settings, settings.learning_rate, settings.optimiser)
