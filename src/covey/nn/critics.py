@@ -82,7 +82,7 @@ class FlatValue(eqx.Module):
 
     def __call__(self, carry: Array, scene: Scene) -> tuple[Array, Array]:
         actions = [scene.actions[name] for name in sorted(scene.actions)]
-        x = jnp.concatenate([scene.overview, flatten_groups(actions)], -1)
+        x = scene.overview, flatten_groups(actions)
         return self.torso(carry, x, scene.fresh.all(-1))
 
 

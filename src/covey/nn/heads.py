@@ -5,18 +5,14 @@ Randomness comes in as uniform noise, so that a whole rollout's can be drawn in 
 
 from collections.abc import Callable
 from functools import reduce
-from typing import ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import betaln, digamma
 
 from covey.types import Action, ActionSpec, Array
 
 BARRED = -1e9  # finite, so that an agent with no legal action gives no NaN
 EDGE = 1e-6  # keeps logarithms of noise and of Beta samples finite
-GAMMA_TRIES = 3
 LONGEST_UNROLLED = 16
 
 
@@ -79,78 +75,3 @@ def gumbel_softmax(spec: ActionSpec, logits: Array, noise: Array) -> Array:
     scores = logits + gumbel(noise)
     soft = jnp.exp(log_probabilities(spec, scores))
     return one_hot(spec, best_choices(spec, scores)) + (soft - jax.lax.stop_gradient(soft))
-
-
-class Gaussian(eqx.Module):
-    """Samples may leave [-1, 1]. They are scored as drawn, and clipped only to act."""
-
-    mean: Array
-    log_deviation: Array
-
-    noise_size: ClassVar[int] = 1
-
-    @classmethod
-    def from_outputs(cls, first: Array, second: Array) -> "Gaussian":
-        return cls(first, 2.5 * jnp.tanh(second / 2.5 + 0.6) - 2)  # from about e^-0.7, bounded
-
-    def mode(self) -> Array:
-        return self.mean
-
-    def sample(self, noise: Array) -> Array:
-        return self.mean + jnp.exp(self.log_deviation) * normal(noise)
-
-    def log_density(self, x: Array) -> Array:
-        z = (x - self.mean) * jnp.exp(-self.log_deviation)
-        return -0.5 * (z**2 + jnp.log(2 * jnp.pi)) - self.log_deviation
-
-    def entropy(self) -> Array:
-        return self.log_deviation + 0.5 * jnp.log(2 * jnp.pi * jnp.e)
-
-
-class Beta(eqx.Module):
-    """Stretched to [-1, 1]. Both parameters stay above 1, so that it has one peak."""
-
-    alpha: Array
-    beta: Array
-
-    noise_size: ClassVar[int] = 4 * GAMMA_TRIES
-
-    @classmethod
-    def from_outputs(cls, first: Array, second: Array) -> "Beta":
-        return cls(1 + EDGE + jax.nn.softplus(first), 1 + EDGE + jax.nn.softplus(second))
-
-    def mode(self) -> Array:
-        return (self.alpha - self.beta) / (self.alpha + self.beta - 2)
-
-    def sample(self, noise: Array) -> Array:
-        a, b = map(_gamma, (self.alpha, self.beta), jnp.split(noise, 2, -1))
-        return ((a - b) / (a + b)).clip(EDGE - 1, 1 - EDGE)
-
-    def log_density(self, x: Array) -> Array:
-        a, b = self.alpha, self.beta
-        kernel = (a - 1) * jnp.log((1 + x) / 2) + (b - 1) * jnp.log((1 - x) / 2)
-        return kernel - betaln(a, b) - jnp.log(2)
-
-    def entropy(self) -> Array:
-        a, b = self.alpha, self.beta
-        spread = (a + b - 2) * digamma(a + b) - (a - 1) * digamma(a) - (b - 1) * digamma(b)
-        return betaln(a, b) + spread + jnp.log(2)
-
-
-def _gamma(shape: Array, noise: Array) -> Array:
-    """Marsaglia and Tsang's sampler, for shapes of 1 or more, with a fixed number of tries.
-
-    JAX's own loops over the elements one by one. Each try succeeds over 95% of the time, so about
-    one sample in 10,000 at worst falls back on a value near the median.
-    """
-    d = sample = shape - 1 / 3
-    draws = jnp.split(noise, 2 * GAMMA_TRIES, -1)
-    for proposal, test in zip(draws[::2], draws[1::2], strict=True):
-        x = normal(proposal)
-        v = (1 + x * jax.lax.rsqrt(9 * d)) ** 3
-        accepted = (v > 0) & (jnp.log(test) < x**2 / 2 + d * (1 - v + jnp.log(abs(v))))
-        sample = jnp.where(accepted, d * v, sample)
-    return sample
-
-
-DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {"beta": Beta, "gaussian": Gaussian}

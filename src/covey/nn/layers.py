@@ -1,7 +1,7 @@
 """Layers that work on any leading axes, and a way to give each agent its own copy of one."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import equinox as eqx
@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+
+Input = Float[Array, "*batch inputs"] | tuple[Float[Array, "*batch _"], ...]
 
 
 class Linear(eqx.Module):
@@ -20,8 +22,14 @@ class Linear(eqx.Module):
         self.weight = jax.random.uniform(key, (inputs, outputs), minval=-bound, maxval=bound)
         self.bias = jnp.zeros(outputs)
 
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return (rows_of(x) @ self.weight + self.bias).reshape(*x.shape[:-1], len(self.bias))
+    def __call__(self, x: Input) -> Float[Array, "*batch outputs"]:
+        """Parts act as if they were joined, but one that is constant is left out of gradients."""
+        parts = x if isinstance(x, tuple) else (x,)
+        edges = pairwise(accumulate((part.shape[-1] for part in parts), initial=0))
+        y = self.bias
+        for part, (start, stop) in zip(parts, edges, strict=True):
+            y = rows_of(part) @ self.weight[start:stop] + y
+        return y.reshape(*parts[0].shape[:-1], len(self.bias))
 
 
 class MLP(eqx.Module):
@@ -37,11 +45,12 @@ class MLP(eqx.Module):
             for i, (inputs, outputs) in enumerate(pairwise(sizes))
         )
 
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        y = self.layers[0](rows_of(x))
+    def __call__(self, x: Input) -> Float[Array, "*batch outputs"]:
+        first = self.layers[0](x)
+        y = rows_of(first)
         for layer in self.layers[1:]:
             y = layer(jax.nn.relu(y))
-        return y.reshape(*x.shape[:-1], y.shape[-1])
+        return y.reshape(*first.shape[:-1], y.shape[-1])
 
 
 def rows_of(x: Float[Array, "*batch width"]) -> Float[Array, "rows width"]:

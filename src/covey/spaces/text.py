@@ -26,7 +26,7 @@ def _describe(space: spaces.Space) -> list[Any]:
         case spaces.MultiDiscrete():
             return ["MultiDiscrete", space.nvec.tolist(), space.start.tolist(), str(space.dtype)]
         case spaces.MultiBinary():
-            return ["MultiBinary", space.shape]
+            return ["MultiBinary", np.array(space.n).tolist()]
         case spaces.Tuple():
             return ["Tuple", [_describe(part) for part in space.spaces]]
         case spaces.Dict():

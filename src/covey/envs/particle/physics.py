@@ -56,7 +56,7 @@ class Physics:
         )
 
     def _contact_forces(self, world: World) -> Array:
-        bodies = jnp.concatenate([world.position, world.landmarks[self.obstacles]])
+        bodies = jnp.concatenate([world.position, world.landmarks[self.obstacles].reshape(-1, 2)])
         dx, dy = (world.position[:, None, axis] - bodies[None, :, axis] for axis in (0, 1))
         gap = jnp.sqrt(dx**2 + dy**2 + TINY)
         overlap = jax.nn.softplus((self.reach - gap) / CONTACT_MARGIN) * CONTACT_MARGIN

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from covey.learners.actor import Actor, Moment
 from covey.nn import heads
+from covey.nn.distributions import DISTRIBUTIONS
 from covey.types import Action, ActionSpec, Array
 
 
@@ -22,7 +23,7 @@ class Distribution:
         self.spec = spec
         self.logits = heads.bar(logits, mask)
         self.log_probabilities = heads.log_probabilities(spec, self.logits)
-        self.continuous = heads.DISTRIBUTIONS[kind].from_outputs(*parameters)
+        self.continuous = DISTRIBUTIONS[kind].from_outputs(*parameters)
 
     def mode(self) -> Action:
         return Action(heads.best_choices(self.spec, self.logits), self.continuous.mode())
@@ -34,16 +35,16 @@ class Distribution:
 
     def log_probability(self, action: Action) -> Array:
         discrete = heads.chosen(self.spec, self.log_probabilities, action.discrete)
-        return discrete + self.continuous.log_density(action.continuous).sum(-1)
+        return discrete + heads.total(self.continuous.log_density(action.continuous))
 
     def entropy(self) -> Array:
         discrete = -heads.total(jnp.exp(self.log_probabilities) * self.log_probabilities)
-        return discrete + self.continuous.entropy().sum(-1)
+        return discrete + heads.total(self.continuous.entropy())
 
 
 class StochasticPolicy(Actor):
     def noise_per_agent(self, spec: ActionSpec) -> int:
-        kind = heads.DISTRIBUTIONS[self.settings.distribution]
+        kind = DISTRIBUTIONS[self.settings.distribution]
         return spec.choices + spec.continuous * kind.noise_size
 
     def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, Draw]:

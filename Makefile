@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test test-slow lint bench
+
+demo: .venv/.installed
+	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
+	$(BIN)/covey train maddpg simple_speaker_listener --out $$out && $(BIN)/covey render $$out
+
+test: .venv/.dev-installed
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-slow: .venv/.dev-installed
+	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow
+
+lint: .venv/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.dev-installed .venv-peers/.installed
+	$(BIN)/python benchmarks/speed.py --peer-python .venv-peers/bin/python
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) -e .
+	@touch $@
+
+.venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) -e ".[dev]"
+	@touch $@ .venv/.installed
+
+.venv-peers/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers.txt
+	@touch $@

@@ -1,0 +1,87 @@
+"""Trains each claim's preset, and judges it with `covey.load` driving mpe2's own environment.
+
+The episodes are mpe2's for seeds 1,000,000 onwards, which nothing was tuned on.
+"""
+
+import argparse
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from measure import train
+
+import covey
+
+EPISODES, FIRST_SEED = 1000, 1_000_000
+CONTINUOUS = "env.continuous_actions=true"
+SPEAKER, SPREAD, REFERENCE = "simple_speaker_listener", "simple_spread", "simple_reference"
+VERSIONS = {SPEAKER: 4, SPREAD: 4, REFERENCE: 3}
+
+
+class Claim(NamedTuple):
+    line: str
+    least: float  # the first agent's mean return, in every seed
+
+
+CLAIMS = {
+    "maddpg-speaker": Claim(f"maddpg {SPEAKER}", -8.5),
+    "mappo-spread": Claim(f"mappo {SPREAD}", -8.0),
+    "maddpg-spread-gat-critic": Claim(f"maddpg {SPREAD} algo.critic=gat", -11),
+    "qmix-spread": Claim(f"qmix {SPREAD}", -9.3),
+    "vdn-spread": Claim(f"vdn {SPREAD}", -9.3),
+    "vdn-spread-gcn": Claim(f"vdn {SPREAD} algo.network=gcn", -9.6),
+    "vdn-spread-gat": Claim(f"vdn {SPREAD} algo.network=gat", -9.6),
+    "qmix-speaker": Claim(f"qmix {SPEAKER}", -9.5),
+}
+for name in ("maddpg", "mappo"):
+    CLAIMS |= {
+        f"{name}-speaker-continuous": Claim(f"{name} {SPEAKER} {CONTINUOUS}", -9.5),
+        f"{name}-spread-continuous": Claim(f"{name} {SPREAD} {CONTINUOUS}", -11),
+        f"{name}-reference": Claim(f"{name} {REFERENCE}", -12),
+        f"{name}-reference-mixed": Claim(
+            f"{name} {REFERENCE} {CONTINUOUS} env.discrete_messages=true", -12
+        ),
+        f"{name}-speaker-pettingzoo": Claim(f"{name} pettingzoo:mpe2.{SPEAKER}_v4", -9.5),
+    }
+
+
+def judge(run, line):
+    (scenario,) = (name for name in VERSIONS if name in line)
+    module = import_module(f"mpe2.{scenario}_v{VERSIONS[scenario]}")
+    env, policy = module.parallel_env(continuous_actions=CONTINUOUS in line), covey.load(run)
+    total = 0.0
+    for episode in range(EPISODES):
+        observations, infos = env.reset(seed=FIRST_SEED + episode)
+        policy.reset()
+        while env.agents:
+            observations, rewards, _, _, infos = env.step(policy.act(observations, infos))
+            total += rewards[env.possible_agents[0]]
+    return total / EPISODES
+
+
+def measure(claim, seed):
+    """The judged return, and the seconds that training took from a cold start."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = Path(folder, "run")
+        seconds = train(f"{claim.line} --seed {seed}", run)["wall_seconds"]
+        return judge(run, claim.line), seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("claims", nargs="*", default=list(CLAIMS), help=", ".join(CLAIMS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    arguments, missed = parser.parse_args(), 0
+    for name in arguments.claims:
+        for seed in arguments.seeds:
+            score, seconds = measure(CLAIMS[name], seed)
+            verdict = "holds" if score >= CLAIMS[name].least else "MISSED"
+            missed += verdict != "holds"
+            print(f"{name} seed {seed}: {score:.2f} in {seconds:.0f} s, {verdict}", flush=True)
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()

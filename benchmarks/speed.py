@@ -1,0 +1,94 @@
+"""covey beside its peers, in turn, on the same work. Run nothing else meanwhile."""
+
+import argparse
+import subprocess
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+from measure import train
+
+SHAPE = "run.num_envs=80 run.rollout_length=26 run.evaluations=1 algo.hidden=[64,64]"
+REPLAY = "algo.warmup=0 algo.update_interval=100 algo.updates_per_round=1 algo.replay_size=100k"
+WORKS = {
+    "A": f"mappo simple_spread --steps 400k {SHAPE} algo.epochs=4 algo.minibatches=4",
+    "B": f"maddpg simple_spread --steps 120k {SHAPE} {REPLAY} env.continuous_actions=true "
+    "algo.batch_size=1024 algo.shared_critic=true",
+    "Q": f"qmix simple_spread --steps 60k {SHAPE} {REPLAY} algo.network=gru algo.window=0 "
+    "algo.batch_size=32 algo.dueling=false",
+}
+PEER_ROLLOUTS = {"A": 10, "B": 8, "Q": 3}
+
+
+def peer(python, work):
+    script = Path(__file__).with_name("benchmarl_work.py")
+    command = [python, script, work, str(PEER_ROLLOUTS[work])]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+
+
+def bare_mpe2(steps=10_000):
+    from mpe2 import simple_spread_v4
+
+    env, started = simple_spread_v4.parallel_env(), perf_counter()
+    env.reset(seed=0)
+    for _ in range(steps):
+        if not env.agents:
+            env.reset()
+        env.step({agent: env.action_space(agent).sample() for agent in env.agents})
+    return steps / (perf_counter() - started)
+
+
+def collecting_mpe2(rollouts=30):
+    """Steps a second of MAPPO's policy acting in mpe2 through two workers, without updates."""
+    import jax
+
+    from covey.run.plan import gather, plan_run
+    from covey.run.trainer import Trainer
+
+    given = gather(None, {"run.workers": 2})
+    trainer = Trainer(plan_run("mappo", "pettingzoo:mpe2.simple_spread_v4", given))
+    policies = jax.jit(trainer.plan.lineup.new_policies)(trainer.seed)
+    situation = trainer.collector.start(policies, trainer.seed, 0)
+    situation, *_ = trainer.collector.collect(policies, situation, trainer.seed, 0)
+    steps, started = 0, perf_counter()
+    for i in range(rollouts):
+        situation, experience, _ = trainer.collector.collect(policies, situation, trainer.seed, i)
+        steps += experience.rollout(0).steps
+    seconds = perf_counter() - started
+    trainer.collector.close()
+    return steps / seconds
+
+
+def compare(name, ours, theirs, repeats):
+    a, b = zip(*[(ours(), theirs()) for _ in range(repeats)], strict=True)
+    each = [", ".join(f"{x:,.0f}" for x in side) for side in (a, b)]
+    print(f"{name}: {each[0]} against {each[1]}; ratio of medians {median(a) / median(b):.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", help="the Python of a venv that has peers.txt installed")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("parts", nargs="*", default=[*WORKS, "replay", "workers"])
+    arguments = parser.parse_args()
+
+    def speed(line):
+        run = train(line)
+        print(f"  compiled in {run['compile_seconds']:.0f} s, peak {run['peak_megabytes']:.0f} MB")
+        return run["steps_per_second"]
+
+    sides = {
+        work: (lambda w=work: speed(WORKS[w]), lambda w=work: peer(arguments.peer_python, w))
+        for work in WORKS
+    }
+    # Both buffers fill, and few updates are made, so that nothing hides the cost of replay.
+    filling = f"{WORKS['B']} --steps 1.2M algo.update_interval=1000"
+    sides["replay"] = (lambda: speed(f"{filling} algo.replay_size=1M"), lambda: speed(filling))
+    sides["workers"] = (collecting_mpe2, bare_mpe2)
+    print("Steps a second, without compiling.")
+    for part in arguments.parts:
+        compare(part, *sides[part], arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

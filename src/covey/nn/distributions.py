@@ -1,0 +1,108 @@
+"""Distributions over continuous actions. Like the heads, they sample from uniform noise."""
+
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from covey.nn.heads import EDGE, normal
+from covey.types import Array
+
+GAMMA_TRIES = 3
+
+
+class Gaussian(eqx.Module):
+    """Samples may leave [-1, 1]. They are scored as drawn, and clipped only to act."""
+
+    mean: Array
+    log_deviation: Array
+
+    noise_size: ClassVar[int] = 1
+
+    @classmethod
+    def from_outputs(cls, first: Array, second: Array) -> "Gaussian":
+        return cls(first, 2.5 * jnp.tanh(second / 2.5 + 0.6) - 2)  # from about e^-0.7, bounded
+
+    def mode(self) -> Array:
+        return self.mean
+
+    def sample(self, noise: Array) -> Array:
+        return self.mean + jnp.exp(self.log_deviation) * normal(noise)
+
+    def log_density(self, x: Array) -> Array:
+        z = (x - self.mean) * jnp.exp(-self.log_deviation)
+        return -0.5 * (z**2 + jnp.log(2 * jnp.pi)) - self.log_deviation
+
+    def entropy(self) -> Array:
+        return self.log_deviation + 0.5 * jnp.log(2 * jnp.pi * jnp.e)
+
+
+class Beta(eqx.Module):
+    """Stretched to [-1, 1]. Both parameters stay above 1, so that it has one peak."""
+
+    alpha: Array
+    beta: Array
+
+    noise_size: ClassVar[int] = 4 * GAMMA_TRIES
+
+    @classmethod
+    def from_outputs(cls, first: Array, second: Array) -> "Beta":
+        return cls(1 + EDGE + jax.nn.softplus(first), 1 + EDGE + jax.nn.softplus(second))
+
+    def mode(self) -> Array:
+        return (self.alpha - self.beta) / (self.alpha + self.beta - 2)
+
+    def sample(self, noise: Array) -> Array:
+        a, b = map(_gamma, (self.alpha, self.beta), jnp.split(noise, 2, -1))
+        return ((a - b) / (a + b)).clip(EDGE - 1, 1 - EDGE)
+
+    def log_density(self, x: Array) -> Array:
+        a, b = self.alpha, self.beta
+        kernel = (a - 1) * jnp.log((1 + x) / 2) + (b - 1) * jnp.log((1 - x) / 2)
+        return kernel - _log_beta(a, b) - jnp.log(2)
+
+    def entropy(self) -> Array:
+        a, b = self.alpha, self.beta
+        spread = (a + b - 2) * _digamma(a + b) - (a - 1) * _digamma(a) - (b - 1) * _digamma(b)
+        return _log_beta(a, b) + spread + jnp.log(2)
+
+
+# XLA's general forms of the next three take most of a PPO update. For arguments of 1 or more,
+# Stirling's series, taken two steps up, is as exact as float32.
+
+
+def _log_beta(a: Array, b: Array) -> Array:
+    return _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b)
+
+
+def _log_gamma(x: Array) -> Array:
+    y = x + 2
+    r = 1 / y
+    series = r * (1 / 12 - r**2 * (1 / 360 - r**2 / 1260))
+    return (y - 0.5) * jnp.log(y) - y + 0.5 * jnp.log(2 * jnp.pi) + series - jnp.log(x * (x + 1))
+
+
+def _digamma(x: Array) -> Array:
+    r = 1 / (x + 2)
+    series = r / 2 + r**2 * (1 / 12 - r**2 * (1 / 120 - r**2 / 252))
+    return jnp.log(x + 2) - series - (2 * x + 1) / (x * (x + 1))
+
+
+def _gamma(shape: Array, noise: Array) -> Array:
+    """Marsaglia and Tsang's sampler, for shapes of 1 or more, with a fixed number of tries.
+
+    JAX's own loops over the elements one by one. Each try succeeds over 95% of the time, so about
+    one sample in 10,000 at worst falls back on a value near the median.
+    """
+    d = sample = shape - 1 / 3
+    draws = jnp.split(noise, 2 * GAMMA_TRIES, -1)
+    for proposal, test in zip(draws[::2], draws[1::2], strict=True):
+        x = normal(proposal)
+        v = (1 + x * jax.lax.rsqrt(9 * d)) ** 3
+        accepted = (v > 0) & (jnp.log(test) < x**2 / 2 + d * (1 - v + jnp.log(abs(v))))
+        sample = jnp.where(accepted, d * v, sample)
+    return sample
+
+
+DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {"beta": Beta, "gaussian": Gaussian}

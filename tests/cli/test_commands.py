@@ -1,0 +1,82 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from support import cli, flags, hosted, tiny
+
+import covey
+from covey.envs.catalogue import BUILT_IN
+from covey.learners.algorithms import ALGORITHMS
+
+
+def test_help_and_import_leave_jax_alone():
+    code = "import sys, covey.cli\ntry: covey.cli.main(['--help'])\n"
+    code += "finally: print('jax' in sys.modules)"
+    output = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert "train" in output.stdout
+    assert output.stdout.endswith("False\n")
+
+
+def test_train_eval_render_and_resume(capsys, tmp_path):
+    status, results, progress = cli(
+        capsys, "train", "mappo", "simple_spread", "--steps", "6e2", *flags(tiny("mappo"))
+    )
+    run = "runs/mappo-simple_spread"
+    assert status == 0
+    assert "300/600 steps" in progress
+    assert "episode return, mean of 4 episodes" in results
+    assert f"covey render {run}" in results
+
+    status, results, _ = cli(capsys, "eval", run, "--episodes", 7, "--json")
+    assert json.loads(results) == covey.open(run).evaluate(7)
+    assert cli(capsys, "render", f"{run}@best", "--episodes", 1)[0] == 0
+    assert (tmp_path / run / "episodes.gif").exists()
+    status, results, progress = cli(capsys, "resume", run, "--steps", "0.9k", "--quiet")
+    assert (status, progress) == (0, "")
+    assert "Trained 900 steps" in results
+
+
+@pytest.mark.parametrize("name", [*ALGORITHMS, *BUILT_IN])
+def test_list_explains_every_setting(name, capsys):
+    assert name in cli(capsys, "list")[1]
+    settings = BUILT_IN[name] if name in BUILT_IN else ALGORITHMS[name].settings
+    listed = cli(capsys, "list", name)[1]
+    for key, field in settings.model_fields.items():
+        assert f".{key} " in listed
+        assert field.description in listed
+
+
+def test_check_describes_a_sound_environment(capsys):
+    status, report, _ = cli(capsys, "check", hosted("Dozen"))
+    assert status == 0
+    for words in ["agent~2", "Action masks: in use", "steps a second", "No problems found"]:
+        assert words in report
+    assert "fit: maddpg, ddpg, matd3, mappo, ippo." in report
+    assert "ippo, iql." in cli(capsys, "check", hosted("Rivals"), "--set", "env.limit=20")[1]
+    assert "No problems found" in cli(capsys, "check", "simple_tag")[1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "status", "finding"),
+    [
+        ({"env.fault": "nan"}, 2, "agent_1 holds NaN"),
+        ({"env.fault": "missing"}, 2, "agent_1 is in env.agents, but its observation is missing"),
+        ({"env.fault": "shape"}, 2, "shape (3,), but its space has shape (1,)"),
+        ({"env.fault": "raise"}, 2, "the user's own mistake"),
+        ({"env.fault": "outside"}, 0, "agent_1 is outside its space"),
+        ({"env.fault": "huge"}, 0, "agent_0 is huge"),
+        ({"env.fault": "unseeded"}, 0, "reset(seed=...) is ignored"),
+        ({"env.limit": 0}, 0, "hadn't ended after"),
+    ],
+)
+def test_check_finds_each_fault(settings, status, finding, capsys):
+    found, report, _ = cli(capsys, "check", hosted("Counter"), *flags(settings))
+    assert found == status
+    assert finding in report
+
+
+def test_check_warns_that_images_are_flattened(capsys):
+    assert "image of shape (8, 8, 3)" in cli(capsys, "check", hosted("Picture"))[1]

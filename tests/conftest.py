@@ -1,0 +1,42 @@
+import os
+from importlib.metadata import version
+
+# Tests are tiny, so their time goes into compiling. Child processes inherit this.
+if not os.environ.get("COVEY_FULL_SPEED"):
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    if version("jaxlib").startswith("0.10."):  # its older code generator is three times as quick
+        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """One cache for all the tests of a run, apart from the user's own."""
+    import jax
+
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "compiled")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def spread_run(tmp_path_factory):
+    """A short finished run. Tests that change it must copy it."""
+    from support import tiny_run
+
+    return tiny_run("mappo", "simple_spread", out=tmp_path_factory.mktemp("spread") / "run")

@@ -1,0 +1,143 @@
+"""Users' PettingZoo environments, from the first step to the GIF."""
+
+import jax
+import numpy as np
+import pytest
+import python_envs
+from PIL import Image
+from support import (
+    ROOT,
+    collect,
+    hosted,
+    logged,
+    newest_checkpoint,
+    probe,
+    same,
+    start,
+    tiny,
+    tiny_run,
+)
+
+import covey
+from covey.hosts.pool import Pool, Staffing
+from covey.run.source import open_source
+
+
+def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    name = "pettingzoo:examples/corridor_env.py:make_env"
+    settings = {"env.length": 5, "run.evaluations": 2}
+    run = covey.train(
+        "mappo", name, steps="10k", settings=settings, out=tmp_path / "run", quiet=True
+    )
+    monkeypatch.chdir(tmp_path)
+    assert run.evaluate(50)["metrics"] == {"both_home": 1}
+    assert 0 < float(logged(run.path)[0]["train/metrics/both_home"]) <= 1
+    with Image.open(run.render(episodes=1)) as gif:
+        assert gif.size == (200, 80)
+    before = newest_checkpoint(run.path)["learners/0/optimiser/count"]
+    with pytest.warns(UserWarning, match="new episodes"):
+        run.resume(run.summary["steps"] + 1, quiet=True)
+    assert before < newest_checkpoint(run.path)["learners/0/optimiser/count"] < 1.5 * before
+
+
+@pytest.mark.parametrize(("algorithm", "in_infos"), [("mappo", False), ("ddpg", True)])
+def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
+    settings = {"env.masks_in_infos": in_infos, "algo.gamma": 0.0, "algo.hidden": [32, 32]}
+    settings |= {"run.workers": 0, "run.evaluations": 1, "run.rollout_length": 14}
+    if algorithm == "mappo":
+        settings |= {"algo.learning_rate": 0.01, "algo.epochs": 4}
+    else:
+        settings |= {"algo.warmup": 200, "algo.update_interval": 5, "algo.batch_size": 32}
+        settings |= {"algo.actor_rate": 0.003}
+    run = covey.train(algorithm, hosted("Dozen"), steps=6000, settings=settings, quiet=True)
+    assert run.evaluate(50)["return"] == pytest.approx(python_envs.Dozen.best_returns, rel=0.05)
+
+
+@pytest.mark.parametrize("algorithm", ["mappo", "qmix"])
+def test_both_collectors_give_the_same_rollout_and_update(algorithm):
+    settings = tiny(algorithm, **{"env.limit": 4, "algo.network": "gru"})
+    settings |= {"algo.warmup": 0, "algo.window": 4} if algorithm == "qmix" else {}
+    found = []
+    for env, more in [
+        (probe("Counter"), {"env.visible": True, "env.agents": 2}),
+        (hosted("Counter"), {}),
+    ]:
+        trainer, state = start(algorithm, env, settings | more, steps=1000)
+        try:
+            state, outcome = trainer.iterate(state, 0, 0)
+        finally:
+            trainer.collector.close()
+        frames = outcome.frames._replace(step=outcome.frames.step._replace(masks={}))
+        found.append(jax.tree.leaves((frames, trainer.policies(state), state.returns)))
+    for compiled, python in zip(*found, strict=True):
+        np.testing.assert_allclose(compiled, python, atol=1e-5)
+
+
+def test_workers_give_what_one_process_gives_and_never_import_jax():
+    alone, spread = (tiny_run("ippo", hosted("Counter"), {"run.workers": n}) for n in (0, 2))
+    assert same(newest_checkpoint(alone.path), newest_checkpoint(spread.path))
+    assert spread.evaluate(5) == {
+        "episodes": 5,
+        "return": {"agent_0": 4, "agent_1": 4},
+        "metrics": {"jax": 0, "length": 4},
+    }
+    assert alone.evaluate(5)["metrics"]["jax"] == 1
+
+
+def test_every_copy_is_seeded_apart():
+    source = open_source(hosted("Lottery"), {})
+    pool = Pool(source.recipe, source.spec, 4, Staffing(workers=2), seed=0)
+    try:
+        assert len(np.unique(pool.reset([1, 2, 3, 4]).step.features["agent"])) == 8
+    finally:
+        pool.close()
+
+
+def test_a_class_defined_on_the_spot_reaches_the_workers():
+    class Longer(python_envs.Counter):
+        def __init__(self, extra):
+            super().__init__(limit=4 + extra)
+
+    run = tiny_run("ippo", lambda extra: Longer(extra), {"env.extra": 2, "run.workers": 1})
+    assert run.evaluate(2)["return"]["agent_0"] == 6
+    assert covey.open(run.path, env=Longer).evaluate(2)["return"]["agent_0"] == 6
+    assert covey.load(run.path).agents == ("agent_0", "agent_1")
+    with pytest.raises(covey.InputError, match="env=callable"):
+        covey.open(run.path).evaluate(2)
+
+
+def test_an_environment_that_overwrites_its_action_does_not_reach_the_rollout():
+    trainer, state = start("ddpg", hosted("Vandal"), tiny("ddpg"))
+    rollout = collect(trainer, state).rollout(0)
+    chosen = rollout.actions["agent"].continuous[..., 0]
+    np.testing.assert_allclose(chosen[rollout.acted], rollout.reward[rollout.acted], atol=1e-6)
+
+
+def test_policies_move_between_a_scenario_and_its_twin_both_ways():
+    twin, settings = "pettingzoo:mpe2.simple_reference_v3", {"env.max_cycles": 2}
+    for here, there in [("simple_reference", twin), (f"{twin}:env", "simple_reference")]:
+        run = tiny_run("ippo", here, settings)
+        at_home, away = (run.evaluate(200, env=env)["return"]["agent_0"] for env in (None, there))
+        assert away == pytest.approx(at_home, abs=0.25)
+        assert -2.5 < away < -1.7  # two steps, at a mean distance of about 1.04
+
+
+@pytest.mark.parametrize("algorithm", ["mappo", "maddpg"])
+@pytest.mark.filterwarnings("ignore:.*image")
+def test_one_of_pettingzoos_own_environments(algorithm):
+    settings = {"env.max_cycles": 10, "env.n_pursuers": 3, "env.n_evaders": 3, "env.obs_range": 3}
+    run = tiny_run(algorithm, "pettingzoo:pettingzoo.sisl.pursuit_v4", settings, steps=300)
+    assert list(run.evaluate(2)["return"]) == ["pursuer_0", "pursuer_1", "pursuer_2"]
+    assert any(key.startswith("learn/") for key in logged(run.path)[-1])
+
+
+def test_an_endless_environment_is_learnt_in_windows_and_evaluated_up_to_a_limit():
+    run = tiny_run("vdn", hosted("Counter"), {"env.limit": 0, "run.eval_step_limit": 9})
+    assert run.evaluate(2)["return"]["agent_0"] == 9
+    assert float(logged(run.path)[-1]["learn/agent/loss"]) > 0
+
+
+def test_a_mixer_warns_of_rewards_that_pull_against_each_other():
+    with pytest.warns(UserWarning, match="agent_0 and agent_1 pull against each other"):
+        tiny_run("vdn", hosted("Rivals"), {"algo.network": "mlp"})

@@ -1,0 +1,77 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import bools, floats
+
+from covey.learners import losses
+from covey.learners.optimise import Optimiser, follow, linear_schedule
+from covey.learners.q.policy import action_values
+from covey.learners.settings import LearnerSettings
+from covey.types import ActionSpec
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("decay", "expected"), [(0.0, [6, 12, 18]), (0.5, [6.375, 11.5, 18]), (1.0, [6.5, 11, 18])]
+)
+def test_lambda_returns_by_hand(decay, expected):
+    always = bools(1, 1, 1)
+    returns = losses.lambda_returns(floats(1, 2, 3), floats(10, 20, 30), always, always, 0.5, decay)
+    assert returns.tolist() == expected
+
+
+def test_returns_bootstrap_on_truncation_stop_on_termination_and_skip_the_row_between():
+    # Truncated into a value of 10; the unused row; then a win bonus on a terminal step.
+    reward, next_value = floats(1, NAN, 0, 200, NAN), floats(10, NAN, 5, NAN, NAN)
+    returns = losses.lambda_returns(
+        reward, next_value, bools(1, 1, 1, 0, 1), bools(1, 0, 1, 1, 0), 0.5, 1.0
+    )
+    assert returns.tolist() == [6, 0, 100, 200, 0]
+
+
+def test_the_surrogate_stops_rewarding_a_ratio_beyond_the_clip():
+    objective = losses.clipped_surrogate(floats(1.5, 0.5, 1.5, 0.5), floats(2, 2, -2, -2), 0.2)
+    np.testing.assert_allclose(objective, [2.4, 1, -3, -1.6])
+
+
+def test_masked_mean_huber_and_standardising_by_hand():
+    assert losses.masked_mean(floats(1, NAN, 3), bools(1, 0, 1)) == 2
+    assert losses.masked_mean(floats(NAN), bools(0)) == 0
+    assert losses.huber_loss(floats(0.5, -3)).tolist() == [0.25, 5]
+    scores = losses.standardised(
+        floats([1, 10], [3, NAN], [NAN, 30]), bools([1, 1], [1, 0], [0, 1])
+    )
+    np.testing.assert_allclose(scores, [[-1, -1], [1, 0], [0, 1]], atol=1e-6)
+
+
+def test_a_dueling_head_adds_the_value_to_centred_advantages():
+    assert action_values(ActionSpec((3,)), floats(1, 2, 6, 10)).tolist() == [8, 9, 13]
+
+
+def test_schedules_stay_at_their_floor_and_targets_follow():
+    assert [linear_schedule(1, 0.25, jnp.float32(p)) for p in (0, 0.5, 1, 3)] == [
+        1,
+        0.625,
+        0.25,
+        0.25,
+    ]
+    assert follow(floats(0), floats(8), 0.25) == 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    # Adam's first step is the gradient's sign, and RMSprop's is ten times that.
+    [("adamw", [0.94, -1.89]), ("adam", [0.99, -1.99]), ("rmsprop", [0.9, -1.9])],
+)
+def test_a_first_step_with_weight_decay_by_hand(rule, expected):
+    optimiser = Optimiser(LearnerSettings(weight_decay=5, final_rate_fraction=0.1), 0.1, rule)
+    weights = floats(1, -2)
+    stepped, _ = optimiser.step(weights, floats(3, -4), optimiser.init(weights), jnp.float32(1))
+    np.testing.assert_allclose(stepped, expected, atol=1e-4)
+
+
+def test_gradients_are_clipped_by_their_norm():
+    optimiser, weights = Optimiser(LearnerSettings(max_grad_norm=1), 0.1), floats(0, 0)
+    _, state = optimiser.step(weights, floats(30, 40), optimiser.init(weights), jnp.float32(0))
+    np.testing.assert_allclose(state.mu, [0.06, 0.08], rtol=1e-5)

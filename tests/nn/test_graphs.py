@@ -1,0 +1,106 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import bools, floats, team_of
+
+from covey.learners.actor import make_critic
+from covey.learners.ddpg.settings import MADDPGSettings
+from covey.learners.senses import Senses
+from covey.nn.critics import Scene
+from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
+
+KEY = jax.random.key(0)
+LINE = floats([0], [1], [3], [7])
+EVERYONE = bools(1, 1, 1, 1)
+
+
+def with_weights(layer, name, weight):
+    return eqx.tree_at(lambda layer: getattr(layer, name).weight, layer, weight)
+
+
+def test_each_agent_hears_itself_and_its_nearest():
+    expected = [[1, 1, 0, 0], [1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1]]
+    assert nearest_neighbours(LINE, EVERYONE, 1).tolist() == expected
+    assert nearest_neighbours(LINE, EVERYONE, 2)[3].tolist() == [0, 1, 1, 1]
+
+
+def test_the_absent_are_nobodys_neighbours():
+    expected = [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 1]]
+    assert nearest_neighbours(LINE, bools(1, 0, 1, 0), 2).tolist() == expected
+
+
+def test_without_positions_the_graph_is_full():
+    assert nearest_neighbours(LINE[:, :0], EVERYONE, 1).all()
+
+
+def test_convolution_matches_a_case_worked_by_hand():
+    layer = with_weights(GraphConvolution(1, KEY), "message", floats([2]))
+    assert layer(LINE, nearest_neighbours(LINE, EVERYONE, 1))[:, 0].tolist() == [1, 1, 4, 10]
+
+
+def test_attention_matches_a_case_worked_by_hand():
+    # Head 0 scores a speaker by ln(3) times its first feature; head 1 scores all alike.
+    layer = with_weights(GraphAttention(2, 2, KEY), "message", jnp.eye(2))
+    layer = with_weights(layer, "scores", floats([0, 0, np.log(3), 0], [0, 0, 0, 0]))
+    heard = layer(floats([0, 4], [1, 8], [-5, 2]), bools([1, 1, 0], [0, 1, 0], [1, 0, 1]))
+    # The leaky ReLU turns -5 ln(3) into -ln(3), so the last row's odds are 1 to 1/3.
+    np.testing.assert_allclose(heard, [[0.75, 6], [1, 8], [-1.25, 3]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: GraphConvolution(8, KEY), lambda: GraphAttention(8, 2, KEY)]
+)
+def test_layers_are_permutation_equivariant_and_finite_for_loners(make):
+    random = np.random.default_rng(0)
+    layer = jax.jit(make)()
+    apply = jax.jit(lambda x, at, present: layer(x, nearest_neighbours(at, present, 2)))
+    for share in (0.0, 0.2, 0.7, 1.0):
+        nodes, position = floats(*random.normal(size=(6, 8))), floats(*random.random((6, 2)))
+        present, order = bools(*(random.random(6) < share)), random.permutation(6)
+        heard = apply(nodes, position, present)
+        assert np.isfinite(heard).all()
+        np.testing.assert_allclose(
+            apply(nodes[order], position[order], present[order]), heard[order], atol=1e-5
+        )
+
+
+def critic_for(agents, **settings):
+    team = team_of([f"agent_{i}" for i in range(agents)])
+    return lambda: make_critic(Senses(team, MADDPGSettings(hidden=(8, 8), **settings)), True, KEY)
+
+
+def random_scene(agents):
+    observed, actions = np.float32(np.random.default_rng(0).normal(size=(2, 1, 3, agents, 2)))
+    present = jnp.ones((1, 3, agents), bool)
+    overview = jnp.concatenate([observed.reshape(1, 3, -1), ~present], -1)
+    return Scene({"agent": observed}, {"agent": actions}, overview, ~present, present)
+
+
+@pytest.mark.parametrize("kind", ["gcn", "gat"])
+def test_a_shared_graph_critic_ignores_the_agents_order_and_number(kind):
+    critic = jax.jit(critic_for(5, critic=kind, shared_critic=True))()
+    scene, order = random_scene(5), np.array([3, 0, 4, 1, 2])
+    observed, actions = jax.tree.map(lambda x: x[:, :, order], scene[:2])
+    values = jax.jit(lambda scene: critic.values(scene))
+    shuffled = values(scene._replace(observed=observed, actions=actions))
+    np.testing.assert_allclose(shuffled, values(scene)[..., order], atol=1e-6)
+    larger = jax.eval_shape(critic_for(30, critic=kind, shared_critic=True))
+    assert [x.shape for x in jax.tree.leaves(larger)] == [x.shape for x in jax.tree.leaves(critic)]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("kind", ["mlp", "gat"])
+def test_only_an_agents_own_action_carries_a_gradient_to_its_value(kind, shared):
+    critic = jax.jit(critic_for(3, critic=kind, shared_critic=shared))()
+    scene = random_scene(3)
+
+    @jax.jit
+    def deviate(actions):
+        return critic.deviate(scene, {"agent": actions}).sum((0, 1))
+
+    slopes = abs(jax.jacobian(deviate)(scene.actions["agent"])).sum((1, 2, 4))
+    assert (slopes > 0).tolist() == np.eye(3, dtype=bool).tolist()
+    unchanged = jax.jit(type(critic).values)(critic, scene).sum((0, 1))
+    np.testing.assert_allclose(deviate(scene.actions["agent"]), unchanged, atol=1e-5)

@@ -1,0 +1,142 @@
+"""Tiny compiled environments whose answers are known."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from covey.extend import Env, make_spec
+
+
+class Probe(Env):
+    def describe(self, agents, size, action, **more):
+        names = [f"agent_{i}" for i in range(agents)]
+        seen = spaces.Box(-np.inf, np.inf, (size,))
+        self.spec = make_spec(dict.fromkeys(names, seen), dict.fromkeys(names, action), **more)
+
+    def show(self, features, **more):
+        group = self.spec.groups[0]
+        shape = (group.size, group.observation_size)
+        return self.time_step({"agent": jnp.broadcast_to(features, shape)}, **more)
+
+
+class Counter(Probe):
+    """Pays 1 a step. Observes the step's number if `visible`, and otherwise always 0."""
+
+    def __init__(self, limit=3, terminates=False, visible=False, agents=1, broken_after=0):
+        self.limit, self.terminates, self.visible = limit, terminates, visible
+        self.broken_after = broken_after
+        self.describe(agents, 1, spaces.Discrete(2), max_steps=limit)
+
+    def reset(self, key):
+        return jnp.int32(0), self.show(0.0)
+
+    def step(self, time, actions, key):
+        time += 1
+        ending = {"terminated" if self.terminates else "truncated": time >= self.limit}
+        broken = bool(self.broken_after) & (time > self.broken_after)
+        return time, self.show(time * self.visible, reward=jnp.where(broken, jnp.nan, 1), **ending)
+
+
+class Uneven(Probe):
+    """Episodes of 2 to 6 steps. Agent 0 terminates after one, and then shows NaN."""
+
+    def __init__(self, continuous=False):
+        self.continuous = continuous
+        action = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(3)
+        self.describe(3, 2, action, max_steps=6, position_size=1)
+
+    def reset(self, key):
+        state = jnp.array([0, jax.random.randint(key, (), 2, 7)])
+        return state, self.view(state, 0.0)
+
+    def step(self, state, actions, key):
+        state = state.at[0].add(1)
+        return state, self.view(state, jnp.array([state[0] == 1, 1, 2]))
+
+    def view(self, state, reward):
+        dead = jnp.array([state[0] >= 1, False, False])
+        masks = {"agent": (jnp.arange(3) != state[0] % 3) & ~dead[:, None]}
+        return self.show(
+            jnp.where(dead[:, None], jnp.nan, state),
+            reward=reward,
+            terminated=dead,
+            truncated=state[0] >= state[1],
+            masks={} if self.continuous else masks,
+            position=jnp.where(dead, jnp.nan, jnp.arange(3.0))[:, None],
+        )
+
+
+class Recall(Probe):
+    """Shows a bit, and two steps later pays 1, on the terminal step, for naming it."""
+
+    def __init__(self):
+        self.describe(2, 3, spaces.Discrete(2), max_steps=3)
+
+    def reset(self, key):
+        bit = jax.random.bernoulli(key)
+        return (bit, jnp.int32(0)), self.show(jnp.array([bit, ~bit, 0]))
+
+    def step(self, state, actions, key):
+        bit, time = state[0], state[1] + 1
+        right = (actions["agent"].discrete[:, 0] == bit) & (time == 3)
+        return (bit, time), self.show(jnp.array([0, 0, time]), reward=right, terminated=time == 3)
+
+
+class Mixed(Probe):
+    """One step, in which a mixed action must match a cue. The best return is 2."""
+
+    def __init__(self):
+        box = spaces.Box(np.float32([-2, 0]), np.float32([5, 0.1]))
+        self.describe(2, 1, spaces.Tuple([spaces.MultiDiscrete([2, 3]), box]), max_steps=1)
+
+    def reset(self, key):
+        cue = jax.random.bernoulli(key).astype(int)
+        return cue, self.show(cue)
+
+    def step(self, cue, actions, key):
+        discrete, continuous = actions["agent"]
+        miss = (continuous - jnp.array([3 * cue, 0.08 - 0.05 * cue])) / jnp.array([3.5, 0.05])
+        reward = (discrete == jnp.array([cue, 2 - cue])).sum(-1) - jnp.square(miss).sum(-1)
+        return cue, self.show(cue, reward=reward, terminated=True)
+
+
+class TwoStep(Probe):
+    """The two-step game of the QMIX paper."""
+
+    def __init__(self):
+        self.describe(2, 3, spaces.Discrete(2), max_steps=2, state_size=3)
+
+    def reset(self, key):
+        return jnp.int32(0), self.show(jnp.eye(3)[0], state=jnp.eye(3)[0])
+
+    def step(self, game, actions, key):
+        a, b = actions["agent"].discrete[:, 0]
+        reward = jnp.array([0, 7, jnp.array([[0, 1], [1, 8]])[a, b]])[game]
+        seen = jnp.eye(3)[1 + a]
+        return 1 + a, self.show(seen, state=seen, reward=reward, terminated=game > 0)
+
+
+class Neighbour(Probe):
+    """Each of 6 agents must name one of 3 values, which only its nearest neighbour sees."""
+
+    def __init__(self):
+        self.describe(6, 3, spaces.Discrete(3), max_steps=1, position_size=2)
+
+    def reset(self, key):
+        place_key, value_key = jax.random.split(key)
+        state = jax.random.uniform(place_key, (6, 2)), jax.random.randint(value_key, (6,), 0, 3)
+        return state, self.show(jnp.eye(3)[state[1]], position=state[0])
+
+    def step(self, state, actions, key):
+        position, values = state
+        gaps = jnp.linalg.norm(position[:, None] - position, axis=-1) + 9 * jnp.eye(6)
+        right = actions["agent"].discrete[:, 0] == values[gaps.argmin(1)]
+        return state, self.show(
+            jnp.eye(3)[values], position=position, reward=right, terminated=True
+        )
+
+
+class Misshapen(Counter):
+    def reset(self, key):
+        return jnp.int32(0), self.time_step({"agent": jnp.zeros((1, 4))})

@@ -1,0 +1,208 @@
+"""Small PettingZoo environments, sound and faulty."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+
+class Base(ParallelEnv):
+    metadata = {}
+    possible_agents = ["agent_0", "agent_1"]
+    seen = spaces.Box(0, 100, (1,))
+    moves = spaces.Discrete(2)
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return self.moves
+
+
+class Counter(Base):
+    """Observes the step's number and pays 1 a step. `fault` happens at step `at` of a copy's life.
+
+    With `once`, a file there limits the fault to the first copy that gets that far.
+    """
+
+    def __init__(self, limit=4, fault="", at=1, once="", pids=""):
+        self.limit, self.fault, self.at, self.once, self.pids = limit, fault, at, once, pids
+        self.lived = 0
+
+    def reset(self, seed=None, options=None):
+        self.time, self.agents = 0, list(self.possible_agents)
+        return self.observe(), {}
+
+    def observe(self):
+        return {agent: np.float32([self.time % 100]) for agent in self.possible_agents}
+
+    def step(self, actions):
+        self.time, self.lived = self.time + 1, self.lived + 1
+        agents, over = self.agents, self.time == self.limit
+        self.agents = [] if over else agents
+        result = (
+            self.observe(),
+            dict.fromkeys(agents, 1.0),
+            dict.fromkeys(agents, False),
+            dict.fromkeys(agents, over),
+            {
+                agent: {"metrics": {"length": self.time, "jax": "jax" in sys.modules}}
+                for agent in agents
+            },
+        )
+        if self.fault and self.lived == self.at and self.first_to_fail():
+            self.fail(*result[:2])
+        return result
+
+    def first_to_fail(self):
+        try:
+            return not self.once or Path(self.once).touch(exist_ok=False) is None
+        except FileExistsError:
+            return False
+
+    def fail(self, observations, rewards):
+        if self.pids:
+            child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+            Path(self.pids, str(child.pid)).touch()
+        match self.fault:
+            case "raise":
+                raise ZeroDivisionError("the user's own mistake")
+            case "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "hang":
+                ctypes.PyDLL(None).sleep(600)  # holds the interpreter's lock, as stuck C code does
+            case "print":
+                print("chatter")
+            case "nan":
+                observations["agent_1"][0] = np.nan
+            case "outside":
+                observations["agent_1"][0] = -5
+            case "missing":
+                del observations["agent_1"]
+            case "shape":
+                observations["agent_1"] = np.zeros(3, np.float32)
+            case "huge":
+                rewards["agent_0"] = 1e6
+            case "unseeded":
+                rewards["agent_0"] = np.random.default_rng().random()
+
+
+class Rivals(Counter):
+    def step(self, actions):
+        observations, _, *rest = super().step(actions)
+        gain = 1.0 if actions["agent_0"] == actions["agent_1"] else -1.0
+        return observations, {"agent_0": gain, "agent_1": -gain}, *rest
+
+
+class Vandal(Counter):
+    """Pays the action that it was given, and then overwrites it."""
+
+    moves = spaces.Box(-1, 1, (1,))
+
+    def step(self, actions):
+        observations, _, *rest = super().step(actions)
+        rewards = {agent: float(action[0]) for agent, action in actions.items()}
+        for action in actions.values():
+            action[:] = 9
+        return observations, rewards, *rest
+
+
+class Lottery(Counter):
+    def reset(self, seed=None, options=None):
+        super().reset()
+        drawn = np.float32([np.random.default_rng(seed).random(), np.random.random()])
+        return {"agent_0": drawn[:1], "agent_1": drawn[1:]}, {}
+
+
+class Picture(Counter):
+    seen = spaces.Box(0, 255, (8, 8, 3), np.uint8)
+
+    def observe(self):
+        return {agent: np.zeros((8, 8, 3), np.uint8) for agent in self.possible_agents}
+
+
+class Unbounded(Counter):
+    moves = spaces.Box(-np.inf, np.inf, (1,))
+
+
+class Dozen(ParallelEnv):
+    """12 agents that die early and join late, with masks, Dict observations and mixed actions.
+
+    Each step pays an agent 1 for the button that its cue names (or the next, when that is masked),
+    less the square of its lever's miss. Agent i lives 1 + i % 4 steps, so that is its best return.
+    Agent 11 joins late, and agent 10 has more buttons than the rest of its role.
+    """
+
+    metadata = {}
+    possible_agents = [f"agent_{i}" for i in range(12)]
+    best_returns = {f"agent_{i}": 1 + i % 4 for i in range(12)}
+
+    def __init__(self, masks_in_infos=False):
+        self.masks_in_infos = masks_in_infos
+        self.spaces = {}
+        for agent in self.possible_agents:
+            buttons = self.buttons(agent)
+            seen = {
+                "cue": spaces.Discrete(3, start=5),
+                "extra": spaces.Tuple([spaces.MultiBinary(2), spaces.Box(0, 9, (1,), np.int64)]),
+            }
+            if not masks_in_infos:
+                seen["action_mask"] = spaces.MultiBinary(buttons)
+            moves = {"lever": spaces.Box(2, 4, (1,)), "button": spaces.Discrete(buttons, start=-1)}
+            self.spaces[agent] = spaces.Dict(seen), spaces.Dict(moves)
+
+    def buttons(self, agent):
+        return 4 if agent == "agent_10" else 3
+
+    def observation_space(self, agent):
+        return self.spaces[agent][0]
+
+    def action_space(self, agent):
+        return self.spaces[agent][1]
+
+    def reset(self, seed=None, options=None):
+        self.random, self.time = np.random.default_rng(seed), 0
+        self.left, self.agents = dict(self.best_returns), self.possible_agents[:11]
+        return self.deal()
+
+    def deal(self):
+        self.dealt, observations, infos = {}, {}, {}
+        for agent in sorted(self.agents):  # agent_10 comes before agent_2
+            cue, barred = int(self.random.integers(3)), bool(self.random.random() < 0.3)
+            mask = np.ones(self.buttons(agent), np.int8)
+            mask[cue] = not barred
+            self.dealt[agent] = cue, (cue + barred) % 3, mask
+            observations[agent] = {"extra": (np.int8([barred, 0]), np.int64([3])), "cue": cue + 5}
+            infos[agent] = {}
+            (infos if self.masks_in_infos else observations)[agent]["action_mask"] = mask
+        return observations, infos
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents)
+        rewards = {}
+        for agent, action in actions.items():
+            cue, button, mask = self.dealt[agent]
+            assert self.action_space(agent).contains(action)
+            assert mask[action["button"] + 1]
+            miss = float(action["lever"][0]) - (2.5 + cue / 2)
+            rewards[agent] = (action["button"] + 1 == button) - miss**2
+            self.left[agent] -= 1
+        self.time += 1
+        dead = {agent: not self.left[agent] for agent in actions}
+        self.agents = [a for a in self.agents if not dead[a]] + ["agent_11"] * (self.time == 2)
+        observations, infos = self.deal()
+        return observations, rewards, dead, dict.fromkeys(actions, False), infos
+
+
+class Turns(AECEnv):
+    metadata = {"is_parallelizable": False}
+
+
+def not_an_environment():
+    return 42

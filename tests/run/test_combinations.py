@@ -1,0 +1,51 @@
+"""Every algorithm with every network trains and resumes exactly, or is refused up front."""
+
+import pytest
+from support import logged, newest_checkpoint, play, same, tiny_run
+
+import covey
+from covey.learners.algorithms import ALGORITHMS
+
+# Each algorithm and each network is in the quick suite; `make test-slow` has the other pairs.
+QUICK = {("maddpg", "gcn"), ("ddpg", "mlp"), ("matd3", "gat"), ("mappo", "gru"), ("ippo", "gat")}
+QUICK |= {("qmix", "gru"), ("vdn", "gcn"), ("iql", "mlp")}
+REFUSED = {(algorithm, "gru") for algorithm in ("maddpg", "ddpg", "matd3")}
+PAIRS = [(a, network) for a in ALGORITHMS for network in ("mlp", "gru", "gcn", "gat")]
+
+
+def check_exact_resume(algorithm, env, settings, **more):
+    whole = tiny_run(algorithm, env, settings, **more)
+    halted = tiny_run(algorithm, env, settings, callback=lambda figures: True, **more)
+    assert halted.summary["steps"] < whole.summary["steps"]
+    halted.resume(quiet=True)
+    assert same(newest_checkpoint(halted.path), newest_checkpoint(whole.path))
+    assert logged(halted.path) == logged(whole.path)
+    assert any(key.startswith("learn/") for key in logged(whole.path)[-1])
+    return whole
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "network"),
+    [
+        pytest.param(*p, marks=[pytest.mark.slow] * (p not in QUICK))
+        for p in PAIRS
+        if p not in REFUSED
+    ],
+)
+def test_it_trains_resumes_exactly_and_plays(algorithm, network):
+    settings = {"algo.network": network, "env.max_cycles": 7}
+    run = check_exact_resume(algorithm, "simple_speaker_listener", settings)
+    assert play(run.policy, covey.make("simple_speaker_listener"), 1).shape == (1, 2)
+
+
+@pytest.mark.parametrize(("algorithm", "network"), sorted(REFUSED))
+def test_it_is_refused_with_a_reason(algorithm, network, tmp_path):
+    with pytest.raises(covey.InputError, match=r"can't train a GRU. Set algo.history"):
+        tiny_run(algorithm, "simple", {"algo.network": network})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_recurrent_graph_network_with_a_graph_critic_for_each_agent():
+    settings = {"algo.network": "gat", "algo.recurrent": True, "algo.critic": "gcn"}
+    settings |= {"algo.shared_critic": False, "algo.share_parameters": False, "algo.neighbours": 1}
+    check_exact_resume("mappo", "simple_spread", settings)

@@ -1,0 +1,139 @@
+"""Helpers that several test files use."""
+
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from safetensors.numpy import load_file
+
+import covey
+from covey.cli import main
+from covey.learners.algorithms import ALGORITHMS
+from covey.run.plan import gather, plan_run
+from covey.run.trainer import Trainer
+from covey.spaces.layout import make_spec
+from covey.types import Clock, Team
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+CLOCK = Clock(np.float32(1e6), np.float32(0))
+
+
+def probe(factory):
+    return f"jax:{TESTS / 'probes.py'}:{factory}"
+
+
+def hosted(factory):
+    return f"pettingzoo:{TESTS / 'python_envs.py'}:{factory}"
+
+
+def tiny(algorithm, **more):
+    """Settings under which an algorithm compiles quickly and updates from the start."""
+    settings = {"algo.hidden": [8, 8], "run.num_envs": 4, "run.evaluations": 2}
+    settings |= {"run.eval_episodes": 4, "run.workers": 0, "run.rollout_length": 26}
+    if "warmup" in ALGORITHMS[algorithm].settings.model_fields:
+        settings |= {"algo.warmup": 100, "algo.batch_size": 4, "algo.replay_size": 300}
+        settings |= {"algo.update_interval": 50}
+    else:
+        settings |= {"algo.epochs": 1, "algo.minibatches": 2}
+    return settings | more
+
+
+def tiny_run(algorithm, env, settings=None, steps=600, **more):
+    settings = tiny(algorithm, **(settings or {}))
+    return covey.train(algorithm, env, steps=steps, settings=settings, quiet=True, **more)
+
+
+def flags(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def start(algorithm, env, settings=None, **more):
+    """A trainer and its first state, without a run folder."""
+    trainer = Trainer(plan_run(algorithm, env, gather(None, settings, **more)))
+    policies = jax.jit(trainer.plan.lineup.new_policies)(trainer.seed)
+    return trainer, trainer.start_episodes(trainer.new_state(policies), 0)
+
+
+def advance(trainer, state, iterations):
+    steps = 0
+    for i in range(iterations):
+        state, outcome = trainer.iterate(state, i, steps)
+        steps += outcome.steps
+    return state
+
+
+def collect(trainer, state, iteration=0):
+    policies = trainer.policies(state)
+    return trainer.collector.collect(policies, state.situation, trainer.seed, iteration)[1]
+
+
+def team_of(agents, size=2, action=None):
+    observations = dict.fromkeys(agents, spaces.Box(-1, 1, (size,)))
+    spec = make_spec(observations, dict.fromkeys(agents, action or spaces.Discrete(2)))
+    return Team(spec, spec.roles)
+
+
+def floats(*values):
+    return jnp.array(values, jnp.float32)
+
+
+def bools(*values):
+    return jnp.array(values, bool)
+
+
+def same(a, b):
+    pairs = zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)
+    return all(np.array_equal(x, y) for x, y in pairs)
+
+
+def newest_checkpoint(run):
+    return load_file(max((run / "checkpoints").glob("[0-9]*"), key=lambda path: int(path.stem)))
+
+
+def logged(run):
+    """The rows of metrics.csv, without the clock time."""
+    with (run / "metrics.csv").open() as file:
+        return [{k: v for k, v in row.items() if k != "seconds"} for row in csv.DictReader(file)]
+
+
+def cli(capsys, *words):
+    """Run the command in this process. Returns its status, standard output and standard error."""
+    try:
+        main([str(word) for word in words])
+    except SystemExit as ending:
+        return ending.code, *capsys.readouterr()
+
+
+def spawn(*words, **options):
+    command = [sys.executable, "-m", "covey", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, **pipes, **options)
+
+
+def wait_for(condition, process=None, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def play(policy, env, episodes, first_seed=0, sample=False):
+    """Each agent's return [episodes, agents], by the loop that the README shows."""
+    returns = np.zeros((episodes, len(env.possible_agents)))
+    for episode in range(episodes):
+        observations, infos = env.reset(seed=first_seed + episode)
+        policy.reset(seed=episode)
+        while env.agents:
+            observations, rewards, _, _, infos = env.step(
+                policy.act(observations, infos, sample=sample)
+            )
+            returns[episode] += [rewards.get(agent, 0) for agent in env.possible_agents]
+    return returns
