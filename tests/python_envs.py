@@ -79,7 +79,7 @@ class Counter(Base):
                 ctypes.PyDLL(None).sleep(600)  # holds the interpreter's lock, as stuck C code does
             case "print":
                 print("chatter")
-            case "nan":
+            case "not_a_number":
                 observations["agent_1"][0] = np.nan
             case "outside":
                 observations["agent_1"][0] = -5

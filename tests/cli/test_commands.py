@@ -62,7 +62,7 @@ def test_check_describes_a_sound_environment(capsys):
 @pytest.mark.parametrize(
     ("settings", "status", "finding"),
     [
-        ({"env.fault": "nan"}, 2, "agent_1 holds NaN"),
+        ({"env.fault": "not_a_number"}, 2, "agent_1 holds NaN"),
         ({"env.fault": "missing"}, 2, "agent_1 is in env.agents, but its observation is missing"),
         ({"env.fault": "shape"}, 2, "shape (3,), but its space has shape (1,)"),
         ({"env.fault": "raise"}, 2, "the user's own mistake"),

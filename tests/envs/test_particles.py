@@ -44,7 +44,7 @@ def copy_state(theirs, ours, time):
         world=mine._replace(
             position=np.float32([agent.state.p_pos for agent in world.agents]),
             velocity=np.float32([agent.state.p_vel for agent in world.agents]),
-            landmarks=np.float32([each.state.p_pos for each in world.landmarks]),
+            landmarks=np.float32([each.state.p_pos for each in world.landmarks]).reshape(-1, 2),
             goals=np.int32(goals[: len(mine.goals)]),
             time=np.int32(time),
         )

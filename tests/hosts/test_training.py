@@ -56,7 +56,9 @@ def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
 
 @pytest.mark.parametrize("algorithm", ["mappo", "qmix"])
 def test_both_collectors_give_the_same_rollout_and_update(algorithm):
-    settings = tiny(algorithm, **{"env.limit": 4, "algo.network": "gru"})
+    settings = tiny(
+        algorithm, **{"env.limit": 4, "algo.network": "gru", "algo.learning_rate": 1e-3}
+    )
     settings |= {"algo.warmup": 0, "algo.window": 4} if algorithm == "qmix" else {}
     found = []
     for env, more in [
@@ -127,7 +129,7 @@ def test_policies_move_between_a_scenario_and_its_twin_both_ways():
 @pytest.mark.filterwarnings("ignore:.*image")
 def test_one_of_pettingzoos_own_environments(algorithm):
     settings = {"env.max_cycles": 10, "env.n_pursuers": 3, "env.n_evaders": 3, "env.obs_range": 3}
-    run = tiny_run(algorithm, "pettingzoo:pettingzoo.sisl.pursuit_v4", settings, steps=300)
+    run = tiny_run(algorithm, "pettingzoo:pettingzoo.sisl.pursuit_v6", settings, steps=300)
     assert list(run.evaluate(2)["return"]) == ["pursuer_0", "pursuer_1", "pursuer_2"]
     assert any(key.startswith("learn/") for key in logged(run.path)[-1])
 

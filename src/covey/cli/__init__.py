@@ -4,7 +4,7 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from covey.errors import CoveyError, InputError, Interrupted
+from covey.errors import CoveyError, InputError
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
@@ -16,8 +16,6 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         warnings.showwarning = _show_warning
         try:
             status = app(arguments, prog_name="covey", standalone_mode=False)
-        except Interrupted as error:
-            _fail(str(error), 130)
         except CoveyError as error:
             _fail(f"error: {error}", 2 if isinstance(error, InputError) else 1)
         except (KeyboardInterrupt, typer.Abort):

@@ -1,17 +1,31 @@
 """The commands."""
 
 import json
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 import covey
 from covey.cli import options, printing
-from covey.errors import InputError
+from covey.errors import InputError, Interrupted, command
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class Commands(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except Interrupted as error:  # typer would end on it without a word
+            print(error, file=sys.stderr)
+            raise
+
+
+app = typer.Typer(
+    cls=Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 @app.callback(invoke_without_command=True)
@@ -81,11 +95,19 @@ def evaluate(
     env: options.OtherEnv = None,
     assignments: options.Assignments = None,
     as_json: options.Json = False,
+    save_replay: Annotated[
+        Path | None, Option(metavar="DIR", help="With smac:MAP, write the game's replay here.")
+    ] = None,
 ) -> None:
     """Score a run's policy."""
     with printing.only_results():
         figures = covey.open(run).evaluate(
-            episodes, seed=seed, sample=sample, env=env, settings=_settings(assignments)
+            episodes,
+            seed=seed,
+            sample=sample,
+            env=env,
+            settings=_settings(assignments),
+            save_replay=save_replay,
         )
     print(json.dumps(figures) if as_json else printing.evaluation(figures, sample))
 
@@ -130,6 +152,22 @@ def check(env: options.Env, assignments: options.Assignments = None) -> None:
     print(printing.checked(report))
     if report.faults:
         raise InputError("The environment isn't fit for training yet. Mend what is listed above.")
+
+
+@app.command("import")
+def import_(
+    weights: Annotated[Path, Argument(metavar="WEIGHTS", help="Safetensors, or a PyTorch file.")],
+    env: options.Env,
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
+    assignments: options.Assignments = None,
+) -> None:
+    """Turn a PyMARL-style recurrent agent into a run."""
+    from covey.run.pymarl import import_agent
+
+    with printing.only_results():
+        path = import_agent(weights, env, out, _settings(assignments)).path
+    print(f"Wrote {path}. Next:")
+    printing.suggest(command("eval", path), command("render", path))
 
 
 def _settings(assignments: list[str] | None) -> dict[str, object]:

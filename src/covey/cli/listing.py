@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from covey.cli.printing import table
+from covey.envs.battle.data import MAPS
 from covey.envs.catalogue import BUILT_IN
 from covey.errors import unknown
 from covey.learners.algorithms import ALGORITHMS
@@ -20,6 +21,8 @@ OWN_ENVIRONMENTS = [
     ("pettingzoo:FILE.py:FACTORY", "The same, in a file."),
     ("jax:MODULE:FACTORY", "A compiled environment or particle scenario."),
     ("jax:FILE.py:FACTORY", "The same, in a file."),
+    ("battle:FILE.toml", "A battle of your own, in the simulator."),
+    ("smac:MAP", "The real StarCraft II, through the smac package."),
 ]
 
 
@@ -27,7 +30,7 @@ def everything() -> str:
     return "\n\n".join(
         [
             "Algorithms\n" + table((name, each.summary) for name, each in ALGORITHMS.items()),
-            "Environments\n" + table((name, _summary(each)) for name, each in BUILT_IN.items()),
+            "Environments\n" + table((name, _summary(name)) for name in BUILT_IN),
             "Your own environments\n" + table(OWN_ENVIRONMENTS),
             "`covey list NAME` gives an algorithm's or an environment's settings.",
         ]
@@ -46,11 +49,13 @@ def one(name: str) -> str:
         raise unknown("algorithm or environment", name, [*ALGORITHMS, *BUILT_IN])
     groups = table(group_rows(open_source(name, {}).spec))
     settings = table(_rows(BUILT_IN[name], "env", {}))
-    return f"{name}: {_summary(BUILT_IN[name])}\n\n{groups}\n\n{settings}"
+    return f"{name}: {_summary(name)}\n\n{groups}\n\n{settings}"
 
 
-def _summary(settings: type[Settings]) -> str:
-    return (inspect.getdoc(settings) or "").partition("\n")[0]
+def _summary(name: str) -> str:
+    if name in MAPS:
+        return MAPS[name].summary
+    return (inspect.getdoc(BUILT_IN[name]) or "").partition("\n")[0]
 
 
 def _rows(settings: type[Settings], prefix: str, changed: dict[str, Any]) -> list[tuple[str, ...]]:

@@ -43,7 +43,11 @@ def trained(run: "Run") -> None:
     print(evaluation(summary["evaluation"]))
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
-    for line in (command("eval", run.path), command("render", run.path), more):
+    suggest(command("eval", run.path), command("render", run.path), more)
+
+
+def suggest(*commands: str) -> None:
+    for line in commands:
         print(f"  {line}")
 
 

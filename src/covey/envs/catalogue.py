@@ -1,9 +1,13 @@
 """Compiled environments by name: the built-in ones, and users' own."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from covey.envs.base import Env
+from covey.envs.battle.data import MAPS, read_map
+from covey.envs.battle.env import BattleEnv
+from covey.envs.battle.settings import BattleSettings
 from covey.envs.particle.env import ParticleEnv
 from covey.envs.particle.scenario import Scenario
 from covey.envs.particle.scenarios import SCENARIOS
@@ -11,7 +15,8 @@ from covey.errors import InputError, unknown
 from covey.importing import call_factory, find_factory
 from covey.settings.base import Settings
 
-BUILT_IN: dict[str, type[Settings]] = {**SCENARIOS}
+BUILT_IN: dict[str, type[Settings]] = {**SCENARIOS, **dict.fromkeys(MAPS, BattleSettings)}
+BATTLE = "battle:"
 
 _MPE2_ONLY = {
     "benchmark_data",
@@ -27,6 +32,11 @@ _MPE2_ONLY = {
 
 def make_compiled(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[str, Any]]:
     """The environment, and its arguments with any defaults filled in."""
+    if name in MAPS or name.startswith(BATTLE):
+        battle = MAPS.get(name) or read_map(Path(name.removeprefix(BATTLE)))
+        settings = BattleSettings.parse(arguments, "env.")
+        return BattleEnv(battle, settings), settings.model_dump()
+
     factory: Any
     if name.startswith("jax:"):
         factory = find_factory(name.removeprefix("jax:"), "make_env")

@@ -68,6 +68,9 @@ class Copies:
                 "step() must return (observations, rewards, terminations, truncations, infos)."
             )
         observations, rewards, terminated, truncated, infos = result
+        if getattr(env, "step_was_lost", False):  # so its episode ends truncated at the row before
+            self.acting[copy] = []
+            return
         for agent in acted:
             batch.fresh[copy, self.codec.seat(agent).column] = False
         for agent, reward in rewards.items():

@@ -85,6 +85,8 @@ class Worker:
         return reply[1]
 
     def close(self) -> None:
+        if self.process.stdin.closed:
+            return
         self._grace = 0
         self.call("close")
         with suppress(WorkerLost, EnvironmentFailed):

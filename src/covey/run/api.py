@@ -22,6 +22,7 @@ from covey.run.source import Environment, Source, open_source
 from covey.run.twins import carried_arguments
 from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import merge
+from covey.store.files import make_folder
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.store.policies import StoredPolicy, read_policy
 from covey.store.tensors import Damaged
@@ -89,12 +90,16 @@ class Run:
         sample: bool = False,
         env: Environment | None = None,
         settings: Dotted | None = None,
+        save_replay: Place | None = None,
     ) -> Figures:
         """`episodes`, each agent's mean undiscounted `return`, and the mean `metrics`.
 
         `env` and `env.*` settings move the policy to another environment with the same spaces.
+        `save_replay` is a folder for the replay of the real StarCraft II.
         """
         asked = _Play.parse({"episodes": episodes, "seed": seed})
+        if save_replay is not None:
+            settings = {**(settings or {}), **self._replay_settings(env, Path(save_replay))}
         policy, source, run = self._stage(env, settings)
         with closing(Evaluator(source, policy.lineup.spec, run, asked.episodes)) as evaluator:
             return evaluator.play(
@@ -134,6 +139,17 @@ class Run:
         finally:
             close(world)
         return path
+
+    def _replay_settings(self, env: Environment | None, folder: Path) -> Dotted:
+        name = env or read_config(self._folder.config).environment
+        if not (isinstance(name, str) and name.startswith("smac:")):
+            raise InputError(
+                "Only the real game writes replays: add --env smac:MAP. "
+                "For an animation, use `covey render`."
+            )
+        make_folder(folder := folder.expanduser().absolute())
+        # One game plays every episode, so that one replay holds them all.
+        return {"env.replay_dir": str(folder), "run.num_envs": 1, "run.workers": 0}
 
     def _stage(
         self, env: Environment | None, settings: Dotted | None

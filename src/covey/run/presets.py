@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from covey.envs.battle.data import MAPS
+from covey.envs.catalogue import BATTLE
 from covey.settings.text import Table, merge, read_toml
 
 _CONDITIONS = ("algorithms", "environments", "when")
@@ -18,6 +20,7 @@ def _entries() -> list[Table]:
 
 def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
     """Every entry that applies, the later laid over the earlier. `given` is the user's config."""
+    environment = BATTLE + environment if environment in MAPS else environment
     return merge(
         *(
             {key: value for key, value in entry.items() if key not in _CONDITIONS}

@@ -14,7 +14,7 @@ from covey.envs.window import Window
 from covey.errors import InputError
 from covey.hosts.recipe import Recipe
 from covey.run.player import Policy
-from covey.store.files import replacing
+from covey.store.files import make_folder, replacing
 
 PAUSE = 8  # frames for which an episode's end is held
 LARGEST_SIDE = 720
@@ -68,10 +68,7 @@ def check_destination(path: Path) -> None:
         raise InputError(f"Can't write {path.name}: the file must end in .gif or .mp4.")
     if path.suffix.lower() == ".mp4" and not find_spec("imageio_ffmpeg"):
         raise InputError("MP4 needs covey's video extra: pip install '.[video]'. Or write a .gif.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Can't write in {path.parent}: {error.strerror}.") from None
+    make_folder(path.parent)
 
 
 def write_animation(path: Path, pictures: Iterator[np.ndarray], rate: float) -> None:

@@ -13,6 +13,7 @@ from covey.envs.parallel import RENDER_MODES, CompiledParallelEnv
 from covey.errors import InputError, unknown
 from covey.hosts.probe import probe
 from covey.hosts.recipe import Recipe
+from covey.hosts.smac import StarCraft
 from covey.importing import anchor
 from covey.types import EnvSpec
 
@@ -59,7 +60,11 @@ def open_source(environment: Environment, arguments: Mapping[str, Any]) -> Sourc
         return _hosted(f"{kind}:{anchor(target)}", Recipe(anchor(target), arguments))
     if kind == "jax":
         return _compiled(f"{kind}:{anchor(target)}", arguments)
-    raise unknown("kind of environment", kind + colon, ["pettingzoo:", "jax:"])
+    if kind == "battle":
+        return _compiled(f"{kind}:{Path(target).expanduser().resolve()}", arguments)
+    if kind == "smac":
+        return _hosted(environment, Recipe(partial(StarCraft, target), arguments))
+    raise unknown("kind of environment", kind + colon, ["pettingzoo:", "jax:", "battle:", "smac:"])
 
 
 def _hosted(name: str, recipe: Recipe) -> Source:
@@ -71,6 +76,6 @@ def _compiled(name: str, arguments: dict[str, Any]) -> Source:
     if (mode := arguments.pop("render_mode", None)) not in (None, *RENDER_MODES):
         raise unknown("render_mode", str(mode), RENDER_MODES)
     env, arguments = make_compiled(name, arguments)
-    if ":" in name:
+    if name.startswith("jax:"):
         check_shapes(env)
     return Source(name, arguments, env.spec, Recipe(partial(CompiledParallelEnv, env, name)), env)

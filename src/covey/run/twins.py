@@ -8,13 +8,13 @@ from covey.envs.catalogue import BUILT_IN
 from covey.importing import anchor
 from covey.run.source import Environment
 
-_NOT_IN_MPE2 = ("walls", "discrete_messages")
+_ONLY_COMPILED = ("walls", "discrete_messages", "reward_regeneration", "scripted_allies")
 
 
 def carried_arguments(
     trained_on: str, arguments: Mapping[str, Any], other: Environment
 ) -> dict[str, Any]:
-    """All for the same environment, those in common for a scenario's twin, and otherwise none."""
+    """All for the same environment, those in common for a built-in one's twin, or else none."""
     if not isinstance(other, str):
         return dict(arguments) if trained_on.startswith("callable:") else {}
     kind, _, target = other.partition(":")
@@ -23,10 +23,11 @@ def carried_arguments(
     scenario = _scenario(other)
     if scenario not in BUILT_IN or scenario != _scenario(trained_on):
         return {}
-    shared = set(BUILT_IN[scenario].model_fields).difference(_NOT_IN_MPE2)
-    return {key: value for key, value in arguments.items() if key in shared}
+    fields = BUILT_IN[scenario].model_fields
+    shared = {key: fields[key].default for key in fields if key not in _ONLY_COMPILED}
+    return {key: value for key, value in arguments.items() if shared.get(key, value) != value}
 
 
 def _scenario(name: str) -> str:
     twin = re.fullmatch(r"pettingzoo:mpe2\.(\w+)_v\d+(:\w+)?", name)
-    return twin[1] if twin else name
+    return twin[1] if twin else name.removeprefix("smac:")

@@ -10,6 +10,7 @@ from covey.errors import InputError, unknown
 
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _LARGEST_COUNT = 10**15
+_PLAINER = {"missing": "must be given", "extra_forbidden": "there is no such setting"}
 
 
 def parse_count(value: Any) -> int:
@@ -60,6 +61,27 @@ class Settings(BaseModel):
             reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
             if not problem["loc"]:
                 raise InputError(reason) from None
-            key = str(problem["loc"][0])
-            given = f" = {values[key]!r}" if key in values else ""
-            raise InputError(f"{prefix}{key}{given}: {reason[0].lower()}{reason[1:]}.") from None
+            key, given = _locate(values, problem["loc"], problem["type"] == "missing")
+            reason = reason[0].lower() + reason[1:]
+            raise InputError(
+                f"{prefix}{key}{given}: {_PLAINER.get(problem['type'], reason)}."
+            ) from None
+
+
+def _locate(value: Any, path: tuple[int | str, ...], missing: bool) -> tuple[str, str]:
+    """The dotted key that pydantic's path leads to, and " = value" if there is one."""
+    keys = []
+    for part in path:
+        if isinstance(value, Mapping) and (missing or part in value):
+            keys.append(str(part))
+            if part not in value:
+                return ".".join(keys), ""
+            value = value[part]
+        elif isinstance(part, int) and isinstance(value, list) and _are_tables(value[part:]):
+            keys.append(str(part))
+            value = value[part]
+    return ".".join(keys or map(str, path)), f" = {value!r}" * bool(keys)
+
+
+def _are_tables(values: list) -> bool:
+    return bool(values) and isinstance(values[0], Mapping)

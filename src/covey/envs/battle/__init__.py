@@ -1,0 +1,1 @@
+"""StarCraft II micromanagement: SMAC's interface over a compiled model of the game."""

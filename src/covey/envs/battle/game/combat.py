@@ -1,0 +1,135 @@
+"""One loop of attacks, damage, healing and regeneration."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster
+from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
+from covey.types import Array
+
+ARC = 0.95  # the cosine of the angle by which a unit may face away from its target, and attack
+LEAST_DAMAGE = 0.5
+SHIELD_DELAY, SHIELD_RATE = 10 * LOOPS_A_SECOND, 2 / LOOPS_A_SECOND
+HEAL_RATE, HEAL_COST = 9 / LOOPS_A_SECOND, 0.33
+ENERGY_RATE, MOST_ENERGY = 0.5625 / LOOPS_A_SECOND, 200.0
+
+
+def fight(roster: Roster, units: Units, delay: Array) -> Units:
+    """`delay` is what an attack that starts now adds to its weapon's period."""
+    units = _recover(roster, _take_hits(roster, _attack(roster, units, delay)))
+    return retarget(
+        units, jnp.where(units.alive & of(units.alive, units.target), units.target, NOBODY)
+    )
+
+
+def retarget(units: Units, target: Array) -> Units:
+    """A change of target cancels a wind-up, and gives back its cooldown."""
+    return _cancel(units, target != units.target)._replace(target=target)
+
+
+def _cancel(units: Units, where: Array) -> Units:
+    cancelled = where & (units.winding < LONG_AGO)
+    return units._replace(
+        winding=jnp.where(cancelled, LONG_AGO, units.winding),
+        cooldown=jnp.where(cancelled, 0, units.cooldown),
+    )
+
+
+def _attack(roster: Roster, units: Units, delay: Array) -> Units:
+    way, gap = towards(roster, units, units.target)
+    units = _cancel(units, gap > roster.range + roster.slack)
+    faces = way.x * units.facing_x + way.y * units.facing_y > ARC
+    # A cooldown that ran out within this loop passes its remainder on to the next attack.
+    cooldown = jnp.where(units.cooldown > 0, units.cooldown - 1, 0)
+    starts = (units.target != NOBODY) & ~roster.heals & (cooldown <= 0)
+    starts &= (gap <= roster.range) & faces
+    winding = jnp.where(units.winding < LONG_AGO, units.winding - 1, LONG_AGO)
+    units = units._replace(
+        cooldown=jnp.where(starts, cooldown + roster.period + delay, jnp.maximum(cooldown, 0)),
+        winding=jnp.where(starts, roster.wind_up, winding),
+    )
+    units = _cancel(units, _would_be_wasted(roster, units))
+    made = units.winding <= 0
+    return units._replace(
+        winding=jnp.where(made, LONG_AGO, units.winding),
+        recovering=jnp.where(made, roster.backswing, jnp.maximum(units.recovering - 1, 0)),
+        victim=jnp.where(made, units.target, units.victim),
+        landed=jnp.where(made, -gap.clip(0) * roster.flight, (units.landed + 1).clip(max=LONG_AGO)),
+    )
+
+
+def _would_be_wasted(roster: Roster, units: Units) -> Array:
+    """Instant hits land one by one, and a unit whose target is dead by its turn holds its fire."""
+    instant = (roster.flight == 0) & (roster.hit_times[0] == 0) & (roster.blast == 0)
+    if not instant.any():
+        return np.zeros_like(instant)
+    fires = instant & (units.winding <= 0)
+    damage = jnp.asarray(roster.damage[..., 0])[roster.number, units.target]
+    damage = fires * (damage - of(roster.armour * (units.shields <= 0), units.target))
+    earlier = (roster.number < roster.number[:, None]) & (units.target == units.target[:, None])
+    return fires & (
+        jnp.where(earlier, damage, 0).sum(1) >= of(units.life + units.shields, units.target)
+    )
+
+
+def _take_hits(roster: Roster, units: Units) -> Units:
+    explodes = roster.blast > 0
+    landing: Array = sum(
+        (units.landed >= time) & (units.landed < time + 1) for time in roster.hit_times
+    )
+    struck = units.victim[:, None] == roster.number
+    way, gap = towards(roster, units, units.victim)
+    if roster.reach.any():
+        swings = (gap <= roster.reach) & (units.target == units.victim)
+        landing *= swings | (roster.reach == 0)
+    if roster.sweep_length.any() or explodes.any():
+        struck = _splash(roster, units, way.x, way.y, way.length, struck)
+    hits = jnp.where(struck & (roster.damage > 0), landing[:, None], 0)
+
+    count, raw = hits.sum(0), (hits * roster.damage).sum(0)
+    # Shields take damage without armour. Armour counts once for each hit that gets through them.
+    through = jnp.maximum(raw - units.shields, 0)
+    piercing = jnp.ceil(count * through / jnp.maximum(raw, 1) - 1e-4)
+    wound = jnp.maximum(through - piercing * roster.armour, piercing * LEAST_DAMAGE)
+    life = jnp.where(explodes & (landing > 0), 0, jnp.maximum(units.life - wound, 0))
+    killed_unexploded = explodes & units.alive & (life <= 0) & (landing == 0)
+    return units._replace(
+        life=life,
+        shields=jnp.where(life > 0, jnp.maximum(units.shields - raw, 0), 0),
+        unhurt=jnp.where(count > 0, 0, units.unhurt),
+        attacker=jnp.maximum(
+            units.attacker, jnp.where(hits > 0, roster.number[:, None], NOBODY).max(0)
+        ),
+        landed=jnp.where(killed_unexploded, -1, units.landed),  # so it goes off in the next loop
+    )
+
+
+def _splash(roster: Roster, units: Units, x: Array, y: Array, far: Array, struck: Array) -> Array:
+    dx, dy = offsets(units)
+    blast, length, width = (
+        z[:, None] for z in (roster.blast, roster.sweep_length, roster.sweep_width)
+    )
+    along = abs(dx * x[:, None] + dy * y[:, None] - far[:, None]) - width / 2
+    across = abs(dy * x[:, None] - dx * y[:, None]) - length / 2
+    swept = along.clip(0) ** 2 + across.clip(0) ** 2 <= roster.radius**2
+    blasted = dx**2 + dy**2 <= (blast + roster.radius) ** 2
+    return jnp.where(blast > 0, blasted, jnp.where(length > 0, swept, struck))
+
+
+def _recover(roster: Roster, units: Units) -> Units:
+    gain, energy = roster.regeneration, units.energy
+    if roster.heals.any():
+        _, gap = towards(roster, units, units.target)
+        heals = roster.heals & units.alive & (units.target != NOBODY) & (gap <= roster.range)
+        need = of(roster.life - units.life, units.target)
+        given = heals * jnp.minimum(jnp.minimum(HEAL_RATE, need), energy / HEAL_COST)
+        gain += jnp.where(units.target[:, None] == roster.number, given[:, None], 0).sum(0)
+        energy = jnp.minimum(energy - given * HEAL_COST + ENERGY_RATE * roster.heals, MOST_ENERGY)
+    recharged = units.shields + SHIELD_RATE * (units.unhurt >= SHIELD_DELAY)
+    return units._replace(
+        life=jnp.minimum(units.life + gain, roster.life) * units.alive,
+        shields=jnp.minimum(recharged, roster.shields) * units.alive,
+        energy=energy,
+        unhurt=jnp.minimum(units.unhurt + 1, LONG_AGO),
+        uncalled=jnp.minimum(units.uncalled + 1, LONG_AGO),
+    )

@@ -1,0 +1,108 @@
+"""Where units can stand, and the way from one place to another."""
+
+from functools import cache, cached_property
+
+import jax.numpy as jnp
+import numpy as np
+
+from covey.envs.battle.data import SIDE
+from covey.types import Array
+
+MARGIN = 2  # the playable square leaves this much of the map on each side
+FINENESS = 4  # samples of the walls for each cell, along each axis
+PASSAGE = 0.3  # the room that a straight path needs on each side
+
+
+class Terrain:
+    def __init__(self, picture: tuple[str, ...]) -> None:
+        cells = np.array([list(row) for row in picture]).T  # [x, y]
+        self.walkable, self.ground = cells == ".", cells != "#"
+        corners = np.argwhere(self.ground)
+        self.low, self.high = corners.min(0), corners.max(0) + 1
+        self.is_rectangle = bool(self.walkable.sum() == np.prod(self.high - self.low))
+
+    def is_walkable(self, x: Array, y: Array) -> Array:
+        # SMAC rounds towards zero, so that -0.5 is on the map.
+        on_map = (x > -1) & (x < SIDE) & (y > -1) & (y < SIDE)
+        return on_map & jnp.asarray(self.walkable.ravel())[_cell(x, y, 1)]
+
+    def confine(
+        self, x: Array, y: Array, radius: Array, strides: Array, flies: Array
+    ) -> tuple[Array, Array]:
+        """Push units out of the nearest wall, so that they slide along it."""
+        if not self.is_rectangle:
+            sample = _cell(x, y, FINENESS) + strides * (SIDE * FINENESS) ** 2
+            nx, ny, offset = (jnp.asarray(part)[sample] for part in self.walls)
+            depth = jnp.maximum(radius + offset - nx * x - ny * y, 0) * ~flies
+            x, y = x + depth * nx, y + depth * ny
+        low = [np.where(flies, MARGIN, edge + radius) for edge in self.low]
+        high = [np.where(flies, SIDE - MARGIN, edge - radius) for edge in self.high]
+        return x.clip(low[0], high[0]), y.clip(low[1], high[1])
+
+    def next_stop(
+        self, x: Array, y: Array, goal_x: Array, goal_y: Array, walks: Array
+    ) -> tuple[Array, Array]:
+        """The goal if the way is straight, and otherwise the first corner of the shortest path."""
+        if self.is_rectangle:
+            return goal_x, goal_y
+        corner = jnp.asarray(self._corners)[_cell(x, y, 1), _cell(goal_x, goal_y, 1)]
+        turns = walks & (corner >= 0)
+        return (
+            jnp.where(turns, corner // SIDE + 0.5, goal_x),
+            jnp.where(turns, corner % SIDE + 0.5, goal_y),
+        )
+
+    @cached_property
+    def walls(self) -> np.ndarray:
+        """[3, samples]: the nearest wall as nx·x + ny·y = offset; for walkers, then striders."""
+        return np.concatenate([_nearest_walls(self.walkable), _nearest_walls(self.ground)], -1)
+
+    @cached_property
+    def _corners(self) -> np.ndarray:
+        """[from, to], by cell: the cell to head for, or -1 to go straight."""
+        from scipy.sparse.csgraph import dijkstra  # slow to import, and open maps do without
+
+        cells = np.flatnonzero(self.walkable)
+        points = np.stack(np.divmod(cells, SIDE), -1) + 0.5
+        nx, ny, offset = self.walls[:, : (SIDE * FINENESS) ** 2]
+        x, y = _samples().T
+        roomy = (nx * x + ny * y - offset > PASSAGE).reshape(SIDE * FINENESS, -1)
+        start, span = FINENESS * points[:, None], FINENESS * (points[None] - points[:, None])
+        clear = np.ones(span.shape[:2], bool)
+        for part in np.linspace(0, 1, 2 * SIDE):
+            clear &= roomy[*np.moveaxis(start + part * span, -1, 0).astype(int)]
+        # A small toll for each leg prefers the path with fewer corners.
+        legs = np.where(clear, np.linalg.norm(span, axis=-1) + 0.1, 0)
+        first = dijkstra(legs, return_predecessors=True)[1].T
+        corners = np.where(clear | (first < 0), -1, cells[first.clip(0)]).astype(np.int16)
+        everywhere = np.indices((SIDE, SIDE)).reshape(2, -1).T + 0.5
+        nearest = np.linalg.norm(everywhere[:, None] - points, axis=-1).argmin(1)
+        return corners[nearest][:, nearest]
+
+
+@cache
+def terrain_of(picture: tuple[str, ...]) -> Terrain:
+    return Terrain(picture)
+
+
+def _cell(x: Array, y: Array, fineness: int) -> Array:
+    across = SIDE * fineness
+    column, row = ((part * fineness).astype(int).clip(0, across - 1) for part in (x, y))
+    return column * across + row
+
+
+def _samples() -> np.ndarray:
+    return (np.indices((SIDE * FINENESS,) * 2).reshape(2, -1).T + 0.5) / FINENESS
+
+
+def _nearest_walls(free: np.ndarray) -> np.ndarray:
+    from scipy.ndimage import distance_transform_edt
+
+    fine = np.pad(free.repeat(FINENESS, 0).repeat(FINENESS, 1), 1)
+    inside, outside = (distance_transform_edt(x, return_indices=True)[1] for x in (fine, ~fine))
+    across = np.where(fine, inside, outside)[:, 1:-1, 1:-1].reshape(2, -1).T - 1
+    points = _samples()
+    edge = points.clip(across / FINENESS, (across + 1) / FINENESS)
+    normal = (points - edge) * np.where(fine[1:-1, 1:-1].reshape(-1, 1), 1, -1)
+    normal /= np.linalg.norm(normal, axis=-1, keepdims=True)
+    return np.stack([*normal.T, (normal * edge).sum(-1)]).astype(np.float32)

@@ -1,0 +1,38 @@
+"""The `env.*` settings of a battle. All but the last two are SMAC's, with SMAC's defaults."""
+
+from covey.settings.base import NonNegative, Positive, Settings
+
+
+class BattleSettings(Settings):
+    obs_all_health: bool = True
+    """Show other units' life and shields. An agent then sees its own too."""
+    obs_own_health: bool = True
+    """Show an agent its own life and shields."""
+    obs_last_action: bool = False
+    """Show the last actions of the allies in sight."""
+    obs_timestep_number: bool = False
+    """Show how much of the time limit has passed."""
+    state_last_action: bool = True
+    """Put every agent's last action in the state."""
+    state_timestep_number: bool = False
+    """Put in the state how much of the time limit has passed."""
+    reward_sparse: bool = False
+    """Pay only 1 for a win and -1 for a loss, before scaling."""
+    reward_only_positive: bool = True
+    """Charge nothing for the damage and deaths that allies suffer."""
+    reward_death_value: NonNegative = 10.0
+    """The reward for a kill."""
+    reward_win: NonNegative = 200.0
+    """The reward for a win."""
+    reward_defeat: float = 0.0
+    """The reward for a loss."""
+    reward_negative_scale: NonNegative = 0.5
+    """The weight of what allies suffer, when it is charged."""
+    reward_scale: bool = True
+    """Scale rewards so that a win without regeneration returns reward_scale_rate."""
+    reward_scale_rate: Positive = 20.0
+    """That return."""
+    reward_regeneration: bool = True
+    """Pay, as SMAC does, for a step in which enemies regain more than they lose."""
+    scripted_allies: bool = False
+    """Ignore the actions, and let the enemy's script play the allies too."""

@@ -1,0 +1,130 @@
+"""The real StarCraft II, through the `smac` package, as a PettingZoo environment."""
+
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from pettingzoo import ParallelEnv
+
+from covey.errors import InputError
+from covey.importing import blame, call_factory
+from covey.spaces.smac import smac_spaces
+
+INSTALL = "pip install git+https://github.com/oxwhirl/smac.git"
+ByAgent = dict[str, Any]
+
+
+class StarCraft(ParallelEnv):
+    """`arguments` are those of SMAC's StarCraft2Env. The first `reset` starts the game."""
+
+    def __init__(self, map_name: str, /, **arguments: Any) -> None:
+        if arguments.pop("render_mode", None):
+            raise InputError("covey can't draw the real game. Use `covey eval RUN --save-replay`.")
+        self.metadata = {"name": map_name, "render_modes": []}
+        # Without continuing_episode, SMAC's info doesn't tell a time-out from a loss.
+        self._arguments = arguments | {"map_name": map_name, "continuing_episode": True}
+        self._game = call_factory(_game_class(), self._arguments)
+        info = self._game.get_env_info()
+        size = info["obs_shape"] + bool(arguments.get("obs_timestep_number"))  # SMAC leaves it out
+        self.observation_spaces, self.action_spaces = smac_spaces(
+            info["n_agents"], size, info["n_actions"]
+        )
+        self.max_cycles = int(info["episode_limit"])
+        self.possible_agents = list(self.action_spaces)
+        self.agents: list[str] = []
+        self.step_was_lost = False
+        self._moved = self._finished_one = False
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        """SMAC takes a seed only when it is made, so those of later episodes are ignored."""
+        if self._moved or not self.agents:  # SMAC must never be reset twice in a row
+            if not self._finished_one:
+                # Until then, each reset starts another game, and inflates the reward's scale.
+                self._game.close()
+                self._game = _game_class()(**{"seed": seed} | self._arguments)
+            try:
+                self._game.reset()
+            except Exception as error:
+                raise InputError(
+                    f"StarCraft II didn't start: {blame(error)}. It needs the game, in "
+                    "~/StarCraftII or where SC2PATH says, with SMAC_Maps in its Maps folder."
+                ) from error
+            self._look()
+        self.agents, self._moved = list(self.possible_agents), False
+        return self._show()
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        agents = self.possible_agents
+        reward, over, info = self._game.step([int(actions[agent]) for agent in agents])
+        # After a crash, SMAC has started a new game, and has nothing to say of the old one.
+        self._moved, self.step_was_lost = True, bool(over and not info)
+        cut_short = self.step_was_lost or bool(info.get("episode_limit"))
+        extra = {}
+        if not self.step_was_lost:
+            self._look()
+            if over:
+                self._finished_one = True
+                counts = {key: info[key] for key in ("dead_allies", "dead_enemies") if key in info}
+                extra["metrics"] = {"win_rate": float(info.get("battle_won", False))} | counts
+        self.agents = [] if over else self.agents
+        observations, infos = self._show(**extra)
+        return (
+            observations,
+            dict.fromkeys(agents, float(reward)),
+            dict.fromkeys(agents, bool(over) and not cut_short),
+            dict.fromkeys(agents, cut_short),
+            infos,
+        )
+
+    def state(self) -> np.ndarray:
+        return self._state
+
+    def close(self) -> None:
+        try:
+            if self._arguments.get("replay_dir") and self._finished_one:
+                self._game.save_replay()
+        finally:
+            self._finished_one, self.agents = False, []
+            self._game.close()
+
+    def _look(self) -> None:
+        self._observations = np.array(self._game.get_obs(), np.float32)
+        self._masks = np.array(self._game.get_avail_actions(), np.int8)
+        self._state = np.array(self._game.get_state(), np.float32)
+
+    def _show(self, **extra: Any) -> tuple[ByAgent, ByAgent]:
+        agents = self.possible_agents
+        infos = {a: {"action_mask": self._masks[i], **extra} for i, a in enumerate(agents)}
+        return dict(zip(agents, self._observations, strict=True)), infos
+
+
+def _game_class() -> Any:
+    if not find_spec("smac"):
+        raise InputError(
+            f"The real game needs the SMAC package, and StarCraft II itself: {INSTALL}. "
+            "Without smac: in its name, a map runs in covey's simulator, which needs neither."
+        )
+    try:
+        return import_module("smac.env").StarCraft2Env
+    except Exception as error:
+        if isinstance(error, AttributeError) or not _has_games():
+            raise InputError(
+                "The installed `smac` is PyPI's optimiser of that name, not the StarCraft package. "
+                f"Run: pip uninstall smac && {INSTALL}"
+            ) from None
+        raise InputError(f"Importing smac failed: {blame(error)}") from error
+
+
+def _has_games() -> bool:
+    """Found without importing the package, which may be what failed."""
+    spec = find_spec("smac")
+    places = list(spec.submodule_search_locations or []) if spec else []
+    return PathFinder.find_spec("env", places) is not None
