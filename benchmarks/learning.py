@@ -1,6 +1,7 @@
 """Trains each claim's preset, and judges it with `covey.load` driving mpe2's own environment.
 
-The episodes are mpe2's for seeds 1,000,000 onwards, which nothing was tuned on.
+Battles are judged in the simulator. Episodes come from seeds 1,000,000 onwards, which nothing was
+tuned on.
 """
 
 import argparse
@@ -22,7 +23,7 @@ VERSIONS = {SPEAKER: 4, SPREAD: 4, REFERENCE: 3}
 
 class Claim(NamedTuple):
     line: str
-    least: float  # the first agent's mean return, in every seed
+    least: float  # the first agent's mean return, or the win rate, in every seed
 
 
 CLAIMS = {
@@ -34,6 +35,12 @@ CLAIMS = {
     "vdn-spread-gcn": Claim(f"vdn {SPREAD} algo.network=gcn", -9.6),
     "vdn-spread-gat": Claim(f"vdn {SPREAD} algo.network=gat", -9.6),
     "qmix-speaker": Claim(f"qmix {SPEAKER}", -9.5),
+    "matd3-spread-continuous": Claim(f"matd3 {SPREAD} {CONTINUOUS}", -11),
+    "ensemble-spread-continuous": Claim(f"maddpg {SPREAD} {CONTINUOUS} algo.ensemble=3", -11),
+    "qmix-3m": Claim("qmix 3m", 0.95),
+    **{f"qmix-{name}": Claim(f"qmix {name}", 0.9) for name in ("8m", "3s_vs_3z", "2s3z")},
+    **{f"mappo-{name}": Claim(f"mappo {name}", 0.9) for name in ("3m", "2s3z")},
+    "vdn-3m": Claim("vdn 3m", 0.9),
 }
 for name in ("maddpg", "mappo"):
     CLAIMS |= {
@@ -48,7 +55,9 @@ for name in ("maddpg", "mappo"):
 
 
 def judge(run, line):
-    (scenario,) = (name for name in VERSIONS if name in line)
+    scenario = next((name for name in VERSIONS if name in line), None)
+    if not scenario:
+        return covey.open(run).evaluate(EPISODES, seed=FIRST_SEED)["metrics"]["win_rate"]
     module = import_module(f"mpe2.{scenario}_v{VERSIONS[scenario]}")
     env, policy = module.parallel_env(continuous_actions=CONTINUOUS in line), covey.load(run)
     total = 0.0
@@ -79,7 +88,7 @@ def main():
             score, seconds = measure(CLAIMS[name], seed)
             verdict = "holds" if score >= CLAIMS[name].least else "MISSED"
             missed += verdict != "holds"
-            print(f"{name} seed {seed}: {score:.2f} in {seconds:.0f} s, {verdict}", flush=True)
+            print(f"{name} seed {seed}: {score:.3f} in {seconds:.0f} s, {verdict}", flush=True)
     sys.exit(bool(missed))
 
 

@@ -269,7 +269,7 @@ def test_the_actors_update_leaves_the_critic_alone_and_comes_when_due(algorithm)
         ring = replay.add(own.replay, rollout, learner.may_start(rollout))
         batch = replay.sample(ring, rollout.frames, KEY, 16, 0, 1)
         return learner.learn(
-            policy, own.training, Lesson(batch, own.state_moments, [], 0.0, number, KEY)
+            policy, own.training, Lesson(batch, own.state_moments, [], 0.0, number, KEY, None)
         )
 
     policy, training, _ = learn(own.policy, 0)

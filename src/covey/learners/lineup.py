@@ -10,6 +10,7 @@ import jax
 
 from covey.learners.algorithms import find_algorithm
 from covey.learners.base import Learner, TeamPolicy
+from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
 from covey.types import Array, EnvSpec, Team
 
@@ -32,7 +33,9 @@ class Member:
         if not self.learns:
             return FixedLearner(team, self.source.learners if self.source else ())
         algorithm = find_algorithm(self.algorithm)
-        return algorithm.learner(algorithm.settings.parse(self.settings, "algo."), team)
+        settings = algorithm.settings.parse(self.settings, "algo.")
+        learner, size = algorithm.learner(settings, team), getattr(settings, "ensemble", 1)
+        return EnsembleLearner(learner, size) if size > 1 else learner
 
 
 @dataclass(frozen=True)

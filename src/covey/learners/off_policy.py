@@ -1,7 +1,7 @@
 """The rhythm that DDPG and Q-learning share: store a rollout, then make the updates now due."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -34,6 +34,7 @@ class Lesson(NamedTuple):
     progress: Array
     number: Array
     key: Array
+    newest: Callable[[], Rollout]  # draws another batch, from the latest rollout alone
 
 
 class OffPolicyLearner(Learner):
@@ -98,8 +99,16 @@ class OffPolicyLearner(Learner):
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
             # The ring is read from outside the loop: carrying it would copy it.
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
-            batch = replay.sample(ring, frames, batch_key, s.batch_size, *self.window(peers))
-            lesson = Lesson(batch, moments, peers, clock.progress, state.updates + i, own_key)
+            shape = frames, batch_key, s.batch_size, *self.window(peers)
+            lesson = Lesson(
+                replay.sample(ring, *shape),
+                moments,
+                peers,
+                clock.progress,
+                state.updates + i,
+                own_key,
+                newest=lambda: replay.sample(replay.newest(ring), *shape),
+            )
             taught, training, metrics = self.learn(
                 replaced(policy, network=network), training, lesson
             )

@@ -1,6 +1,6 @@
 """Gradient steps, schedules and target networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -28,13 +28,19 @@ class Optimiser:
     settings: LearnerSettings
     rate: float
     rule: str = "adamw"
+    stacked: bool = False  # the first axis holds separate networks, each clipped by its own norm
 
     def init(self, parameters: Tree) -> Tree:
+        if self.stacked:
+            return jax.vmap(replace(self, stacked=False).init)(parameters)
         return _RULES[self.rule].init(ravel_pytree(parameters)[0])
 
     def step(
         self, parameters: Tree, gradients: Tree, state: Tree, progress: Array
     ) -> tuple[Tree, Tree]:
+        if self.stacked:
+            each = jax.vmap(replace(self, stacked=False).step, (0, 0, 0, None))
+            return each(parameters, gradients, state, progress)
         limit, decay = self.settings.max_grad_norm, self.settings.weight_decay
         gradient, unravel = ravel_pytree(gradients)
         if limit:

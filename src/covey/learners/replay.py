@@ -50,6 +50,12 @@ def add(ring: Ring, rollout: Rollout, may_start: Array) -> Ring:
     return Ring(tables, starts, counts, ring.written + 1)
 
 
+def newest(ring: Ring) -> Ring:
+    """The same ring, in which windows may start only in the block that was written last."""
+    blocks = len(ring.counts)
+    return ring._replace(counts=ring.counts * (jnp.arange(blocks) == (ring.written - 1) % blocks))
+
+
 def sample(ring: Ring, like: Frame, key: Array, windows: int, before: int, length: int) -> Rollout:
     """Windows of `before + length` transitions, whose starts are uniform among those allowed.
 

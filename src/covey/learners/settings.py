@@ -45,6 +45,8 @@ class LearnerSettings(Settings):
     """Rounds of exchange between neighbours."""
     attention_heads: Count = 4
     """The heads of a gat layer."""
+    ensemble: Annotated[Count, Field(le=16)] = 1
+    """Sub-policies. One is drawn for each episode, and learns only from its own episodes."""
     max_grad_norm: NonNegative = 10.0
     """Scale gradients down to this norm; 0 leaves them alone."""
     weight_decay: NonNegative = 0.0

@@ -46,8 +46,11 @@ class Critic(eqx.Module):
         """The carry after the last step, and values [T, B, team size]."""
 
     @abstractmethod
-    def deviate(self, scene: Scene, actions: ByGroup) -> Array:
-        """Each agent's value if it alone took its part of `actions`. Only without memory."""
+    def deviate(self, scene: Scene, actions: ByGroup, beliefs: ByGroup | None = None) -> Array:
+        """Each agent's value if it alone took its part of `actions`. Only without memory.
+
+        The others act as in the scene, or as `beliefs` say, whose first axis is the believer.
+        """
 
     def values(self, scene: Scene) -> Array:
         return self(self.initial_carry(scene.fresh.shape[1]), scene)[1]
@@ -68,7 +71,7 @@ class LocalCritic(Critic):
         carry, values = self.network(carry, scene.nodes(self.network.team))
         return carry, join(self.network.team, values)[..., 0]
 
-    def deviate(self, scene: Scene, actions: ByGroup) -> Array:
+    def deviate(self, scene: Scene, actions: ByGroup, beliefs: ByGroup | None = None) -> Array:
         return self.values(scene._replace(actions=actions))
 
 
@@ -137,18 +140,18 @@ class CentralCritic(Critic):
         carry, values = each(self.value, carry)
         return carry, self._own(values)
 
-    def deviate(self, scene: Scene, actions: ByGroup) -> Array:
+    def deviate(self, scene: Scene, actions: ByGroup, beliefs: ByGroup | None = None) -> Array:
         carry = self.value.initial_carry(scene.fresh.shape[1])
 
-        def value_when(value: FlatValue | GraphValue, deviates: Array) -> Array:
-            mixed = dict(scene.actions)
+        def value_when(value: FlatValue | GraphValue, deviates: Array, belief: Tree) -> Array:
+            mixed = dict(belief or scene.actions)
             for group, slot in self.team.slots():
                 name = group.name
                 mixed[name] = jnp.where(deviates[slot, None], actions[name], mixed[name])
             return value(carry, scene._replace(actions=mixed))[1]
 
-        each = jax.vmap(value_when, (None if self.shared else 0, 0))
-        return self._own(each(self.value, np.eye(self.team.size, dtype=bool)))
+        each = jax.vmap(value_when, (None if self.shared else 0, 0, 0))
+        return self._own(each(self.value, np.eye(self.team.size, dtype=bool), beliefs))
 
     def _own(self, values: Array) -> Array:
         """From each agent's pass [team size, T, B, outputs], the output that is that agent's."""

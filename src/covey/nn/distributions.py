@@ -1,4 +1,4 @@
-"""Distributions over continuous actions. Like the heads, they sample from uniform noise."""
+"""Distributions over actions. Like the heads, they sample from uniform noise."""
 
 from typing import ClassVar
 
@@ -6,8 +6,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from covey.nn import heads
 from covey.nn.heads import EDGE, normal
-from covey.types import Array
+from covey.types import Action, ActionSpec, Array
 
 GAMMA_TRIES = 3
 
@@ -106,3 +107,30 @@ def _gamma(shape: Array, noise: Array) -> Array:
 
 
 DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {"beta": Beta, "gaussian": Gaussian}
+
+
+class Distribution:
+    """Over whole actions. The outputs are logits, and then two for each continuous number."""
+
+    def __init__(self, spec: ActionSpec, kind: str, outputs: Array, mask: Array | None) -> None:
+        logits, *parameters = jnp.split(outputs, [spec.choices, spec.width], -1)
+        self.spec = spec
+        self.logits = heads.bar(logits, mask)
+        self.log_probabilities = heads.log_probabilities(spec, self.logits)
+        self.continuous = DISTRIBUTIONS[kind].from_outputs(*parameters)
+
+    def mode(self) -> Action:
+        return Action(heads.best_choices(self.spec, self.logits), self.continuous.mode())
+
+    def sample(self, noise: Array) -> Action:
+        for_heads, rest = jnp.split(noise, [self.spec.choices], -1)
+        discrete = heads.best_choices(self.spec, self.logits + heads.gumbel(for_heads))
+        return Action(discrete, self.continuous.sample(rest))
+
+    def log_probability(self, action: Action) -> Array:
+        discrete = heads.chosen(self.spec, self.log_probabilities, action.discrete)
+        return discrete + heads.total(self.continuous.log_density(action.continuous))
+
+    def entropy(self) -> Array:
+        discrete = -heads.total(jnp.exp(self.log_probabilities) * self.log_probabilities)
+        return discrete + heads.total(self.continuous.entropy())

@@ -28,7 +28,7 @@ def check_memory(shapes: State, rollout_length: int) -> None:
     if kept + passing > room:
         if passing > kept:
             what, cure = "rollouts need", "run.num_envs or run.rollout_length"
-        elif any(hasattr(state, "replay") for state in shapes.learners):
+        elif any("/replay/" in name for name in by_name(shapes.learners)):
             what, cure = "replay buffer and networks need", "algo.replay_size"
         else:
             what, cure = "networks need", "algo.hidden"

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from covey.learners import losses
 from covey.learners.actor import actor_parts, make_critic, replaced
 from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
-from covey.learners.ddpg.settings import DDPGSettings
+from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings
 from covey.learners.off_policy import Lesson, OffPolicyLearner, OffPolicyState
 from covey.learners.optimise import Optimiser, follow, linear_schedule
 from covey.nn import heads
@@ -28,6 +29,7 @@ class Training(NamedTuple):
     target_critics: Critics
     actor_optimiser: Tree
     critic_optimiser: Tree
+    models: Models | None
 
 
 class Sight(NamedTuple):
@@ -47,7 +49,9 @@ class DDPGLearner(OffPolicyLearner):
 
     @property
     def critic_optimiser(self) -> Optimiser:
-        return Optimiser(self.settings, self.settings.critic_rate)
+        s = self.settings
+        one_each = isinstance(s, MADDPGSettings) and not s.shared_critic
+        return Optimiser(s, s.critic_rate, stacked=one_each)
 
     def new_policy(self, key: Array) -> DeterministicPolicy:
         s = self.settings
@@ -58,7 +62,10 @@ class DDPGLearner(OffPolicyLearner):
         keys = jax.random.split(key, 1 + self.settings.twin_critics)
         critics = tuple(make_critic(policy.senses, True, key) for key in keys)
         optimisers = self.actor_optimiser.init(policy.network), self.critic_optimiser.init(critics)
-        return Training(critics, policy.network, critics, *optimisers)
+        models = None
+        if isinstance(self.settings, MADDPGSettings) and self.settings.infer_policies:
+            models = Inference(self.settings, policy.senses).start(jax.random.fold_in(key, 2))
+        return Training(critics, policy.network, critics, *optimisers, models)
 
     def target_policy(self, state: OffPolicyState) -> DeterministicPolicy:
         return self._target(state.policy, state.training)
@@ -84,10 +91,17 @@ class DDPGLearner(OffPolicyLearner):
         self, policy: DeterministicPolicy, training: Training, lesson: Lesson
     ) -> tuple[DeterministicPolicy, Training, Metrics]:
         s = self.settings
-        target_key, actor_key = jax.random.split(lesson.key)
+        target_key, actor_key, belief_key = jax.random.split(lesson.key, 3)
         now, then = self.sights(policy, lesson)
         acted = self.team.take(lesson.batch.acted[-1:])
-        target = self.critic_target(training, then, lesson, target_key)
+        beliefs = None
+        accuracy: Metrics = {}
+        if training.models:
+            inference = Inference(s, policy.senses)
+            models, accuracy = inference.fit(training.models, lesson.newest(), lesson.progress)
+            training = training._replace(models=models)
+            beliefs = inference.predict(models, lesson.batch.frames, belief_key)
+        target = self.critic_target(training, then, beliefs, lesson, target_key)
 
         gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
             training.critics, now.scene, target, acted
@@ -117,7 +131,7 @@ class DDPGLearner(OffPolicyLearner):
         due = s.actor_delay == 1 or lesson.number % s.actor_delay == 0
         network, improved, loss = jax.lax.cond(due, improve_actors, wait)
         metrics["actor_loss"] = loss * s.actor_delay
-        return replaced(policy, network=network), improved, metrics
+        return replaced(policy, network=network), improved, metrics | accuracy
 
     def sights(self, policy: DeterministicPolicy, lesson: Lesson) -> tuple[Sight, Sight]:
         """The row in which the agents acted, with their actions, and the row after it."""
@@ -135,23 +149,29 @@ class DDPGLearner(OffPolicyLearner):
         }
         return now._replace(scene=now.scene._replace(actions=taken)), then
 
-    def critic_target(self, training: Training, then: Sight, lesson: Lesson, key: Array) -> Array:
+    def critic_target(
+        self, training: Training, then: Sight, beliefs: ByGroup | None, lesson: Lesson, key: Array
+    ) -> Array:
+        """The others act as their target policies do, or else as each agent believes."""
         s, team, batch = self.settings, self.team, lesson.batch
         own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(lesson.peers))
         actions, _ = self.propose(training.target_network, then, own_key)
         if s.target_noise:
             actions = self._smoothed(actions, smoothing_key)
-        for peer, peer_key in zip(lesson.peers, peer_keys, strict=True):
-            chosen = peer.act_after(batch.frames, peer_key)
-            for g in peer.team.groups:
-                actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))[None]
-        for g, slot in team.spec.slots():
-            actions[g.name] = jnp.where(then.scene.present[..., slot, None], actions[g.name], 0)
-
-        scene = then.scene._replace(actions=actions)
-        value = reduce(jnp.minimum, [critic.values(scene) for critic in training.target_critics])
+        if beliefs:
+            values = [c.deviate(then.scene, actions, beliefs) for c in training.target_critics]
+        else:
+            for peer, peer_key in zip(lesson.peers, peer_keys, strict=True):
+                chosen = peer.act_after(batch.frames, peer_key)
+                for g in peer.team.groups:
+                    actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))
+            for g, slot in team.spec.slots():
+                actions[g.name] = jnp.where(then.scene.present[..., slot, None], actions[g.name], 0)
+            scene = then.scene._replace(actions=actions)
+            values = [critic.values(scene) for critic in training.target_critics]
         reward = team.take(jnp.where(batch.acted, batch.reward, 0)[-1:])
-        return losses.one_step_target(reward, value, team.take(batch.bootstraps[-1:]), s.gamma)
+        bootstraps = team.take(batch.bootstraps[-1:])
+        return losses.one_step_target(reward, reduce(jnp.minimum, values), bootstraps, s.gamma)
 
     def critic_loss(
         self, critics: Critics, scene: Scene, target: Array, acted: Array

@@ -45,7 +45,17 @@ class DDPGSettings(ReplaySettings):
 
 
 class MADDPGSettings(CentralSettings, DDPGSettings):
-    pass
+    infer_policies: bool = False
+    """Bootstrap with each agent's own learnt models of the others, and never with their weights."""
+
+    @model_validator(mode="after")
+    def _acts_alone_to_infer(self) -> Self:
+        if self.infer_policies and self.network != "mlp":
+            raise ValueError(
+                "With algo.infer_policies an agent may not use the others' weights, but in a graph "
+                "network it acts through them. Set algo.network=mlp."
+            )
+        return self
 
 
 class MATD3Settings(MADDPGSettings):

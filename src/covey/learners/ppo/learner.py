@@ -11,10 +11,11 @@ from covey.learners import losses
 from covey.learners.actor import actor_parts, make_critic
 from covey.learners.base import Learner, Metrics, TeamPolicy
 from covey.learners.optimise import Optimiser
-from covey.learners.ppo.policy import Distribution, Draw, StochasticPolicy
+from covey.learners.ppo.policy import Draw, StochasticPolicy
 from covey.learners.ppo.settings import IPPOSettings
 from covey.learners.senses import updated_state_moments
 from covey.nn.critics import Critic, Scene
+from covey.nn.distributions import Distribution
 from covey.nn.moments import Moments
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.types import Array, Clock, Rollout, Tree

@@ -10,7 +10,7 @@ from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, line, of, offs
 from covey.types import Array
 
 TURN = np.radians(1000 / LOOPS_A_SECOND)
-LOOK_AHEAD = 0.3  # how near an obstacle must be for a unit to steer round it
+LOOK_AHEAD = 0.1  # how near an obstacle must be for a unit to steer round it
 STIFFNESS = 0.4  # how much of an overlap one push undoes
 HARDEST_PUSH = 0.4
 

@@ -10,7 +10,7 @@ from covey.types import Array
 LEAST_SCAN, PATIENT_SCAN = 5.0, 6.0
 CALL_RADIUS, CALL_PERIOD = 4.0, 32.0
 ARRIVED = 0.5
-THREAT_MEMORY = 8.0  # loops for which a unit counts as a threat, once an attack of its lands
+THREAT_MEMORY = 12.0  # loops for which a unit counts as a threat, once an attack of its lands
 HARMLESS = 40.0  # further than any gap, so that every threat ranks before every other unit
 FINE = 1024  # steps into which a unit of distance is cut, for ranking
 

@@ -1,6 +1,6 @@
 import jax.numpy as jnp
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance, distances
 from covey.settings.base import Count
 from covey.types import Array
 
@@ -37,7 +37,12 @@ class Adversary(Scenario):
     def measure(self, world: World) -> dict[str, Array]:
         adversary, nearest = self._gaps(world)
         near = 2 * LANDMARK_SIZE
-        return {"agent_success": nearest < near, "adversary_success": adversary < near}
+        covered = distances(world.landmarks, world.position[1:]).min(1) < near
+        return {
+            "agent_success": nearest < near,
+            "adversary_success": adversary < near,
+            "all_landmarks_covered": covered.all(),
+        }
 
     def count(self, world: World) -> dict[str, Array]:
         return {"adversary_frames_on_goal": self.measure(world)["adversary_success"]}

@@ -1,0 +1,116 @@
+"""Each agent's models of the others' policies, learnt from what they do (Lowe et al. 2017)."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.learners import losses
+from covey.learners.base import Metrics
+from covey.learners.ddpg.settings import DDPGSettings
+from covey.learners.optimise import Optimiser, follow
+from covey.learners.senses import Senses
+from covey.nn import heads
+from covey.nn.distributions import Distribution
+from covey.nn.layers import stacked
+from covey.nn.networks import ByGroup, Independent, Inputs
+from covey.types import Array, Frame, Rollout, Team, Tree
+
+ENTROPY_BONUS = 0.001
+
+
+class Models(NamedTuple):
+    """A network's first axis is the agent that holds the model."""
+
+    network: Independent
+    target: Independent
+    optimiser: Tree
+
+
+@dataclass(frozen=True)
+class Inference:
+    settings: DDPGSettings
+    senses: Senses
+
+    @property
+    def _everyone(self) -> Team:
+        return Team(self.senses.team.spec, self.senses.team.spec.roles)
+
+    @property
+    def _optimiser(self) -> Optimiser:
+        return Optimiser(self.settings, self.settings.critic_rate, stacked=True)
+
+    def start(self, key: Array) -> Models:
+        senses, groups = self.senses, self._everyone.groups
+        inputs = {g.name: senses.observed_size(g) for g in groups}
+        outputs = {g.name: g.action.width + g.action.continuous for g in groups}
+        plan = senses.blueprint(inputs, outputs, gain=0.1)
+        plan = replace(plan, team=self._everyone, share_parameters=False)
+        network = stacked(lambda key: Independent(plan, key), senses.team.size, key)
+        return Models(network, network, self._optimiser.init(network))
+
+    def fit(self, models: Models, newest: Rollout, progress: Array) -> tuple[Models, Metrics]:
+        """One step towards the newest actions, which the others' present policies chose."""
+        team = self.senses.team
+        others = team.columns[:, None] != np.arange(len(team.spec.agents))
+        gradients, metrics = jax.vmap(jax.grad(self._loss, has_aux=True), (0, 0, None))(
+            models.network, others, newest
+        )
+        network, optimiser = self._optimiser.step(
+            models.network, gradients, models.optimiser, progress
+        )
+        target = follow(models.target, network, self.settings.tau)
+        return Models(network, target, optimiser), jax.tree.map(jnp.mean, metrics)
+
+    def predict(self, models: Models, frames: Frame, key: Array) -> ByGroup:
+        """What each agent expects of everyone at the last frame: [team size, 1, B, n, width]."""
+
+        def expected(network: Independent, key: Array) -> ByGroup:
+            odds, actions = self._odds(network, frames), {}
+            for i, (group, slot) in enumerate(self._everyone.slots()):
+                own = odds[group.name]
+                noise = jax.random.uniform(jax.random.fold_in(key, i), own.logits.shape)
+                # As the true target policies do, it draws choices and adds no continuous noise.
+                discrete = heads.best_choices(group.action, own.logits + heads.gumbel(noise))
+                action = own.mode()._replace(discrete=discrete)
+                present = frames.step.present[-1:, :, slot]
+                actions[group.name] = heads.as_vector(group.action, action, present).clip(-1, 1)
+            return actions
+
+        return jax.vmap(expected)(models.target, jax.random.split(key, self.senses.team.size))
+
+    def _loss(self, network: Independent, others: Array, batch: Rollout) -> tuple[Array, Metrics]:
+        odds = self._odds(network, jax.tree.map(lambda x: x[:-1], batch.frames))
+        counted = batch.acted[-1:] & others
+        terms: dict[str, list[tuple[Array, Array]]] = {}
+        for group, slot in self._everyone.slots():
+            own, valid = odds[group.name], counted[..., slot]
+            taken = batch.actions[group.name]
+            taken = jax.tree.map(
+                lambda x, valid=valid: jnp.where(valid[..., None], x[-1:], 0), taken
+            )
+            found = {"model_log_likelihood": own.log_probability(taken), "entropy": own.entropy()}
+            if group.action.heads:
+                found["model_accuracy"] = 1.0 * (own.mode().discrete == taken.discrete).all(-1)
+            if group.action.continuous:
+                found["model_error"] = abs(own.mode().continuous - taken.continuous).mean(-1)
+            for name, values in found.items():
+                terms.setdefault(name, []).append((values, valid))
+        means = {
+            name: losses.masked_mean(*(jnp.concatenate(x, -1) for x in zip(*pairs, strict=True)))
+            for name, pairs in terms.items()
+        }
+        return -means["model_log_likelihood"] - ENTROPY_BONUS * means.pop("entropy"), means
+
+    def _odds(self, network: Independent, frames: Frame) -> dict[str, Distribution]:
+        copies = frames.fresh.shape[1]
+        _, observed = self.senses.observe(self.senses.initial_carry(copies), frames)
+        observed, last = jax.tree.map(lambda x: x[-1:], (observed, frames))
+        inputs = Inputs(observed, last.fresh, last.step.present, last.step.position)
+        _, outputs = network(network.initial_carry(copies), inputs)
+        return {
+            g.name: Distribution(g.action, "gaussian", outputs[g.name], last.step.masks.get(g.name))
+            for g in self._everyone.groups
+        }

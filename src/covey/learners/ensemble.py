@@ -1,0 +1,105 @@
+"""Policy ensembles (Lowe et al. 2017): one of K sub-policies plays each episode."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.types import Actions, Array, Clock, Frame, Rollout, Tree
+
+
+class Cast(NamedTuple):
+    """A carry, or extras: who plays each copy's episode, and each sub-policy's own part."""
+
+    playing: Array  # [copies]; the sub-policy's number, counted from 1, or 0 before the first draw
+    parts: tuple
+
+
+class EnsemblePolicy(TeamPolicy):
+    members: tuple[TeamPolicy, ...]
+
+    @property
+    def noise_size(self) -> int:
+        return 1 + self.members[0].noise_size
+
+    @property
+    def lookback(self) -> int:
+        return self.members[0].lookback
+
+    @property
+    def needs_positions(self) -> bool:
+        return self.members[0].needs_positions
+
+    def initial_carry(self, copies: int) -> Cast:
+        carries = tuple(member.initial_carry(copies) for member in self.members)
+        return Cast(jnp.zeros(copies, jnp.int32), carries)
+
+    def act(
+        self, carry: Cast, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Cast, Actions, Cast]:
+        size = len(self.members)
+        drawn = 1 + jnp.minimum(noise[:, 0] * size, size - 1).astype(jnp.int32)
+        playing = jnp.where(frame.fresh.all(-1) | (carry.playing == 0), drawn, carry.playing)
+        results = [
+            member.act(own, frame, noise[:, 1:], explore)
+            for member, own in zip(self.members, carry.parts, strict=True)
+        ]
+        carries, proposals, extras = zip(*results, strict=True)
+
+        def choose(chosen: Array, *others: Array) -> Array:
+            for number, other in enumerate(others, 2):
+                chosen = jnp.where(playing[:, None, None] == number, other, chosen)
+            return chosen
+
+        return Cast(playing, carries), jax.tree.map(choose, *proposals), Cast(playing, extras)
+
+
+class EnsembleLearner(Learner):
+    """Its state is a whole learner's for each sub-policy: they share no critic and no replay."""
+
+    def __init__(self, learner: Learner, size: int) -> None:
+        super().__init__(learner.settings, learner.team)
+        self.learner, self.size, self.pools_rewards = learner, size, learner.pools_rewards
+
+    def check(self, copies: int, rollout_length: int) -> None:
+        self.learner.check(copies, rollout_length)
+
+    def new_policy(self, key: Array) -> EnsemblePolicy:
+        keys = jax.random.split(key, self.size)
+        return EnsemblePolicy(self.team, tuple(map(self.learner.new_policy, keys)))
+
+    def init(self, policy: EnsemblePolicy, example: Rollout, key: Array) -> tuple:
+        pairs = zip(policy.members, jax.random.split(key, self.size), strict=True)
+        return tuple(self.learner.init(member, example, key) for member, key in pairs)
+
+    def policy(self, state: tuple) -> EnsemblePolicy:
+        return EnsemblePolicy(self.team, tuple(map(self.learner.policy, state)))
+
+    def target_policy(self, state: tuple) -> EnsemblePolicy:
+        return EnsemblePolicy(self.team, tuple(map(self.learner.target_policy, state)))
+
+    def update(
+        self, state: tuple, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
+    ) -> tuple[Tree, Metrics]:
+        update = jax.jit(self.learner.update)  # traced once for all
+        results = [
+            update(own, _share(rollout, i), peers, clock, jax.random.fold_in(key, i))
+            for i, own in enumerate(state)
+        ]
+        states, metrics = zip(*results, strict=True)
+        weights = jnp.array([each.pop("updates", 1) for each in metrics])
+        shares = weights / jnp.maximum(weights.sum(), 1)
+        means = jax.tree.map(lambda *each: shares @ jnp.array(each), *metrics)
+        return states, means | {"updates": weights.sum()}
+
+
+def _share(rollout: Rollout, member: int) -> Rollout:
+    """The rollout as one sub-policy may see it: the others' episodes hold nobody."""
+    played = rollout.extras.playing == member + 1
+    own = jnp.concatenate([played, played[-1:]])[..., None]
+    step, fresh, previous = rollout.frames
+    step = step._replace(present=step.present & own, acting=step.acting & own)
+    frames = Frame(step, fresh | ~own, previous)
+    return Rollout(frames, rollout.carry.parts[member], rollout.extras.parts[member])

@@ -1,0 +1,69 @@
+"""The adapter for the real game, against a stand-in for the `smac` package."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import cli, collect, start, tiny_run
+
+import covey
+
+
+@pytest.fixture(autouse=True)
+def forget_smac():
+    yield
+    for name in ("smac", "smac.env"):
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).with_name("stand_in"))
+
+
+def test_a_time_out_is_a_truncation_a_win_is_an_ending_and_no_reset_repeats(stand_in):
+    env = covey.make("smac:3m")
+    for choices, won in [([1] * 5, False), ([1, 1, 6], True)]:
+        env.reset(seed=0)
+        env.reset(seed=1)
+        for choice in choices:
+            _, _, terminated, truncated, infos = env.step(dict.fromkeys(env.agents, choice))
+        assert (terminated["agent_2"], truncated["agent_2"]) == (won, not won)
+        assert infos["agent_0"]["metrics"]["win_rate"] == won
+        assert not env.agents
+
+
+def test_a_crash_truncates_the_episode_at_its_last_good_step(stand_in):
+    settings = {"env.crash_at": 2, "run.num_envs": 1, "run.workers": 0, "run.rollout_length": 4}
+    rollout = collect(*start("iql", "smac:3m", settings)).rollout(0)
+    assert rollout.acted[:, 0, 0].tolist() == [True, False, False, True]
+    assert rollout.bootstraps[0].all()
+    assert np.allclose(rollout.frames.step.state[[0, 1, 3, 4], 0, 0], [0, 0.2, 0, 0.2])
+
+
+def test_it_trains_in_workers_saves_a_replay_and_moves_to_the_simulator(stand_in, capsys, tmp_path):
+    run = tiny_run("qmix", "smac:3m", {"run.workers": 2}, steps=300)
+    status, out, _ = cli(capsys, "eval", run.path, "--episodes", 3, "--save-replay", "r", "--json")
+    assert (status, "win_rate" in json.loads(out)["metrics"]) == (0, True)
+    assert (tmp_path / "r/3m.SC2Replay").read_text() == "3 episodes"
+    assert run.evaluate(2, env="3m")["metrics"]["dead_allies"] >= 0
+    with pytest.raises(covey.InputError, match="Only the real game writes replays"):
+        run.evaluate(2, env="3m", save_replay="r")
+
+
+def test_what_is_missing_is_named(monkeypatch, tmp_path):
+    with pytest.raises(covey.InputError, match=r"needs the SMAC package.*oxwhirl"):
+        covey.make("smac:3m")
+    (tmp_path / "smac").mkdir()
+    (tmp_path / "smac/__init__.py").write_text("class Scenario: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(covey.InputError, match="optimiser of that name"):
+        covey.make("smac:3m")
+
+
+def test_a_missing_game_is_named_and_leaves_no_run(stand_in, capsys, tmp_path):
+    status, _, errors = cli(capsys, "train", "qmix", "smac:3m", "--set", "env.game=false")
+    assert (status, "StarCraft II didn't start" in errors) == (2, True), errors
+    assert not list(tmp_path.iterdir())
