@@ -58,7 +58,7 @@ def start(algorithm, env, settings=None, **more):
     """A trainer and its first state, without a run folder."""
     trainer = Trainer(plan_run(algorithm, env, gather(None, settings, **more)))
     policies = jax.jit(trainer.plan.lineup.new_policies)(trainer.seed)
-    return trainer, trainer.start_episodes(trainer.new_state(policies), 0)
+    return trainer, trainer.with_episodes(trainer.new_state(policies), 0)
 
 
 def advance(trainer, state, iterations):
@@ -90,7 +90,7 @@ def bools(*values):
 
 def same(a, b):
     pairs = zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)
-    return all(np.array_equal(x, y) for x, y in pairs)
+    return all(np.array_equal(x, y, equal_nan=True) for x, y in pairs)
 
 
 def newest_checkpoint(run):

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from covey.errors import CoveyError, InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
-    from covey.run.api import Run, load, make, open, train
-    from covey.run.player import Policy
+    from covey.api import Policy, Run, Seeds, load, make, open, train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +19,7 @@ __all__ = [
     "Policy",
     "Run",
     "RunError",
+    "Seeds",
     "load",
     "make",
     "open",
@@ -30,7 +30,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # JAX takes a second to import, which `covey --help` and worker processes must not pay.
     if name in __all__:
-        return getattr(import_module("covey.run.api"), name)
+        return getattr(import_module("covey.api"), name)
     raise AttributeError(f"module 'covey' has no attribute {name!r}")
 
 

@@ -70,7 +70,8 @@ def test_both_collectors_give_the_same_rollout_and_update(algorithm):
             state, outcome = trainer.iterate(state, 0, 0)
         finally:
             trainer.collector.close()
-        frames = outcome.frames._replace(step=outcome.frames.step._replace(masks={}))
+        frames = outcome.frames()
+        frames = frames._replace(step=frames.step._replace(masks={}))
         found.append(jax.tree.leaves((frames, trainer.policies(state), state.returns)))
     for compiled, python in zip(*found, strict=True):
         np.testing.assert_allclose(compiled, python, atol=1e-5)

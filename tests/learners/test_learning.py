@@ -22,7 +22,7 @@ def train(algorithm, env, steps, settings):
     new_policies = jax.jit(trainer.plan.lineup.new_policies)
     for seed in SEEDS:
         trainer.seed = trainer.seed.dtype.type(seed)
-        state = trainer.start_episodes(trainer.new_state(new_policies(trainer.seed)), 0)
+        state = trainer.with_episodes(trainer.new_state(new_policies(trainer.seed)), 0)
         done = iteration = 0
         while done < steps:
             state, outcome = trainer.iterate(state, iteration, done)

@@ -49,3 +49,8 @@ def test_a_recurrent_graph_network_with_a_graph_critic_for_each_agent():
     settings = {"algo.network": "gat", "algo.recurrent": True, "algo.critic": "gcn"}
     settings |= {"algo.shared_critic": False, "algo.share_parameters": False, "algo.neighbours": 1}
     check_exact_resume("mappo", "simple_spread", settings)
+
+
+def test_an_ensemble_with_inferred_policies_against_a_random_team():
+    settings = {"algo.ensemble": 2, "algo.infer_policies": True}
+    check_exact_resume("maddpg", "simple_push", settings, teams={"adversary": "random"})

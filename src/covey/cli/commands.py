@@ -10,7 +10,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 import covey
-from covey.cli import options, printing
+from covey.cli import options, printing, studies
 from covey.errors import InputError, Interrupted, command
 
 
@@ -47,6 +47,9 @@ def train(
     env: options.Env,
     steps: Annotated[str | None, Option(metavar="N", help="Such as 2000000, 2e6 or 2M.")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: 0.")] = None,
+    seeds: Annotated[
+        int | None, Option(metavar="K", help="Train K seeds from --seed on, one to a core.")
+    ] = None,
     team: Annotated[
         list[str] | None,
         Option(metavar="ROLES=WHO", help="Give roles an ALGO, a frozen RUN, or `random`."),
@@ -64,6 +67,7 @@ def train(
             env,
             steps=steps,
             seed=seed,
+            seeds=seeds,
             teams=_teams(team or []),
             init=init,
             settings=_settings(assignments),
@@ -127,7 +131,7 @@ def render(
 ) -> None:
     """Make an animation of a run's policy."""
     settings = _settings(assignments)
-    path = covey.open(run).render(
+    path = covey.Run(run).render(
         out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, show=show
     )
     if path:
@@ -168,6 +172,22 @@ def import_(
         path = import_agent(weights, env, out, _settings(assignments)).path
     print(f"Wrote {path}. Next:")
     printing.suggest(command("eval", path), command("render", path))
+
+
+@app.command()
+def export(
+    run: options.Policy,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write a run's greedy policy as an ONNX model."""
+    from covey.export import export_run
+
+    export_run(run, out)
+    print(f"Wrote {out}")
+
+
+for study_command in (studies.crossplay, studies.reproduce, studies.sweep, studies.report):
+    app.command()(study_command)
 
 
 def _settings(assignments: list[str] | None) -> dict[str, object]:

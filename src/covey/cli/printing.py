@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
+from math import nan
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covey.errors import command
 
 if TYPE_CHECKING:
-    from covey import Run
+    from covey import Run, Seeds
+    from covey.experiments.crossplay import Crossplay
     from covey.run.check import Report
 
 
@@ -24,16 +27,27 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 
 def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
+    """With several seeds, a column for their mean and one for each."""
+    seeds = figures.get("seeds", {})
+    heading = [("", "mean", *(f"seed {seed}" for seed in seeds))] * bool(seeds)
+
+    def part(key: str, form: str) -> str:
+        columns = [each[key] for each in (figures, *seeds.values())]
+        rows = [(name, *(format(c.get(name, nan), form) for c in columns)) for name in figures[key]]
+        return table(heading + rows)
+
     manner = "sampling actions" if sample else "acting greedily"
     text = f"Each agent's episode return, mean of {figures['episodes']} episodes, {manner}:\n"
-    text += table((agent, f"{value:.2f}") for agent, value in figures["return"].items())
+    text += part("return", ".2f")
     if figures["metrics"]:
-        text += "\nMetrics, mean over the episodes:\n"
-        text += table((name, f"{value:.3f}") for name, value in figures["metrics"].items())
+        text += "\nMetrics, mean over the episodes:\n" + part("metrics", ".3f")
     return text
 
 
-def trained(run: "Run") -> None:
+def trained(run: "Run | Seeds") -> None:
+    if isinstance(run, Sequence):
+        _trained_seeds(run)
+        return
     summary = run.summary
     print(
         f"Trained {summary['steps']:,} steps in {summary['train_seconds']:.1f} s "
@@ -44,6 +58,33 @@ def trained(run: "Run") -> None:
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
     suggest(command("eval", run.path), command("render", run.path), more)
+
+
+def _trained_seeds(seeds: "Seeds") -> None:
+    from covey.experiments.seeds import pool
+
+    print(f"Trained {len(seeds)} seeds.")
+    print(evaluation(pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds})))
+    print("Next:")
+    suggest(
+        *(command(name, seeds.path) for name in ("eval", "report")),
+        command("render", seeds[0].path),
+    )
+
+
+def crossplay(result: "Crossplay", heat_map: Path) -> str:
+    numbers = [str(i + 1) for i in range(len(result.runs))]
+    parts = [
+        table(zip(numbers, result.runs, strict=True)),
+        f"Rows give {result.rows}, and columns {result.columns}. "
+        f"Means of the same {result.episodes} episodes, with 95% intervals.",
+    ]
+    for name, grid in result.grids.items():
+        kind, _, subject = name.partition("/")
+        title = f"Episode return of one {subject}" if kind == "return" else subject
+        rows = [(n, *(cell.text() for cell in row)) for n, row in zip(numbers, grid, strict=True)]
+        parts.append(f"{title}:\n{table([('', *numbers), *rows])}")
+    return "\n\n".join([*parts, f"The heat map is {heat_map}"])
 
 
 def suggest(*commands: str) -> None:

@@ -45,12 +45,18 @@ def _read_calls(calls: IO[bytes], inbox: queue.SimpleQueue) -> None:
     os._exit(0)
 
 
-def main() -> None:
-    end_with_parent(int(sys.argv[1]))
+def take_streams() -> tuple[IO[bytes], IO[bytes]]:
+    """Keep standard input and output for messages."""
     calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # An environment that prints, or reads, must not touch the messages.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    return calls, replies
+
+
+def main() -> None:
+    end_with_parent(int(sys.argv[1]))
+    calls, replies = take_streams()
     sys.path[:], seed, pickled = pickle.load(calls)
 
     import random

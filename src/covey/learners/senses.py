@@ -49,17 +49,20 @@ class Senses(eqx.Module):
     def initial_carry(self, copies: int) -> ByGroup:
         earlier = self.settings.history - 1
         return {
-            g.name: jnp.zeros((copies, g.size, earlier * g.observation_size))
+            g.name: jnp.zeros((copies, g.size, earlier * self._row_size(g)))
             for g in self.team.spec.groups
         }
 
     def observe(self, carry: ByGroup, frames: Frame) -> tuple[ByGroup, ByGroup]:
-        """Standardised observations [T, B, n, size], each followed by those before it."""
+        """Standardised observations and any last actions [T, B, n, size], then those before."""
         carry, observed = dict(carry), {}
         for group, slot in self.team.spec.slots():
             name = group.name
             x = frames.step.features[name]
             x = self.moments[name].standardise_input(x) if name in self.moments else x
+            if self.settings.see_last_action:
+                last = as_vector(group.action, frames.previous[name], ~frames.fresh[..., slot])
+                x = jnp.concatenate([x, last], -1)
             present = frames.step.present[..., slot, None]
             observed[name] = jnp.where(present, x, 0)
             if self.settings.history > 1:
@@ -70,19 +73,15 @@ class Senses(eqx.Module):
     def inputs(self, observed: ByGroup, frames: Frame) -> Inputs:
         """What the team's agents read."""
         features, team = {}, self.team
-        for group, slot in team.spec.slots():
-            if group in team.groups:
-                parts = [observed[group.name]]
-                if self.settings.see_all:
-                    parts.append(self._joined(observed)[..., None, :])
-                if self.settings.see_last_action:
-                    acted = ~frames.fresh[..., slot]
-                    parts.append(as_vector(group.action, frames.previous[group.name], acted))
-                if self._numbered(group):
-                    parts.append(np.eye(group.size, dtype=np.float32))
-                rows = parts[0].shape[:-1]
-                parts = [jnp.broadcast_to(part, (*rows, part.shape[-1])) for part in parts]
-                features[group.name] = jnp.concatenate(parts, -1)
+        for group in team.groups:
+            parts = [observed[group.name]]
+            if self.settings.see_all:
+                parts.append(self._joined(observed)[..., None, :])
+            if self._numbered(group):
+                parts.append(np.eye(group.size, dtype=np.float32))
+            rows = parts[0].shape[:-1]
+            parts = [jnp.broadcast_to(part, (*rows, part.shape[-1])) for part in parts]
+            features[group.name] = jnp.concatenate(parts, -1)
         present = team.take(frames.step.present)
         return Inputs(features, team.take(frames.fresh), present, self._position(frames))
 
@@ -99,7 +98,7 @@ class Senses(eqx.Module):
         return Scene(observed, no_actions, overview, frames.fresh, step.present)
 
     def observed_size(self, group: Group) -> int:
-        return group.observation_size * self.settings.history
+        return self._row_size(group) * self.settings.history
 
     @property
     def overview_size(self) -> int:
@@ -109,7 +108,6 @@ class Senses(eqx.Module):
         return (
             self.observed_size(group)
             + self._joined_size * self.settings.see_all
-            + group.action.width * self.settings.see_last_action
             + group.size * self._numbered(group)
         )
 
@@ -127,6 +125,9 @@ class Senses(eqx.Module):
             graph_layers=s.graph_layers,
             attention_heads=s.attention_heads,
         )
+
+    def _row_size(self, group: Group) -> int:
+        return group.observation_size + group.action.width * self.settings.see_last_action
 
     def _numbered(self, group: Group) -> bool:
         return self.settings.see_number and self.settings.share_parameters and group.size > 1

@@ -28,7 +28,7 @@ class LearnerSettings(Settings):
     see_number: bool = True
     """Tell agents that share a network which of them each is."""
     see_last_action: bool = False
-    """Give each agent its own last action."""
+    """Add each agent's last action to its observation, for critics too."""
     see_all: bool = False
     """Give each agent everyone's observations."""
     history: Count = 1

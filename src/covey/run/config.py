@@ -35,6 +35,8 @@ class RunSettings(Settings):
     """Seconds that a worker may take to step all its copies once, before it counts as hung."""
     worker_restarts: Whole = 3
     """How many dead or hung workers are replaced before the run fails."""
+    wandb_project: str = ""
+    """Also log to this Weights & Biases project. It needs the wandb extra."""
 
     @property
     def staffing(self) -> Staffing:

@@ -55,7 +55,7 @@ def check_outcome(outcome: Outcome, spec: EnvSpec, steps: int) -> None:
     broken = [name for name, (total, _) in outcome.sums.items() if not isfinite(total)]
     # An environment's own figures are only logged, so they may be anything.
     if broken := [name for name in broken if not name.startswith("train/metrics/")]:
-        cause = _blame_environment(outcome.frames, spec)
+        cause = _blame_environment(outcome.frames(), spec)
         raise _not_finite(cause or broken[0], steps, blames_learning=not cause)
 
 
@@ -93,10 +93,10 @@ class ConflictWatch:
         self.teams = [each.team for each in lineup.learners if each.pools_rewards]
         self.rewards: list[np.ndarray] = []
 
-    def see(self, frames: Frame) -> None:
+    def see(self, outcome: Outcome) -> None:
         if not self.teams or len(self.rewards) >= WATCHED_ROLLOUTS:
             return
-        rollout = Rollout(jax.device_get(frames))
+        rollout = Rollout(jax.device_get(outcome.frames()))
         self.rewards.append(rollout.reward[rollout.acted.any(-1)])
         for team in list(self.teams):
             if conflict := describe_conflict(team, np.concatenate(self.rewards)):

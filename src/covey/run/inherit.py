@@ -29,21 +29,21 @@ def check_fit(run: object, policy: StoredPolicy, source: Source) -> None:
 
 
 def frozen_source(run: str, roles: Sequence[str], source: Source) -> Lineup:
-    return _teams_with(roles, _read(run, source)).lineup
+    return teams_with(roles, read_fitting(run, source)).lineup
 
 
 def inherited_policies(config: Config, lineup: Lineup, source: Source) -> dict[int, TeamPolicy]:
     """By team number, the policies that don't start untrained."""
     skeletons = jax.eval_shape(lineup.new_policies, 0)
-    start = _read(config.init, source) if config.init else None
+    start = read_fitting(config.init, source) if config.init else None
     policies: dict[int, TeamPolicy] = {}
     for i, (member, team) in enumerate(zip(lineup.members, lineup.teams, strict=True)):
         if member.source:
-            frozen = _teams_with(member.roles, _read(config.teams[team.name], source))
+            frozen = teams_with(member.roles, read_fitting(config.teams[team.name], source))
             policies[i] = FrozenPolicy(team, frozen.teams)
         elif member.learns and start:
             try:
-                policies[i] = _adopt(skeletons[i], _teams_with(member.roles, start).teams[0])
+                policies[i] = _adopt(skeletons[i], teams_with(member.roles, start).teams[0])
             except ValueError as error:
                 raise InputError(
                     f"Team {team.name} can't start from {config.init}: {error}. "
@@ -60,7 +60,7 @@ def _adopt(skeleton: TeamPolicy, trained: TeamPolicy) -> TeamPolicy:
     return from_tensors(skeleton, to_tensors(trained))
 
 
-def _read(run: str, source: Source) -> StoredPolicy:
+def read_fitting(run: str, source: Source) -> StoredPolicy:
     policy = read_policy(locate_policy(run)[1])
     check_fit(run, policy, source)
     if policy.lineup.spec.groups != source.spec.groups:
@@ -71,7 +71,7 @@ def _read(run: str, source: Source) -> StoredPolicy:
     return policy
 
 
-def _teams_with(roles: Sequence[str], policy: StoredPolicy) -> StoredPolicy:
+def teams_with(roles: Sequence[str], policy: StoredPolicy) -> StoredPolicy:
     members = policy.lineup.members
     kept = [i for i, member in enumerate(members) if set(member.roles) & set(roles)]
     lineup = Lineup(policy.lineup.spec, tuple(members[i] for i in kept))

@@ -2,7 +2,10 @@
 
 import json
 import warnings
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from threading import Event
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,8 +18,7 @@ from covey.run.health import check_memory
 from covey.run.inherit import inherited_policies
 from covey.run.loop import Callback, Loop
 from covey.run.plan import Plan, plan_resume
-from covey.run.progress import Display, make_display
-from covey.run.signals import stop_requests
+from covey.run.progress import make_display
 from covey.run.source import Environment
 from covey.run.trainer import Trainer
 from covey.store.files import write_bytes
@@ -28,64 +30,77 @@ def validate(plan: Plan) -> tuple[Trainer, dict[int, TeamPolicy]]:
     """The checks that take tracing, but no compiling."""
     trainer = Trainer(plan)
     check_memory(trainer.shapes(), plan.run.rollout_length)
+    _warn_if_all_warm_up(plan)
     return trainer, inherited_policies(plan.config, plan.lineup, plan.source)
 
 
-def start(
-    plan: Plan, out: Place | None, quiet: bool | Display, callback: Callback | None
-) -> RunFolder:
+@contextmanager
+def starting(plan: Plan, out: Place | None) -> Iterator[Loop]:
+    """A new run's loop. Its folder is locked while the context lasts."""
     if out is not None:
         RunFolder(out).refuse_if_taken()
     trainer, inherited = validate(plan)
-    _warn_if_all_warm_up(plan)
+    folder = claim(plan, out)
+    with folder.writing():
+        create(folder, plan, inherited)
+        yield Loop(folder, trainer)
+
+
+def claim(plan: Plan, out: Place | None) -> RunFolder:
+    if out is None:
+        return RunFolder.unused(plan.config.algorithm, plan.source.label)
+    return RunFolder(out)
+
+
+def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> None:
     use_compilation_cache()
-    config = plan.config
-    folder = (
-        RunFolder.unused(config.algorithm, plan.source.label) if out is None else RunFolder(out)
-    )
-    with stop_requests() as stop, folder.writing():
-        folder.refuse_if_taken()
-        with closing(_display(f"{plan.title}, in {folder.path}", quiet)) as display:
-            untrained = jax.jit(plan.lineup.new_policies)(np.uint32(config.seed))
-            policies = tuple(inherited.get(i, policy) for i, policy in enumerate(untrained))
-            # The config goes last: once it is there, the folder is a run that can be resumed.
-            write_policy(folder.snapshot(0), StoredPolicy(plan.lineup, policies, 0))
-            write_bytes(folder.config, config.to_toml())
-            Loop(folder, trainer).run(display, callback, stop)
-    return folder
+    folder.refuse_if_taken()
+    untrained = jax.jit(plan.lineup.new_policies)(np.uint32(plan.config.seed))
+    policies = tuple(inherited.get(i, policy) for i, policy in enumerate(untrained))
+    # The config goes last: once it is there, the folder is a run that can be resumed.
+    write_policy(folder.snapshot(0), StoredPolicy(plan.lineup, policies, 0))
+    write_bytes(folder.config, plan.config.to_toml())
 
 
-def resume(
+@contextmanager
+def resuming(
     folder: RunFolder,
     steps: int | str | None,
     environment: Environment | None,
-    quiet: bool | Display,
-    callback: Callback | None,
-) -> None:
+    make_loop: Callable[[RunFolder, Trainer], Any] = Loop,
+) -> Iterator[Any]:
+    """An existing run's loop. Its folder is locked while the context lasts."""
     use_compilation_cache()
-    with stop_requests() as stop, folder.writing():
-        config = read_config(folder.config)
-        if steps is not None:
-            config = Config.parse(config.model_dump() | {"steps": steps})
+    with folder.writing():
+        config = with_total(folder, steps)
         first = folder.snapshot(0)
         stored = read_policy(first if first.exists() else locate_policy(folder.path)[1])
         _refuse_to_start_over(folder)
         trainer = Trainer(plan_resume(config, stored.lineup, environment))
         check_memory(trainer.shapes(), trainer.plan.run.rollout_length)
-        loop = Loop(folder, trainer)
+        loop = make_loop(folder, trainer)
         if steps is not None:
-            if config.steps < min(loop.history.steps, read_config(folder.config).steps):
-                raise InputError(
-                    f"The run has made {loop.history.steps:,} steps already, and --steps is the "
-                    "new total. Give a larger number."
-                )
             write_bytes(folder.config, config.to_toml())
-        with closing(_display(f"{trainer.plan.title}, in {folder.path}", quiet)) as display:
-            loop.run(display, callback, stop)
+        yield loop
 
 
-def _display(title: str, quiet: bool | Display) -> Display:
-    return quiet if isinstance(quiet, Display) else make_display(title, quiet)
+def with_total(folder: RunFolder, steps: int | str | None) -> Config:
+    """The run's config, with any new total of steps."""
+    old = read_config(folder.config)
+    if steps is None:
+        return old
+    new, made = Config.parse(old.model_dump() | {"steps": steps}), folder.checkpoint_steps()
+    if made and new.steps < min(made[-1], old.steps):
+        raise InputError(
+            f"The run has made {made[-1]:,} steps already, and --steps is the new total. "
+            "Give a larger number."
+        )
+    return new
+
+
+def show_training(loop: Loop, quiet: bool, callback: Callback | None, stop: Event) -> None:
+    with closing(make_display(f"{loop.plan.title}, in {loop.folder.path}", quiet)) as display:
+        loop.run(display, callback, stop)
 
 
 def _refuse_to_start_over(folder: RunFolder) -> None:

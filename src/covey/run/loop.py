@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import asdict
@@ -19,7 +19,7 @@ from covey.run.evaluate import Evaluator, Figures
 from covey.run.health import ConflictWatch, check_outcome, check_state
 from covey.run.progress import Display
 from covey.run.record import History, Recorder
-from covey.run.trainer import State, Trainer
+from covey.run.trainer import Outcome, State, Trainer
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.store.policies import read_policy
@@ -38,12 +38,19 @@ class Loop:
         self._saved_steps = self.history.steps if folder.checkpoint_steps() else None
 
     def run(self, display: Display, callback: Callback | None, stop: threading.Event) -> None:
+        for _ in self.turns(display, callback, stop):
+            pass
+
+    def turns(
+        self, display: Display, callback: Callback | None, stop: threading.Event
+    ) -> Iterator[None]:
+        """The run, pausing before each iteration so that several can be kept in step."""
         plan, trainer = self.plan, self.trainer
         evaluator = Evaluator(plan.source, plan.lineup.spec, plan.run, plan.run.eval_episodes)
         recorder = Recorder(self.folder, plan, self.history, trainer.policies(self.state))
         with closing(trainer.collector), closing(evaluator), closing(recorder):
             try:
-                status = self._train(evaluator, recorder, display, callback, stop)
+                status = yield from self._train(evaluator, recorder, display, callback, stop)
                 self._save(recorder, status)
             except RunError as error:
                 if isinstance(error, EnvironmentFailed):
@@ -66,13 +73,9 @@ class Loop:
         display: Display,
         callback: Callback | None,
         stop: threading.Event,
-    ) -> str:
-        history, total, watch = (
-            self.history,
-            self.plan.config.steps,
-            ConflictWatch(self.plan.lineup),
-        )
-        last_save = perf_counter()
+    ) -> Generator[None, None, str]:
+        history, total = self.history, self.plan.config.steps
+        watch, last_save = ConflictWatch(self.plan.lineup), perf_counter()
         while not stop.is_set():
             if self._evaluation_due():
                 figures = self._evaluate(evaluator, recorder)
@@ -84,26 +87,31 @@ class Loop:
             if perf_counter() - last_save >= self.plan.run.checkpoint_seconds:
                 self._save(recorder, "running")
                 last_save = perf_counter()
+            yield
             self._iterate(watch)
             display.update(history, total)
         return "interrupted"
 
-    def _iterate(self, watch: ConflictWatch) -> None:
+    def _advance(self) -> tuple[Outcome, float]:
+        """One iteration, and the seconds that it took."""
         history, started = self.history, perf_counter()
-        if not self.state.situation:
-            self.state = self.trainer.start_episodes(self.state, history.iteration)
+        self.state = self.trainer.with_episodes(self.state, history.iteration)
         self.state, outcome = self.trainer.iterate(self.state, history.iteration, history.steps)
+        return outcome, perf_counter() - started
+
+    def _iterate(self, watch: ConflictWatch) -> None:
+        history, (outcome, seconds) = self.history, self._advance()
         if self._compiled:
-            history.train_seconds += perf_counter() - started
+            history.train_seconds += seconds
             history.timed_steps += outcome.steps
         else:
-            history.compile_seconds += perf_counter() - started
+            history.compile_seconds += seconds
         self._compiled = True
         history.iteration += 1
         history.steps += outcome.steps
         check_outcome(outcome, self.plan.lineup.spec, history.steps)
         history.add(outcome.sums)
-        watch.see(outcome.frames)
+        watch.see(outcome)
 
     def _evaluation_due(self) -> bool:
         run, now, last = self.plan.run, self.history.steps, self.history.logged_steps
@@ -119,7 +127,9 @@ class Loop:
 
     def _call(self, callback: Callback, figures: Figures, recorder: Recorder) -> Any:
         try:
-            return callback({"steps": self.history.steps} | deepcopy(figures))
+            return callback(
+                {"steps": self.history.steps, "seed": self.plan.config.seed} | deepcopy(figures)
+            )
         except Exception:
             self._save(recorder, "failed")
             raise

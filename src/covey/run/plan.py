@@ -16,6 +16,7 @@ from covey.run.source import Environment, Source, open_source
 from covey.run.teams import assign_roles, check_who, make_member
 from covey.settings.text import Table, merge, nest
 from covey.spaces.layout import describe_mismatch
+from covey.store.wandb import check_wandb
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Plan:
             raise InputError("No team is left to learn. Give at least one of them an algorithm.")
         for learner in self.lineup.learners:
             learner.check(self.run.num_envs, self.run.rollout_length)
+        if self.run.wandb_project:
+            check_wandb()
         if self.run.workers and not self.source.compiled:
             pack(self.source.recipe, self.source.spec, 0)
 

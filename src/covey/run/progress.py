@@ -27,25 +27,33 @@ class Lines(Display):
     def update(self, history: History, total: int) -> None:
         if history.rows and history.logged_steps == history.steps != self._shown:
             self._shown = history.steps
-            print(f"{_pace(history, total)}  {_score(history)}", file=sys.stderr, flush=True)
+            print(describe(history, total), file=sys.stderr, flush=True)
 
 
 class Bar(Display):
     def __init__(self, title: str, console: Console) -> None:
         console.print(title, markup=False, highlight=False, emoji=False)
-        text = TextColumn("{task.description}", markup=False)
-        self._bar = Progress(
-            BarColumn(12), text, console=console, redirect_stdout=False, refresh_per_second=4
-        )
+        self._bar = make_bars(console)
         self._task = self._bar.add_task("compiling", total=None)
         self._bar.start()
 
     def update(self, history: History, total: int) -> None:
-        text = f"{_pace(history, total)}  {_score(history)}"
+        text = describe(history, total)
         self._bar.update(self._task, completed=history.steps, total=total, description=text)
 
     def close(self) -> None:
         self._bar.stop()
+
+
+def make_bars(console: Console) -> Progress:
+    text = TextColumn("{task.description}", markup=False)
+    return Progress(
+        BarColumn(12), text, console=console, redirect_stdout=False, refresh_per_second=4
+    )
+
+
+def describe(history: History, total: int) -> str:
+    return f"{_pace(history, total)}  {_score(history)}"
 
 
 def make_display(title: str, quiet: bool) -> Display:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from math import isfinite
 from statistics import fmean
+from typing import Any
 
 import jax
 
@@ -18,7 +19,8 @@ from covey.store.files import write_bytes
 from covey.store.folder import RunFolder
 from covey.store.logs import EventLog, Row, write_metrics
 from covey.store.policies import StoredPolicy, write_policy
-from covey.store.tensors import FORMAT
+from covey.store.tensors import FORMAT, Damaged
+from covey.store.wandb import WandbLog
 
 
 @dataclass
@@ -61,7 +63,11 @@ class Recorder:
             folder.best.unlink(missing_ok=True)
             folder.curve.unlink(missing_ok=True)
         self._write_figures(policies)
-        self._events = EventLog(folder.path, history.rows)
+        self._logs: list[EventLog | WandbLog] = [EventLog(folder.path, history.rows)]
+        if project := plan.run.wandb_project:
+            self._logs.append(
+                WandbLog(folder.path, project, plan.config.model_dump(), history.rows)
+            )
 
     def add_evaluation(self, figures: Figures, policies: Policies) -> None:
         history = self.history
@@ -74,7 +80,8 @@ class Recorder:
         history.rows.append(row)
         history.sums, history.evaluation = {}, figures
         self._write_figures(policies)
-        self._events.add(row)
+        for log in self._logs:
+            log.add(row)
 
     def publish(self, policies: Policies, status: str) -> None:
         write_policy(self.folder.policy, self._stored(policies))
@@ -103,7 +110,8 @@ class Recorder:
         write_bytes(self.folder.summary, json.dumps(summary, indent=2).encode() + b"\n")
 
     def close(self) -> None:
-        self._events.close()
+        for log in self._logs:
+            log.close()
 
     def _stored(self, policies: Policies) -> StoredPolicy:
         return StoredPolicy(self.plan.lineup, tuple(policies), self.history.steps)
@@ -124,3 +132,10 @@ class Recorder:
             default={"steps": 0},
         )
         return int(best["steps"])
+
+
+def read_summary(folder: RunFolder) -> dict[str, Any]:
+    try:
+        return json.loads(folder.summary.read_bytes())
+    except (OSError, ValueError) as error:
+        raise Damaged(folder.summary, error) from None

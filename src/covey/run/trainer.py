@@ -1,5 +1,6 @@
 """One iteration of training: collect a rollout, and let every team learn from it."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -25,7 +26,7 @@ class State(NamedTuple):
 class Outcome(NamedTuple):
     steps: int
     sums: Sums
-    frames: Frame
+    frames: Callable[[], Frame]  # seldom looked at
 
 
 class Trainer:
@@ -60,7 +61,10 @@ class Trainer:
         """Untrained learners, with no episodes under way."""
         return State(self._init(policies, self.seed), self._no_returns(), ())
 
-    def start_episodes(self, state: State, iteration: int) -> State:
+    def with_episodes(self, state: State, iteration: int) -> State:
+        """Start new ones, if none are under way."""
+        if state.situation:
+            return state
         situation = self.collector.start(self.policies(state), self.seed, iteration)
         return State(state.learners, self._no_returns(), situation)
 
@@ -74,12 +78,18 @@ class Trainer:
         learners, returns, table = self._learn(
             state.learners, state.returns, experience, self.seed, iteration, times
         )
+        outcome = self.outcome(table, lambda: experience.frames, episodes)
+        return State(learners, returns, situation), outcome
+
+    def outcome(
+        self, table: Array, frames: Callable[[], Frame], episodes: Sequence[dict[str, float]] = ()
+    ) -> Outcome:
+        """From the table that `learn` gives, and the metrics of any episodes in Python."""
         sums = dict(zip(self._names, map(tuple, np.asarray(table).tolist()), strict=True))
         for name in {name for metrics in episodes for name in metrics}:
             values = [metrics[name] for metrics in episodes if name in metrics]
             sums[f"train/metrics/{name}"] = sum(values), len(values)
-        outcome = Outcome(int(sums.pop("steps")[0]), sums, experience.frames)
-        return State(learners, returns, situation), outcome
+        return Outcome(int(sums.pop("steps")[0]), sums, frames)
 
     def learn(
         self,

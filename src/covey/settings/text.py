@@ -2,7 +2,7 @@
 
 import codecs
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -98,3 +98,14 @@ def merge(*tables: Mapping[str, Any]) -> Table:
             both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
             merged[key] = merge(merged[key], value) if both_tables else value
     return merged
+
+
+def flatten(table: Mapping[str, Any], is_value: Callable[[Any], bool] = lambda _: False) -> Table:
+    """The reverse of `nest`. A table for which `is_value` holds is kept whole."""
+    dotted: Table = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and not is_value(value):
+            dotted |= {f"{key}.{inner}": x for inner, x in flatten(value, is_value).items()}
+        else:
+            dotted[key] = value
+    return dotted

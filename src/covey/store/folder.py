@@ -35,7 +35,9 @@ class RunFolder:
         if not folder.path.is_dir():
             raise InputError(f"There is no run folder at {folder.path}.")
         if not folder.config.is_file():
-            raise InputError(f"{folder.path} isn't a run folder: it has no config.toml.")
+            seeds = sorted(folder.path.glob("seed-*"))
+            cure = f" Name one of its seeds, such as {seeds[0]}." if seeds else ""
+            raise InputError(f"{folder.path} isn't a run folder: it has no config.toml.{cure}")
         return folder
 
     @classmethod
@@ -54,7 +56,7 @@ class RunFolder:
         return folder
 
     def refuse_if_taken(self) -> None:
-        if self.config.exists():
+        if self.config.exists() or any(self.path.glob("seed-*/config.toml")):
             raise InputError(
                 f"{self.path} already holds a run. Use `covey resume`, or choose another --out."
             )
@@ -66,9 +68,9 @@ class RunFolder:
             raise InputError(f"{self.path} isn't empty. Choose another --out.")
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def locked(self, patience: float = 0) -> Iterator[None]:
         """Hold the folder's lock. The system lets go of it if this process is killed."""
-        lock = FileLock(self._lock, timeout=0)
+        lock = FileLock(self._lock, timeout=patience)
         with _creating(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -78,14 +80,19 @@ class RunFolder:
                     f"Another process is writing {self.path}. Stop it first."
                 ) from None
         try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self.locked():
             with _creating(self.path):
                 for folder in (self.policies, self.checkpoints):
                     folder.mkdir(exist_ok=True)
                     for path in filter(_is_partial, folder.iterdir()):
                         path.unlink()
             yield
-        finally:
-            lock.release()
 
     def snapshot(self, steps: int) -> Path:
         return self.policies / f"{steps}.safetensors"

@@ -1,7 +1,6 @@
 """The run's figures, as metrics.csv and as TensorBoard events."""
 
 import csv
-import io
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,20 +10,31 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
 
-from covey.store.files import write_bytes, writing
+from covey.store.files import writing
+from covey.store.tables import write_csv
+from covey.store.tensors import Damaged
 
 Row = dict[str, float]
 
 
 def write_metrics(path: Path, rows: Sequence[Row]) -> None:
-    """Every column's name starts with a word of covey's, so none reads as a formula."""
     columns = dict.fromkeys(["steps", "seconds", *sorted({name for row in rows for name in row})])
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
-    for row in rows:
-        writer.writerow({name: f"{x:.7g}" for name, x in row.items()} | {"steps": row["steps"]})
-    write_bytes(path, text.getvalue().encode())
+    write_csv(path, [list(columns), *([row.get(name) for name in columns] for row in rows)])
+
+
+def read_metrics(path: Path) -> list[Row]:
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            rows = [
+                {name: float(x) for name, x in row.items() if x} for row in csv.DictReader(file)
+            ]
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError, TypeError, csv.Error) as error:
+        raise Damaged(path, error) from None
+    if not all({"steps", "seconds"} <= row.keys() for row in rows):
+        raise Damaged(path, "a row lacks its steps or seconds")
+    return rows
 
 
 class EventLog:

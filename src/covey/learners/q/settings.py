@@ -12,7 +12,7 @@ class QSettings(ReplaySettings):
     network: str = "gru"
     """The agents' network: mlp, gru, gcn or gat. With gcn or gat, agents communicate to act."""
     see_last_action: bool = True
-    """Give each agent its own last action."""
+    """Add each agent's last action to its observation, for critics too."""
     learning_rate: Positive = 1e-3
     """The optimiser's rate."""
     optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"

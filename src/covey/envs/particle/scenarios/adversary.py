@@ -1,6 +1,14 @@
 import jax.numpy as jnp
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance, distances
+from covey.envs.particle.scenario import (
+    Agents,
+    Landmarks,
+    Scenario,
+    View,
+    World,
+    distance,
+    distances,
+)
 from covey.settings.base import Count
 from covey.types import Array
 

@@ -1,12 +1,9 @@
-"""The functions that `import covey` offers."""
+"""A run, as users hold it."""
 
-import json
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
-
-from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
 from covey.hosts.recipe import close
@@ -16,8 +13,10 @@ from covey.run.config import RunSettings, read_config
 from covey.run.evaluate import Evaluator, Figures
 from covey.run.inherit import check_fit
 from covey.run.loop import Callback
-from covey.run.plan import gather, plan_run, settings_table
+from covey.run.plan import settings_table
 from covey.run.player import Policy
+from covey.run.record import read_summary
+from covey.run.signals import stop_requests
 from covey.run.source import Environment, Source, open_source
 from covey.run.twins import carried_arguments
 from covey.settings.base import Count, Seed, Settings
@@ -25,12 +24,11 @@ from covey.settings.text import merge
 from covey.store.files import make_folder
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.store.policies import StoredPolicy, read_policy
-from covey.store.tensors import Damaged
 
 Dotted = Mapping[str, Any]
 
 
-class _Play(Settings):
+class Play(Settings):
     episodes: Count
     seed: Seed
 
@@ -60,10 +58,7 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
-        try:
-            return json.loads(self._folder.summary.read_bytes())
-        except (OSError, ValueError) as error:
-            raise Damaged(self._folder.summary, error) from None
+        return read_summary(self._folder)
 
     def resume(
         self,
@@ -79,7 +74,8 @@ class Run:
                 "To train on from that policy, start a new run with --init."
             )
         vars(self).pop("_policy", None)
-        launch.resume(self._folder, steps, self._env, quiet, callback)
+        with stop_requests() as stop, launch.resuming(self._folder, steps, self._env) as loop:
+            launch.show_training(loop, quiet, callback, stop)
         return self
 
     def evaluate(
@@ -97,10 +93,10 @@ class Run:
         `env` and `env.*` settings move the policy to another environment with the same spaces.
         `save_replay` is a folder for the replay of the real StarCraft II.
         """
-        asked = _Play.parse({"episodes": episodes, "seed": seed})
+        asked = Play.parse({"episodes": episodes, "seed": seed})
         if save_replay is not None:
             settings = {**(settings or {}), **self._replay_settings(env, Path(save_replay))}
-        policy, source, run = self._stage(env, settings)
+        policy, source, run = stage(self._name, env, settings, self._env)
         with closing(Evaluator(source, policy.lineup.spec, run, asked.episodes)) as evaluator:
             return evaluator.play(
                 policy.teams, asked.seed, Purpose.EVALUATE, bool(sample)
@@ -121,9 +117,9 @@ class Run:
 
         `show` plays the episodes in a window, and then writes a file only if `out` is given.
         """
-        asked = _Play.parse({"episodes": episodes, "seed": seed})
+        asked = Play.parse({"episodes": episodes, "seed": seed})
         path = Path(out).expanduser() if out else None if show else self.path / "episodes.gif"
-        policy, source, run = self._stage(env, settings)
+        policy, source, run = stage(self._name, env, settings, self._env)
         if path:
             render.check_destination(path)
         world = render.make_for_rendering(source.recipe)
@@ -151,65 +147,26 @@ class Run:
         # One game plays every episode, so that one replay holds them all.
         return {"env.replay_dir": str(folder), "run.num_envs": 1, "run.workers": 0}
 
-    def _stage(
-        self, env: Environment | None, settings: Dotted | None
-    ) -> tuple[StoredPolicy, Source, RunSettings]:
-        use_compilation_cache()
-        config, given = read_config(self._folder.config), settings_table(settings, ("env", "run"))
-        policy = read_policy(locate_policy(self._name)[1])
-        arguments = carried_arguments(config.environment, config.env, env) if env else config.env
-        source = open_source(
-            env or self._env or config.environment, merge(arguments, given.get("env", {}))
-        )
-        check_fit(self._name, policy, source)
-        return policy, source, RunSettings.parse(merge(config.run, given.get("run", {})), "run.")
 
-
-def train(
-    algorithm: str,
-    env: Environment,
-    *,
-    steps: int | str | None = None,
-    seed: int | None = None,
-    teams: Mapping[str, Place] | None = None,
-    init: Place | None = None,
+def stage(
+    run: Place,
+    env: Environment | None = None,
     settings: Dotted | None = None,
-    config: Place | None = None,
-    out: Place | None = None,
-    callback: Callback | None = None,
-    quiet: bool = False,
-) -> Run:
-    """Train a new run, as `covey train` does.
-
-    `env` is a name, or a callable that makes a PettingZoo environment. `settings` has dotted keys,
-    such as "algo.gamma". `callback` is given each evaluation's figures and their `steps`, and stops
-    the run by returning True.
-    """
-    given = gather(
-        Path(config).expanduser() if config else None,
-        settings,
-        steps=steps,
-        seed=seed,
-        init=init and str(init),
-        teams=teams and {roles: str(who) for roles, who in teams.items()},
-    )
-    folder = launch.start(plan_run(algorithm, env, given), out, quiet, callback)
-    return Run(folder.path, None if isinstance(env, str) else env)
-
-
-def open(run: Place, env: Environment | None = None) -> Run:
-    """Open RUN, RUN@best or RUN@STEP. A run that was trained on a callable needs it as `env`."""
-    return Run(run, env)
+    own_env: Environment | None = None,
+) -> tuple[StoredPolicy, Source, RunSettings]:
+    """A run's policy, and an environment that it fits: `env`, or else the run's own."""
+    use_compilation_cache()
+    folder, path = locate_policy(run)
+    config = read_config(RunFolder.existing(folder.path).config)
+    given, policy = settings_table(settings, ("env", "run")), read_policy(path)
+    arguments = carried_arguments(config.environment, config.env, env) if env else config.env
+    arguments = merge(arguments, given.get("env", {}))
+    source = open_source(env or own_env or config.environment, arguments)
+    check_fit(run, policy, source)
+    return policy, source, RunSettings.parse(merge(config.run, given.get("run", {})), "run.")
 
 
 def load(run: Place) -> Policy:
     """The policy of RUN, RUN@best or RUN@STEP. It needs no environment, and runs no stored code."""
     use_compilation_cache()
     return Policy(read_policy(locate_policy(run)[1]))
-
-
-def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> ParallelEnv:
-    """An environment by name, as a PettingZoo ParallelEnv."""
-    use_compilation_cache()
-    shown = {"render_mode": render_mode} if render_mode else {}
-    return open_source(name, arguments).recipe.make(**shown)

@@ -1,0 +1,72 @@
+"""The functions that `import covey` offers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pettingzoo import ParallelEnv
+
+from covey.experiments.seeds import Seeds, create_seeds, seed_folders
+from covey.run import launch
+from covey.run.compiler import use_compilation_cache
+from covey.run.handle import Dotted, Run, load
+from covey.run.loop import Callback
+from covey.run.plan import gather, plan_run
+from covey.run.player import Policy
+from covey.run.signals import stop_requests
+from covey.run.source import Environment, open_source
+from covey.store.folder import Place
+
+__all__ = ["Policy", "Run", "Seeds", "load", "make", "open", "train"]
+
+
+def train(
+    algorithm: str,
+    env: Environment,
+    *,
+    steps: int | str | None = None,
+    seed: int | None = None,
+    seeds: int | None = None,
+    teams: Mapping[str, Place] | None = None,
+    init: Place | None = None,
+    settings: Dotted | None = None,
+    config: Place | None = None,
+    out: Place | None = None,
+    callback: Callback | None = None,
+    quiet: bool = False,
+) -> Any:
+    """Train as `covey train` does. It returns a `Run`, or `Seeds` if `seeds` is given.
+
+    `env` is a name, or a callable that makes a PettingZoo environment. `settings` has dotted keys,
+    such as "algo.gamma". `callback` is given each evaluation's figures with their `steps` and
+    `seed`, and stops that seed's run by returning True.
+    """
+    given = gather(
+        Path(config).expanduser() if config else None,
+        settings,
+        steps=steps,
+        seed=seed,
+        init=init and str(init),
+        teams=teams and {roles: str(who) for roles, who in teams.items()},
+    )
+    plan, made_by = plan_run(algorithm, env, given), None if isinstance(env, str) else env
+    if seeds is not None:
+        return Seeds(create_seeds(plan, seeds, out), made_by).resume(callback=callback, quiet=quiet)
+    with stop_requests() as stop, launch.starting(plan, out) as loop:
+        launch.show_training(loop, quiet, callback, stop)
+    return Run(loop.folder.path, made_by)
+
+
+def open(run: Place, env: Environment | None = None) -> Any:
+    """Open RUN, RUN@best or RUN@STEP as a `Run`, or the folder of several seeds as `Seeds`.
+
+    A run that was trained on a callable needs it as `env`.
+    """
+    return Seeds(run, env) if seed_folders(run) else Run(run, env)
+
+
+def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> ParallelEnv:
+    """An environment by name, as a PettingZoo ParallelEnv."""
+    use_compilation_cache()
+    shown = {"render_mode": render_mode} if render_mode else {}
+    return open_source(name, arguments).recipe.make(**shown)

@@ -1,0 +1,77 @@
+"""The commands that work on many runs."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from covey.cli import options, printing
+from covey.errors import command, unknown
+
+Runs = Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of them.")]
+
+
+def crossplay(
+    runs: Runs,
+    episodes: options.Episodes = 1000,
+    seed: options.EpisodeSeed = 0,
+    out: Annotated[Path, Option(metavar="FILE.png", help="The heat map.")] = Path("crossplay.png"),
+    as_json: options.Json = False,
+) -> None:
+    """Play every run's team against every run's other team."""
+    from covey.experiments import crossplay as cross
+    from covey.experiments.seeds import each_run
+
+    cross.check_heat_map(out)
+    with printing.only_results():
+        result = cross.crossplay([each for run in runs for each in each_run(run)], episodes, seed)
+    cross.write_heat_map(out, result)
+    print(json.dumps(result.as_json()) if as_json else printing.crossplay(result, out))
+
+
+def reproduce(
+    paper: Annotated[str, Argument(metavar="maddpg-paper")],
+    out: options.Folder = None,
+    quick: Annotated[bool, Option("--quick", help="One short seed, to try the command.")] = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Train what a paper's tables need, and set the results beside them."""
+    if paper != "maddpg-paper":
+        raise unknown("paper", paper, ["maddpg-paper"])
+    from covey.experiments.paper.reproduce import reproduce as run
+
+    with printing.only_results():
+        page = run(out or Path("runs", paper + "-quick" * quick), quick, quiet)
+    print(page.read_text("utf-8"))
+    print(f"Wrote {page}, with its pictures beside it.")
+
+
+def sweep(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="What to search over.")],
+    out: options.Folder = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster; `local` starts one.")
+    ] = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Train a grid or a random search. Run it again to go on."""
+    from covey.experiments.sweep.run import run_sweep
+
+    out = out or Path("runs", file.stem)
+    with printing.only_results():
+        trials = run_sweep(file, out, ray, quiet)
+    print(f"All {trials} trials are finished, and listed in {out / 'trials.csv'}. Next:")
+    printing.suggest(command("report", out))
+
+
+def report(
+    runs: Runs,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
+) -> None:
+    """Compare runs on one HTML page."""
+    from covey.experiments.report.page import write_report
+
+    with printing.only_results():
+        folder = write_report(runs, out)
+    print(f"Wrote {out}, and its figures and tables in {folder}")

@@ -1,0 +1,1 @@
+"""Work with many runs: seeds, sweeps, cross-play, reports, and the MADDPG paper."""

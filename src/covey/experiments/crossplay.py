@@ -1,0 +1,118 @@
+"""Every run's team against every run's other team, on the same episodes."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.errors import InputError
+from covey.experiments.statistics import Estimate, mean
+from covey.learners.fixed import FrozenPolicy
+from covey.learners.lineup import Lineup
+from covey.run.compiler import Purpose
+from covey.run.evaluate import Episodes, Evaluator
+from covey.run.handle import Play, stage
+from covey.run.inherit import read_fitting, teams_with
+from covey.store.files import make_folder, replacing
+from covey.types import Team
+
+Grid = list[list[Estimate]]
+
+
+class Crossplay(NamedTuple):
+    runs: list[str]
+    episodes: int
+    rows: str  # the team that each row's run supplies
+    columns: str
+    grids: dict[str, Grid]  # by "return/TEAM" or "metrics/NAME"
+
+    def as_json(self) -> dict[str, Any]:
+        figures: dict[str, Any] = {"return": {}, "metrics": {}}
+        for name, grid in self.grids.items():
+            kind, _, subject = name.partition("/")
+            figures[kind][subject] = [
+                [{"mean": cell.value, "low": cell.low, "high": cell.high} for cell in row]
+                for row in grid
+            ]
+        return {key: x for key, x in self._asdict().items() if key != "grids"} | figures
+
+
+def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
+    """They play in the first run's environment."""
+    asked = Play.parse({"episodes": episodes, "seed": seed})
+    if asked.episodes < 3:
+        raise InputError("Cross-play needs at least 3 episodes for its intervals.")
+    first, source, settings = stage(runs[0])
+    teams = _split(first.lineup)
+    policies = [read_fitting(run, source) for run in runs]
+    rows, columns = (
+        [FrozenPolicy(team, teams_with(team.roles, each).teams) for each in policies]
+        for team in teams
+    )
+    with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
+        cells = [
+            _scores(evaluator.play(pair, asked.seed, Purpose.EVALUATE, False), teams)
+            for pair in product(rows, columns)
+        ]
+    size = len(runs)
+    grids = {
+        name: [[cell[name] for cell in cells[i * size : (i + 1) * size]] for i in range(size)]
+        for name in cells[0]
+        if all(name in cell for cell in cells)
+    }
+    return Crossplay(list(runs), asked.episodes, teams[0].name, teams[1].name, grids)
+
+
+def _split(lineup: Lineup) -> tuple[Team, Team]:
+    """The first side and the rest; failing that, the first team, or the first role."""
+    spec = lineup.spec
+    for parts in (spec.sides, [m.roles for m in lineup.members], [(role,) for role in spec.roles]):
+        if len(parts) > 1:
+            rest = tuple(role for role in spec.roles if role not in parts[0])
+            return Team(spec, tuple(parts[0])), Team(spec, rest)
+    raise InputError(
+        f"Cross-play needs two roles to take from different runs, and all agents here are "
+        f"{spec.roles[0]}. To compare these runs, use `covey report`."
+    )
+
+
+def _scores(played: Episodes, teams: Sequence[Team]) -> dict[str, Estimate]:
+    scores = {f"return/{team.name}": mean(team.take(played.returns).mean(-1)) for team in teams}
+    metrics = {name: values[np.isfinite(values)] for name, values in played.metrics.items()}
+    return scores | {f"metrics/{name}": mean(x) for name, x in metrics.items() if x.size}
+
+
+def check_heat_map(path: Path) -> None:
+    if path.suffix.lower() != ".png":
+        raise InputError(f"Can't write {path.name}: the heat map's file must end in .png.")
+    make_folder(path.parent)
+
+
+def write_heat_map(path: Path, result: Crossplay) -> None:
+    """A panel for each team's return."""
+    from matplotlib.figure import Figure
+
+    size = len(result.runs)
+    side = 2.6 + 0.7 * size
+    figure = Figure(figsize=(2 * side + 1.5, side + 0.2 * size), layout="constrained")
+    numbers = [str(i + 1) for i in range(size)]
+    for axes, team in zip(figure.subplots(1, 2), (result.rows, result.columns), strict=True):
+        grid = result.grids[f"return/{team}"]
+        image = axes.imshow([[cell.value for cell in row] for row in grid], cmap="Blues")
+        for i, j in product(range(size), repeat=2):
+            value, _, high = grid[i][j]
+            colour = "white" if image.norm(value) > 0.55 else "black"
+            text = f"{value:.1f}\n±{high - value:.1f}"
+            axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=9)
+        axes.set_xticks(range(size), numbers)
+        axes.set_yticks(range(size), numbers)
+        axes.set_ylabel(f"{result.rows} from run", parse_math=False)
+        axes.set_xlabel(f"{result.columns} from run", parse_math=False)
+        axes.set_title(f"episode return of one {team}", fontsize=10, parse_math=False)
+    legend = "\n".join(f"{number}: {run}" for number, run in zip(numbers, result.runs, strict=True))
+    figure.supxlabel(legend, x=0.02, ha="left", fontsize=9, parse_math=False)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=110)

@@ -1,0 +1,1 @@
+"""`covey reproduce maddpg-paper`: the tables of Lowe et al. 2017, trained anew."""

@@ -1,0 +1,101 @@
+"""Writes our figures beside the paper's, with learning curves and animations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from covey.experiments.paper.tables import Row, Table
+from covey.experiments.report.curves import add_legend, draw_curves
+from covey.experiments.report.runs import Variant, find_runs
+from covey.experiments.statistics import mean
+from covey.run.handle import Run
+from covey.store.files import replacing, write_bytes
+from covey.store.tables import write_csv
+
+Scores = list[dict[str, float]]  # a row's metrics, for each seed
+Runs = Mapping[str, Sequence[Path]]
+PANELS_ACROSS = 3
+
+
+def write_page(
+    out: Path,
+    tables: Sequence[Table],
+    scores: Mapping[str, Sequence[Scores]],
+    runs: Runs,
+    episodes: int,
+    quick: bool,
+) -> Path:
+    lines = ["# The MADDPG paper's tables", ""]
+    lines += [
+        "**These quick runs only try the command: they are too short to learn.**",
+        "",
+    ] * quick
+    lines += [
+        f"Each seed plays the same {episodes} episodes, acting greedily. A cell gives the mean "
+        "over seeds, its 95% interval (Student's), and then every seed.",
+    ]
+    records: list[list] = [["table", "row", "measure", "paper", "seed", "value"]]
+    for table in tables:
+        headings = [word for name in table.measures.values() for word in (name, "paper")]
+        lines += [
+            "",
+            f"## {table.title}",
+            "",
+            _line(["", *headings]),
+            "|---" * (1 + len(headings)) + "|",
+        ]
+        for row, found in zip(table.rows, scores[table.name], strict=True):
+            cells = [row.label]
+            for heading, paper, values in _measures(table, row, found):
+                form = ".1f" if heading.endswith("%") else ".3g"
+                every = " ".join(format(value, form) for value in values)
+                cells += [
+                    f"**{mean(values).text(form)}**<br>{every}",
+                    "" if paper is None else str(paper),
+                ]
+                records += [
+                    [table.name, row.label, heading, paper, *pair] for pair in enumerate(values)
+                ]
+            lines.append(_line(cells))
+        Run(runs[table.rows[0].training.name][0]).render(out / f"{table.name}.gif")
+    lines += ["", "![Learning curves](curves.png)", ""]
+    _write_curves(out / "curves.png", tables, runs)
+    write_csv(out / "tables.csv", records)
+    write_bytes(out / "tables.md", "\n".join(lines).encode())
+    return out / "tables.md"
+
+
+def _measures(
+    table: Table, row: Row, found: Scores
+) -> Iterator[tuple[str, float | None, list[float]]]:
+    for i, (metric, heading) in enumerate(table.measures.items()):
+        scale = 100 if heading.endswith("%") else 1
+        yield (
+            heading,
+            row.paper[i] if row.paper[i:] else None,
+            [scale * each[metric] for each in found],
+        )
+
+
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
+    """A panel for each table: its first measure, for each pair of teams that trained together."""
+    across = min(len(tables), PANELS_ACROSS)
+    down = -(-len(tables) // across)
+    figure = Figure(figsize=(4.8 * across, 3.6 * down), layout="constrained")
+    for i, table in enumerate(tables):
+        variants = [
+            Variant(row.label, {}, find_runs(runs[row.training.name]))
+            for row in table.rows
+            if row.adversary in (None, row.training)
+        ]
+        axes = figure.add_subplot(down, across, i + 1)
+        column = f"eval/metrics/{next(iter(table.measures))}"
+        add_legend(axes, draw_curves(axes, variants, column, "steps"))
+        axes.set_title(table.title, fontsize=10)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=90)

@@ -1,0 +1,64 @@
+"""Trains the paper's runs, and scores each row of its tables."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from covey.errors import command
+from covey.experiments.paper.page import Scores, write_page
+from covey.experiments.paper.tables import TABLES, Row, Table, Training
+from covey.experiments.study import conduct, in_processes, raise_failures
+from covey.experiments.trial import Trial, seed_trial
+from covey.learners.fixed import RandomPolicy
+from covey.run.compiler import Purpose
+from covey.run.evaluate import Evaluator
+from covey.run.handle import stage
+from covey.run.plan import gather, plan_run
+
+EPISODES = 1000
+QUICK_STEPS = 40_000
+Trials = dict[str, list[Trial]]  # by the training's name, one for each seed
+
+
+def reproduce(out: Path, quick: bool, quiet: bool, tables: Sequence[Table] = TABLES) -> Path:
+    """Returns the page of tables."""
+    trainings = {row.training.name: row.training for table in tables for row in table.rows}
+    folder = out / ("quick-runs" if quick else "runs")
+    trials = {name: _trials(training, folder, quick) for name, training in trainings.items()}
+    # A training's first seed goes first, and its others then find the program compiled.
+    queue = sorted(
+        (t for each in trials.values() for t in each), key=lambda t: t.path.name != "seed-0"
+    )
+    again = command("reproduce", "maddpg-paper", "--out", out, *["--quick"] * quick)
+    raise_failures(conduct(out, queue, in_processes, again, quiet), len(queue))
+    if not quiet:
+        print("Scoring, and drawing", file=sys.stderr, flush=True)
+    scores = {table.name: [_score(row, trials) for row in table.rows] for table in tables}
+    runs = {name: [trial.path for trial in each] for name, each in trials.items()}
+    return write_page(out, tables, scores, runs, EPISODES, quick)
+
+
+def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
+    settings = training.settings | {"run.evaluations": 4 if quick else 20}
+    given = gather(None, settings, teams=training.teams, steps=QUICK_STEPS if quick else None)
+    config = plan_run(training.algorithm, training.environment, given).config
+    return [
+        seed_trial(folder, training.name, config, s) for s in range(1 if quick else training.seeds)
+    ]
+
+
+def _score(row: Row, trials: Trials) -> Scores:
+    """Each seed's metrics. In all of these scenarios, the adversaries are the first team."""
+    found, evaluator = [], None
+    for seed, trial in enumerate(trials[row.training.name]):
+        policy, source, settings = stage(trial.path)
+        evaluator = evaluator or Evaluator(source, source.spec, settings, EPISODES)
+        first, *rest = policy.teams
+        if isinstance(row.adversary, Training):
+            first = stage(trials[row.adversary.name][seed].path)[0].teams[0]
+        elif row.adversary:
+            first = RandomPolicy(first.team)
+        found.append(
+            evaluator.play((first, *rest), 0, Purpose.EVALUATE, False).figures()["metrics"]
+        )
+    return found

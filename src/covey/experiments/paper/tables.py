@@ -1,0 +1,167 @@
+"""The paper's figures, and the runs that answer them."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+SEEDS, COMMUNICATION_SEEDS = 3, 10
+NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
+PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
+
+
+@dataclass(frozen=True)
+class Training:
+    """All else is the algorithm's preset for the environment."""
+
+    name: str
+    algorithm: str
+    environment: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    teams: dict[str, str] = field(default_factory=dict)
+    seeds: int = SEEDS
+
+
+class Row(NamedTuple):
+    label: str
+    paper: tuple[float, ...]  # a figure for each of the table's measures, or none
+    training: Training
+    adversary: Training | str | None = None  # if not that run's own: another run's, or "random"
+
+
+class Table(NamedTuple):
+    name: str
+    title: str
+    measures: dict[str, str]  # headings by metric; one that ends in % is a share of episodes
+    rows: list[Row]
+
+
+def _cooperation(name: str, env: str, paper: list[tuple], **more: Any) -> list[Row]:
+    return [
+        Row(NAMES[algorithm], figures, Training(f"{name}-{algorithm}", algorithm, env, **more))
+        for algorithm, figures in zip(NAMES, paper, strict=True)
+    ]
+
+
+def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -> list[Row]:
+    """The cooperating team is named first, and the two teams train against each other."""
+    return [
+        Row(
+            f"{NAMES[a]} / {NAMES[b]}",
+            figures,
+            Training(f"{name}-{a}-{b}", a, env, teams={rival: b}, **more),
+        )
+        for (a, b), figures in zip(PAIRINGS, paper, strict=True)
+    ]
+
+
+def _ensembles(name: str, env: str, size: int, paper: list[float], **settings: Any) -> list[Row]:
+    """Single policies train together, as ensembles do, and the table crosses them."""
+    given = {f"env.{key}": value for key, value in settings.items()}
+    trained = {
+        "single": Training(f"{name}-single", "maddpg", env, given),
+        "ensemble": Training(f"{name}-ensemble", "maddpg", env, given | {"algo.ensemble": size}),
+    }
+    pairs = [(adversary, agents) for adversary in trained for agents in trained]
+    return [
+        Row(f"{adversary} / {agents}", (figure,), trained[agents], trained[adversary])
+        for (adversary, agents), figure in zip(pairs, paper, strict=True)
+    ]
+
+
+_SPEAKER = "simple_speaker_listener"
+_TALK = _cooperation("talk", _SPEAKER, [(84.0, 0.133), (32.0, 0.456)], seeds=COMMUNICATION_SEEDS)
+_INFERRING = Training(
+    "talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=COMMUNICATION_SEEDS
+)
+_TAG = _contest(
+    "tag",
+    "simple_tag",
+    "agent",
+    [(11.0,), (16.1,), (10.3,), (9.4,)],
+    settings={"env.num_obstacles": 3},
+)
+_DECEPTION = _contest(
+    "deception",
+    "simple_adversary",
+    "adversary",
+    [(94.4, 39.2), (92.2, 16.4), (68.9, 59.0), (74.7, 38.6)],
+)
+_CONTROL = Training(
+    "deception-control",
+    "maddpg",
+    "jax:covey.experiments.paper.control:Honest",
+    teams={"agent": "random"},
+)
+_SPREAD = {"landmark_distance": "landmark distance", "collisions": "collisions"}
+_FRAMES = {"adversary_frames_on_goal": "frames that the adversary is on the goal"}
+# The paper names the prey first here, so its two mixed figures change places.
+_HUNT = _ensembles(
+    "hunt", "simple_tag", 2, [0.201, 0.125, 0.211, 0.17], num_adversaries=4, num_obstacles=1
+)
+
+TABLES = [
+    Table(
+        "communication",
+        "Communication",
+        {"target_reached": "target reached, %", "final_distance": "final distance"},
+        [*_TALK, Row("MADDPG, inferred policies", (), _INFERRING)],
+    ),
+    Table(
+        "navigation-3",
+        "Navigation, 3 agents",
+        _SPREAD,
+        _cooperation("spread3", "simple_spread", [(1.767, 0.209), (1.858, 0.375)]),
+    ),
+    Table(
+        "navigation-6",
+        "Navigation, 6 agents",
+        _SPREAD,
+        _cooperation(
+            "spread6", "simple_spread", [(3.345, 1.366), (3.350, 1.585)], settings={"env.N": 6}
+        ),
+    ),
+    Table(
+        "predator-prey",
+        "Predator-prey (predators / prey)",
+        {"touches": "touches an episode"},
+        [*_TAG, Row("random / the DDPG prey of row 2", (), _TAG[1].training, "random")],
+    ),
+    Table(
+        "deception",
+        "Deception (agents / adversary)",
+        {
+            "agent_success": "agents' success, %",
+            "adversary_success": "adversary's success, %",
+            "all_landmarks_covered": "both landmarks covered, %",
+        },
+        [*_DECEPTION, Row("straight to the goal / MADDPG", (), _CONTROL)],
+    ),
+    Table(
+        "covert-communication",
+        "Covert communication (Alice and Bob / Eve)",
+        {"bob_accuracy": "Bob's success, %", "eve_accuracy": "Eve's success, %"},
+        _contest(
+            "crypto",
+            "simple_crypto",
+            "eve",
+            [(96.5, 52.1), (96.8, 44.4), (65.3, 64.3), (92.7, 67.6)],
+        ),
+    ),
+    Table(
+        "keep-away-ensembles",
+        "Keep-away with ensembles of 3 (adversary / agent)",
+        _FRAMES,
+        _ensembles("push", "simple_push", 3, [7.94, 7.74, 8.35, 8.11]),
+    ),
+    Table(
+        "deception-ensembles",
+        "Deception with ensembles of 3 (adversary / agents)",
+        _FRAMES,
+        _ensembles("deception", "simple_adversary", 3, [4.25, 4.10, 5.55, 4.44]),
+    ),
+    Table(
+        "predator-prey-ensembles",
+        "Predator-prey with ensembles of 2 (predators / prey)",
+        {"touches": "touches an episode"},
+        _HUNT,
+    ),
+]

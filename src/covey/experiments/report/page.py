@@ -1,0 +1,142 @@
+"""Works out the report's tables, and writes the page and the files beside it."""
+
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from covey.errors import CoveyError, InputError
+from covey.experiments import statistics
+from covey.experiments.report.curves import curves_figure, describe_column
+from covey.experiments.report.runs import Comparison, Variant, compare, differing, find_runs
+from covey.run.handle import Run
+from covey.store.files import make_folder, replacing, write_bytes
+from covey.store.folder import Place
+from covey.store.tables import write_csv
+
+MOST_DRAWN = 20
+MOST_PAIRED = 8
+MOST_ANIMATED = 3  # environments, since each must be compiled
+HEADINGS = {
+    "scores": ["environment", "score", "variant", "seeds", "interquartile_mean", "low", "high"],
+    "comparisons": ["environment", "score", "first", "second", "probability", "low", "high"],
+    "settings": ["environment", "variant", "setting", "value"],
+    "runs": ["environment", "variant", "run", "seed", "steps", "score", "value"],
+}
+
+
+def write_report(places: Sequence[Place], out: Path) -> Path:
+    """Returns the folder of figures and tables."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Can't write {out.name}: the report's file must end in .html.")
+    runs = find_runs(places)
+    report = Report(out.with_name(f"{out.stem}-files"))
+    sections = [report.section(each) for each in compare([run for run in runs if run.rows])]
+    for name, rows in report.tables.items():
+        write_csv(report.folder / f"{name}.csv", rows)
+    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(
+        files(__package__).joinpath("page.html").read_text("utf-8")
+    )
+    page = template.render(
+        sections=sections,
+        runs=len(runs),
+        left_out=[run.path for run in runs if not run.rows],
+        unfinished=[run.path for run in runs if run.rows and not run.finished],
+        fewest=statistics.FEWEST_SEEDS,
+    )
+    write_bytes(out, page.encode(errors="replace"))
+    return report.folder
+
+
+class Report:
+    def __init__(self, folder: Path) -> None:
+        make_folder(folder)
+        self.folder, self._sections = folder, 0
+        self.tables: dict[str, list[Any]] = {name: [row] for name, row in HEADINGS.items()}
+
+    def section(self, comparison: Comparison) -> dict[str, Any]:
+        self._sections += 1
+        world, variants = comparison.environment, comparison.variants
+        keys = differing([variant.settings for variant in variants])
+        for v in variants:
+            self.tables["settings"] += [
+                [world, v.label, k, v.settings[k]] for k in keys if k in v.settings
+            ]
+        return {
+            "title": world,
+            "scores": [self._score(comparison, i, c) for i, c in enumerate(comparison.columns, 1)],
+            "labels": [variant.label for variant in variants],
+            "settings": {key: [_shown(v.settings, key) for v in variants] for key in keys},
+            "best": self._animation(comparison),
+        }
+
+    def _score(self, comparison: Comparison, number: int, column: str) -> dict[str, Any]:
+        world, title = comparison.environment, describe_column(column)
+        scored = [
+            (v, statistics.interquartile_mean(x))
+            for v in comparison.variants
+            if (x := v.finals(column))
+        ]
+        scored.sort(key=lambda pair: -pair[1].value)
+        ranked: list[Variant] = [variant for variant, _ in scored]
+        pairs = [
+            (a.label, b.label, statistics.chance_to_beat(a.finals(column), b.finals(column)))
+            for a, b in combinations(ranked[:MOST_PAIRED], 2)
+        ]
+        rows = [(v.label, v.finals(column), estimate) for v, estimate in scored]
+        self.tables["scores"] += [[world, title, label, len(x), *e] for label, x, e in rows]
+        self.tables["comparisons"] += [[world, title, a, b, *e] for a, b, e in pairs]
+        self.tables["runs"] += [
+            [
+                world,
+                v.label,
+                str(run.path),
+                run.config.seed,
+                int(last["steps"]),
+                title,
+                last[column],
+            ]
+            for v in ranked
+            for run in v.runs
+            if column in (last := run.rows[-1])
+        ]
+        path = self.folder / f"curves-{self._sections}-{number}.png"
+        drawn = sorted(ranked[:MOST_DRAWN], key=lambda variant: variant.label)
+        with replacing(path) as partial:
+            curves_figure(drawn, column).savefig(partial, dpi=100)
+        return {
+            "title": title,
+            "curves": _embedded(path),
+            "rows": rows,
+            "pairs": pairs,
+            "drawn": len(drawn),
+            "paired": min(len(ranked), MOST_PAIRED),
+        }
+
+    def _animation(self, comparison: Comparison) -> dict[str, Any]:
+        column = comparison.columns[0]
+        runs = [run for v in comparison.variants for run in v.runs if column in run.rows[-1]]
+        best = max(runs, key=lambda run: run.rows[-1][column])
+        told = {"path": best.path, "by": describe_column(column), "gif": "", "reason": ""}
+        if self._sections > MOST_ANIMATED:
+            return told | {"reason": f"Only the first {MOST_ANIMATED} environments are drawn."}
+        path = self.folder / f"best-{self._sections}.gif"
+        try:
+            Run(best.path).render(path, episodes=2, settings={"run.eval_step_limit": 300})
+        except CoveyError as error:
+            return told | {"reason": str(error)}
+        return told | {"gif": _embedded(path)}
+
+
+def _shown(settings: dict[str, Any], key: str) -> str:
+    value = settings.get(key, "")
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _embedded(path: Path) -> str:
+    return f"data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}"

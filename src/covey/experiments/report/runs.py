@@ -1,0 +1,116 @@
+"""Finds runs, and sorts them by environment and into variants that differ only in seed."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from covey.errors import InputError
+from covey.run.config import Config, read_config
+from covey.settings.text import Table, flatten
+from covey.store.folder import Place, RunFolder
+from covey.store.logs import Row, read_metrics
+
+# These change what is logged or how fast, and not what is learnt.
+INCIDENTAL = ("run.checkpoint_seconds", "run.worker", "run.eval", "run.wandb", "seed", "format")
+MOST_IN_A_LABEL = 3
+
+
+@dataclass(frozen=True)
+class Logged:
+    path: Path
+    config: Config
+    rows: list[Row]
+
+    @property
+    def finished(self) -> bool:
+        return self.rows[-1]["steps"] >= self.config.steps
+
+    def series(self, axis: str, column: str) -> np.ndarray:
+        return np.array([(r[axis], r[column]) for r in self.rows if column in r]).reshape(-1, 2).T
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    settings: Table  # by dotted key
+    runs: list[Logged]
+
+    def finals(self, column: str) -> list[float]:
+        return [run.rows[-1][column] for run in self.runs if column in run.rows[-1]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The variants that were trained in one environment."""
+
+    environment: str
+    variants: list[Variant]
+
+    @property
+    def columns(self) -> list[str]:
+        """Each team's return, and the win rate where there is one."""
+        names = dict.fromkeys(n for v in self.variants for run in v.runs for n in run.rows[-1])
+        returns = [name for name in names if name.startswith("eval/return/")]
+        return returns + [name for name in names if name == "eval/metrics/win_rate"]
+
+
+def find_runs(places: Iterable[Place]) -> list[Logged]:
+    """Each place is a run, or a folder with runs anywhere below it."""
+    found: dict[Path, Path] = {}
+    for place in places:
+        folder = RunFolder(place)
+        below = (
+            [] if folder.config.exists() else sorted(folder.path.rglob("policies/0.safetensors"))
+        )
+        for path in [file.parent.parent for file in below] or [RunFolder.existing(place).path]:
+            found.setdefault(path.resolve(), path)
+    folders = [RunFolder(path) for path in found.values()]
+    runs = [Logged(f.path, read_config(f.config), read_metrics(f.metrics)) for f in folders]
+    if not any(run.rows for run in runs):
+        raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
+    return runs
+
+
+def compare(runs: Sequence[Logged]) -> list[Comparison]:
+    worlds: dict[str, dict[str, list[Logged]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        world = json.dumps([run.config.environment, run.config.env], sort_keys=True, default=str)
+        worlds[world][json.dumps(_settings(run.config), sort_keys=True, default=str)].append(run)
+    configs = [next(iter(groups.values()))[0].config for groups in worlds.values()]
+    titles = _labels([c.environment for c in configs], [flatten({"env": c.env}) for c in configs])
+    comparisons = []
+    for title, groups in zip(titles, worlds.values(), strict=True):
+        settings = [_settings(group[0].config) for group in groups.values()]
+        labels = _labels([each["algorithm"] for each in settings], settings)
+        variants = map(Variant, labels, settings, groups.values())
+        comparisons.append(Comparison(title, sorted(variants, key=lambda each: each.label)))
+    return comparisons
+
+
+def differing(tables: Sequence[Table]) -> list[str]:
+    keys = dict.fromkeys(key for table in tables for key in table)
+    return [key for key in keys if any(t.get(key) != tables[0].get(key) for t in tables)]
+
+
+def _settings(config: Config) -> Table:
+    dotted = flatten(config.model_dump(exclude={"environment", "env"}))
+    if config.run.get("horizon") == config.steps:
+        del dotted["run.horizon"]
+    return {key: x for key, x in dotted.items() if not key.startswith(INCIDENTAL) and x != ""}
+
+
+def _labels(names: Sequence[str], tables: Sequence[Table]) -> list[str]:
+    """Each name, with what tells it from the others of that name."""
+    labels = []
+    counted: Counter[str] = Counter()
+    for name, table in zip(names, tables, strict=True):
+        keys = differing([t for other, t in zip(names, tables, strict=True) if other == name])
+        counted[name] += 1
+        told = [f"{key.removeprefix('algo.')}={table[key]}" for key in keys if key in table]
+        told = told if len(keys) <= MOST_IN_A_LABEL else [f"#{counted[name]}"]
+        labels.append(" ".join([name, *told]))
+    return labels

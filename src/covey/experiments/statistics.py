@@ -1,0 +1,64 @@
+"""Intervals and comparisons, after Agarwal et al. 2021. Every interval is one of 95%."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from covey.types import Array
+
+FEWEST_SEEDS = 3
+RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    """The ends are None where there are too few values for an interval."""
+
+    value: Array
+    low: Array = None
+    high: Array = None
+
+    def text(self, form: str = ".2f") -> str:
+        interval = "too few seeds" if self.low is None else f"{self.low:{form}}, {self.high:{form}}"
+        return f"{self.value:{form}} [{interval}]"
+
+
+def mean(values: Array) -> Estimate:
+    """With Student's interval."""
+    centre = float(np.mean(values, dtype=float))
+    if len(values) < FEWEST_SEEDS:
+        return Estimate(centre)
+    half = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(np.asarray(values, float)))
+    return Estimate(centre, centre - half, centre + half)
+
+
+def interquartile_mean(scores: Array) -> Estimate:
+    """The mean without the lowest and the highest quarter. Seeds are on the last axis."""
+    return _bootstrapped([scores], lambda x, axis: stats.trim_mean(x, 0.25, axis))
+
+
+def band(curves: Array) -> Estimate:
+    """The mean over seeds, which are on the last axis."""
+    return _bootstrapped([curves], np.mean)
+
+
+def chance_to_beat(first: Array, second: Array) -> Estimate:
+    """How likely a seed of the first is to score above one of the second. A tie counts half."""
+
+    def share(x: Array, y: Array, axis: int) -> Array:
+        wins = stats.mannwhitneyu(x, y, axis=axis, method="asymptotic").statistic
+        return wins / (x.shape[axis] * y.shape[axis])
+
+    return _bootstrapped([first, second], share)
+
+
+def _bootstrapped(samples: Sequence[Array], statistic: Callable[..., Array]) -> Estimate:
+    data = [np.asarray(sample, float) for sample in samples]
+    value = statistic(*data, axis=-1)
+    if min(sample.shape[-1] for sample in data) < FEWEST_SEEDS:
+        return Estimate(value)
+    options = {"n_resamples": RESAMPLES, "method": "percentile", "rng": np.random.default_rng(0)}
+    return Estimate(
+        value, *stats.bootstrap(data, statistic, axis=-1, **options).confidence_interval
+    )

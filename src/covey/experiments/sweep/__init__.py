@@ -1,0 +1,1 @@
+"""`covey sweep`: a file's trials, on local processes or on Ray."""

@@ -1,0 +1,143 @@
+"""A sweep file: a grid or a random search over algorithms, environments, settings and seeds."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from covey.errors import InputError
+from covey.experiments.trial import Trial, seed_trial
+from covey.learners.algorithms import find_algorithm
+from covey.run import launch
+from covey.run.config import read_config_table
+from covey.run.plan import gather, plan_run
+from covey.settings.base import Count, NonNegative, Positive, Seed, Settings, Whole
+from covey.settings.text import Table, flatten
+from covey.store.tensors import FORMAT
+
+MOST_TRIALS = 100_000
+
+
+class Range(Settings):
+    """Whole numbers if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.low < self.high or (self.log and self.low <= 0):
+            raise ValueError("a range needs low below high, and above 0 if log = true.")
+        return self
+
+    def draw(self, random: np.random.Generator) -> float:
+        ends = np.array([self.low, self.high], float)
+        x = np.exp(random.uniform(*np.log(ends))) if self.log else random.uniform(*ends)
+        if isinstance(self.low, int) and isinstance(self.high, int):
+            return round(x)
+        return float(np.clip(float(f"{x:.4g}"), *ends))
+
+
+class RaySettings(Settings):
+    cpus: Positive = 1
+    gpus: NonNegative = 0
+    retries: Whole = 3
+
+
+class Sweep(Settings):
+    format: int = FORMAT
+    algorithms: Annotated[tuple[str, ...], Field(min_length=1)]
+    environments: Annotated[tuple[str, ...], Field(min_length=1)]
+    seeds: Annotated[Count, Field(le=1000)] | Annotated[tuple[Seed, ...], Field(min_length=1)] = 1
+    steps: Count | None = None
+    teams: dict[str, str] = Field(default_factory=dict)
+    settings: Table = Field(default_factory=dict)
+    grid: Table = Field(default_factory=dict)
+    random: Table = Field(default_factory=dict)
+    samples: Annotated[Whole, Field(le=MOST_TRIALS)] = 0
+    ray: RaySettings = RaySettings()
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if bool(self.random) != bool(self.samples):
+            raise ValueError("A random search needs both samples = N and a [random] table.")
+        keys = [*flatten(self.settings), *flatten(self.grid), *flatten(self.random, _is_range)]
+        for key in keys:
+            if keys.count(key) > 1:
+                raise ValueError(f"{key} is in more than one of [settings], [grid] and [random].")
+        return self
+
+    def points(self) -> Iterator[Table]:
+        """The settings that vary, by dotted key: each draw at each point of the grid."""
+        grid = {key: _choices(f"grid.{key}", x) for key, x in flatten(self.grid).items()}
+        ranges = flatten(self.random, _is_range)
+        draws = [{key: _draw(key, x, i) for key, x in ranges.items()} for i in range(self.samples)]
+        for values, drawn in product(product(*grid.values()), draws or [{}]):
+            yield dict(zip(grid, values, strict=True)) | drawn
+
+
+def read_sweep(path: Path) -> Sweep:
+    table = read_config_table(path)
+    try:
+        return Sweep.parse(table)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
+
+
+def plan_trials(sweep: Sweep, out: Path) -> list[tuple[Trial, Table]]:
+    """Every trial, validated, with what it varies. Its name depends on its own settings alone."""
+    seeds = range(sweep.seeds) if isinstance(sweep.seeds, int) else dict.fromkeys(sweep.seeds)
+    known = {name: set(find_algorithm(name).settings.model_fields) for name in sweep.algorithms}
+    trials: dict[str, list[tuple[Trial, Table]]] = {}
+    for algorithm, environment, point in product(known, sweep.environments, sweep.points()):
+        # A setting that only some of the algorithms have is left out for the others.
+        foreign = {f"algo.{key}" for keys in known.values() for key in keys - known[algorithm]}
+        settings = {k: v for k, v in (flatten(sweep.settings) | point).items() if k not in foreign}
+        identity = json.dumps(
+            [algorithm, environment, settings, sweep.steps, sweep.teams],
+            sort_keys=True,
+            default=str,
+        )
+        if identity in trials:
+            continue
+        try:
+            given = gather(None, settings, steps=sweep.steps, teams=sweep.teams)
+            plan = plan_run(algorithm, environment, given)
+            launch.validate(plan)
+        except InputError as error:
+            at = "".join(f", {key}={value}" for key, value in point.items())
+            raise InputError(f"Trial {algorithm} on {environment}{at}: {error}") from None
+        label = re.sub(r"[^\w-]+", "-", plan.source.label)
+        name = f"{algorithm}-{label}-{zlib.crc32(identity.encode()):08x}"
+        varied = {"algorithm": algorithm, "environment": environment}
+        varied |= {key: value for key, value in point.items() if key in settings}
+        trials[identity] = [
+            (seed_trial(out, name, plan.config, s), varied | {"seed": s}) for s in seeds
+        ]
+    # Each variant's first seed goes first, and its others then find the program compiled.
+    return [trial for same_seed in zip(*trials.values(), strict=True) for trial in same_seed]
+
+
+def _is_range(table: Mapping[str, Any]) -> bool:
+    return "low" in table or "high" in table
+
+
+def _choices(key: str, values: Any) -> list[Any]:
+    if not (isinstance(values, list) and values):
+        raise InputError(f"{key} must be a list of the values to try.")
+    return values
+
+
+def _draw(key: str, among: Any, sample: int) -> Any:
+    # Seeded by the key and the sample's number, so that more samples leave the first as they were.
+    random = np.random.default_rng([zlib.crc32(key.encode()), sample])
+    if isinstance(among, Mapping):
+        return Range.parse(among, f"random.{key}.").draw(random)
+    return among[random.integers(len(_choices(f"random.{key}", among)))]

@@ -1,0 +1,105 @@
+"""One run of a study, trained in a process of its own, on one core's worth of threads."""
+
+import os
+import queue
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import cloudpickle
+
+from covey.errors import CoveyError, InputError, RunError
+from covey.hosts.serve import read_messages, send
+from covey.learners.algorithms import ALGORITHMS
+from covey.nn.mixers import MIXERS
+from covey.nn.networks import NETWORKS
+from covey.run.config import Config, read_config
+from covey.run.loop import Callback
+from covey.run.progress import Display
+from covey.run.record import read_summary
+from covey.run.source import Environment
+from covey.store.folder import RunFolder
+
+REGISTRIES: tuple[dict[str, Any], ...] = (ALGORITHMS, MIXERS, NETWORKS)
+# NPROC sizes XLA's thread pool, on which the order of its sums depends. Trials share a GPU.
+ONE_CORE = {"NPROC": "1", "OMP_NUM_THREADS": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+
+class TrialLost(RunError):
+    """The process died without a word. Its run can go on from the last checkpoint."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    path: Path
+    config: Config | None = None  # what to start, if the folder holds no run yet
+    environment: Environment | None = None  # a callable, which no config can name
+
+    @property
+    def finished(self) -> bool:
+        folder = RunFolder(self.path)
+        with suppress(CoveyError, KeyError):
+            summary, total = read_summary(folder), read_config(folder.config).steps
+            return summary["status"] == "finished" and summary["steps"] >= total
+        return False
+
+
+def seed_trial(out: Path, variant: str, config: Config, seed: int) -> Trial:
+    name = f"{variant}/seed-{seed}"
+    return Trial(name, out.absolute() / name, config.model_copy(update={"seed": seed}))
+
+
+def supervise(trial: Trial, display: Display, callback: Callback | None, stop: Event) -> None:
+    """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
+    try:
+        job = cloudpickle.dumps((trial, REGISTRIES, bool(callback)))
+    except Exception as error:
+        raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
+    apart: dict[str, Any] = {"start_new_session": True}  # Ctrl-C comes through `stop`
+    if sys.platform == "win32":
+        apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    command = [sys.executable, "-P", "-m", "covey.experiments.child"]
+    process: Any = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | ONE_CORE, **apart
+    )
+    inbox: queue.SimpleQueue = queue.SimpleQueue()
+    Thread(target=read_messages, args=(process.stdout, inbox), daemon=True).start()
+
+    def tell(message: Any) -> None:
+        with suppress(OSError, ValueError):  # its end is found out by reading
+            send(process.stdin, message)
+
+    def ask_to_stop() -> None:
+        with suppress(OSError):
+            process.stdin.close()
+
+    try:
+        tell((sys.path, job))
+        while True:
+            if stop.is_set():
+                ask_to_stop()
+            try:
+                message = inbox.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            match message:
+                case ("progress", history, total):
+                    display.update(history, total)
+                case ("evaluation", figures) if callback:
+                    tell(bool(callback(figures)))
+                case ("end", None):
+                    return
+                case ("end", failure):
+                    raise RunError(failure)
+                case None if stop.is_set():
+                    return
+                case None:
+                    raise TrialLost(f"Its process died with exit status {process.wait()}.")
+    finally:
+        ask_to_stop()
+        process.wait()

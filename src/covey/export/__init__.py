@@ -1,0 +1,21 @@
+"""`covey export`: a policy as an ONNX model, which runs without JAX or covey."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from covey.errors import InputError
+from covey.store.files import make_folder
+from covey.store.folder import Place, locate_policy
+from covey.store.policies import read_policy
+
+
+def export_run(run: Place, out: Path) -> None:
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"Can't write {out.name}: the file must end in .onnx.")
+    if not find_spec("onnx"):
+        raise InputError("Exporting needs covey's onnx extra: pip install '.[onnx]'.")
+    from covey.export.model import export
+
+    policy = read_policy(locate_policy(run)[1])
+    make_folder(out.parent)
+    export(policy, out)

@@ -1,0 +1,243 @@
+"""Translates a traced JAX function into ONNX nodes.
+
+Policies use few of JAX's primitives, so one table covers them, users' own networks included. All
+that doesn't depend on an input is worked out here, and stored as a constant.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from string import ascii_lowercase
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+from onnx import helper, numpy_helper
+
+from covey.errors import InputError
+
+OPSET = 20
+
+
+class Value(NamedTuple):
+    """A tensor that the model computes. Constants are NumPy arrays."""
+
+    name: str
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._numbers = count()
+
+    def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> Value:
+        output = Value(name or f"value{next(self._numbers)}")
+        names = [self._name(each) for each in inputs]
+        self.nodes.append(helper.make_node(operator, names, [output.name], **attributes))
+        return output
+
+    def cast(self, x: Any, dtype: Any, name: str = "") -> Value:
+        return self.add("Cast", x, name=name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def reshape(self, x: Any, shape: Sequence[int]) -> Value:
+        return self.add("Reshape", x, _ints(shape))
+
+    def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
+        """Add the nodes of a closed jaxpr, and return its results."""
+        known = dict(zip(jaxpr.jaxpr.constvars, map(np.asarray, jaxpr.consts), strict=True))
+        known |= dict(zip(jaxpr.jaxpr.invars, arguments, strict=True))
+
+        def read(var: Any) -> Any:
+            dtype = var.aval.dtype
+            return np.asarray(var.val, dtype) if isinstance(var, Literal) else known[var]
+
+        for equation in jaxpr.jaxpr.eqns:
+            results = self._apply(equation, [read(var) for var in equation.invars])
+            for var, result in zip(equation.outvars, results, strict=True):
+                known[var] = result if var.aval.size else np.zeros(var.aval.shape, var.aval.dtype)
+        return [read(var) for var in jaxpr.jaxpr.outvars]
+
+    def needed_for(self, outputs: Sequence[str]) -> tuple[list[Any], list[Any], set[str]]:
+        """The nodes and constants that lead to the outputs, and every name that they read."""
+        wanted, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if node.output[0] in wanted:
+                nodes.append(node)
+                wanted.update(node.input)
+        return nodes[::-1], [each for each in self.constants if each.name in wanted], wanted
+
+    def _apply(self, equation: Any, inputs: list[Any]) -> list[Any]:
+        name, params = equation.primitive.name, equation.params
+        if name == "scan" and params["length"] == 1:
+            return self._scan_once(equation, inputs)
+        if name in ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call"):
+            return self.run(params.get("jaxpr") or params["call_jaxpr"], inputs)
+        if not any(var.aval.size for var in equation.outvars):
+            return [None] * len(equation.outvars)
+        if not any(isinstance(each, Value) for each in inputs):
+            results = equation.primitive.bind(*inputs, **params)
+            return [np.asarray(each) for each in jax.tree.leaves(results)]
+        if name not in RULES:
+            raise InputError(f"The policy uses JAX's {name}, which covey can't write as ONNX.")
+        shapes = [var.aval for var in (*equation.invars, *equation.outvars)]
+        result = RULES[name](self, Step(inputs, shapes, params))
+        return result if isinstance(result, list) else [result]
+
+    def _scan_once(self, equation: Any, inputs: list[Any]) -> list[Any]:
+        body = equation.params["jaxpr"]
+        pairs = zip(inputs, body.in_avals, strict=True)
+        results = self.run(body, [self._reshaped(x, aval.shape) for x, aval in pairs])
+        pairs = zip(results, equation.outvars, strict=True)
+        return [self._reshaped(x, var.aval.shape) for x, var in pairs]
+
+    def _reshaped(self, x: Any, shape: Sequence[int]) -> Any:
+        return self.reshape(x, shape) if isinstance(x, Value) else x.reshape(shape)
+
+    def _name(self, x: Any) -> str:
+        if isinstance(x, Value):
+            return x.name
+        self.constants.append(
+            numpy_helper.from_array(np.asarray(x), f"constant{next(self._numbers)}")
+        )
+        return self.constants[-1].name
+
+
+class Step(NamedTuple):
+    """One use of a primitive."""
+
+    inputs: list[Any]
+    shapes: list[Any]  # of the inputs, and then of the outputs
+    params: dict[str, Any]
+
+
+Rule = Callable[[Graph, Step], Any]
+
+
+def _ints(values: Any) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
+def _same(operator: str) -> Rule:
+    return lambda g, s: g.add(operator, *s.inputs)
+
+
+def _reduce(operator: str) -> Rule:
+    def rule(g: Graph, s: Step) -> Any:
+        if not s.params["axes"]:
+            return s.inputs[0]
+        x, dtype = s.inputs[0], s.shapes[0].dtype
+        x = g.cast(x, np.int32) if dtype == np.bool else x
+        return g.cast(g.add(operator, x, _ints(s.params["axes"]), keepdims=0), dtype)
+
+    return rule
+
+
+def _index_of(operator: str) -> Rule:
+    return lambda g, s: g.cast(
+        g.add(operator, s.inputs[0], axis=s.params["axes"][0], keepdims=0), s.shapes[1].dtype
+    )
+
+
+def _broadcast(g: Graph, s: Step) -> Value:
+    shape = np.ones(len(s.params["shape"]), int)
+    shape[list(s.params["broadcast_dimensions"])] = s.shapes[0].shape
+    return g.add("Expand", g.reshape(s.inputs[0], shape.tolist()), _ints(s.params["shape"]))
+
+
+def _rearrange(function: Callable[..., Any]) -> Rule:
+    """For primitives that only move elements: see where they put each, and gather those."""
+
+    def rule(g: Graph, s: Step) -> Any:
+        places = np.arange(s.shapes[0].size, dtype=np.int32).reshape(s.shapes[0].shape)
+        if any(isinstance(each, Value) for each in s.inputs[1:]):
+            raise InputError("The policy indexes by a computed value, which covey can't export.")
+        moved = np.asarray(function(places, *s.inputs[1:], **s.params | {"fill_value": 0}))
+        return g.add("Gather", g.reshape(s.inputs[0], [-1]), moved)
+
+    return rule
+
+
+def _slice(g: Graph, s: Step) -> Value:
+    starts, limits = s.params["start_indices"], s.params["limit_indices"]
+    ranges = starts, limits, range(len(starts)), s.params["strides"] or [1] * len(starts)
+    return g.add("Slice", s.inputs[0], *map(_ints, ranges))
+
+
+def _split(g: Graph, s: Step) -> list[Value]:
+    edges, axis = np.cumsum([0, *s.params["sizes"]]), _ints([s.params["axis"]])
+    return [
+        g.add("Slice", s.inputs[0], edges[[i]], edges[[i + 1]], axis) for i in range(len(edges) - 1)
+    ]
+
+
+def _concatenate(g: Graph, s: Step) -> Value:
+    parts = [x for x, shape in zip(s.inputs, s.shapes, strict=False) if shape.size]
+    return g.add("Concat", *parts, axis=s.params["dimension"])
+
+
+def _stack(g: Graph, s: Step) -> Value:
+    axis = s.params["axis"]
+    return g.add("Concat", *(g.add("Unsqueeze", x, _ints([axis])) for x in s.inputs), axis=axis)
+
+
+def _select(g: Graph, s: Step) -> Value:
+    flag, no, yes = s.inputs
+    if s.shapes[1].dtype == np.bool:  # onnxruntime's Where takes no booleans
+        return g.add("Or", g.add("And", flag, yes), g.add("And", g.add("Not", flag), no))
+    return g.add("Where", flag, yes, no)
+
+
+def _product(g: Graph, s: Step) -> Value:
+    (summed, other_summed), (batch, other_batch) = s.params["dimension_numbers"]
+    left = ascii_lowercase[: s.shapes[0].ndim]
+    right = list(ascii_lowercase[13 : 13 + s.shapes[1].ndim])
+    for i, j in zip((*summed, *batch), (*other_summed, *other_batch), strict=True):
+        right[j] = left[i]
+    if (left, right) == ("ab", ["b", "o"]) and not batch:
+        return g.add("MatMul", *s.inputs)
+    kept = [left[i] for i in batch] + [c for c in [*left, *right] if (c in left) != (c in right)]
+    return g.add("Einsum", *s.inputs, equation=f"{left},{''.join(right)}->{''.join(kept)}")
+
+
+def _reshape(g: Graph, s: Step) -> Value:
+    return g.reshape(s.inputs[0], s.shapes[-1].shape)
+
+
+_ALIKE = (
+    "abs:Abs add:Add and:And cos:Cos copy:Identity div:Div eq:Equal erf:Erf exp:Exp floor:Floor "
+    "ge:GreaterOrEqual gt:Greater le:LessOrEqual log:Log logistic:Sigmoid lt:Less max:Max min:Min "
+    "mul:Mul neg:Neg not:Not or:Or pow:Pow round:Round sign:Sign sin:Sin sqrt:Sqrt "
+    "stop_gradient:Identity sub:Sub tanh:Tanh"
+)
+RULES: dict[str, Rule] = {
+    **{pair.split(":")[0]: _same(pair.split(":")[1]) for pair in _ALIKE.split()},
+    "argmax": _index_of("ArgMax"),
+    "argmin": _index_of("ArgMin"),
+    "broadcast_in_dim": _broadcast,
+    "concatenate": _concatenate,
+    "convert_element_type": lambda g, s: g.cast(s.inputs[0], s.shapes[1].dtype),
+    "dot_general": _product,
+    "dynamic_slice": _rearrange(
+        lambda *x, slice_sizes, **_: jax.lax.dynamic_slice(x[0], x[1:], slice_sizes)
+    ),
+    "expm1": lambda g, s: g.add("Sub", g.add("Exp", *s.inputs), np.float32(1)),
+    "gather": _rearrange(jax.lax.gather),
+    "integer_pow": lambda g, s: g.add("Pow", *s.inputs, np.float32(s.params["y"])),
+    "log1p": lambda g, s: g.add("Log", g.add("Add", *s.inputs, np.float32(1))),
+    "ne": lambda g, s: g.add("Not", g.add("Equal", *s.inputs)),
+    "reduce_and": _reduce("ReduceMin"),
+    "reduce_max": _reduce("ReduceMax"),
+    "reduce_min": _reduce("ReduceMin"),
+    "reduce_or": _reduce("ReduceMax"),
+    "reduce_sum": _reduce("ReduceSum"),
+    "reshape": _reshape,
+    "rsqrt": lambda g, s: g.add("Reciprocal", g.add("Sqrt", *s.inputs)),
+    "select_n": _select,
+    "slice": _slice,
+    "split": _split,
+    "square": lambda g, s: g.add("Mul", *s.inputs, *s.inputs),
+    "squeeze": _reshape,
+    "stack": _stack,
+    "transpose": lambda g, s: g.add("Transpose", *s.inputs, perm=s.params["permutation"]),
+}

@@ -1,0 +1,63 @@
+import csv
+import json
+
+import pytest
+from PIL import Image
+from support import cli, tiny_run
+
+from covey.experiments.paper.reproduce import reproduce
+from covey.experiments.paper.tables import TABLES, Row, Table, Training
+from covey.run.plan import gather, plan_run
+
+
+def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
+    runs = [tiny_run("ddpg", "simple_adversary", seed=seed) for seed in (0, 1)]
+    paths = [run.path for run in runs]
+    status, out, _ = cli(capsys, "crossplay", *paths, "--episodes", 50, "--json")
+    result = json.loads(out)
+    assert (status, result["rows"], result["columns"]) == (0, "adversary", "agent")
+    grid = result["return"]["adversary"]
+    for i, run in enumerate(runs):
+        assert grid[i][i]["mean"] == pytest.approx(run.evaluate(50)["return"]["adversary_0"])
+        assert grid[i][i]["low"] < grid[i][i]["mean"] < grid[i][i]["high"]
+    mixed = tiny_run("ddpg", "simple_adversary", teams={"agent": paths[1]}, init=paths[0])
+    expected = type(mixed)(f"{mixed.path}@0").evaluate(50)["return"]["adversary_0"]
+    assert grid[0][1]["mean"] == pytest.approx(expected)
+    assert grid[1][0]["mean"] != pytest.approx(expected)
+    assert Image.open(tmp_path / "crossplay.png").width > 500
+
+
+def test_one_role_is_refused(spread_run, capsys):
+    status, _, errors = cli(capsys, "crossplay", spread_run.path, spread_run.path)
+    assert (status, "needs two roles" in errors) == (2, True)
+
+
+def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
+    import jax
+
+    for table in TABLES:
+        for row in table.rows:
+            assert len(row.paper) <= len(table.measures)
+        each = table.rows[-1].training
+        plan = plan_run(
+            each.algorithm, each.environment, gather(None, each.settings, teams=each.teams)
+        )
+        _, step = jax.eval_shape(plan.source.compiled.reset, jax.random.key(0))
+        assert set(table.measures) <= set(step.metrics)
+
+
+def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
+    settings = {"algo.hidden": [8], "algo.update_interval": 5000}
+    honest = Training(
+        "a", "ddpg", "jax:covey.experiments.paper.control:Honest", settings, {"agent": "random"}
+    )
+    rows = [Row("own", (12.5,), honest), Row("chance", (), honest, "random")]
+    tables = [Table("control", "Control", {"agent_success": "success, %"}, rows)]
+    page = reproduce(tmp_path, True, True, tables).read_text()
+    assert "| own | **100.0 [too few seeds]**<br>100.0 | 12.5 |" in page
+    with (tmp_path / "tables.csv").open() as file:
+        assert [row["row"] for row in csv.DictReader(file)] == ["own", "chance"]
+    assert Image.open(tmp_path / "control.gif").n_frames > 25
+    written = (policy := tmp_path / "quick-runs/a/seed-0/policy.safetensors").stat().st_mtime_ns
+    assert reproduce(tmp_path, True, True, tables).read_text() == page
+    assert policy.stat().st_mtime_ns == written
