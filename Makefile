@@ -19,8 +19,9 @@ lint: .venv/.dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.dev-installed .venv-peers/.installed
-	$(BIN)/python benchmarks/speed.py --peer-python .venv-peers/bin/python
+bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
+	$(BIN)/python benchmarks/speed.py \
+		--peer-python .venv-benchmarl/bin/python --jaxmarl-python .venv-jaxmarl/bin/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -33,7 +34,7 @@ $(BIN)/python:
 	$(PIP) -e ".[dev]"
 	@touch $@ .venv/.installed
 
-.venv-peers/.installed: benchmarks/peers.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peers.txt
+.venv-%/.installed: benchmarks/%.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet -r $<
 	@touch $@

@@ -9,18 +9,18 @@ from pathlib import Path
 from time import perf_counter
 
 
-def train(line, out=None):
+def train(line, out=None, cold=True):
     """The summary of `covey train LINE`, with `wall_seconds` and `peak_megabytes` added.
 
-    KEY=VALUE words are settings. The compilation cache starts empty, as on a new machine.
+    KEY=VALUE words are settings. If `cold`, the compilation cache starts empty.
     """
     words = [w for word in line.split() for w in (["--set", word] if "=" in word else [word])]
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(out or Path(scratch, "run"))
         command = [sys.executable, "-m", "covey", "train", *words, "--quiet", "--out", out]
-        cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(scratch, "cache"))}
+        cache = {"JAX_COMPILATION_CACHE_DIR": str(Path(scratch, "cache"))} if cold else {}
         started = perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=cold)
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | cache)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"failed: covey train {line}")
@@ -29,4 +29,4 @@ def train(line, out=None):
             "wall_seconds": perf_counter() - started,
             "peak_megabytes": usage.ru_maxrss / megabyte,
         }
-        return json.loads((out / "summary.json").read_text()) | cost
+        return json.loads(next(out.rglob("summary.json")).read_text()) | cost

@@ -2,6 +2,8 @@
 
 import argparse
 import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -11,13 +13,19 @@ from measure import train
 SHAPE = "run.num_envs=80 run.rollout_length=26 run.evaluations=1 algo.hidden=[64,64]"
 REPLAY = "algo.warmup=0 algo.update_interval=100 algo.updates_per_round=1 algo.replay_size=100k"
 WORKS = {
-    "A": f"mappo simple_spread --steps 400k {SHAPE} algo.epochs=4 algo.minibatches=4",
+    "A": f"mappo simple_spread --steps 1M {SHAPE} algo.epochs=4 algo.minibatches=4",
     "B": f"maddpg simple_spread --steps 120k {SHAPE} {REPLAY} env.continuous_actions=true "
     "algo.batch_size=1024 algo.shared_critic=true",
     "Q": f"qmix simple_spread --steps 60k {SHAPE} {REPLAY} algo.network=gru algo.window=0 "
     "algo.batch_size=32 algo.dueling=false",
 }
+STEPPED = ["simple_spread", "3m", "3s5z"]
 PEER_ROLLOUTS = {"A": 10, "B": 8, "Q": 3}
+
+
+def stepping(python, library, name):
+    command = [python, Path(__file__).with_name("stepping.py"), library, name]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
 
 
 def peer(python, work):
@@ -67,9 +75,14 @@ def compare(name, ours, theirs, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", help="the Python of a venv that has peers.txt installed")
+    parser.add_argument(
+        "--peer-python", help="the Python of a venv that has benchmarl.txt installed"
+    )
+    parser.add_argument("--jaxmarl-python", help="the same, for jaxmarl.txt")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("parts", nargs="*", default=[*WORKS, "replay", "workers"])
+    parser.add_argument(
+        "parts", nargs="*", default=[*WORKS, *STEPPED, "replay", "workers", "seeds"]
+    )
     arguments = parser.parse_args()
 
     def speed(line):
@@ -85,7 +98,14 @@ def main():
     filling = f"{WORKS['B']} --steps 1.2M algo.update_interval=1000"
     sides["replay"] = (lambda: speed(f"{filling} algo.replay_size=1M"), lambda: speed(filling))
     sides["workers"] = (collecting_mpe2, bare_mpe2)
-    print("Steps a second, without compiling.")
+    for name in STEPPED:
+        sides[name] = (
+            partial(stepping, sys.executable, "covey", name),
+            partial(stepping, arguments.jaxmarl_python, "jaxmarl", name),
+        )
+    seeds = "mappo simple_spread --steps 3M"
+    sides["seeds"] = tuple(lambda k=k: train(seeds + k)["wall_seconds"] for k in (" --seeds 2", ""))
+    print("Steps a second, without compiling; for seeds, the seconds that two take and one takes.")
     for part in arguments.parts:
         compare(part, *sides[part], arguments.repeats)
 

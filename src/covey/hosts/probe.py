@@ -53,7 +53,7 @@ def _read_spec(env: ParallelEnv) -> EnvSpec:
         raise InputError("The environment must list every agent it may have in possible_agents.")
     infos = [(result[1] or {}).get(agent) or {} for agent in result[0]]
     positions = [np.size(info["position"]) for info in infos if "position" in info]
-    state = read_state(env)
+    state = None if _repeats_observations(env) else read_state(env)
     limit = getattr(getattr(env, "unwrapped", env), "max_cycles", 0)
     return make_spec(
         {str(agent): env.observation_space(agent) for agent in env.possible_agents},
@@ -62,6 +62,12 @@ def _read_spec(env: ParallelEnv) -> EnvSpec:
         position_size=positions[0] if positions and len(positions) == len(infos) else 0,
         max_steps=limit if isinstance(limit, int) else 0,
     )
+
+
+def _repeats_observations(env: ParallelEnv) -> bool:
+    """mpe2's state is its observations joined, and working them out again costs a tenth more."""
+    method = getattr(getattr(env, "unwrapped", env), "state", None)
+    return str(getattr(method, "__module__", "")).startswith("mpe2.")
 
 
 def read_state(env: ParallelEnv) -> np.ndarray | None:

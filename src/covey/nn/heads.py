@@ -44,9 +44,19 @@ def normal(noise: Array) -> Array:
     return 2**0.5 * jax.lax.erf_inv(2 * noise.clip(EDGE, 1 - EDGE) - 1)
 
 
+def _argmax(scores: Array) -> Array:
+    if scores.shape[-1] > LONGEST_UNROLLED:
+        return scores.argmax(-1, keepdims=True)
+    best, *others = jnp.split(scores, scores.shape[-1], -1)
+    index = jnp.zeros(best.shape, jnp.int32)
+    for i, score in enumerate(others, 1):
+        best, index = jnp.maximum(best, score), jnp.where(score > best, i, index)
+    return index
+
+
 def best_choices(spec: ActionSpec, scores: Array) -> Array:
     """The index of the highest score in each head."""
-    best = [head.argmax(-1, keepdims=True) for head in spec.by_head(scores)]
+    best = [_argmax(head) for head in spec.by_head(scores)]
     return jnp.concatenate([jnp.zeros((*scores.shape[:-1], 0), jnp.int32), *best], -1)
 
 

@@ -1,6 +1,7 @@
 """Observations of any supported space, as float32 vectors."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ def without_mask(space: spaces.Space) -> spaces.Space:
 def flatten(space: spaces.Space, value: Any) -> np.ndarray:
     """Numbers as they are, discrete values one-hot, and the parts of a Dict found by name."""
     match space:
+        case spaces.Box():
+            pass  # the commonest, and each test of a space's class is slow
         case spaces.Dict() | spaces.Tuple():
             parts = [flatten(part, value[key]) for key, part in parts_of(space)]
             return np.concatenate(parts) if parts else np.zeros(0, np.float32)
@@ -27,7 +30,7 @@ def flatten(space: spaces.Space, value: Any) -> np.ndarray:
         case spaces.MultiDiscrete():
             return _one_hot(space, value, space.nvec.ravel(), space.start.ravel())
     flat = np.asarray(value, np.float32).ravel()
-    if flat.size != np.prod(space.shape or ()):
+    if flat.size != prod(space.shape or ()):
         raise ValueError(f"it has shape {np.shape(value)}, but its space has shape {space.shape}")
     return flat
 

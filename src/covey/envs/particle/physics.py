@@ -1,6 +1,5 @@
 """Discs on a damped plane, which push one another apart."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -59,6 +58,14 @@ class Physics:
         bodies = jnp.concatenate([world.position, world.landmarks[self.obstacles].reshape(-1, 2)])
         dx, dy = (world.position[:, None, axis] - bodies[None, :, axis] for axis in (0, 1))
         gap = jnp.sqrt(dx**2 + dy**2 + TINY)
-        overlap = jax.nn.softplus((self.reach - gap) / CONTACT_MARGIN) * CONTACT_MARGIN
+        overlap = _softplus((self.reach - gap) / CONTACT_MARGIN) * CONTACT_MARGIN
         strength = jnp.where(self.pushed, CONTACT_FORCE * overlap / gap, 0)
         return jnp.stack([(strength * dx).sum(1), (strength * dy).sum(1)], -1)
+
+
+def _softplus(x: Array) -> Array:
+    """log(1 + exp(x)) to float32's precision. XLA's logarithm would take most of a step's time."""
+    small = jnp.exp(-jnp.minimum(abs(x), 40))
+    z = small / (2 + small)  # log(1 + small) is 2 atanh(z), and z is at most a third
+    series = 1 + z**2 * (1 / 3 + z**2 * (1 / 5 + z**2 * (1 / 7 + z**2 * (1 / 9 + z**2 / 11))))
+    return jnp.maximum(x, 0) + 2 * z * series

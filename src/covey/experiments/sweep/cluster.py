@@ -77,7 +77,7 @@ def _connected(address: str) -> Iterator[tuple[Any, dict[str, str]]]:
             # it is, unless it finds a cluster config in the home folder. So it gets a blank one.
             Path(blank, "ray_bootstrap_config.yaml").write_text("{}")
             home = dict.fromkeys(HOMES, str(Path.home()))
-            changed = PRIVATE | dict.fromkeys(HOMES, blank)
+            changed = PRIVATE | {"RAY_worker_niceness": "0"} | dict.fromkeys(HOMES, blank)
             options = {
                 "include_dashboard": False,
                 "num_cpus": cores(),
