@@ -20,7 +20,7 @@ def main():
                 print(
                     f"{agents} agents, {critic}, seed {seed}: "
                     f"return {run['evaluation']['return']['agent_0']:.1f}, "
-                    f"{run['steps_per_second']:,.0f} steps a second, {run['peak_megabytes']:.0f} MB",
+                    f"{run['steps_per_second']:,.0f} steps/s, {run['peak_megabytes']:.0f} MB",
                     flush=True,
                 )
 

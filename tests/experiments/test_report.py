@@ -33,6 +33,7 @@ def test_a_report_compares_variants_and_keeps_names_as_text(spread_run, tmp_path
         fake(spread_run.path, tmp_path / f"runs/b{seed}", seed, score, gamma=0.5)
     fake(spread_run.path, tmp_path / "runs/c", 0, -3, environment=HOSTILE)
     fake(spread_run.path, tmp_path / "runs/new", 0, 0)
+    fake(spread_run.path, tmp_path / "runs/twice", 1, -9)
     (tmp_path / "runs/new/metrics.csv").unlink()
     assert cli(capsys, "report", "runs", "runs/b0", "--out", "out/r.html")[0] == 0
 
@@ -52,6 +53,7 @@ def test_a_report_compares_variants_and_keeps_names_as_text(spread_run, tmp_path
     assert "&lt;script&gt;" in page
     for words in [
         "too few seeds",
+        "settings: runs/twice",
         "runs/a/seed-3, by",
         "no evaluation yet: runs/new",
         "No animation",

@@ -42,6 +42,7 @@ def test_seeds_stop_resume_and_match_a_run_alone(alone, capsys):
         ("seed-3", "stopped"),
         ("seed-4", "stopped"),
     ]
+    assert "Unfinished: seed-3, seed-4" in cli(capsys, "eval", "both@best", "--episodes", 9)[2]
     status, results, progress = cli(capsys, "resume", "both")
     assert (status, "seed 4" in results, "[2/2]" in progress) == (0, True, True)
     assert same(newest_checkpoint(seeds[1].path), newest_checkpoint(alone))
@@ -62,6 +63,8 @@ def test_ctrl_c_saves_every_seed_under_way(tmp_path):
     process.send_signal(signal.SIGINT)
     assert "covey resume all" in finish(process, 130)[1]
     assert covey.open("all")[0].summary["status"] == "interrupted"
+    with pytest.raises(covey.InputError, match="has been trained yet"):
+        covey.open("all").evaluate()
 
 
 def test_on_several_devices_seeds_are_vmapped_and_resume(alone, tmp_path):

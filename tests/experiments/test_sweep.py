@@ -135,3 +135,14 @@ def is_alive(process):
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+@pytest.mark.slow
+def test_sigterm_on_ray_saves_the_trials_under_way(tmp_path):
+    file = write(tmp_path, steps="1G", settings=tiny("ippo", **{"run.evaluations": "100k"}))
+    driver = spawn("sweep", file, "--ray", "local")
+    wait_for(lambda: list(tmp_path.glob("runs/study/*/seed-0/policies/best*")), driver)
+    driver.terminate()
+    assert driver.wait() == 130
+    (run,) = tmp_path.glob("runs/study/*/seed-0")
+    assert covey.open(run).summary["status"] == "interrupted"

@@ -131,9 +131,10 @@ def render(
 ) -> None:
     """Make an animation of a run's policy."""
     settings = _settings(assignments)
-    path = covey.Run(run).render(
-        out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, show=show
-    )
+    with printing.only_results():
+        path = covey.Run(run).render(
+            out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, show=show
+        )
     if path:
         print(f"Wrote {path}")
 

@@ -7,7 +7,7 @@ import sys
 import traceback
 from contextlib import suppress
 from dataclasses import replace
-from threading import Event, Thread
+from threading import Thread
 from time import monotonic
 from typing import IO, Any
 
@@ -18,20 +18,20 @@ from covey.run import launch
 from covey.run.plan import plan_run
 from covey.run.progress import Display
 from covey.run.record import History
-from covey.run.signals import stop_requests
+from covey.run.signals import Stop, stop_requests
 from covey.store.folder import RunFolder
 
 REPORT_SECONDS = 0.5
-PATIENCE = 300.0  # for a process that lost its parent to save this trial, and let go of it
+PATIENCE = 300  # seconds for a process that lost its parent to save this trial, and let go
 
 
 class Parent(Display):
-    def __init__(self, calls: IO[bytes], replies: IO[bytes], stop: Event) -> None:
+    def __init__(self, calls: IO[bytes], replies: IO[bytes], stop: Stop) -> None:
         self._replies, self._reported = replies, 0.0
         self._inbox: queue.SimpleQueue = queue.SimpleQueue()
         Thread(target=self._listen, args=(calls, stop), daemon=True).start()
 
-    def _listen(self, calls: IO[bytes], stop: Event) -> None:
+    def _listen(self, calls: IO[bytes], stop: Stop) -> None:
         read_messages(calls, self._inbox)
         stop.set()
 
@@ -49,10 +49,13 @@ class Parent(Display):
         return bool(self._inbox.get())
 
 
-def train(trial: Trial, parent: Parent, calls_back: bool, stop: Event) -> None:
+def train(trial: Trial, parent: Parent, calls_back: bool, stop: Stop) -> None:
     folder, config = RunFolder(trial.path), trial.config
-    with folder.locked(PATIENCE):
-        pass
+    for _ in range(PATIENCE):
+        if stop.is_set():
+            return
+        with suppress(InputError), folder.locked(patience=1):
+            break
     if config and not folder.config.exists():
         plan = plan_run(config.algorithm, config.environment, config.model_dump())
         session = launch.starting(plan, trial.path)

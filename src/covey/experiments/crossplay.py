@@ -52,12 +52,17 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
         [FrozenPolicy(team, teams_with(team.roles, each).teams) for each in policies]
         for team in teams
     )
+    size = len(runs)
+    # A run plays itself whole, so that an ensemble's team-mates draw the same member.
+    lineups = [
+        policies[i].teams if i == j else (rows[i], columns[j])
+        for i, j in product(range(size), repeat=2)
+    ]
     with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
         cells = [
-            _scores(evaluator.play(pair, asked.seed, Purpose.EVALUATE, False), teams)
-            for pair in product(rows, columns)
+            _scores(evaluator.play(each, asked.seed, Purpose.EVALUATE, False), teams)
+            for each in lineups
         ]
-    size = len(runs)
     grids = {
         name: [[cell[name] for cell in cells[i * size : (i + 1) * size]] for i in range(size)]
         for name in cells[0]

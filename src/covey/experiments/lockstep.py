@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
-from threading import Event
 from time import perf_counter
 
 import jax
@@ -17,6 +16,7 @@ from covey.experiments.trial import Trial
 from covey.run import launch
 from covey.run.config import Config
 from covey.run.loop import Callback, Loop
+from covey.run.signals import Stop
 from covey.run.source import open_source
 from covey.run.trainer import Outcome, State
 from covey.store.folder import RunFolder
@@ -92,7 +92,7 @@ class Batch:
 
 
 def in_lockstep(
-    trials: Sequence[Trial], board: Board, stop: Event, callback: Callback | None = None
+    trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
 ) -> Failures:
     failures = {}
     with ExitStack() as stack:

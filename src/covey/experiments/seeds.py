@@ -1,5 +1,6 @@
 """One configuration with several seeds: a folder of run folders, seed-0 and so on."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -35,7 +36,7 @@ class Seeds(Sequence[Run]):
     def __init__(self, path: Place, env: Environment | None = None) -> None:
         self._folders, self._env = seed_folders(path), env
         self.path, self._suffix = _split(path)
-        self._runs = [Run(run, env) for run in each_run(path)]
+        self._runs = [Run(f"{folder}{self._suffix}", env) for folder in self._folders.values()]
 
     def __repr__(self) -> str:
         return f"covey.open({str(self.path) + self._suffix!r})"
@@ -76,8 +77,10 @@ class Seeds(Sequence[Run]):
 
     def evaluate(self, episodes: int = 1000, **options: Any) -> Figures:
         """The means over seeds, and each seed's figures under `seeds`. See `Run.evaluate`."""
-        played = [run.evaluate(episodes, **options) for run in self]
-        return pool(dict(zip(self._folders, played, strict=True)))
+        runs = dict(zip(self._folders, self, strict=True))
+        return pool(
+            {seed: runs[seed].evaluate(episodes, **options) for seed in _trained(self.path)}
+        )
 
 
 def pool(by_seed: dict[int, Figures]) -> Figures:
@@ -103,8 +106,26 @@ def seed_folders(path: Place) -> dict[int, Path]:
 
 
 def each_run(path: Place) -> list[str]:
-    """The run itself, or each of its seeds."""
-    return [f"{seed}{_split(path)[1]}" for seed in seed_folders(path).values()] or [str(path)]
+    """The run itself, or each of its seeds that has a policy to show."""
+    if not seed_folders(path):
+        return [str(path)]
+    return [f"{folder}{_split(path)[1]}" for folder in _trained(path).values()]
+
+
+def _trained(path: Place) -> dict[int, Path]:
+    """The seeds that have been evaluated. It warns of any that aren't finished."""
+    folders = seed_folders(path)
+    trained = {s: f for s, f in folders.items() if any(RunFolder(f).snapshot_steps())}
+    again = command("resume", _split(path)[0])
+    if not trained:
+        raise InputError(f"No seed in {path} has been trained yet. Go on with: {again}")
+    if unfinished := [f.name for f in folders.values() if not Trial(f.name, f).finished]:
+        warnings.warn(
+            f"Unfinished: {', '.join(unfinished)}. {len(folders) - len(trained)} of them, with no "
+            f"evaluation yet, are left out. Go on with: {again}",
+            stacklevel=1,
+        )
+    return trained
 
 
 def create_seeds(plan: Plan, count: int, out: Place | None) -> Path:

@@ -5,22 +5,22 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from threading import Event, Lock
+from threading import Lock
 from typing import Any
 
 from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.trial import Trial, supervise
 from covey.run.loop import Callback
-from covey.run.signals import stop_requests
+from covey.run.signals import Stop, stop_requests
 from covey.store.folder import RunFolder
 
 Failures = dict[str, str]  # by the trial's name
-Runner = Callable[[Sequence[Trial], Board, Event], Failures]
+Runner = Callable[[Sequence[Trial], Board, Stop], Failures]
 
 
 def in_processes(
-    trials: Sequence[Trial], board: Board, stop: Event, callback: Callback | None = None
+    trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
 ) -> Failures:
     failures, turn = {}, Lock()
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event, Thread
+from threading import Thread
 from typing import Any
 
 import cloudpickle
@@ -21,12 +21,13 @@ from covey.run.config import Config, read_config
 from covey.run.loop import Callback
 from covey.run.progress import Display
 from covey.run.record import read_summary
+from covey.run.signals import Stop
 from covey.run.source import Environment
 from covey.store.folder import RunFolder
 
 REGISTRIES: tuple[dict[str, Any], ...] = (ALGORITHMS, MIXERS, NETWORKS)
-# NPROC sizes XLA's thread pool, on which the order of its sums depends. Trials share a GPU.
-ONE_CORE = {"NPROC": "1", "OMP_NUM_THREADS": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+# NPROC sizes XLA's thread pool, on which the order of its sums depends.
+ONE_CORE = {"NPROC": "1", "OMP_NUM_THREADS": "1"}
 
 
 class TrialLost(RunError):
@@ -54,7 +55,7 @@ def seed_trial(out: Path, variant: str, config: Config, seed: int) -> Trial:
     return Trial(name, out.absolute() / name, config.model_copy(update={"seed": seed}))
 
 
-def supervise(trial: Trial, display: Display, callback: Callback | None, stop: Event) -> None:
+def supervise(trial: Trial, display: Display, callback: Callback | None, stop: Stop) -> None:
     """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
     try:
         job = cloudpickle.dumps((trial, REGISTRIES, bool(callback)))
@@ -81,7 +82,9 @@ def supervise(trial: Trial, display: Display, callback: Callback | None, stop: E
     try:
         tell((sys.path, job))
         while True:
-            if stop.is_set():
+            if stop.at_once:
+                process.kill()
+            elif stop.is_set():
                 ask_to_stop()
             try:
                 message = inbox.get(timeout=0.2)

@@ -20,8 +20,6 @@ class StarCraft(ParallelEnv):
     """`arguments` are those of SMAC's StarCraft2Env. The first `reset` starts the game."""
 
     def __init__(self, map_name: str, /, **arguments: Any) -> None:
-        if arguments.pop("render_mode", None):
-            raise InputError("covey can't draw the real game. Use `covey eval RUN --save-replay`.")
         self.metadata = {"name": map_name, "render_modes": []}
         # Without continuing_episode, SMAC's info doesn't tell a time-out from a loss.
         self._arguments = arguments | {"map_name": map_name, "continuing_episode": True}

@@ -1,5 +1,6 @@
 """How covey uses JAX: its random keys, and the cache of compiled programs."""
 
+import os
 from enum import IntEnum
 
 import jax
@@ -7,6 +8,9 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from covey.types import Array
+
+# A GPU is shared with the processes of seeds and trials. JAX would take three quarters at once.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 class Purpose(IntEnum):

@@ -15,6 +15,7 @@ from covey.run.inherit import check_fit
 from covey.run.loop import Callback
 from covey.run.plan import settings_table
 from covey.run.player import Policy
+from covey.run.presets import preset
 from covey.run.record import read_summary
 from covey.run.signals import stop_requests
 from covey.run.source import Environment, Source, open_source
@@ -120,6 +121,11 @@ class Run:
         asked = Play.parse({"episodes": episodes, "seed": seed})
         path = Path(out).expanduser() if out else None if show else self.path / "episodes.gif"
         policy, source, run = stage(self._name, env, settings, self._env)
+        if source.name.startswith("smac:"):
+            raise InputError(
+                "covey can't draw the real game. Use `covey eval RUN --save-replay DIR`, or draw "
+                f"the simulator with --env {source.label}."
+            )
         if path:
             render.check_destination(path)
         world = render.make_for_rendering(source.recipe)
@@ -163,7 +169,17 @@ def stage(
     arguments = merge(arguments, given.get("env", {}))
     source = open_source(env or own_env or config.environment, arguments)
     check_fit(run, policy, source)
-    return policy, source, RunSettings.parse(merge(config.run, given.get("run", {})), "run.")
+    # Another environment has its own ideas of how many copies can run, and where.
+    usual = (
+        preset(config.algorithm, source.name, {}).get("run", {})
+        if source.name != config.environment
+        else {}
+    )
+    staffing = {
+        key: usual[key] for key in ("num_envs", "workers", "worker_timeout") if key in usual
+    }
+    run_settings = merge(config.run, staffing, given.get("run", {}))
+    return policy, source, RunSettings.parse(run_settings, "run.")
 
 
 def load(run: Place) -> Policy:

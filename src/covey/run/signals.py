@@ -7,13 +7,18 @@ from contextlib import contextmanager
 from typing import Any
 
 
+class Stop(threading.Event):
+    at_once = False  # without waiting for a checkpoint
+
+
 @contextmanager
-def stop_requests() -> Iterator[threading.Event]:
+def stop_requests() -> Iterator[Stop]:
     """A second Ctrl-C doesn't wait. That is safe too, since every write is atomic."""
-    asked = threading.Event()
+    asked = Stop()
 
     def handle(number: int, frame: Any) -> None:
         if asked.is_set() and number == signal.SIGINT:
+            asked.at_once = True
             raise KeyboardInterrupt
         asked.set()
 

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from covey.run.presets import preset
+from covey.settings.text import flatten
+
 SEEDS, COMMUNICATION_SEEDS = 3, 10
 NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
 PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
@@ -89,6 +92,9 @@ _CONTROL = Training(
     "deception-control",
     "maddpg",
     "jax:covey.experiments.paper.control:Honest",
+    settings=flatten(
+        {key: x for key, x in preset("maddpg", "simple_adversary", {}).items() if key != "steps"}
+    ),
     teams={"agent": "random"},
 )
 _SPREAD = {"landmark_distance": "landmark distance", "collisions": "collisions"}

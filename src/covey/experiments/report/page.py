@@ -13,7 +13,15 @@ from jinja2 import Environment, StrictUndefined
 from covey.errors import CoveyError, InputError
 from covey.experiments import statistics
 from covey.experiments.report.curves import curves_figure, describe_column
-from covey.experiments.report.runs import Comparison, Variant, compare, differing, find_runs
+from covey.experiments.report.runs import (
+    Comparison,
+    Variant,
+    compare,
+    differing,
+    distinct,
+    find_runs,
+)
+from covey.importing import blame
 from covey.run.handle import Run
 from covey.store.files import make_folder, replacing, write_bytes
 from covey.store.folder import Place
@@ -35,8 +43,9 @@ def write_report(places: Sequence[Place], out: Path) -> Path:
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Can't write {out.name}: the report's file must end in .html.")
     runs = find_runs(places)
+    kept = distinct(runs)
     report = Report(out.with_name(f"{out.stem}-files"))
-    sections = [report.section(each) for each in compare([run for run in runs if run.rows])]
+    sections = [report.section(each) for each in compare(kept)]
     for name, rows in report.tables.items():
         write_csv(report.folder / f"{name}.csv", rows)
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(
@@ -46,7 +55,8 @@ def write_report(places: Sequence[Place], out: Path) -> Path:
         sections=sections,
         runs=len(runs),
         left_out=[run.path for run in runs if not run.rows],
-        unfinished=[run.path for run in runs if run.rows and not run.finished],
+        repeats=[run.path for run in runs if run.rows and run not in kept],
+        unfinished=[run.path for run in kept if not run.finished],
         fewest=statistics.FEWEST_SEEDS,
     )
     write_bytes(out, page.encode(errors="replace"))
@@ -128,8 +138,8 @@ class Report:
         path = self.folder / f"best-{self._sections}.gif"
         try:
             Run(best.path).render(path, episodes=2, settings={"run.eval_step_limit": 300})
-        except CoveyError as error:
-            return told | {"reason": str(error)}
+        except Exception as error:  # a user's render() mustn't cost the whole report
+            return told | {"reason": str(error) if isinstance(error, CoveyError) else blame(error)}
         return told | {"gif": _embedded(path)}
 
 

@@ -75,11 +75,21 @@ def find_runs(places: Iterable[Place]) -> list[Logged]:
     return runs
 
 
+def distinct(runs: Sequence[Logged]) -> list[Logged]:
+    """Those that have an evaluation. Of repeats of one seed, only the one that got furthest."""
+    kept: dict[str, Logged] = {}
+    for run in sorted((run for run in runs if run.rows), key=lambda run: -run.rows[-1]["steps"]):
+        c = run.config
+        kept.setdefault(_key([c.environment, c.env, _settings(c), c.seed]), run)
+    paths = {run.path for run in kept.values()}
+    return [run for run in runs if run.path in paths]
+
+
 def compare(runs: Sequence[Logged]) -> list[Comparison]:
     worlds: dict[str, dict[str, list[Logged]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        world = json.dumps([run.config.environment, run.config.env], sort_keys=True, default=str)
-        worlds[world][json.dumps(_settings(run.config), sort_keys=True, default=str)].append(run)
+        world = _key([run.config.environment, run.config.env])
+        worlds[world][_key(_settings(run.config))].append(run)
     configs = [next(iter(groups.values()))[0].config for groups in worlds.values()]
     titles = _labels([c.environment for c in configs], [flatten({"env": c.env}) for c in configs])
     comparisons = []
@@ -94,6 +104,10 @@ def compare(runs: Sequence[Logged]) -> list[Comparison]:
 def differing(tables: Sequence[Table]) -> list[str]:
     keys = dict.fromkeys(key for table in tables for key in table)
     return [key for key in keys if any(t.get(key) != tables[0].get(key) for t in tables)]
+
+
+def _key(value: object) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
 
 
 def _settings(config: Config) -> Table:

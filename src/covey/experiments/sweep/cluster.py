@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from covey.errors import InputError, RunError
@@ -17,9 +16,12 @@ from covey.experiments.study import Failures, cores
 from covey.experiments.sweep.file import RaySettings
 from covey.experiments.trial import Trial, TrialLost, supervise
 from covey.run.progress import Display
+from covey.run.record import History
+from covey.run.signals import Stop
 
 # The second keeps a cluster on one machine on the loopback address, on Linux too.
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+SAVING_SECONDS = 120
 HOMES = ("HOME", "USERPROFILE")
 
 
@@ -29,9 +31,10 @@ def check_ray() -> None:
 
 
 def on_ray(
-    address: str, settings: RaySettings, trials: Sequence[Trial], board: Board, stop: Event
+    address: str, settings: RaySettings, trials: Sequence[Trial], board: Board, stop: Stop
 ) -> Failures:
-    failures = {}
+    failures, flag = {}, _stop_flag(trials[0])
+    flag.unlink(missing_ok=True)
     with _connected(address) as (ray, home):
         offered = ray.cluster_resources()
         if address == "local" and (
@@ -55,14 +58,35 @@ def on_ray(
                 except ray.exceptions.RayError as error:
                     failures[name] = str(getattr(error, "cause", None) or error)
                 board.end(name, "FAILED" if name in failures else "done")
-    return failures  # leaving Ray ends its tasks, and their trials then save
+        if waiting:
+            flag.touch()
+            ray.wait(list(waiting), num_returns=len(waiting), timeout=SAVING_SECONDS)
+    return failures
+
+
+def _stop_flag(trial: Trial) -> Path:
+    """A file in the sweep's folder, which every node sees."""
+    return trial.path.parent.parent / ".stop"
 
 
 def _train(trial: Trial, home: dict[str, str]) -> None:
-    if not (sweep := trial.path.parent.parent).is_dir():
-        raise RunError(f"A Ray node can't see {sweep}. All nodes must share it, at this path.")
+    flag, stop = _stop_flag(trial), Stop()
+    if not flag.parent.is_dir():
+        raise RunError(
+            f"A Ray node can't see {flag.parent}. All nodes must share it, at this path."
+        )
     os.environ.update(home)
-    supervise(trial, Display(), None, Event())
+    if not flag.exists():
+        supervise(trial, _Watcher(flag, stop), None, stop)
+
+
+class _Watcher(Display):
+    def __init__(self, flag: Path, stop: Stop) -> None:
+        self._flag, self._stop = flag, stop
+
+    def update(self, history: History, total: int) -> None:
+        if self._flag.exists():
+            self._stop.set()
 
 
 @contextmanager
