@@ -9,7 +9,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, nargs="+", default=[3, 6, 12])
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--steps", default="250k")
+    parser.add_argument("--steps", default="200k")
     arguments = parser.parse_args()
     small = "algo.hidden=[64,64] run.num_envs=32 run.evaluations=1 run.eval_episodes=500"
     for agents in arguments.agents:

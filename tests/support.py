@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from gymnasium import spaces
 from safetensors.numpy import load_file
 
@@ -123,6 +124,16 @@ def wait_for(condition, process=None, seconds=180):
         assert process is None or process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def living(processes):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if alive(process)]
 
 
 def play(policy, env, episodes, first_seed=0, sample=False):

@@ -201,7 +201,7 @@ def test_a_bad_action_is_refused(actions, message):
                 "landmarks": [[0, 0], [1, 1]],
                 "goals": [0],
             },
-            {"agent_success": 1, "adversary_success": 0},
+            {"agent_success": 1, "adversary_success": 0, "all_landmarks_covered": 1},
             {"adversary_frames_on_goal": 0},
         ),
         ("simple_tag", {"position": [[0.12, 0], [0, 0.1], [0.13, 0], [0, 0]]}, {}, {"touches": 2}),

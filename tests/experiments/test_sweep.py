@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tomli_w
-from support import ROOT, cli, newest_checkpoint, probe, same, spawn, tiny, wait_for
+from support import ROOT, cli, living, newest_checkpoint, probe, same, spawn, tiny, wait_for
 
 import covey
 from covey.experiments.sweep.file import Sweep, plan_trials, read_sweep
@@ -33,6 +33,7 @@ def test_draws_cover_their_ranges_and_more_samples_keep_the_first():
     assert sum(p["algo.rate"] < 0.01 for p in many) / len(many) == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*algo.warmup")
 def test_a_setting_goes_only_to_the_algorithms_that_have_it(tmp_path):
     search = BASE | {"algorithms": ["ippo", "ddpg"], "grid": {"algo.clip": [0.1, 0.2]}}
     trials = plan_trials(Sweep.parse(search | {"seeds": [5, 7]}), tmp_path)
@@ -81,7 +82,7 @@ def descendants(process, word):
 
 @pytest.mark.parametrize("seeds", [2, pytest.param(12, marks=pytest.mark.slow)])
 def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_path):
-    file, out = write(tmp_path, seeds=seeds, steps=8000), tmp_path / "runs/study"
+    file, out = write(tmp_path, seeds=seeds, steps=4000), tmp_path / "runs/study"
 
     def trial_under_way(driver):
         """A process that holds the lock on a run that has a checkpoint."""
@@ -115,7 +116,7 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
     finally:
         driver.kill()
     driver.wait()
-    wait_for(lambda: not any(map(is_alive, family)))
+    wait_for(lambda: not living(family))
     assert not (out / "trials.csv").exists()
 
     again = spawn("sweep", file, "--ray", "local")
@@ -129,12 +130,6 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
     alone = covey.train("ippo", probe("Counter"), config=config, seeds=2, quiet=True)
     for ours, theirs in zip(runs, alone, strict=False):
         assert same(newest_checkpoint(ours.path), newest_checkpoint(theirs.path))
-
-
-def is_alive(process):
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.mark.slow

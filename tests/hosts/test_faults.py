@@ -7,6 +7,7 @@ from support import (
     collect,
     flags,
     hosted,
+    living,
     newest_checkpoint,
     spawn,
     start,
@@ -18,16 +19,6 @@ from support import (
 import covey
 
 COUNTER = hosted("Counter")
-
-
-def living(processes):
-    def alive(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [process for process in processes if alive(process)]
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +76,7 @@ def test_restarts_are_bounded(tmp_path):
         pytest.raises(covey.RunError, match=r"2 restarts .* used up"),
     ):
         tiny_run("ippo", COUNTER, settings, out="run")
-    assert len(told) == 2
+    assert sum("Restart" in str(warning.message) for warning in told) == 2
     assert newest_checkpoint(tmp_path / "run")
 
 
@@ -110,4 +101,4 @@ def test_an_environment_that_prints_does_not_disturb_its_worker():
 
 def test_a_nan_observation_is_blamed_on_its_agent():
     with pytest.raises(covey.RunError, match="observation for agent_1 became NaN"):
-        tiny_run("ippo", COUNTER, {"env.fault": "nan", "env.at": 30})
+        tiny_run("ippo", COUNTER, {"env.fault": "not_a_number", "env.at": 30})

@@ -16,8 +16,9 @@ from typing import IO, Any
 def read_messages(stream: IO[bytes], inbox: queue.SimpleQueue) -> None:
     """Pass on each message, and None when the other side has gone."""
     try:
-        while True:
-            inbox.put(pickle.load(stream))
+        with stream:
+            while True:
+                inbox.put(pickle.load(stream))
     except (EOFError, OSError, ValueError, pickle.UnpicklingError):
         inbox.put(None)
 

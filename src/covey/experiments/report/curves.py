@@ -56,4 +56,6 @@ def curves_figure(variants: Sequence[Variant], column: str) -> Figure:
 
 def describe_column(column: str) -> str:
     _, kind, subject = column.split("/", 2)
-    return f"episode return of one {subject}" if kind == "return" else subject.replace("_", " ")
+    if kind == "return":
+        return f"episode return of one {subject.replace(',', ' or ')}"
+    return subject.replace("_", " ")
