@@ -181,6 +181,13 @@ def _stack(g: Graph, s: Step) -> Value:
     return g.add("Concat", *(g.add("Unsqueeze", x, _ints([axis])) for x in s.inputs), axis=axis)
 
 
+def _unstack(g: Graph, s: Step) -> list[Value]:
+    axis = s.params["axis"]
+    return [
+        g.add("Gather", s.inputs[0], _ints(i), axis=axis) for i in range(s.shapes[0].shape[axis])
+    ]
+
+
 def _select(g: Graph, s: Step) -> Value:
     flag, no, yes = s.inputs
     if s.shapes[1].dtype == np.bool:  # onnxruntime's Where takes no booleans
@@ -240,4 +247,5 @@ RULES: dict[str, Rule] = {
     "squeeze": _reshape,
     "stack": _stack,
     "transpose": lambda g, s: g.add("Transpose", *s.inputs, perm=s.params["permutation"]),
+    "unstack": _unstack,
 }
