@@ -82,7 +82,7 @@ def descendants(process, word):
 
 @pytest.mark.parametrize("seeds", [2, pytest.param(12, marks=pytest.mark.slow)])
 def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_path):
-    file, out = write(tmp_path, seeds=seeds, steps=4000), tmp_path / "runs/study"
+    file, out = write(tmp_path, seeds=seeds, steps=8000), tmp_path / "runs/study"
 
     def trial_under_way(driver):
         """A process that holds the lock on a run that has a checkpoint."""
