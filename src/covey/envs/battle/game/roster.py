@@ -19,9 +19,9 @@ class Roster:
 
     def __init__(self, battle: Map) -> None:
         self.terrain = terrain_of(tuple(battle.picture))
-        allies, enemies = (
-            _deploy(battle, s, self.terrain) for s in (battle.allies, battle.enemies)
-        )
+        allies = _deploy(battle, battle.allies, self.terrain, _spiral())
+        # A mirror image, since of two like formations side by side, one has the better front.
+        enemies = _deploy(battle, battle.enemies, self.terrain, _spiral() * [-1, 1])
         placed = sorted(allies) + enemies  # SMAC numbers allies by type, then x, then y
         self.allies, self.enemies, self.size = len(allies), len(enemies), len(placed)
         self.names = [name for name, _, _ in placed]
@@ -86,15 +86,15 @@ def _damage(attacker: Unit, target: Unit) -> float:
 
 
 def _deploy(
-    battle: Map, squads: Sequence[Squad], terrain: Terrain
+    battle: Map, squads: Sequence[Squad], terrain: Terrain, grid: np.ndarray
 ) -> list[tuple[str, float, float]]:
-    """Each unit takes the free place nearest to its squad's point."""
+    """Each unit takes the first free place of a grid about its squad's point."""
     placed: list[tuple[str, float, float]] = []
     for squad in squads:
         unit = battle.unit(squad.unit)
         if not terrain.ground[int(squad.at[0]), int(squad.at[1])]:
             raise InputError(f"The {squad.unit} squad at {list(squad.at)} isn't on the ground.")
-        places = squad.at + _spiral() * 2 * unit.radius * PACKING
+        places = squad.at + grid * 2 * unit.radius * PACKING
         for corner in [(-1, -1), (-1, 1), (1, -1), (1, 1)]:
             cells = (places + np.multiply(corner, unit.radius * 0.7)).clip(0, SIDE - 1).astype(int)
             on_map = ((places > 0) & (places < SIDE)).all(1)
