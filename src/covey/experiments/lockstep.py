@@ -14,6 +14,8 @@ from covey.experiments.board import Board
 from covey.experiments.study import Failures
 from covey.experiments.trial import Trial
 from covey.run import launch
+from covey.run.collect import CompiledCollector
+from covey.run.compiler import compiled
 from covey.run.config import Config
 from covey.run.loop import Callback, Loop
 from covey.run.signals import Stop
@@ -61,7 +63,7 @@ class Batch:
         spread = jax.shard_map(
             jax.vmap(self._iterate), mesh=mesh, in_specs=by_seed, out_specs=by_seed, check_vma=False
         )
-        self._compiled = jax.jit(spread, donate_argnums=0)
+        self._compiled = compiled(spread, donate_argnums=0)
         states = [
             each.trainer.with_episodes(each.state, each.history.iteration) for each in self._rows
         ]
@@ -82,7 +84,8 @@ class Batch:
 
     def _iterate(self, state: Tree, seed: Array, iteration: Array, times: Array) -> Tree:
         trainer, policies = self.trainer, self.trainer.policies(state)
-        situation, experience, _ = trainer.collector.collect(
+        assert isinstance(trainer.collector, CompiledCollector)
+        situation, experience = trainer.collector.roll_out(
             policies, state.situation, seed, iteration
         )
         learners, returns, table = trainer.learn(

@@ -12,6 +12,7 @@ from covey.learners.base import TeamPolicy
 from covey.learners.senses import Senses
 from covey.learners.settings import CentralSettings, LearnerSettings
 from covey.nn.critics import CentralCritic, Critic, LocalCritic
+from covey.nn.layers import as_rows
 from covey.nn.networks import NETWORKS, ByGroup, Network
 from covey.types import Action, Actions, ActionSpec, Array, Frame, Group, Team, Tree
 
@@ -25,7 +26,7 @@ class Memory(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """What one group chooses its actions from. Arrays are [B, n, ...]."""
+    """What one group chooses its actions from. Arrays have a row for each agent of each copy."""
 
     spec: ActionSpec
     outputs: Array
@@ -78,14 +79,16 @@ class Actor(TeamPolicy):
         for group, slot in self.team.slots():
             name, size = group.name, self.noise_per_agent(group.action)
             own_noise, noise = jnp.split(noise, [group.size * size], -1)
-            moment = Moment(
-                group.action,
+            arrays = (
                 outputs[name][0],
                 frame.step.masks.get(name),
                 own_noise.reshape(len(noise), group.size, size),
                 jnp.where(inputs.fresh[0, :, slot, None], 0, carry.exploration[name]),
             )
-            actions[name], drift[name], extras[name] = self.choose(moment, explore)
+            chosen = self.choose(Moment(group.action, *as_rows(arrays, 2)), explore)
+            actions[name], drift[name], extras[name] = jax.tree.map(
+                lambda x, n=group.size: x.reshape(len(x) // n, n, *x.shape[1:]), chosen
+            )
         return Memory(sensed, remembered, drift), actions, extras
 
 

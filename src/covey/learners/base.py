@@ -7,9 +7,11 @@ from typing import Any
 import equinox as eqx
 import jax
 
+from covey.nn.noise import uniform
 from covey.types import Actions, Array, Clock, Frame, Rollout, Team, Tree
 
 Metrics = dict[str, Array]
+SHORT_LOOKBACK = 4  # written out, so that XLA drops the outputs of all steps but the last
 
 
 class TeamPolicy(eqx.Module):
@@ -44,11 +46,12 @@ class TeamPolicy(eqx.Module):
         """What the team would do at the last of some frames, having seen those before it."""
         recent = jax.tree.map(lambda x: x[-1 - self.lookback :], frames)
         steps, copies = recent.fresh.shape[:2]
-        noise = jax.random.uniform(key, (steps, copies, self.noise_size))
+        noise = uniform(key, steps, copies, self.noise_size)
         _, actions = jax.lax.scan(
             lambda carry, row: self.act(carry, row[0], row[1], True)[:2],
             self.initial_carry(copies),
             (recent, noise),
+            unroll=steps <= SHORT_LOOKBACK,
         )
         return jax.tree.map(lambda x: x[-1], actions)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from covey.nn.noise import below
 from covey.types import Array, Frame, Rollout, Tree
 
 
@@ -65,7 +66,7 @@ def sample(ring: Ring, like: Frame, key: Array, windows: int, before: int, lengt
     blocks, ends = len(ring.counts), ring.counts.cumsum()
     copies, rows = next(iter(ring.tables.values())).shape[:2]
     steps = rows // blocks
-    pick = jax.random.randint(key, (windows,), 0, ends[-1])
+    pick = below(key, windows, ends[-1])
     block = jnp.searchsorted(ends, pick, side="right").clip(max=blocks - 1)
     step, copy = jnp.divmod(ring.starts[block, ends[block] - 1 - pick], copies)
 

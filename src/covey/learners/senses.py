@@ -7,7 +7,7 @@ import numpy as np
 
 from covey.errors import InputError
 from covey.learners.settings import LearnerSettings
-from covey.nn.critics import Scene, flatten_groups
+from covey.nn.critics import Scene
 from covey.nn.heads import as_vector
 from covey.nn.moments import Moments
 from covey.nn.networks import Blueprint, ByGroup, Inputs, join
@@ -133,7 +133,9 @@ class Senses(eqx.Module):
         return self.settings.see_number and self.settings.share_parameters and group.size > 1
 
     def _joined(self, observed: ByGroup) -> Array:
-        return flatten_groups([observed[group.name] for group in self.team.spec.groups])
+        # After a reshape, XLA would divide to find each number's agent.
+        each = [x for g in self.team.spec.groups for x in jnp.unstack(observed[g.name], axis=-2)]
+        return jnp.concatenate(each, -1)
 
     @property
     def _joined_size(self) -> int:

@@ -85,7 +85,7 @@ class FlatValue(eqx.Module):
 
     def __call__(self, carry: Array, scene: Scene) -> tuple[Array, Array]:
         actions = [scene.actions[name] for name in sorted(scene.actions)]
-        x = scene.overview, flatten_groups(actions)
+        x = scene.overview, _flatten_groups(actions)
         return self.torso(carry, x, scene.fresh.all(-1))
 
 
@@ -159,7 +159,7 @@ class CentralCritic(Critic):
         return jnp.moveaxis(jnp.where(own, values, 0).sum(-1), 0, -1)
 
 
-def flatten_groups(groups: list[Array]) -> Array:
+def _flatten_groups(groups: list[Array]) -> Array:
     """Join arrays [..., n, size] into one vector for each leading index."""
     flat = [x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1]) for x in groups]
     return jnp.concatenate(flat, -1)

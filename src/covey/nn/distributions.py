@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from covey.nn import heads
-from covey.nn.heads import EDGE, normal
+from covey.nn.noise import EDGE, gumbel, normal
 from covey.types import Action, ActionSpec, Array
 
 GAMMA_TRIES = 3
@@ -124,7 +124,7 @@ class Distribution:
 
     def sample(self, noise: Array) -> Action:
         for_heads, rest = jnp.split(noise, [self.spec.choices], -1)
-        discrete = heads.best_choices(self.spec, self.logits + heads.gumbel(for_heads))
+        discrete = heads.best_choices(self.spec, self.logits + gumbel(for_heads))
         return Action(discrete, self.continuous.sample(rest))
 
     def log_probability(self, action: Action) -> Array:

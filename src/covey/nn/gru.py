@@ -40,13 +40,14 @@ def _sigmoid(x: Array) -> Array:
 
 
 def _forward(layer: Linear, start: Array, drive: Array, kept: Array) -> tuple[Array, tuple]:
-    def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        memory = jnp.where(row[1], memory, 0)
+    # Each step fetches the next one's drive. XLA wouldn't vectorise a cell that sliced its own.
+    def step(carry: tuple[Array, Array], number: Array) -> tuple[tuple, tuple[Array, Array]]:
+        memory = jnp.where(kept[number], carry[0], 0)
         echo = layer(memory)
-        memory, _ = _cell(memory, row[0], echo)
-        return memory, (memory, echo)
+        memory, _ = _cell(memory, carry[1], echo)
+        return (memory, jax.lax.dynamic_index_in_dim(drive, number + 1, 0, False)), (memory, echo)
 
-    _, (memories, echoes) = jax.lax.scan(step, start, (drive, kept))
+    _, (memories, echoes) = jax.lax.scan(step, (start, drive[0]), jnp.arange(len(drive)))
     return memories, (layer, start, drive, kept, memories, echoes)
 
 

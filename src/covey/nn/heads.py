@@ -9,10 +9,10 @@ from functools import reduce
 import jax
 import jax.numpy as jnp
 
+from covey.nn.noise import gumbel
 from covey.types import Action, ActionSpec, Array
 
 BARRED = -1e9  # finite, so that an agent with no legal action gives no NaN
-EDGE = 1e-6  # keeps logarithms of noise and of Beta samples finite
 LONGEST_UNROLLED = 16
 
 
@@ -34,14 +34,6 @@ def log_softmax(logits: Array) -> Array:
 
 def bar(logits: Array, mask: Array | None) -> Array:
     return logits if mask is None else jnp.where(mask, logits, BARRED)
-
-
-def gumbel(noise: Array) -> Array:
-    return -jnp.log(-jnp.log(noise.clip(EDGE, 1 - EDGE)))
-
-
-def normal(noise: Array) -> Array:
-    return 2**0.5 * jax.lax.erf_inv(2 * noise.clip(EDGE, 1 - EDGE) - 1)
 
 
 def _argmax(scores: Array) -> Array:

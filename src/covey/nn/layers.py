@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import equinox as eqx
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 Input = Float[Array, "*batch inputs"] | tuple[Float[Array, "*batch _"], ...]
+NARROW = 16
 
 
 class Linear(eqx.Module):
@@ -26,9 +28,9 @@ class Linear(eqx.Module):
         """Parts act as if they were joined, but one that is constant is left out of gradients."""
         parts = x if isinstance(x, tuple) else (x,)
         edges = pairwise(accumulate((part.shape[-1] for part in parts), initial=0))
-        y = self.bias
+        y, multiply = self.bias, _narrow_product if len(self.bias) <= NARROW else jnp.matmul
         for part, (start, stop) in zip(parts, edges, strict=True):
-            y = rows_of(part) @ self.weight[start:stop] + y
+            y = multiply(rows_of(part), self.weight[start:stop]) + y
         return y.reshape(*parts[0].shape[:-1], len(self.bias))
 
 
@@ -55,7 +57,27 @@ class MLP(eqx.Module):
 
 def rows_of(x: Float[Array, "*batch width"]) -> Float[Array, "rows width"]:
     # XLA's fast matrix products on a CPU want exactly two axes.
-    return x.reshape(int(np.prod(x.shape[:-1])), x.shape[-1])
+    return x.reshape(prod(x.shape[:-1]), x.shape[-1])
+
+
+def as_rows(tree: Any, axes: int) -> Any:
+    """Merge every array's first axes. XLA vectorises rows, but not a few agents within each."""
+    return jax.tree.map(lambda x: x.reshape(prod(x.shape[:axes]), *x.shape[axes:]), tree)
+
+
+@jax.custom_vjp
+def _narrow_product(x: Array, weight: Array) -> Array:
+    """A product with few outputs, as a network's last is."""
+    return x @ weight
+
+
+def _narrow_gradients(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
+    # On a CPU, XLA is several times slower at x.T @ d_y. The barriers keep it from going back.
+    (x, weight), apart = saved, jax.lax.optimization_barrier
+    return d_y @ weight.T, apart(apart(d_y.T) @ x).T
+
+
+_narrow_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _narrow_gradients)
 
 
 def stacked(make: Callable[[Any], Any], copies: int, key: PRNGKeyArray) -> Any:

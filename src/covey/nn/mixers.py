@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.nn.layers import MLP, Linear
@@ -44,8 +45,9 @@ class MonotonicMixer(Mixer):
         self.second_bias = MLP((state_size, width, 1), keys[3], gain=0.3)
 
     def __call__(self, values: Values, state: State) -> Float[Array, "*batch"]:
-        first = abs(self.first_weights(state)).reshape(*values.shape, -1)
-        hidden = jax.nn.elu((values[..., None] * first).sum(-2) + self.first_bias(state))
+        rows = jnp.split(abs(self.first_weights(state)), values.shape[-1], -1)
+        weighted = (values[..., i, None] * row for i, row in enumerate(rows))
+        hidden = jax.nn.elu(sum(weighted, self.first_bias(state)))
         return (hidden * abs(self.second_weights(state))).sum(-1) + self.second_bias(state)[..., 0]
 
 

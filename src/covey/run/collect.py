@@ -9,7 +9,8 @@ import numpy as np
 
 from covey.envs.base import Env
 from covey.learners.base import TeamPolicy, act_together
-from covey.run.compiler import Purpose, key_for
+from covey.nn.noise import uniform
+from covey.run.compiler import Purpose, compiled, key_for
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, Array, Frame, Rollout, TimeStep, Tree
 
@@ -34,7 +35,7 @@ class Experience(NamedTuple):
 
 
 def draw_noise(policies: Policies, key: Array, *shape: int) -> Array:
-    return jax.random.uniform(key, (*shape, sum(policy.noise_size for policy in policies)))
+    return uniform(key, *shape, sum(policy.noise_size for policy in policies))
 
 
 def first_frame(codec: AgentCodec, step: TimeStep) -> Frame:
@@ -57,13 +58,25 @@ def step_copies(env: Env, world: Tree, actions: Actions, key: Array) -> tuple[Tr
     return jax.vmap(env.step)(world, bounded, jax.random.split(key, copies))
 
 
+def step_or_restart(
+    env: Env, world: Tree, over: Array, actions: Actions, key: Array
+) -> tuple[Tree, TimeStep]:
+    """Copies whose episodes are `over` start new ones, and the others take a step."""
+
+    def restart(stepped: Tree) -> Tree:
+        started = jax.vmap(env.reset)(jax.random.split(key, len(over)))
+        return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(over, new, old), started, stepped)
+
+    return jax.lax.cond(over.any(), restart, lambda x: x, step_copies(env, world, actions, key))
+
+
 class CompiledCollector:
     resumes_episodes = True
 
     def __init__(self, env: Env, copies: int, length: int) -> None:
         self.env, self.copies, self.length = env, copies, length
         self.start = jax.jit(self._start)
-        self._collect = jax.jit(self._roll_out)
+        self._collect = compiled(self.roll_out)
 
     def shapes(self, policies: Policies) -> Situation:
         return jax.eval_shape(self.start, policies, np.uint32(0), 0)
@@ -82,7 +95,7 @@ class CompiledCollector:
         keys = jax.random.split(key_for(seed, Purpose.START, iteration), self.copies)
         return start_episodes(self.env, policies, keys)
 
-    def _roll_out(
+    def roll_out(
         self, policies: Policies, start: Situation, seed: Array, iteration: Array
     ) -> tuple[Situation, Experience]:
         noise_key, world_key = jax.random.split(key_for(seed, Purpose.COLLECT, iteration))
@@ -90,9 +103,7 @@ class CompiledCollector:
         def move(now: Situation, row: tuple[Array, Array]) -> tuple[Situation, tuple]:
             noise, key = row
             carries, actions, extras = act_together(policies, now.carries, now.frame, noise, True)
-            stepped = step_copies(self.env, now.world, actions, key)
-            over = now.frame.step.last
-            world, step = jax.lax.cond(over.any(), self._restart, _carry_on, over, stepped, key)
+            world, step = step_or_restart(self.env, now.world, now.frame.step.last, actions, key)
             frame = Frame(step, ~now.frame.step.acting, actions)
             return Situation(world, frame, carries), (frame, extras)
 
@@ -102,11 +113,3 @@ class CompiledCollector:
         )
         frames = jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), start.frame, frames)
         return end, Experience(frames, start.carries, extras)
-
-    def _restart(self, over: Array, stepped: Tree, key: Array) -> Tree:
-        started = jax.vmap(self.env.reset)(jax.random.split(key, self.copies))
-        return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(over, new, old), started, stepped)
-
-
-def _carry_on(over: Array, stepped: Tree, key: Array) -> Tree:
-    return stepped

@@ -1,7 +1,9 @@
-"""How covey uses JAX: its random keys, and the cache of compiled programs."""
+"""How covey uses JAX: its random keys, its compiler, and the cache of compiled programs."""
 
 import os
+from collections.abc import Callable
 from enum import IntEnum
+from typing import Any
 
 import jax
 import numpy as np
@@ -30,6 +32,11 @@ def key_for(seed: Array, purpose: Purpose, number: Array = 0) -> Array:
 def seeds_for(seed: int, purpose: Purpose, number: int, count: int) -> list[int]:
     """Seeds for environments in Python. Asking for more leaves the first ones as they were."""
     return np.random.default_rng([seed, purpose, number]).integers(2**63, size=count).tolist()
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a whole program, with the CPU's widest vectors. It can't be nested."""
+    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512}, **options)
 
 
 def use_compilation_cache() -> None:

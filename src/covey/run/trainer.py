@@ -10,7 +10,7 @@ import numpy as np
 from covey.learners.base import TeamPolicy
 from covey.run.collect import CompiledCollector, Experience, Policies, Situation
 from covey.run.collect_hosted import HostedCollector
-from covey.run.compiler import Purpose, key_for
+from covey.run.compiler import Purpose, compiled, key_for
 from covey.run.plan import Plan
 from covey.types import Array, Clock, Frame, Rollout, Tree
 
@@ -43,7 +43,7 @@ class Trainer:
                 plan.source.recipe, plan.lineup.spec, run.num_envs, run.rollout_length, run.staffing
             )
         self._init = jax.jit(self._init_learners)
-        self._learn = jax.jit(self.learn, donate_argnums=0)
+        self._learn = compiled(self.learn, donate_argnums=0)
         self._names: list[str] = []
 
     def shapes(self) -> State:

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
+from covey.envs.batching import copies_last
 from covey.envs.particle.scenario import Agents, Landmarks, World
 from covey.types import Array
 
@@ -36,7 +37,9 @@ class Physics:
         """One step, under each agent's own push of at most 1 along each axis."""
         force = push * self.acceleration[:, None]
         if self.pushed.any():
-            force += self._contact_forces(world)
+            obstacles = world.landmarks[self.obstacles].reshape(-1, 2)
+            bodies = jnp.concatenate([world.position, obstacles])
+            force += copies_last(self._contact_forces)(bodies)
         position = world.position + world.velocity * TIME_STEP
         velocity = world.velocity * (1 - DAMPING) + force * TIME_STEP
         if np.isfinite(self.max_speed).any():
@@ -54,13 +57,14 @@ class Physics:
             velocity=jnp.where(blocked, 0, world.velocity),
         )
 
-    def _contact_forces(self, world: World) -> Array:
-        bodies = jnp.concatenate([world.position, world.landmarks[self.obstacles].reshape(-1, 2)])
-        dx, dy = (world.position[:, None, axis] - bodies[None, :, axis] for axis in (0, 1))
+    def _contact_forces(self, bodies: Array) -> Array:
+        """From places [agents and then obstacles, 2, copies], the force on each agent."""
+        agents = bodies[: len(self.reach)]
+        dx, dy = (agents[:, None, axis] - bodies[None, :, axis] for axis in (0, 1))
         gap = jnp.sqrt(dx**2 + dy**2 + TINY)
-        overlap = _softplus((self.reach - gap) / CONTACT_MARGIN) * CONTACT_MARGIN
-        strength = jnp.where(self.pushed, CONTACT_FORCE * overlap / gap, 0)
-        return jnp.stack([(strength * dx).sum(1), (strength * dy).sum(1)], -1)
+        overlap = _softplus((self.reach[..., None] - gap) / CONTACT_MARGIN) * CONTACT_MARGIN
+        strength = jnp.where(self.pushed[..., None], CONTACT_FORCE * overlap / gap, 0)
+        return jnp.stack([(strength * dx).sum(1), (strength * dy).sum(1)], 1)
 
 
 def _softplus(x: Array) -> Array:

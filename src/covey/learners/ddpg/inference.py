@@ -16,6 +16,7 @@ from covey.nn import heads
 from covey.nn.distributions import Distribution
 from covey.nn.layers import stacked
 from covey.nn.networks import ByGroup, Independent, Inputs
+from covey.nn.noise import gumbel, uniform
 from covey.types import Array, Frame, Rollout, Team, Tree
 
 ENTROPY_BONUS = 0.001
@@ -71,9 +72,9 @@ class Inference:
             odds, actions = self._odds(network, frames), {}
             for i, (group, slot) in enumerate(self._everyone.slots()):
                 own = odds[group.name]
-                noise = jax.random.uniform(jax.random.fold_in(key, i), own.logits.shape)
+                noise = uniform(jax.random.fold_in(key, i), *own.logits.shape)
                 # As the true target policies do, it draws choices and adds no continuous noise.
-                discrete = heads.best_choices(group.action, own.logits + heads.gumbel(noise))
+                discrete = heads.best_choices(group.action, own.logits + gumbel(noise))
                 action = own.mode()._replace(discrete=discrete)
                 present = frames.step.present[-1:, :, slot]
                 actions[group.name] = heads.as_vector(group.action, action, present).clip(-1, 1)

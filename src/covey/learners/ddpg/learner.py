@@ -17,7 +17,9 @@ from covey.learners.off_policy import Lesson, OffPolicyLearner, OffPolicyState
 from covey.learners.optimise import Optimiser, follow, linear_schedule
 from covey.nn import heads
 from covey.nn.critics import Critic, Scene
+from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs, Network
+from covey.nn.noise import normal, uniform
 from covey.types import Array, Clock, Rollout, Tree
 
 Critics = tuple[Critic, ...]
@@ -195,17 +197,17 @@ class DDPGLearner(OffPolicyLearner):
         _, outputs = network(network.initial_carry(sight.inputs.fresh.shape[1]), sight.inputs)
         actions = {}
         for i, g in enumerate(self.team.groups):
-            shape = (*outputs[g.name].shape[:-1], g.action.choices)
-            noise = jax.random.uniform(jax.random.fold_in(key, i), shape)
-            mask = sight.masks.get(g.name)
-            actions[g.name] = differentiable_action(g.action, outputs[g.name], mask, noise)
+            own, mask = as_rows((outputs[g.name], sight.masks.get(g.name)), 3)
+            noise = uniform(jax.random.fold_in(key, i), len(own), g.action.choices)
+            action = differentiable_action(g.action, own, mask, noise)
+            actions[g.name] = action.reshape(outputs[g.name].shape)
         return actions, outputs
 
     def _smoothed(self, actions: ByGroup, key: Array) -> ByGroup:
         smoothed = {}
         for i, g in enumerate(self.team.groups):
             discrete, continuous = jnp.split(actions[g.name], [g.action.choices], -1)
-            noise = jax.random.normal(jax.random.fold_in(key, i), continuous.shape).clip(-2.5, 2.5)
+            noise = normal(uniform(jax.random.fold_in(key, i), *continuous.shape)).clip(-2.5, 2.5)
             continuous = (continuous + self.settings.target_noise * noise).clip(-1, 1)
             smoothed[g.name] = jnp.concatenate([discrete, continuous], -1)
         return smoothed

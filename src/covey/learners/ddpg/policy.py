@@ -4,6 +4,7 @@ import jax.numpy as jnp
 
 from covey.learners.actor import Actor, Moment
 from covey.nn import heads
+from covey.nn.noise import gumbel, normal
 from covey.types import Action, ActionSpec, Array
 
 
@@ -20,10 +21,10 @@ class DeterministicPolicy(Actor):
         continuous = jnp.tanh(unsquashed)
         if explore:
             for_heads, uniform = jnp.split(moment.noise, [spec.choices], -1)
-            logits = jnp.where(self.warming_up, 0, logits) + heads.gumbel(for_heads)
+            logits = jnp.where(self.warming_up, 0, logits) + gumbel(for_heads)
             # Gaussian noise is the case that keeps nothing. Either settles at a variance of 1.
             kept = 1 - self.settings.ou_theta if self.settings.noise == "ou" else 0
-            drift = kept * drift + (1 - kept**2) ** 0.5 * heads.normal(uniform)
+            drift = kept * drift + (1 - kept**2) ** 0.5 * normal(uniform)
             noisy = (continuous + self.exploration * drift).clip(-1, 1)
             continuous = jnp.where(self.warming_up, 2 * uniform - 1, noisy)
         discrete = heads.best_choices(spec, heads.bar(logits, moment.mask))

@@ -1,6 +1,7 @@
 """Proximal policy optimisation."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import jax
@@ -16,9 +17,11 @@ from covey.learners.ppo.settings import IPPOSettings
 from covey.learners.senses import updated_state_moments
 from covey.nn.critics import Critic, Scene
 from covey.nn.distributions import Distribution
+from covey.nn.layers import as_rows
 from covey.nn.moments import Moments
 from covey.nn.networks import ByGroup, Inputs, Network
-from covey.types import Array, Clock, Rollout, Tree
+from covey.nn.noise import uniform
+from covey.types import ActionSpec, Array, Clock, Rollout, Tree
 
 
 class PPOState(NamedTuple):
@@ -101,7 +104,7 @@ class PPOLearner(Learner):
             gradients, metrics = jax.grad(self.loss, has_aux=True)(
                 parameters,
                 jax.tree.map(lambda x: x[chosen], carries),
-                jax.tree.map(lambda x: x[:, chosen], samples),
+                jax.tree.map(lambda x: _sequences(x, chosen), samples),
             )
             return self.optimiser.step(parameters, gradients, optimiser, clock.progress), metrics
 
@@ -152,26 +155,39 @@ class PPOLearner(Learner):
         s, (network, critic) = self.settings, parameters
         _, outputs = network(carries[0], samples.inputs)
         _, values = critic(carries[1], samples.scene)
-        log_ratios, entropies = [], []
-        for group in self.team.groups:
-            name, draw = group.name, samples.draws[group.name]
-            odds = Distribution(
-                group.action, s.distribution, outputs[name], samples.masks.get(name)
-            )
-            log_ratios.append(odds.log_probability(draw.action) - draw.log_probability)
-            entropies.append(odds.entropy())
-        log_ratio = jnp.where(samples.acted, jnp.concatenate(log_ratios, -1), 0)
+        by_group = []
+        for group, slot in self.team.slots():
+            name, acted = group.name, samples.acted[..., slot]
+            own = outputs[name], samples.masks.get(name), samples.draws[name]
+            rows = as_rows((*own, samples.advantage[..., slot], acted), acted.ndim)
+            by_group.append(self._policy_sums(group.action, *rows))
+        count = jnp.maximum(samples.acted.sum(), 1)
+        mean = jax.tree.map(lambda *sums: sum(sums) / count, *by_group)
+        errors = losses.squared_loss(values - samples.target)
+        mean["value_loss"] = losses.masked_mean(errors, samples.acted)
+        regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
+        return mean["policy_loss"] + regulariser, mean
+
+    def _policy_sums(
+        self,
+        spec: ActionSpec,
+        outputs: Array,
+        mask: Array | None,
+        draw: Draw,
+        advantage: Array,
+        acted: Array,
+    ) -> Metrics:
+        s = self.settings
+        odds = Distribution(spec, s.distribution, outputs, mask)
+        log_ratio = jnp.where(acted, odds.log_probability(draw.action) - draw.log_probability, 0)
         ratio = jnp.exp(log_ratio.clip(max=20))
         terms = {
-            "policy_loss": -losses.clipped_surrogate(ratio, samples.advantage, s.clip),
-            "value_loss": losses.squared_loss(values - samples.target),
-            "entropy": jnp.concatenate(entropies, -1),
+            "policy_loss": -losses.clipped_surrogate(ratio, advantage, s.clip),
+            "entropy": odds.entropy(),
             "kl": ratio - 1 - log_ratio,
             "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
         }
-        mean = {name: losses.masked_mean(term, samples.acted) for name, term in terms.items()}
-        regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
-        return mean["policy_loss"] + regulariser, mean
+        return {name: jnp.where(acted, term, 0).sum() for name, term in terms.items()}
 
     def _minibatches(self, sequences: int, copies: int, key: Array) -> Array:
         """The sequences of every minibatch of every epoch. Any left over sit an epoch out.
@@ -180,11 +196,17 @@ class PPOLearner(Learner):
         by a random amount at each step: a minibatch takes an equal, random share of every step.
         """
         s, steps = self.settings, sequences // copies
-        draws = jax.random.uniform(key, (s.epochs, copies + steps))
+        draws = uniform(key, s.epochs, copies + steps)
         shuffled, turns = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
         orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
         size = sequences // s.minibatches
         return orders.reshape(s.epochs, -1)[:, : size * s.minibatches].reshape(-1, size)
+
+
+def _sequences(x: Array, chosen: Array) -> Array:
+    """x[:, chosen], which XLA does quicker with one axis after those two."""
+    picked = x.reshape(*x.shape[:2], prod(x.shape[2:]))[:, chosen]
+    return picked.reshape(*picked.shape[:2], *x.shape[2:])
 
 
 def _zero_unless(valid: Array, tree: Tree) -> Tree:

@@ -1,12 +1,11 @@
 """Runs the rules for the loops of one step."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from covey.envs.batching import copies_last
 from covey.envs.battle.game.combat import fight
 from covey.envs.battle.game.movement import separate, steer, walk
 from covey.envs.battle.game.roster import Roster
@@ -37,21 +36,4 @@ def make_clock(
 
         return jax.lax.fori_loop(0, LOOPS_A_STEP // LOOPS_A_THOUGHT, think, units)
 
-    return _copies_last(advance)
-
-
-def _copies_last(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Offer a function of arrays [units, copies] as one of [units], for `vmap` to map."""
-
-    @jax.custom_batching.custom_vmap
-    def one(*arguments: Any) -> Any:
-        result = function(*jax.tree.map(lambda x: x[:, None], arguments))
-        return jax.tree.map(lambda x: x[:, 0], result)
-
-    @one.def_vmap
-    def many(copies: int, _: Any, *arguments: Any) -> tuple[Any, Any]:
-        columns = jax.tree.map(lambda x: jnp.broadcast_to(x, (copies, x.shape[-1])).T, arguments)
-        result = jax.tree.map(jnp.transpose, function(*columns))
-        return result, jax.tree.map(lambda _: True, result)
-
-    return one
+    return copies_last(advance)

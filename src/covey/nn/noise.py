@@ -1,0 +1,38 @@
+"""Random numbers in bulk, and the distributions that are made from uniform ones."""
+
+from math import prod
+
+import jax
+import jax.numpy as jnp
+
+from covey.types import Array
+
+EDGE = 1e-6  # keeps logarithms of noise and of Beta samples finite
+
+
+def uniform(key: Array, *shape: int) -> Array:
+    return jax.random.uniform(_philox(key), (prod(shape),)).reshape(shape)
+
+
+def below(key: Array, count: int, limit: Array) -> Array:
+    """Whole numbers from 0 up to `limit`. Their bias is under limit / 2**32."""
+    bits = jax.random.bits(_philox(key), (count,), jnp.uint32)
+    return (bits % jnp.maximum(limit, 1).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def gumbel(noise: Array) -> Array:
+    return (-jnp.log(-jnp.log(_flat(noise)))).reshape(noise.shape)
+
+
+def normal(noise: Array) -> Array:
+    return (2**0.5 * jax.lax.erf_inv(2 * _flat(noise) - 1)).reshape(noise.shape)
+
+
+def _flat(noise: Array) -> Array:
+    return noise.ravel().clip(EDGE, 1 - EDGE)  # XLA doesn't vectorise a short last axis
+
+
+def _philox(key: Array) -> Array:
+    # On a CPU it draws several times as fast as JAX's default generator. Keys are still split
+    # with the default, since a chain of Philox splits is very slow to compile.
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl="philox4x32")
