@@ -40,7 +40,8 @@ def reproduce(out: Path, quick: bool, quiet: bool, tables: Sequence[Table] = TAB
 
 def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
     settings = training.settings | {"run.evaluations": 4 if quick else 20}
-    given = gather(None, settings, teams=training.teams, steps=QUICK_STEPS if quick else None)
+    steps = QUICK_STEPS if quick else training.steps
+    given = gather(None, settings, teams=training.teams, steps=steps)
     config = plan_run(training.algorithm, training.environment, given).config
     return [
         seed_trial(folder, training.name, config, s) for s in range(1 if quick else training.seeds)

@@ -1,12 +1,13 @@
 """The paper's figures, and the runs that answer them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from covey.run.presets import preset
 from covey.settings.text import flatten
 
 SEEDS, COMMUNICATION_SEEDS = 3, 10
+NAVIGATION_STEPS = 600_000  # under half the preset's, so that all the tables take about an hour
 NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
 PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
 
@@ -21,6 +22,7 @@ class Training:
     settings: dict[str, Any] = field(default_factory=dict)
     teams: dict[str, str] = field(default_factory=dict)
     seeds: int = SEEDS
+    steps: int | None = None
 
 
 class Row(NamedTuple):
@@ -44,6 +46,11 @@ def _cooperation(name: str, env: str, paper: list[tuple], **more: Any) -> list[R
     ]
 
 
+def _navigation(agents: int, paper: list[tuple]) -> list[Row]:
+    more = {"settings": {"env.N": agents}, "steps": NAVIGATION_STEPS}
+    return _cooperation(f"spread{agents}", "simple_spread", paper, **more)
+
+
 def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -> list[Row]:
     """The cooperating team is named first, and the two teams train against each other."""
     return [
@@ -56,13 +63,11 @@ def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -
     ]
 
 
-def _ensembles(name: str, env: str, size: int, paper: list[float], **settings: Any) -> list[Row]:
+def _ensembles(single: Training, size: int, paper: list[float]) -> list[Row]:
     """Single policies train together, as ensembles do, and the table crosses them."""
-    given = {f"env.{key}": value for key, value in settings.items()}
-    trained = {
-        "single": Training(f"{name}-single", "maddpg", env, given),
-        "ensemble": Training(f"{name}-ensemble", "maddpg", env, given | {"algo.ensemble": size}),
-    }
+    settings = single.settings | {"algo.ensemble": size}
+    ensemble = replace(single, name=f"{single.name}-ensemble", settings=settings)
+    trained = {"single": single, "ensemble": ensemble}
     pairs = [(adversary, agents) for adversary in trained for agents in trained]
     return [
         Row(f"{adversary} / {agents}", (figure,), trained[agents], trained[adversary])
@@ -99,10 +104,7 @@ _CONTROL = Training(
 )
 _SPREAD = {"landmark_distance": "landmark distance", "collisions": "collisions"}
 _FRAMES = {"adversary_frames_on_goal": "frames that the adversary is on the goal"}
-# The paper names the prey first here, so its two mixed figures change places.
-_HUNT = _ensembles(
-    "hunt", "simple_tag", 2, [0.201, 0.125, 0.211, 0.17], num_adversaries=4, num_obstacles=1
-)
+_HUNT = Training("hunt", "maddpg", "simple_tag", {"env.num_adversaries": 4, "env.num_obstacles": 1})
 
 TABLES = [
     Table(
@@ -115,15 +117,13 @@ TABLES = [
         "navigation-3",
         "Navigation, 3 agents",
         _SPREAD,
-        _cooperation("spread3", "simple_spread", [(1.767, 0.209), (1.858, 0.375)]),
+        _navigation(3, [(1.767, 0.209), (1.858, 0.375)]),
     ),
     Table(
         "navigation-6",
         "Navigation, 6 agents",
         _SPREAD,
-        _cooperation(
-            "spread6", "simple_spread", [(3.345, 1.366), (3.350, 1.585)], settings={"env.N": 6}
-        ),
+        _navigation(6, [(3.345, 1.366), (3.350, 1.585)]),
     ),
     Table(
         "predator-prey",
@@ -156,18 +156,19 @@ TABLES = [
         "keep-away-ensembles",
         "Keep-away with ensembles of 3 (adversary / agent)",
         _FRAMES,
-        _ensembles("push", "simple_push", 3, [7.94, 7.74, 8.35, 8.11]),
+        _ensembles(Training("push", "maddpg", "simple_push"), 3, [7.94, 7.74, 8.35, 8.11]),
     ),
     Table(
         "deception-ensembles",
         "Deception with ensembles of 3 (adversary / agents)",
         _FRAMES,
-        _ensembles("deception", "simple_adversary", 3, [4.25, 4.10, 5.55, 4.44]),
+        _ensembles(_DECEPTION[0].training, 3, [4.25, 4.10, 5.55, 4.44]),
     ),
     Table(
         "predator-prey-ensembles",
         "Predator-prey with ensembles of 2 (predators / prey)",
         {"touches": "touches an episode"},
-        _HUNT,
+        # The paper names the prey first here, so its two mixed figures change places.
+        _ensembles(_HUNT, 2, [0.201, 0.125, 0.211, 0.17]),
     ),
 ]
