@@ -16,7 +16,7 @@ from covey.run.compiler import Purpose
 from covey.run.evaluate import Episodes, Evaluator
 from covey.run.handle import Play, stage
 from covey.run.inherit import read_fitting, teams_with
-from covey.store.files import make_folder, replacing
+from covey.store.files import check_suffix, make_folder, replacing
 from covey.types import Team
 
 Grid = list[list[Estimate]]
@@ -91,8 +91,7 @@ def _scores(played: Episodes, teams: Sequence[Team]) -> dict[str, Estimate]:
 
 
 def check_heat_map(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise InputError(f"Can't write {path.name}: the heat map's file must end in .png.")
+    check_suffix(path, ".png")
     make_folder(path.parent)
 
 

@@ -4,14 +4,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from covey.errors import InputError
-from covey.store.files import make_folder
+from covey.store.files import check_suffix, make_folder
 from covey.store.folder import Place, locate_policy
 from covey.store.policies import read_policy
 
 
 def export_run(run: Place, out: Path) -> None:
-    if out.suffix.lower() != ".onnx":
-        raise InputError(f"Can't write {out.name}: the file must end in .onnx.")
+    check_suffix(out, ".onnx")
     if not find_spec("onnx"):
         raise InputError("Exporting needs covey's onnx extra: pip install '.[onnx]'.")
     from covey.export.model import export

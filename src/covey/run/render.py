@@ -14,7 +14,7 @@ from covey.envs.window import Window
 from covey.errors import InputError
 from covey.hosts.recipe import Recipe
 from covey.run.player import Policy
-from covey.store.files import make_folder, replacing
+from covey.store.files import check_suffix, make_folder, replacing
 
 PAUSE = 8  # frames for which an episode's end is held
 LARGEST_SIDE = 720
@@ -64,8 +64,7 @@ def _picture(env: ParallelEnv) -> np.ndarray:
 
 
 def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in (".gif", ".mp4"):
-        raise InputError(f"Can't write {path.name}: the file must end in .gif or .mp4.")
+    check_suffix(path, ".gif", ".mp4")
     if path.suffix.lower() == ".mp4" and not find_spec("imageio_ffmpeg"):
         raise InputError("MP4 needs covey's video extra: pip install '.[video]'. Or write a .gif.")
     make_folder(path.parent)

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from covey.errors import CoveyError, InputError
+from covey.errors import CoveyError
 from covey.experiments import statistics
 from covey.experiments.report.curves import curves_figure, describe_column
 from covey.experiments.report.runs import (
@@ -23,7 +23,7 @@ from covey.experiments.report.runs import (
 )
 from covey.importing import blame
 from covey.run.handle import Run
-from covey.store.files import make_folder, replacing, write_bytes
+from covey.store.files import check_suffix, make_folder, replacing, write_bytes
 from covey.store.folder import Place
 from covey.store.tables import write_csv
 
@@ -40,8 +40,7 @@ HEADINGS = {
 
 def write_report(places: Sequence[Place], out: Path) -> Path:
     """Returns the folder of figures and tables."""
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Can't write {out.name}: the report's file must end in .html.")
+    check_suffix(out, ".html", ".htm")
     runs = find_runs(places)
     kept = distinct(runs)
     report = Report(out.with_name(f"{out.stem}-files"))
