@@ -4,9 +4,11 @@ import argparse
 import subprocess
 import sys
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from timeit import repeat
 
 from measure import train
 
@@ -67,10 +69,33 @@ def collecting_mpe2(rollouts=30):
     return steps / seconds
 
 
+def product_rate(size=2048, repeats=10):
+    """The GFLOP/s of a large float32 matrix product in JAX, at its best."""
+    import jax
+
+    x, square = jax.numpy.ones((size, size)), jax.jit(lambda x: x @ x)
+    seconds = repeat(lambda: square(x).block_until_ready(), number=1, repeat=repeats)
+    return 2 * size**3 / min(seconds) / 1e9
+
+
+def useful_flops_of_a(epochs=4):
+    """For one step: the products of acting, valuing and each epoch's passes, and nothing else."""
+    total = 0
+    for rows, sizes in [(3, (21, 64, 64, 5)), (1, (57, 64, 64, 3))]:  # the actors, and the critic
+        first, *others = (2 * rows * inputs * outputs for inputs, outputs in pairwise(sizes))
+        forward = first + sum(others)
+        total += forward + epochs * (3 * forward - first)  # observations need no gradient
+    return total
+
+
 def compare(name, ours, theirs, repeats):
     a, b = zip(*[(ours(), theirs()) for _ in range(repeats)], strict=True)
     each = [", ".join(f"{x:,.0f}" for x in side) for side in (a, b)]
     print(f"{name}: {each[0]} against {each[1]}; ratio of medians {median(a) / median(b):.2f}")
+    if name == "A":
+        useful, rate = median(a) * useful_flops_of_a() / 1e9, product_rate()
+        print(f"  {useful:.0f} useful GFLOP/s, {useful / rate:.0%} of this machine's {rate:.0f}")
+    sys.stdout.flush()
 
 
 def main():
@@ -80,9 +105,7 @@ def main():
     )
     parser.add_argument("--jaxmarl-python", help="the same, for jaxmarl.txt")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument(
-        "parts", nargs="*", default=[*WORKS, *STEPPED, "replay", "workers", "seeds"]
-    )
+    parser.add_argument("parts", nargs="*", default=[*WORKS, *STEPPED, "workers", "seeds"])
     arguments = parser.parse_args()
 
     def speed(line):
@@ -94,9 +117,6 @@ def main():
         work: (lambda w=work: speed(WORKS[w]), lambda w=work: peer(arguments.peer_python, w))
         for work in WORKS
     }
-    # Both buffers fill, and few updates are made, so that nothing hides the cost of replay.
-    filling = f"{WORKS['B']} --steps 1.2M algo.update_interval=1000"
-    sides["replay"] = (lambda: speed(f"{filling} algo.replay_size=1M"), lambda: speed(filling))
     sides["workers"] = (collecting_mpe2, bare_mpe2)
     for name in STEPPED:
         sides[name] = (

@@ -12,25 +12,27 @@ import jax.numpy as jnp
 COPIES, LENGTH, SECONDS = 256, 100, 3
 
 
-def choose(key, mask):
-    return jnp.argmax(jax.random.uniform(key, mask.shape) + mask, -1)
+def choose(noise, mask):
+    return jnp.argmax(noise + mask, -1)
 
 
 def covey_copies(name):
+    """As in training: a copy spends a move on its reset, and that move isn't counted."""
+    from covey.run.collect import step_or_restart
     from covey.run.source import open_source
     from covey.types import Action
 
     env = open_source(name, {}).compiled
     (group,) = env.spec.groups
 
-    def step(now, key):
+    def step(now, noise, key):
         world, shown = now
-        mask = shown.masks.get(group.name, jnp.ones((group.size, group.action.choices)))
-        action = Action(choose(key, mask)[:, None], jnp.zeros((group.size, 0)))
-        after = env.step(world, {group.name: action}, key)
-        return jax.tree.map(lambda a, b: jnp.where(after[1].last, a, b), env.reset(key), after)
+        chosen = choose(noise, shown.masks.get(group.name, 1))
+        action = Action(chosen[..., None], noise[..., :0])
+        after = step_or_restart(env, world, shown.last, {group.name: action}, key)
+        return after, (~shown.last).sum()
 
-    return env.reset, step
+    return env.reset, step, (group.size, group.action.choices)
 
 
 def jaxmarl_copies(name):
@@ -43,30 +45,35 @@ def jaxmarl_copies(name):
     else:
         env = jaxmarl.make("MPE_simple_spread_v3")
 
-    def step(now, key):
-        state = now[1]
-        masks = (
-            env.get_avail_actions(state) if is_battle else dict.fromkeys(env.agents, jnp.ones(5))
-        )
-        chosen = choose(key, jnp.stack([masks[agent] for agent in env.agents]))
-        return env.step(key, state, dict(zip(env.agents, chosen, strict=True)))[:2]
+    def step_one(state, noise, key):
+        masks = env.get_avail_actions(state) if is_battle else dict.fromkeys(env.agents, 1)
+        actions = {agent: choose(noise[i], masks[agent]) for i, agent in enumerate(env.agents)}
+        return env.step(key, state, actions)[:3]
 
-    return env.reset, step
+    def step(now, noise, key):
+        return jax.vmap(step_one)(now[1], noise, jax.random.split(key, COPIES)), COPIES
+
+    def reset(key):
+        return *env.reset(key), dict.fromkeys(env.agents, jnp.float32(0))
+
+    return reset, step, (len(env.agents), env.action_space(env.agents[0]).n)
 
 
 def main(library, name):
-    reset, step = {"covey": covey_copies, "jaxmarl": jaxmarl_copies}[library](name)
-    keys = jax.random.split(jax.random.key(0), (LENGTH, COPIES))
+    reset, step, actions = {"covey": covey_copies, "jaxmarl": jaxmarl_copies}[library](name)
+    key = jax.random.key(0)
+    # Drawn once, so that the environment is timed and not the random numbers.
+    rows = jax.random.uniform(key, (LENGTH, COPIES, *actions)), jax.random.split(key, LENGTH)
+    advance = jax.jit(lambda now, rows: jax.lax.scan(lambda now, row: step(now, *row), now, rows))
 
-    @jax.jit
-    def advance(now):
-        return jax.lax.scan(lambda now, row: (jax.vmap(step)(now, row), None), now, keys)[0]
-
-    now = jax.block_until_ready(advance(advance(jax.jit(jax.vmap(reset))(keys[0]))))
-    rounds, started = 0, perf_counter()
+    now = jax.jit(jax.vmap(reset))(jax.random.split(key, COPIES))
+    for _ in range(2):
+        now, _ = jax.block_until_ready(advance(now, rows))
+    steps, started = 0, perf_counter()
     while perf_counter() - started < SECONDS:
-        now, rounds = jax.block_until_ready(advance(now)), rounds + 1
-    print(rounds * LENGTH * COPIES / (perf_counter() - started))
+        now, counts = jax.block_until_ready(advance(now, rows))
+        steps += int(jax.device_get(counts).sum())
+    print(steps / (perf_counter() - started))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,51 @@
+"""Trains for a fixed time, and prints the speed and memory at each evaluation."""
+
+import argparse
+import csv
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import psutil
+
+import covey
+
+STEPS, EVERY = 1_000_000_000, 500_000
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("algorithm", nargs="?", default="qmix")
+    parser.add_argument("env", nargs="?", default="3m")
+    parser.add_argument("--minutes", type=float, default=30)
+    arguments, started = parser.parse_args(), perf_counter()
+    before = {"steps": 0, "seconds": 0}
+
+    def report(figures):
+        with (out / "metrics.csv").open() as file:
+            row = list(csv.DictReader(file))[-1]
+        steps, seconds = (float(row[key]) - before[key] for key in before)
+        before.update({key: float(row[key]) for key in before})
+        minutes, megabytes = (perf_counter() - started) / 60, psutil.Process().memory_info().rss
+        print(
+            f"{minutes:4.1f} min, {figures['steps']:,} steps: {steps / seconds:,.0f} steps/s, "
+            f"{megabytes / 2**20:.0f} MB",
+            flush=True,
+        )
+        return minutes >= arguments.minutes
+
+    with tempfile.TemporaryDirectory() as folder:
+        out, settings = Path(folder, "run"), {"run.evaluations": STEPS // EVERY}
+        covey.train(
+            arguments.algorithm,
+            arguments.env,
+            steps=STEPS,
+            settings=settings,
+            out=out,
+            callback=report,
+            quiet=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
