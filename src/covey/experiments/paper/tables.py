@@ -39,16 +39,12 @@ class Table(NamedTuple):
     rows: list[Row]
 
 
-def _cooperation(name: str, env: str, paper: list[tuple], **more: Any) -> list[Row]:
-    return [
-        Row(NAMES[algorithm], figures, Training(f"{name}-{algorithm}", algorithm, env, **more))
-        for algorithm, figures in zip(NAMES, paper, strict=True)
-    ]
-
-
 def _navigation(agents: int, paper: list[tuple]) -> list[Row]:
-    more = {"settings": {"env.N": agents}, "steps": NAVIGATION_STEPS}
-    return _cooperation(f"spread{agents}", "simple_spread", paper, **more)
+    more: dict[str, Any] = {"settings": {"env.N": agents}, "steps": NAVIGATION_STEPS}
+    return [
+        Row(NAMES[name], figures, Training(f"spread{agents}-{name}", name, "simple_spread", **more))
+        for name, figures in zip(NAMES, paper, strict=True)
+    ]
 
 
 def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -> list[Row]:
@@ -76,10 +72,13 @@ def _ensembles(single: Training, size: int, paper: list[float]) -> list[Row]:
 
 
 _SPEAKER = "simple_speaker_listener"
-_TALK = _cooperation("talk", _SPEAKER, [(84.0, 0.133), (32.0, 0.456)], seeds=COMMUNICATION_SEEDS)
-_INFERRING = Training(
-    "talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=COMMUNICATION_SEEDS
-)
+_TALKING = Training("talk-maddpg", "maddpg", _SPEAKER, seeds=COMMUNICATION_SEEDS)
+_INFERRING = Training("talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=5)
+_TALK = [
+    Row("MADDPG", (84.0, 0.133), _TALKING),
+    Row("DDPG", (32.0, 0.456), Training("talk-ddpg", "ddpg", _SPEAKER)),
+    Row("MADDPG, inferred policies", (), _INFERRING),
+]
 _TAG = _contest(
     "tag",
     "simple_tag",
@@ -111,7 +110,7 @@ TABLES = [
         "communication",
         "Communication",
         {"target_reached": "target reached, %", "final_distance": "final distance"},
-        [*_TALK, Row("MADDPG, inferred policies", (), _INFERRING)],
+        _TALK,
     ),
     Table(
         "navigation-3",
