@@ -1,13 +1,13 @@
-"""Seeds as one vmapped program, spread over the devices: the way to fill an accelerator."""
+"""Seeds as one vmapped program on each device: the way to fill an accelerator."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from time import perf_counter
+from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
@@ -54,33 +54,27 @@ class Lane(Loop):
 
 
 class Batch:
-    def __init__(self, lanes: Sequence[Lane]) -> None:
-        devices = jax.devices()[: len(lanes)]
-        # Each device must take as many seeds, so the last is repeated to fill them.
-        self._rows = [*lanes, *[lanes[-1]] * (-len(lanes) % len(devices))]
-        self.trainer = lanes[0].trainer
-        mesh, by_seed = Mesh(np.array(devices), "seeds"), PartitionSpec("seeds")
-        spread = jax.shard_map(
-            jax.vmap(self._iterate), mesh=mesh, in_specs=by_seed, out_specs=by_seed, check_vma=False
-        )
-        self._compiled = compiled(spread, donate_argnums=0)
-        states = [
-            each.trainer.with_episodes(each.state, each.history.iteration) for each in self._rows
-        ]
-        stacked = jax.tree.map(lambda *xs: jax.numpy.stack(xs), *states)
-        self.states = jax.device_put(stacked, NamedSharding(mesh, by_seed))
+    """One device's seeds. JAX 0.10 can't shard a program that draws with Philox."""
+
+    def __init__(self, lanes: Sequence[Lane], device: Any) -> None:
+        self._lanes, self.trainer = lanes, lanes[0].trainer
+        self._compiled = compiled(jax.vmap(self._iterate), donate_argnums=0)
+        states = [each.trainer.with_episodes(each.state, each.history.iteration) for each in lanes]
+        self.states = jax.device_put(jax.tree.map(lambda *xs: jax.numpy.stack(xs), *states), device)
         for index, lane in enumerate(lanes):
             lane.batch, lane.index = self, index
 
-    def advance(self) -> None:
-        started, rows = perf_counter(), self._rows
-        self.states, tables, self.frames = self._compiled(
+    def start_iteration(self) -> None:
+        self._started, lanes = perf_counter(), self._lanes
+        self.states, self.tables, self.frames = self._compiled(
             self.states,
-            np.array([lane.trainer.seed for lane in rows]),
-            np.array([lane.history.iteration for lane in rows], np.int32),
-            np.array([[lane.history.steps, lane.plan.run.horizon] for lane in rows], np.float32),
+            np.array([lane.trainer.seed for lane in lanes]),
+            np.array([lane.history.iteration for lane in lanes], np.int32),
+            np.array([[lane.history.steps, lane.plan.run.horizon] for lane in lanes], np.float32),
         )
-        self.tables, self.seconds = np.asarray(tables), perf_counter() - started
+
+    def finish_iteration(self) -> None:
+        self.tables, self.seconds = np.asarray(self.tables), perf_counter() - self._started
 
     def _iterate(self, state: Tree, seed: Array, iteration: Array, times: Array) -> Tree:
         trainer, policies = self.trainer, self.trainer.policies(state)
@@ -103,7 +97,8 @@ def in_lockstep(
             stack.enter_context(launch.resuming(RunFolder(trial.path), None, None, Lane))
             for trial in trials
         ]
-        batch = Batch(lanes)
+        devices = jax.devices()[: len(lanes)]
+        batches = [Batch(lanes[i :: len(devices)], device) for i, device in enumerate(devices)]
         going = {
             trial.name: stack.enter_context(
                 closing(lane.turns(board.lane(trial.name), callback, stop))
@@ -123,7 +118,10 @@ def in_lockstep(
                     board.end(name, "FAILED" if name in failures else "done")
             if not going:
                 return failures
-            batch.advance()
+            for batch in batches:
+                batch.start_iteration()
+            for batch in batches:
+                batch.finish_iteration()
 
 
 def _row(stacked: Tree, index: int) -> Tree:
