@@ -26,10 +26,11 @@ def main():
             row = list(csv.DictReader(file))[-1]
         steps, seconds = (float(row[key]) - before[key] for key in before)
         before.update({key: float(row[key]) for key in before})
-        minutes, megabytes = (perf_counter() - started) / 60, psutil.Process().memory_info().rss
+        minutes = (perf_counter() - started) / 60
+        megabytes = psutil.Process().memory_info().rss / 2**20
         print(
             f"{minutes:4.1f} min, {figures['steps']:,} steps: {steps / seconds:,.0f} steps/s, "
-            f"{megabytes / 2**20:.0f} MB",
+            f"{megabytes:.0f} MB",
             flush=True,
         )
         return minutes >= arguments.minutes

@@ -57,7 +57,7 @@ class MLP(eqx.Module):
 
 def rows_of(x: Float[Array, "*batch width"]) -> Float[Array, "rows width"]:
     # XLA's fast matrix products on a CPU want exactly two axes.
-    return x.reshape(prod(x.shape[:-1]), x.shape[-1])
+    return as_rows(x, x.ndim - 1)
 
 
 def as_rows(tree: Any, axes: int) -> Any:

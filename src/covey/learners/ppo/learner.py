@@ -1,7 +1,6 @@
 """Proximal policy optimisation."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
 import jax
@@ -104,7 +103,7 @@ class PPOLearner(Learner):
             gradients, metrics = jax.grad(self.loss, has_aux=True)(
                 parameters,
                 jax.tree.map(lambda x: x[chosen], carries),
-                jax.tree.map(lambda x: _sequences(x, chosen), samples),
+                jax.tree.map(lambda x: x[:, chosen], samples),
             )
             return self.optimiser.step(parameters, gradients, optimiser, clock.progress), metrics
 
@@ -201,12 +200,6 @@ class PPOLearner(Learner):
         orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
         size = sequences // s.minibatches
         return orders.reshape(s.epochs, -1)[:, : size * s.minibatches].reshape(-1, size)
-
-
-def _sequences(x: Array, chosen: Array) -> Array:
-    """x[:, chosen], which XLA does quicker with one axis after those two."""
-    picked = x.reshape(*x.shape[:2], prod(x.shape[2:]))[:, chosen]
-    return picked.reshape(*picked.shape[:2], *x.shape[2:])
 
 
 def _zero_unless(valid: Array, tree: Tree) -> Tree:
