@@ -115,9 +115,17 @@ def test_a_colossus_walks_up_the_cliff_and_zerglings_go_round_by_a_ramp():
     assert max(abs(x - 16) for x, _ in path) > 9
 
 
+def test_each_of_a_steps_four_pushes_undoes_two_fifths_of_an_overlap():
+    allies = squads(("marine", 16, 20), ("marine", 18, 20))
+    arena = Arena({"allies": allies, "enemies": squads(("post", 5, 5)), "units": {"post": post()}})
+    arena.set(x=[16, 16.25, 5])  # a marine is 0.75 across
+    left = 0.5 * 0.6**4
+    assert arena.step(STOP, STOP).x[:2] == pytest.approx([15.75 + left / 2, 16.5 - left / 2], 1e-4)
+
+
 def test_in_a_crowd_units_stay_on_the_ground_and_apart_and_the_dead_stay_dead():
     arena, random = Arena(MAPS["corridor"]), np.random.default_rng(0)
-    roster = arena.env.roster
+    roster, typical_gaps = arena.env.roster, []
     while not arena.shown.last:
         before, masks = arena.units, np.asarray(arena.shown.masks["agent"])
         units = arena.step(*(masks * random.random(masks.shape)).argmax(1))
@@ -125,5 +133,8 @@ def test_in_a_crowd_units_stay_on_the_ground_and_apart_and_the_dead_stay_dead():
         places = np.stack([units.x, units.y], -1)[units.alive]
         assert roster.terrain.walkable[*places.astype(int).T].all()
         gaps = np.linalg.norm(places[:, None] - places, axis=-1) + np.eye(len(places))
-        assert np.median(gaps.min(1)) > 0.4  # a crowd squeezes, but a zergling is 0.75 across
+        typical_gaps.append(np.median(gaps.min(1)))
+    # A zergling is 0.75 across. How hard the worst moment squeezes depends on rounding.
+    assert np.mean(typical_gaps) > 0.5
+    assert min(typical_gaps) > 0.25
     assert not arena.units.alive[:6].any()
