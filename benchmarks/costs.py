@@ -21,10 +21,11 @@ TENFOLD = {
     "replay": (FILLING, "algo.replay_size=1M"),
 }
 FIRST_STEP = """
-import os, sys, covey
+import os, sys
+from covey.cli import main
 from covey.run.progress import Display
 Display.update = lambda *_: os._exit(0)
-covey.train("mappo", "simple_spread", out=sys.argv[1], quiet=True)
+main(["train", "mappo", "simple_spread", "--out", sys.argv[1], "--quiet"])
 """
 
 

@@ -1,5 +1,6 @@
 """The `covey` command: it parses, calls the library, and prints. JAX is imported only on demand."""
 
+import gc
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -8,6 +9,7 @@ from covey.errors import CoveyError, InputError
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
+    gc.set_threshold(20_000)  # importing and tracing make many objects that are here to stay
     import typer
 
     from covey.cli.commands import app

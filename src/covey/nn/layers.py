@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 Input = Float[Array, "*batch inputs"] | tuple[Float[Array, "*batch _"], ...]
-NARROW = 16
+NARROW = 16  # with this many outputs or fewer, a weight's gradient is quicker transposed
 
 
 class Linear(eqx.Module):
