@@ -2,7 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from subprocess import list2cmdline
 
@@ -32,6 +33,15 @@ def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> Inp
     else:
         cure = f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
     return InputError(f"Unknown {kind} {prefix + name!r}. {cure}")
+
+
+@contextmanager
+def prefaced(preface: str) -> Iterator[None]:
+    """Say where the wrong input was, for any that is found within."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{preface} {error}") from None
 
 
 def command(*words: object) -> str:

@@ -2,18 +2,16 @@
 
 import os
 import queue
-import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import cloudpickle
 
 from covey.errors import CoveyError, InputError, RunError
-from covey.hosts.serve import read_messages, send
+from covey.hosts.interpreter import Interpreter
 from covey.learners.algorithms import ALGORITHMS
 from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
@@ -61,40 +59,23 @@ def supervise(trial: Trial, display: Display, callback: Callback | None, stop: S
         job = cloudpickle.dumps((trial, REGISTRIES, bool(callback)))
     except Exception as error:
         raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
-    apart: dict[str, Any] = {"start_new_session": True}  # Ctrl-C comes through `stop`
-    if sys.platform == "win32":
-        apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    command = [sys.executable, "-P", "-m", "covey.experiments.child"]
-    process: Any = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | ONE_CORE, **apart
-    )
-    inbox: queue.SimpleQueue = queue.SimpleQueue()
-    Thread(target=read_messages, args=(process.stdout, inbox), daemon=True).start()
-
-    def tell(message: Any) -> None:
-        with suppress(OSError, ValueError):  # its end is found out by reading
-            send(process.stdin, message)
-
-    def ask_to_stop() -> None:
-        with suppress(OSError):
-            process.stdin.close()
-
+    process = Interpreter(["-m", "covey.experiments.child"], os.environ | ONE_CORE)
     try:
-        tell((sys.path, job))
+        process.tell((sys.path, job))
         while True:
             if stop.at_once:
                 process.kill()
             elif stop.is_set():
-                ask_to_stop()
+                process.hang_up()  # it then saves and ends
             try:
-                message = inbox.get(timeout=0.2)
+                message = process.inbox.get(timeout=0.2)
             except queue.Empty:
                 continue
             match message:
                 case ("progress", history, total):
                     display.update(history, total)
                 case ("evaluation", figures) if callback:
-                    tell(bool(callback(figures)))
+                    process.tell(bool(callback(figures)))
                 case ("end", None):
                     return
                 case ("end", failure):
@@ -104,5 +85,5 @@ def supervise(trial: Trial, display: Display, callback: Callback | None, stop: S
                 case None:
                     raise TrialLost(f"Its process died with exit status {process.wait()}.")
     finally:
-        ask_to_stop()
+        process.hang_up()
         process.wait()

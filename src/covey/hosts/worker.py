@@ -5,7 +5,6 @@ import queue
 import signal
 import subprocess
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ import cloudpickle
 from covey.errors import InputError, RunError
 from covey.hosts import serve
 from covey.hosts.copies import Copies
+from covey.hosts.interpreter import Interpreter
 from covey.hosts.recipe import Recipe
 from covey.types import EnvSpec
 
@@ -40,39 +40,23 @@ def pack(recipe: Recipe, spec: EnvSpec, count: int) -> bytes:
 
 
 class Worker:
-    """A fresh interpreter. Unlike multiprocessing's, it doesn't import the user's main script."""
+    """Copies in a process of their own, which ends when this one does."""
 
     def __init__(self, recipe: Recipe, spec: EnvSpec, count: int, seed: int) -> None:
         start = (sys.path, seed, pack(recipe, spec, count))
         watched, self._lifeline = os.pipe()
-        # Its own process group keeps Ctrl-C from it, and lets us end what it starts.
-        apart: dict[str, Any] = {"start_new_session": True, "pass_fds": [watched]}
-        if sys.platform == "win32":
-            apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-        self.process: Any = subprocess.Popen(
-            [sys.executable, "-P", serve.__file__, str(watched)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ,
-            **apart,
-        )
+        variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ
+        self.process = Interpreter([serve.__file__, str(watched)], variables, [watched])
         os.close(watched)
-        self._inbox: queue.SimpleQueue = queue.SimpleQueue()
-        reading = (self.process.stdout, self._inbox)
-        threading.Thread(target=serve.read_messages, args=reading, daemon=True).start()
         self._grace = START_SECONDS
-        self._send(start)
+        self.process.tell(start)
 
     def call(self, method: str, *arguments: Any) -> None:
-        self._send((method, arguments))
-
-    def _send(self, message: Any) -> None:
-        with suppress(OSError):  # a dead worker is found out when its answer is due
-            serve.send(self.process.stdin, message)
+        self.process.tell((method, arguments))
 
     def answer(self, seconds: float) -> Any:
         try:
-            reply = self._inbox.get(timeout=seconds + self._grace)
+            reply = self.process.inbox.get(timeout=seconds + self._grace)
         except queue.Empty:
             raise WorkerLost(f"didn't answer in {seconds:g} s (run.worker_timeout)") from None
         self._grace = 0
@@ -104,8 +88,7 @@ class Worker:
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         os.close(self._lifeline)
-        with suppress(OSError):
-            self.process.stdin.close()
+        self.process.hang_up()
 
 
 class InProcess:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from covey.errors import InputError
+from covey.errors import prefaced
 from covey.hosts.pool import Staffing
 from covey.settings.base import Count, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, read_toml, to_toml
@@ -70,7 +70,5 @@ def read_config_table(path: Path) -> Table:
 
 def read_config(path: Path) -> Config:
     table = read_config_table(path)
-    try:
+    with prefaced(f"{path} is damaged."):
         return Config.parse(table)
-    except InputError as error:
-        raise InputError(f"{path} is damaged. {error}") from None

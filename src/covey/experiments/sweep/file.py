@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from covey.errors import InputError
+from covey.errors import InputError, prefaced
 from covey.experiments.trial import Trial, seed_trial
 from covey.learners.algorithms import find_algorithm
 from covey.run import launch
@@ -85,10 +85,8 @@ class Sweep(Settings):
 
 def read_sweep(path: Path) -> Sweep:
     table = read_config_table(path)
-    try:
+    with prefaced(f"In {path}:"):
         return Sweep.parse(table)
-    except InputError as error:
-        raise InputError(f"In {path}: {error}") from None
 
 
 def plan_trials(sweep: Sweep, out: Path) -> list[tuple[Trial, Table]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.errors import InputError, unknown
+from covey.errors import InputError, prefaced, unknown
 from covey.settings.base import Count, NonNegative, Positive, Settings
 from covey.settings.text import Table, read_toml
 
@@ -110,7 +110,5 @@ MAPS = {name: Map.parse(table) for name, table in _table("maps").items()}
 
 def read_map(path: Path) -> Map:
     table = read_toml(path)
-    try:
+    with prefaced(f"In {path}:"):
         return Map.parse(table)
-    except InputError as error:
-        raise InputError(f"In {path}: {error}") from None
