@@ -22,6 +22,7 @@ lint: .venv/.dev-installed
 bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
 	$(BIN)/python benchmarks/speed.py \
 		--peer-python .venv-benchmarl/bin/python --jaxmarl-python .venv-jaxmarl/bin/python
+	$(BIN)/python benchmarks/breakdown.py
 	$(BIN)/python benchmarks/costs.py
 
 $(BIN)/python:

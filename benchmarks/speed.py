@@ -48,15 +48,21 @@ def bare_mpe2(steps=10_000):
     return steps / (perf_counter() - started)
 
 
+def trainer_for(line):
+    from covey.run.plan import gather, plan_run
+    from covey.run.trainer import Trainer
+    from covey.settings.text import parse_assignments
+
+    algorithm, env, *words = line.split()
+    settings = parse_assignments(word for word in words if "=" in word)
+    return Trainer(plan_run(algorithm, env, gather(None, settings)))
+
+
 def collecting_mpe2(rollouts=30):
     """Steps a second of MAPPO's policy acting in mpe2 through two workers, without updates."""
     import jax
 
-    from covey.run.plan import gather, plan_run
-    from covey.run.trainer import Trainer
-
-    given = gather(None, {"run.workers": 2})
-    trainer = Trainer(plan_run("mappo", "pettingzoo:mpe2.simple_spread_v4", given))
+    trainer = trainer_for("mappo pettingzoo:mpe2.simple_spread_v4 run.workers=2")
     policies = jax.jit(trainer.plan.lineup.new_policies)(trainer.seed)
     situation = trainer.collector.start(policies, trainer.seed, 0)
     situation, *_ = trainer.collector.collect(policies, situation, trainer.seed, 0)
@@ -92,10 +98,13 @@ def compare(name, ours, theirs, repeats):
     a, b = zip(*[(ours(), theirs()) for _ in range(repeats)], strict=True)
     each = [", ".join(f"{x:,.0f}" for x in side) for side in (a, b)]
     print(f"{name}: {each[0]} against {each[1]}; ratio of medians {median(a) / median(b):.2f}")
-    if name == "A":
-        useful, rate = median(a) * useful_flops_of_a() / 1e9, product_rate()
-        print(f"  {useful:.0f} useful GFLOP/s, {useful / rate:.0%} of this machine's {rate:.0f}")
     sys.stdout.flush()
+    return median(a)
+
+
+def print_share_of_products(speed_of_a):
+    useful, rate = speed_of_a * useful_flops_of_a() / 1e9, product_rate()
+    print(f"  {useful:.0f} useful GFLOP/s, {useful / rate:.0%} of a large product's {rate:.0f}")
 
 
 def main():
@@ -127,7 +136,9 @@ def main():
     sides["seeds"] = tuple(lambda k=k: train(seeds + k)["wall_seconds"] for k in (" --seeds 2", ""))
     print("Steps a second, without compiling; for seeds, the seconds that two take and one takes.")
     for part in arguments.parts:
-        compare(part, *sides[part], arguments.repeats)
+        ours = compare(part, *sides[part], arguments.repeats)
+        if part == "A":
+            print_share_of_products(ours)
 
 
 if __name__ == "__main__":
