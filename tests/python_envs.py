@@ -93,6 +93,11 @@ class Counter(Base):
                 rewards["agent_0"] = np.random.default_rng().random()
 
 
+class Swelling(Counter):
+    def state(self):
+        return np.zeros(1 + self.time)
+
+
 class Rivals(Counter):
     def step(self, actions):
         observations, _, *rest = super().step(actions)

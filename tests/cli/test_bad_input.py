@@ -56,6 +56,7 @@ CASES = [
     (f"train mappo {hosted('Unbounded')}", "finite bounds"),
     (f"train mappo {hosted('not_an_environment')}", "not a PettingZoo environment"),
     ("eval nowhere", "no run folder at nowhere"),
+    pytest.param(f"eval {'x' * 300}", "File name too long", id="long name"),
     ("resume .", "no config.toml"),
     ("list qmixx", "Did you mean 'qmix'?"),
 ]
@@ -91,6 +92,7 @@ def test_bad_input_is_named_before_anything_is_compiled_or_written(line, cause, 
         ("eval run@worst", "`best` or a step"),
         ("eval run --set algo.gamma=1", "start with: env., run."),
         ("render run --out a.avi", ".gif or .mp4"),
+        ("render run --env smac:3m", "can't draw the real game"),
         ("resume run@best", "--init"),
     ],
 )

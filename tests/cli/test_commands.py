@@ -65,6 +65,7 @@ def test_check_describes_a_sound_environment(capsys):
         ({"env.fault": "not_a_number"}, 2, "agent_1 holds NaN"),
         ({"env.fault": "missing"}, 2, "agent_1 is in env.agents, but its observation is missing"),
         ({"env.fault": "shape"}, 2, "shape (3,), but its space has shape (1,)"),
+        ({"env.fault": "shape", "env.at": 4}, 2, "shape (3,)"),  # in the final observation
         ({"env.fault": "raise"}, 2, "the user's own mistake"),
         ({"env.fault": "outside"}, 0, "agent_1 is outside its space"),
         ({"env.fault": "huge"}, 0, "agent_0 is huge"),
@@ -76,6 +77,11 @@ def test_check_finds_each_fault(settings, status, finding, capsys):
     found, report, _ = cli(capsys, "check", hosted("Counter"), *flags(settings))
     assert found == status
     assert finding in report
+
+
+def test_check_finds_a_state_whose_size_changes(capsys):
+    status, report, _ = cli(capsys, "check", hosted("Swelling"))
+    assert (status, "state() must always give 1 numbers" in report) == (2, True)
 
 
 def test_check_warns_that_images_are_flattened(capsys):

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from support import cli
 
+from covey.experiments.report.runs import find_runs
 from covey.store.logs import write_metrics
 
 HOSTILE = '=<script>alert("$x^")</script>'
@@ -62,6 +63,13 @@ def test_a_report_compares_variants_and_keeps_names_as_text(spread_run, tmp_path
     kinds = [source[:14] for source in re.findall(r'(?:src|href)="([^"]*)', page)]
     assert kinds == ["data:image/png", "data:image/gif", "data:image/png"]
     assert Image.open(files / "curves-1-1.png").width == 1000
+
+
+def test_nameless_environments_are_warned_of(spread_run, tmp_path):
+    for seed in (0, 1):
+        fake(spread_run.path, tmp_path / f"runs/{seed}", seed, 0, environment="callable:<lambda>")
+    with pytest.warns(UserWarning, match="share one environment"):
+        assert len(find_runs(["runs"])) == 2
 
 
 @pytest.mark.parametrize(

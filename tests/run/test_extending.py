@@ -10,6 +10,7 @@ import covey
 from covey import extend
 from covey.learners.algorithms import ALGORITHMS
 from covey.nn.networks import NETWORKS
+from covey.run.plan import plan_run
 
 EXAMPLES = ROOT / "examples"
 
@@ -102,5 +103,7 @@ def test_a_learner_of_ones_own():
         assert covey.open(f"{run.path}@0").evaluate(1)["return"]["agent_0"] == 7
         assert run.evaluate(1)["return"]["agent_0"] == 8
         assert float(logged(run.path)[-1]["learn/agent/seen"]) > 1000
+        for built_in in ("simple_spread", "simple_adversary", "3m"):  # whose presets it lacks
+            assert plan_run("stubborn", built_in, {}).config.algo == {"choice": 0}
     finally:
         del ALGORITHMS["stubborn"]

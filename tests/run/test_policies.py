@@ -68,6 +68,13 @@ def test_init_starts_from_the_other_runs_weights(spread_run):
     assert same(first, load_file(spread_run.path / "policies/300.safetensors"))
 
 
+def test_init_refuses_weights_of_another_distribution():
+    continuous = {"env.continuous": True}
+    run = tiny_run("ippo", probe("Uneven"), continuous | {"algo.distribution": "gaussian"})
+    with pytest.raises(covey.InputError, match=r"has algo\.distribution=gaussian"):
+        tiny_run("ippo", probe("Uneven"), continuous, init=run.path)
+
+
 def test_agents_with_separate_networks_each_get_their_own_back():
     settings = {"algo.share_parameters": False, "algo.hidden": [8], "env.continuous": True}
     run = tiny_run("ddpg", probe("Uneven"), settings | {"algo.normalise_observations": False})

@@ -121,6 +121,9 @@ def test_a_nan_loss_stops_the_run_says_where_and_keeps_a_good_checkpoint(tmp_pat
     ):
         tiny_run("maddpg", "simple", settings, out="run")
     assert all(np.isfinite(x).all() for x in newest_checkpoint(tmp_path / "run").values())
+    summary = covey.open("run").summary
+    assert (summary["status"], summary["steps"]) == ("failed", 300)
+    assert (tmp_path / "run/curve.png").exists()
 
 
 def test_a_nan_from_the_environment_is_blamed_on_it():

@@ -5,6 +5,7 @@ from safetensors.numpy import load_file
 from support import logged, newest_checkpoint, same, tiny_run
 
 import covey
+from covey.run.plan import gather, plan_run
 
 
 def of_team(path, team):
@@ -32,6 +33,16 @@ def test_on_and_off_policy_teams_learn_in_one_run_and_are_logged_apart(mixed):
         )
     again = covey.train("maddpg", "simple_push", config=mixed.path / "config.toml", quiet=True)
     assert same(newest_checkpoint(again.path), newest_checkpoint(mixed.path))
+
+
+def test_a_setting_reaches_every_team_whose_algorithm_has_it():
+    settings = {"algo.actor_rate": 0.25, "algo.clip": 0.5, "algo.gamma": 0.75}
+    plan = plan_run("mappo", "simple_tag", gather(None, settings, teams={"agent": "ddpg"}))
+    ppo, ddpg = (member.settings for member in plan.lineup.members)
+    assert (ppo["clip"], ppo["gamma"], ddpg["actor_rate"], ddpg["gamma"]) == (0.5, 0.75, 0.25, 0.75)
+    assert plan.config.team["agent"]["actor_rate"] == 0.25
+    with pytest.raises(covey.InputError, match=r"algo\.actor_rate"):
+        plan_run("mappo", "simple_tag", gather(None, settings))
 
 
 def test_a_frozen_team_never_changes_and_the_run_keeps_its_own_copy(mixed, tmp_path):

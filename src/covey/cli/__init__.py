@@ -22,6 +22,10 @@ def main(arguments: list[str] | None = None) -> NoReturn:
             _fail(f"error: {error}", 2 if isinstance(error, InputError) else 1)
         except (KeyboardInterrupt, typer.Abort):
             _fail("Interrupted.", 130)
+        except OSError as error:
+            if not error.filename:
+                raise
+            _fail(f"error: Can't use {error.filename}: {error.strerror}.", 2)
         except Exception as error:
             if not hasattr(error, "format_message"):  # the parser's errors have no public class
                 raise

@@ -9,11 +9,9 @@ from typer import Argument, Option
 from covey.cli import options, printing
 from covey.errors import command, unknown
 
-Runs = Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of them.")]
-
 
 def crossplay(
-    runs: Runs,
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of seeds.")],
     episodes: options.Episodes = 1000,
     seed: options.EpisodeSeed = 0,
     out: Annotated[Path, Option(metavar="FILE.png", help="The heat map.")] = Path("crossplay.png"),
@@ -66,7 +64,7 @@ def sweep(
 
 
 def report(
-    runs: Runs,
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of them.")],
     out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
 ) -> None:
     """Compare runs on one HTML page."""

@@ -52,7 +52,7 @@ class Exported:
         for g in self.spec.groups:
             space = without_mask(from_text(g.observation_space))
             for agent in g.agents:
-                seen = f"{space}, flat as gymnasium.spaces.flatten makes it."
+                seen = f"{space}, flat as gymnasium.spaces.flatten makes it, with keys sorted."
                 inputs[f"{agent}.observation"] = Input(np.zeros(g.observation_size, f32), seen)
                 here = "False while the agent is out of the episode."
                 inputs[f"{agent}.present"] = Input(np.array(True), here, True)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.errors import InputError
-from covey.hosts.probe import read_state
+from covey.hosts import endings
+from covey.hosts.probe import read_sized_state
 from covey.hosts.recipe import Recipe, close
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, EnvSpec, TimeStep
@@ -75,11 +76,8 @@ class Copies:
             batch.fresh[copy, self.codec.seat(agent).column] = False
         for agent, reward in rewards.items():
             batch.step.reward[copy, self.codec.seat(agent).column] = np.asarray(reward).item()
-        # The ending is read from the result, since some environments keep ended agents listed.
-        going_on = [a for a in env.agents if not (terminated.get(a) or truncated.get(a))]
-        cut_short = [
-            a for a in acted if truncated.get(a) and not terminated.get(a) and a in observations
-        ]
+        going_on = endings.going_on(env, terminated, truncated)
+        cut_short = endings.cut_short(acted, observations, terminated, truncated)
         self._show(batch, copy, going_on, cut_short, observations, infos or {})
         if not going_on:
             batch.metrics[copy] = _mean_metrics(infos or {})
@@ -102,10 +100,7 @@ class Copies:
         for agent in acting:
             step.acting[copy, self.codec.seat(agent).column] = True
         if step.state.size and (acting or cut_short):
-            state = read_state(self.envs[copy])
-            if state is None or state.shape != step.state[copy].shape:
-                raise InputError(f"state() must always give {step.state.shape[1]} numbers.")
-            step.state[copy] = state
+            step.state[copy] = read_sized_state(self.envs[copy], step.state.shape[1])
 
 
 def _mean_metrics(infos: Mapping[Any, Any]) -> dict[str, float]:

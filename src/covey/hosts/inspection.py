@@ -9,7 +9,8 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
-from covey.hosts.probe import read_state
+from covey.hosts import endings
+from covey.hosts.probe import read_sized_state
 from covey.importing import blame
 from covey.spaces.agents import AgentCodec
 from covey.types import Action, EnvSpec, TimeStep
@@ -55,7 +56,7 @@ class Inspection:
         env, random, started = self.env, np.random.default_rng(seed), perf_counter()
         observations, infos = env.reset(seed=seed)
         agents = list(env.agents)
-        step = self._read(agents, observations, infos)
+        step = self._read(agents, [], observations, infos)
         seen, steps = [*step.features.values()], 0
         while agents and steps < limit and perf_counter() - started < MOST_SECONDS:
             actions = self.codec.read_actions(self._random_actions(step, random), 0, agents)
@@ -67,8 +68,9 @@ class Inspection:
             observations, rewards, terminated, truncated, infos = result
             ended = {a for a in agents if terminated.get(a) or truncated.get(a)}
             self._check_departures(agents, ended, result)
-            agents = [agent for agent in env.agents if agent not in ended]
-            step = self._read(agents, observations, infos)
+            cut_short = endings.cut_short(agents, observations, terminated, truncated)
+            agents = endings.going_on(env, terminated, truncated)
+            step = self._read(agents, cut_short, observations, infos)
             self._check_rewards(step, rewards)
             steps += 1
             if steps <= COMPARED_STEPS:
@@ -82,8 +84,10 @@ class Inspection:
             self.lengths.append(steps)
         return np.concatenate([part.ravel() for part in seen])
 
-    def _read(self, agents: list[Any], observations: Mapping, infos: Mapping | None) -> TimeStep:
-        step = self.codec.blank_step(1)
+    def _read(
+        self, acting: list[Any], cut_short: list[Any], observations: Mapping, infos: Mapping | None
+    ) -> TimeStep:
+        step, agents = self.codec.blank_step(1), acting + cut_short
         for agent in agents:
             if agent not in observations:
                 raise InputError(f"{agent} is in env.agents, but its observation is missing.")
@@ -100,12 +104,13 @@ class Inspection:
                 self.risks.setdefault(
                     "outside", f"An observation of {agent} is outside its space, {_brief(space)}."
                 )
-            if group.name in step.masks:
+            if group.name in step.masks and agent in acting:
                 mask = step.masks[group.name][0, row]
                 self.masked |= not mask.all()
                 if not all(head.any() for head in group.action.by_head(mask)):
                     self.risks.setdefault("mask", f"The mask of {agent} once allowed no action.")
-        if agents and step.state.size and not np.isfinite(np.asarray(read_state(self.env))).all():
+        size = step.state.size
+        if agents and size and not np.isfinite(read_sized_state(self.env, size)).all():
             self.faults["state"] = "state() holds NaN or infinity."
         return step
 

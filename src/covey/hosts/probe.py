@@ -79,6 +79,13 @@ def read_state(env: ParallelEnv) -> np.ndarray | None:
     return None if state is None else _numbers(state)
 
 
+def read_sized_state(env: ParallelEnv, size: int) -> np.ndarray:
+    state = read_state(env)
+    if state is None or state.shape != (size,):
+        raise InputError(f"state() must always give {size} numbers.")
+    return state
+
+
 def _numbers(value: Any) -> np.ndarray:
     if isinstance(value, Mapping):
         value = tuple(value[key] for key in sorted(value, key=str))

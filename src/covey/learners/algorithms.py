@@ -1,6 +1,7 @@
 """The algorithms by name. Each is a learner and a class of settings."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from covey.errors import unknown
 from covey.learners.base import Learner
@@ -17,6 +18,9 @@ class Algorithm(NamedTuple):
     learner: type[Learner]
     settings: type[Settings]
     summary: str
+
+    def settings_among(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if key in self.settings.model_fields}
 
 
 ALGORITHMS = {

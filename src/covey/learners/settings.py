@@ -50,7 +50,7 @@ class LearnerSettings(Settings):
     max_grad_norm: NonNegative = 10.0
     """Scale gradients down to this norm; 0 leaves them alone."""
     weight_decay: NonNegative = 0.0
-    """Decay of the weights, apart from the gradient, as in AdamW."""
+    """Decay of the weights. It acts as in AdamW, unless a Q-learner's optimiser is another."""
     final_rate_fraction: PositiveFraction = 0.1
     """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
 

@@ -120,12 +120,12 @@ class Run:
         """
         asked = Play.parse({"episodes": episodes, "seed": seed})
         path = Path(out).expanduser() if out else None if show else self.path / "episodes.gif"
-        policy, source, run = stage(self._name, env, settings, self._env)
-        if source.name.startswith("smac:"):
+        if game_map := self._real_game_map(env):
             raise InputError(
                 "covey can't draw the real game. Use `covey eval RUN --save-replay DIR`, or draw "
-                f"the simulator with --env {source.label}."
+                f"the simulator with --env {game_map}."
             )
+        policy, source, run = stage(self._name, env, settings, self._env)
         if path:
             render.check_destination(path)
         world = render.make_for_rendering(source.recipe)
@@ -142,9 +142,14 @@ class Run:
             close(world)
         return path
 
-    def _replay_settings(self, env: Environment | None, folder: Path) -> Dotted:
+    def _real_game_map(self, env: Environment | None) -> str:
+        """Told from the name alone, since opening the game takes minutes."""
         name = env or read_config(self._folder.config).environment
-        if not (isinstance(name, str) and name.startswith("smac:")):
+        is_real = isinstance(name, str) and name.startswith("smac:")
+        return str(name).removeprefix("smac:") if is_real else ""
+
+    def _replay_settings(self, env: Environment | None, folder: Path) -> Dotted:
+        if not self._real_game_map(env):
             raise InputError(
                 "Only the real game writes replays: add --env smac:MAP. "
                 "For an animation, use `covey render`."

@@ -20,6 +20,10 @@ WORKING_COPIES = 8  # of a rollout, while it is gathered and learnt from
 CGROUP_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
+class NotFinite(RunError):
+    """A NaN or an infinity was found, so the state isn't worth saving."""
+
+
 def check_memory(shapes: State, rollout_length: int) -> None:
     """Twice the learners' state must fit, since reading a checkpoint holds it twice."""
     kept = 2 * _bytes(shapes.learners)
@@ -81,9 +85,9 @@ def _blame_environment(frames: Frame, spec: EnvSpec) -> str | None:
     return None
 
 
-def _not_finite(what: str, steps: int, blames_learning: bool) -> RunError:
+def _not_finite(what: str, steps: int, blames_learning: bool) -> NotFinite:
     cure = "Try lower learning rates." if blames_learning else "`covey check` may find out why."
-    return RunError(f"{what} became NaN or infinite by step {steps:,}. {cure}")
+    return NotFinite(f"{what} became NaN or infinite by step {steps:,}. {cure}")
 
 
 class ConflictWatch:

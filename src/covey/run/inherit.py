@@ -7,7 +7,7 @@ import jax
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
 from covey.learners.fixed import FrozenPolicy
-from covey.learners.lineup import Lineup
+from covey.learners.lineup import Lineup, Member
 from covey.run.config import Config
 from covey.run.source import Source
 from covey.spaces.layout import describe_mismatch
@@ -43,7 +43,7 @@ def inherited_policies(config: Config, lineup: Lineup, source: Source) -> dict[i
             policies[i] = FrozenPolicy(team, frozen.teams)
         elif member.learns and start:
             try:
-                policies[i] = _adopt(skeletons[i], teams_with(member.roles, start).teams[0])
+                policies[i] = _adopt(skeletons[i], member, teams_with(member.roles, start))
             except ValueError as error:
                 raise InputError(
                     f"Team {team.name} can't start from {config.init}: {error}. "
@@ -52,11 +52,17 @@ def inherited_policies(config: Config, lineup: Lineup, source: Source) -> dict[i
     return policies
 
 
-def _adopt(skeleton: TeamPolicy, trained: TeamPolicy) -> TeamPolicy:
+def _adopt(skeleton: TeamPolicy, member: Member, start: StoredPolicy) -> TeamPolicy:
+    trained, earlier = start.teams[0], start.lineup.members[0]
     if trained.team.roles != skeleton.team.roles:
         raise ValueError(f"that run's team is {trained.team.name}")
     if type(trained) is not type(skeleton):
-        raise ValueError("that run's policy is of another family of algorithms")
+        raise ValueError(f"that run's policy, of {earlier.algorithm}, is of another kind")
+    # The weights of either distribution have the same shapes, and other meanings.
+    distribution = earlier.settings.get("distribution")
+    continuous = any(group.action.continuous for group in trained.team.groups)
+    if continuous and distribution != member.settings.get("distribution"):
+        raise ValueError(f"that run has algo.distribution={distribution}")
     return from_tensors(skeleton, to_tensors(trained))
 
 
@@ -65,8 +71,8 @@ def read_fitting(run: str, source: Source) -> StoredPolicy:
     check_fit(run, policy, source)
     if policy.lineup.spec.groups != source.spec.groups:
         raise InputError(
-            f"The policy of {run} can be evaluated in {source.label}, but can't join its training: "
-            "the two order their agents, or split their actions into heads, differently."
+            f"The policy of {run} can play {source.label} only in `covey eval` and `covey render`. "
+            "Its own environment orders the agents, or splits their actions, differently."
         )
     return policy
 

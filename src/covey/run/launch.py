@@ -54,9 +54,13 @@ def claim(plan: Plan, out: Place | None) -> RunFolder:
 
 def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> None:
     use_compilation_cache()
-    folder.refuse_if_taken()
     untrained = jax.jit(plan.lineup.new_policies)(np.uint32(plan.config.seed))
     policies = tuple(inherited.get(i, policy) for i, policy in enumerate(untrained))
+    write_start(folder, plan, policies)
+
+
+def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...]) -> None:
+    folder.refuse_if_taken()
     # The config goes last: once it is there, the folder is a run that can be resumed.
     write_policy(folder.snapshot(0), StoredPolicy(plan.lineup, policies, 0))
     write_bytes(folder.config, plan.config.to_toml())

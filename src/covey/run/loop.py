@@ -16,7 +16,7 @@ from covey.errors import InputError, Interrupted, RunError, command
 from covey.hosts.worker import EnvironmentFailed
 from covey.run.compiler import Purpose
 from covey.run.evaluate import Evaluator, Figures
-from covey.run.health import ConflictWatch, check_outcome, check_state
+from covey.run.health import ConflictWatch, NotFinite, check_outcome, check_state
 from covey.run.progress import Display
 from covey.run.record import History, Recorder
 from covey.run.trainer import Outcome, State, Trainer
@@ -56,6 +56,9 @@ class Loop:
                 if isinstance(error, EnvironmentFailed):
                     self._save(recorder, "failed")
                 saved = self._saved_steps
+                if isinstance(error, NotFinite):
+                    recorder.write_summary("failed", saved or 0)
+                    recorder.draw_curve()
                 kept = (
                     "none was due yet" if saved is None else f"step {saved:,} of {self.folder.path}"
                 )

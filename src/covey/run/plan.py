@@ -63,19 +63,16 @@ def gather(file: Path | None, settings: Mapping[str, Any] | None, **flags: Any) 
 
 
 def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
-    main = find_algorithm(algorithm).settings
+    find_algorithm(algorithm)  # an unknown name fails before the environment is opened
     asked = Config.parse(given | {"algorithm": algorithm, "environment": ""})
     RunSettings.parse(asked.run, "run.")
     source = open_source(environment, asked.env)
     given = given | {"algorithm": algorithm, "environment": source.name, "env": source.arguments}
     config = Config.parse(merge(preset(algorithm, source.name, given), given))
-    algo = main.parse(config.algo, "algo.").model_dump(mode="json")
-    run = RunSettings.parse(config.run, "run.")
-    run = run.model_copy(update={"horizon": run.horizon or config.steps})
+    algo, run = _algo_settings(config), _run_settings(config)
 
     def base(who: str) -> Table:
-        known = find_algorithm(who).settings.model_fields
-        shared = {key: value for key, value in asked.algo.items() if key in known}
+        shared = find_algorithm(who).settings_among(asked.algo)
         return merge(preset(who, source.name, given).get("algo", {}), shared)
 
     for role in config.team:
@@ -116,9 +113,22 @@ def plan_resume(config: Config, stored: Lineup, environment: Environment | None)
         raise unknown("algorithm", who, ALGORITHMS)
 
     members = tuple(member(*team) for team in assign_roles(config, stored.spec).items())
+    return Plan(config, _run_settings(config), source, Lineup(stored.spec, members))
+
+
+def _algo_settings(config: Config) -> Table:
+    """The main algorithm's, resolved. Those that only another team's has are left to that team."""
+    main = find_algorithm(config.algorithm)
+    others = [ALGORITHMS[who] for who in config.teams.values() if who in ALGORITHMS]
+    theirs = {key for other in others for key in other.settings_among(config.algo)}
+    rest = {key: value for key, value in config.algo.items() if key not in theirs}
+    given = main.settings_among(config.algo) | rest
+    return main.settings.parse(given, "algo.").model_dump(mode="json")
+
+
+def _run_settings(config: Config) -> RunSettings:
     run = RunSettings.parse(config.run, "run.")
-    run = run.model_copy(update={"horizon": run.horizon or config.steps})
-    return Plan(config, run, source, Lineup(stored.spec, members))
+    return run.model_copy(update={"horizon": run.horizon or config.steps})
 
 
 def _anchored(run: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from covey.envs.battle.data import MAPS
 from covey.envs.catalogue import BATTLE
+from covey.learners.algorithms import find_algorithm
 from covey.settings.text import Table, merge, read_toml
 
 _CONDITIONS = ("algorithms", "environments", "when")
@@ -23,13 +24,20 @@ def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
     environment = BATTLE + environment if environment in MAPS else environment
     return merge(
         *(
-            {key: value for key, value in entry.items() if key not in _CONDITIONS}
+            _settings_of(entry, algorithm)
             for entry in _entries()
             if algorithm in entry.get("algorithms", [algorithm])
             and any(fnmatchcase(environment, name) for name in entry.get("environments", ["*"]))
             and _holds(entry.get("when", {}), given)
         )
     )
+
+
+def _settings_of(entry: Table, algorithm: str) -> Table:
+    table = {key: value for key, value in entry.items() if key not in _CONDITIONS}
+    if "algo" in table and "algorithms" not in entry:  # a registered one may lack these settings
+        table["algo"] = find_algorithm(algorithm).settings_among(table["algo"])
+    return table
 
 
 def _holds(condition: Any, given: Any) -> bool:

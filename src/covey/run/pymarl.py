@@ -13,12 +13,11 @@ from safetensors.numpy import load
 
 from covey.envs.battle.data import MAPS
 from covey.errors import InputError
+from covey.run.launch import write_start
 from covey.run.plan import plan_run, settings_table
 from covey.run.record import History, Recorder
 from covey.run.source import open_source
-from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
-from covey.store.policies import StoredPolicy, write_policy
 from covey.store.tensors import Tensors, by_name, from_tensors
 from covey.types import EnvSpec
 
@@ -59,9 +58,7 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
     except ValueError as error:
         raise InputError(f"The layers in {weights} don't fit one another: {error}.") from None
     with folder.writing():
-        folder.refuse_if_taken()
-        write_policy(folder.snapshot(0), StoredPolicy(plan.lineup, policies, 0))
-        write_bytes(folder.config, plan.config.to_toml())
+        write_start(folder, plan, policies)
         with closing(Recorder(folder, plan, History(), policies)) as recorder:
             recorder.write_summary("imported")
     return folder

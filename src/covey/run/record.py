@@ -86,10 +86,14 @@ class Recorder:
     def publish(self, policies: Policies, status: str) -> None:
         write_policy(self.folder.policy, self._stored(policies))
         self.write_summary(status)
+        self.draw_curve()
+
+    def draw_curve(self) -> None:
         if self.history.rows:
             write_curve(self.folder.curve, self.history.rows, self.plan.title)
 
-    def write_summary(self, status: str) -> None:
+    def write_summary(self, status: str, steps: int | None = None) -> None:
+        """`steps` are those that the run can go on from, if it has lost later ones."""
         history, config, device = self.history, self.plan.config, jax.devices()[0]
         summary = {
             "format": FORMAT,
@@ -97,7 +101,7 @@ class Recorder:
             "algorithm": config.algorithm,
             "environment": config.environment,
             "seed": config.seed,
-            "steps": history.steps,
+            "steps": history.steps if steps is None else steps,
             "compile_seconds": round(history.compile_seconds, 3),
             "train_seconds": round(history.train_seconds, 3),
             "steps_per_second": round(history.steps_per_second, 1),

@@ -12,6 +12,7 @@ from PIL import Image
 
 from covey.envs.window import Window
 from covey.errors import InputError
+from covey.hosts.endings import going_on
 from covey.hosts.recipe import Recipe
 from covey.run.player import Policy
 from covey.store.files import check_suffix, make_folder, replacing
@@ -41,7 +42,7 @@ def play(
             yield picture
             actions = policy.act({a: observations[a] for a in agents}, infos, sample=sample)
             observations, _, terminated, truncated, infos = env.step(actions)
-            agents = [a for a in env.agents if not (terminated.get(a) or truncated.get(a))]
+            agents = going_on(env, terminated, truncated)
             picture = _picture(env)
             if not agents:
                 break

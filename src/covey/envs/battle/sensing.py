@@ -13,7 +13,7 @@ from covey.envs.battle.settings import BattleSettings
 from covey.errors import InputError
 from covey.types import Array
 
-NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
+STOP, FIRST_MOVE, FIRST_TARGET = 1, 2, 6  # 0 is the no-op
 DIRECTIONS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)], np.float32)  # north, south, east, west
 SIGHT, TARGETING = 9.0, 6.0
 

@@ -1,6 +1,7 @@
 """Finds runs, and sorts them by environment and into variants that differ only in seed."""
 
 import json
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from covey.store.logs import Row, read_metrics
 # These change what is logged or how fast, and not what is learnt.
 INCIDENTAL = ("run.checkpoint_seconds", "run.worker", "run.eval", "run.wandb", "seed", "format")
 MOST_IN_A_LABEL = 3
+NAMELESS = ("callable:<lambda>", "callable:partial")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,12 @@ def find_runs(places: Iterable[Place]) -> list[Logged]:
     runs = [Logged(f.path, read_config(f.config), read_metrics(f.metrics)) for f in folders]
     if not any(run.rows for run in runs):
         raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
+    if sum(run.config.environment in NAMELESS for run in runs) > 1:
+        warnings.warn(
+            "Runs on a lambda or a partial are taken to share one environment. "
+            "To keep environments apart, train on functions with names of their own.",
+            stacklevel=1,
+        )
     return runs
 
 
