@@ -4,6 +4,7 @@ covey export runs/mappo-simple_spread --out team.onnx
 python examples/play_onnx.py team.onnx
 """
 
+import json
 import sys
 
 import numpy as np
@@ -12,7 +13,8 @@ from mpe2 import simple_spread_v4
 
 onnxruntime.set_default_logger_severity(3)  # it would remark on each optional input
 model = onnxruntime.InferenceSession(sys.argv[1])
-env = simple_spread_v4.parallel_env()
+team = json.loads(model.get_modelmeta().custom_metadata_map["agents"])
+env = simple_spread_v4.parallel_env(N=len(team))
 observations, _ = env.reset(seed=0)
 (size,) = next(port.shape for port in model.get_inputs() if port.name == "memory")
 memory, total = np.zeros(size, np.float32), 0.0

@@ -28,8 +28,10 @@ def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> Inp
     """The error for a name that isn't one of `known`, with the likeliest cure."""
     names = list(known)
     by_lower_case = {each.lower(): each for each in names}
-    if close := get_close_matches(name.lower(), by_lower_case, n=1):
-        cure = f"Did you mean '{prefix}{by_lower_case[close[0]]}'?"
+    close = [by_lower_case[each] for each in get_close_matches(name.lower(), by_lower_case, n=1)]
+    close += [each for each in names if [word[:1] for word in each.split("_")] == list(name)]  # lr
+    if close:
+        cure = f"Did you mean '{prefix}{close[0]}'?"
     else:
         cure = f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
     return InputError(f"Unknown {kind} {prefix + name!r}. {cure}")

@@ -50,9 +50,10 @@ def trained(run: "Run | Seeds") -> None:
         return
     summary = run.summary
     print(
-        f"Trained {summary['steps']:,} steps in {summary['train_seconds']:.1f} s "
-        f"({summary['steps_per_second']:,.0f} a second), "
-        f"after {summary['compile_seconds']:.1f} s of compiling."
+        f"Trained {summary['steps']:,} steps in all. "
+        f"Compiling and starting took {summary['compile_seconds']:.1f} s, "
+        f"and the rest {summary['train_seconds']:.1f} s, "
+        f"at {summary['steps_per_second']:,.0f} steps a second."
     )
     print(evaluation(summary["evaluation"]))
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")

@@ -42,6 +42,9 @@ def make_compiled(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[st
         factory = find_factory(name.removeprefix("jax:"), "make_env")
     elif name in BUILT_IN:
         factory = BUILT_IN[name]
+    elif name.endswith((".py", ".toml")):
+        form = f"pettingzoo:{name}:FACTORY" if name.endswith(".py") else BATTLE + name
+        raise InputError(f"An environment in a file needs its kind first, as in {form}.")
     else:
         raise unknown("environment", name, BUILT_IN)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from covey.errors import InputError, unknown
+from covey.errors import InputError, command, unknown
 from covey.hosts.worker import pack
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
 from covey.learners.lineup import FROZEN, RANDOM, Lineup, Member
@@ -63,6 +63,8 @@ def gather(file: Path | None, settings: Mapping[str, Any] | None, **flags: Any) 
 
 
 def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
+    if algorithm not in ALGORITHMS and isinstance(environment, str) and environment in ALGORITHMS:
+        raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
     find_algorithm(algorithm)  # an unknown name fails before the environment is opened
     asked = Config.parse(given | {"algorithm": algorithm, "environment": ""})
     RunSettings.parse(asked.run, "run.")

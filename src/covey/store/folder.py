@@ -35,8 +35,8 @@ class RunFolder:
         if not folder.path.is_dir():
             raise InputError(f"There is no run folder at {folder.path}.")
         if not folder.config.is_file():
-            seeds = sorted(folder.path.glob("seed-*"))
-            cure = f" Name one of its seeds, such as {seeds[0]}." if seeds else ""
+            within = sorted(folder.path.glob("*/config.toml"))
+            cure = f" Name a run within it, such as {within[0].parent}." if within else ""
             raise InputError(f"{folder.path} isn't a run folder: it has no config.toml.{cure}")
         return folder
 

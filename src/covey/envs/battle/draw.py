@@ -53,7 +53,8 @@ def draw(roster: Roster, units: Units, caption: str) -> np.ndarray:
 
     allies, enemies = units.alive[: roster.allies].sum(), units.alive[roster.allies :].sum()
     font = ImageFont.load_default(14 * OVERSAMPLING)
-    pen.text((20, 16), f"{allies} allies (blue) against {enemies} enemies (red)", WHITE, font, "la")
+    alive = f"allies (blue) {allies}/{roster.allies}, enemies (red) {enemies}/{roster.enemies}"
+    pen.text((20, 16), alive, WHITE, font, "la")
     pen.text((image.width - 20, 16), caption, WHITE, font, "ra")
     return np.array(image.reduce(OVERSAMPLING))
 
