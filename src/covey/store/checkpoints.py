@@ -5,6 +5,7 @@ from typing import Any
 
 from covey.errors import InputError
 from covey.store.folder import RunFolder
+from covey.store.migrations import CHECKPOINT_STEPS, upgrade
 from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
 from covey.types import Tree
 
@@ -26,7 +27,7 @@ def read_checkpoint(folder: RunFolder, skeleton: Tree) -> tuple[Tree, dict[str, 
     while remaining:
         path = folder.checkpoint(remaining.pop())
         try:
-            tensors, header = read_tensors(path)
+            tensors, header, _ = upgrade(read_tensors(path), CHECKPOINT_STEPS)
         except Damaged as error:
             if not remaining:
                 raise InputError(f"{error} There is no older checkpoint to go back to.") from None

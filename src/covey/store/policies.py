@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
 from covey.learners.lineup import Lineup
+from covey.store.migrations import POLICY_STEPS, upgrade
 from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
 
 
@@ -34,7 +35,7 @@ def write_policy(path: Path, policy: StoredPolicy) -> None:
 
 
 def read_policy(path: Path) -> StoredPolicy:
-    tensors, raw = read_tensors(path)
+    tensors, raw, _ = upgrade(read_tensors(path), POLICY_STEPS)
     try:
         header = _HEADER.validate_python(raw)
         skeleton = jax.eval_shape(header.lineup.new_policies, 0)

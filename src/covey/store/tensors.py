@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,6 +17,12 @@ from covey.types import Tree
 
 FORMAT = 1
 Tensors = dict[str, np.ndarray]
+
+
+class Contents(NamedTuple):
+    tensors: Tensors
+    header: dict[str, Any]
+    format: int
 
 
 class Damaged(InputError):
@@ -82,7 +88,7 @@ def write_tensors(path: Path, tensors: Tensors, header: Mapping[str, Any]) -> No
         partial.chmod(permissions)
 
 
-def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
+def read_tensors(path: Path) -> Contents:
     try:
         with safe_open(path, "numpy") as file:
             stamp = json.loads((file.metadata() or {})["covey"])
@@ -96,7 +102,7 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
         raise Damaged(path, f"its header lacks {error}") from None
     except (SafetensorError, OSError, ValueError, TypeError) as error:
         raise Damaged(path, error) from None
-    return tensors, stamp["header"]
+    return Contents(tensors, stamp["header"], stamp["format"])
 
 
 def _checksum(tensors: Tensors, header: str) -> int:
