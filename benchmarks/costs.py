@@ -23,7 +23,7 @@ TENFOLD = {
 FIRST_STEP = """
 import os, sys
 from covey.cli import main
-from covey.run.progress import Display
+from covey.training.progress import Display
 Display.update = lambda *_: os._exit(0)
 main(["train", "mappo", "simple_spread", "--out", sys.argv[1], "--quiet"])
 """

@@ -49,9 +49,9 @@ def bare_mpe2(steps=10_000):
 
 
 def trainer_for(line):
-    from covey.run.plan import gather, plan_run
-    from covey.run.trainer import Trainer
+    from covey.config.plan import gather, plan_run
     from covey.settings.text import parse_assignments
+    from covey.training.trainer import Trainer
 
     algorithm, env, *words = line.split()
     settings = parse_assignments(word for word in words if "=" in word)

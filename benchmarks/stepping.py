@@ -18,8 +18,8 @@ def choose(noise, mask):
 
 def covey_copies(name):
     """As in training: a copy spends a move on its reset, and that move isn't counted."""
-    from covey.run.collect import step_or_restart
-    from covey.run.source import open_source
+    from covey.envs.source import open_source
+    from covey.play.collect import step_or_restart
     from covey.types import Action
 
     env = open_source(name, {}).compiled

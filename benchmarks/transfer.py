@@ -11,13 +11,13 @@ from pathlib import Path
 import jax
 
 import covey
+from covey.compiler import Purpose
+from covey.config.file import RunSettings
 from covey.envs.battle.data import MAPS
+from covey.envs.source import open_source
+from covey.interop.pymarl import import_agent
 from covey.learners.fixed import RandomPolicy
-from covey.run.compiler import Purpose
-from covey.run.config import RunSettings
-from covey.run.evaluate import Evaluator
-from covey.run.pymarl import import_agent
-from covey.run.source import open_source
+from covey.play.evaluate import Evaluator
 from covey.types import Team
 
 MIRRORS = ["3m", "8m", "2s3z"]

@@ -15,10 +15,10 @@ from safetensors.numpy import load_file
 
 import covey
 from covey.cli import main
+from covey.config.plan import gather, plan_run
 from covey.learners.algorithms import ALGORITHMS
-from covey.run.plan import gather, plan_run
-from covey.run.trainer import Trainer
 from covey.spaces.layout import make_spec
+from covey.training.trainer import Trainer
 from covey.types import Clock, Team
 
 TESTS = Path(__file__).parent

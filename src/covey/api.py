@@ -6,16 +6,16 @@ from typing import Any
 
 from pettingzoo import ParallelEnv
 
+from covey.compiler import use_compilation_cache
+from covey.config.plan import gather, plan_run
+from covey.envs.source import Environment, open_source
 from covey.experiments.seeds import Seeds, create_seeds, seed_folders
-from covey.run import launch
-from covey.run.compiler import use_compilation_cache
-from covey.run.handle import Dotted, Run, load
-from covey.run.loop import Callback
-from covey.run.plan import gather, plan_run
-from covey.run.player import Policy
-from covey.run.signals import stop_requests
-from covey.run.source import Environment, open_source
+from covey.play.policy import Policy
+from covey.run import Dotted, Run, load
 from covey.store.folder import Place
+from covey.training import launch
+from covey.training.loop import Callback
+from covey.training.signals import stop_requests
 
 __all__ = ["Policy", "Run", "Seeds", "load", "make", "open", "train"]
 

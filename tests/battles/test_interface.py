@@ -10,7 +10,7 @@ from support import ROOT, cli, tiny_run
 
 import covey
 from covey.envs.battle.data import MAPS
-from covey.run.source import open_source
+from covey.envs.source import open_source
 from covey.types import Action
 
 # Agents, limit, observation, state, actions, and the largest raw return, as SMAC has them.

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 from support import cli, tiny_run
 
+from covey.config.plan import gather, plan_run
 from covey.experiments.paper.reproduce import reproduce
 from covey.experiments.paper.tables import TABLES, Row, Table, Training
-from covey.run.plan import gather, plan_run
 
 
 def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):

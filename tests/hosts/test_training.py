@@ -19,8 +19,8 @@ from support import (
 )
 
 import covey
+from covey.envs.source import open_source
 from covey.hosts.pool import Pool, Staffing
-from covey.run.source import open_source
 
 
 def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ import jax
 import pytest
 from support import probe, start
 
-from covey.run.compiler import Purpose
-from covey.run.evaluate import Evaluator
+from covey.compiler import Purpose
+from covey.play.evaluate import Evaluator
 
 SEEDS = (0, 1, 2)
 PPO = {"algo.hidden": [32, 32], "algo.learning_rate": 0.01, "algo.minibatches": 2}

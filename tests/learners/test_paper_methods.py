@@ -6,7 +6,7 @@ import pytest
 from support import CLOCK, advance, collect, probe, same, start, tiny
 
 from covey.learners.actor import replaced
-from covey.run.player import Policy
+from covey.play.policy import Policy
 from covey.store.policies import StoredPolicy
 
 KEY = jax.random.key(0)

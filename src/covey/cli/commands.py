@@ -150,7 +150,7 @@ def list_(name: Annotated[str | None, Argument(metavar="[ALGO | ENV]")] = None) 
 @app.command()
 def check(env: options.Env, assignments: options.Assignments = None) -> None:
     """Play an environment at random, and report what would break or hurt training."""
-    from covey.run.check import check_environment
+    from covey.training.check import check_environment
 
     with printing.only_results():
         report = check_environment(env, _settings(assignments))
@@ -167,7 +167,7 @@ def import_(
     assignments: options.Assignments = None,
 ) -> None:
     """Turn a PyMARL-style recurrent agent into a run."""
-    from covey.run.pymarl import import_agent
+    from covey.interop.pymarl import import_agent
 
     with printing.only_results():
         path = import_agent(weights, env, out, _settings(assignments)).path
@@ -181,7 +181,7 @@ def export(
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
 ) -> None:
     """Write a run's greedy policy as an ONNX model."""
-    from covey.export import export_run
+    from covey.interop.onnx import export_run
 
     export_run(run, out)
     print(f"Wrote {out}")

@@ -5,13 +5,13 @@ import json
 from typing import Any
 
 from covey.cli.printing import table
+from covey.config.file import RunSettings
+from covey.config.presets import preset
 from covey.envs.battle.data import MAPS
 from covey.envs.catalogue import BUILT_IN
+from covey.envs.source import open_source
 from covey.errors import unknown
 from covey.learners.algorithms import ALGORITHMS
-from covey.run.config import RunSettings
-from covey.run.presets import preset
-from covey.run.source import open_source
 from covey.settings.base import Settings
 from covey.spaces.layout import group_rows
 

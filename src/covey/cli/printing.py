@@ -12,7 +12,7 @@ from covey.errors import command
 if TYPE_CHECKING:
     from covey import Run, Seeds
     from covey.experiments.crossplay import Crossplay
-    from covey.run.check import Report
+    from covey.training.check import Report
 
 
 def only_results() -> AbstractContextManager[Any]:

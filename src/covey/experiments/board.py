@@ -7,8 +7,8 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import TaskID
 
-from covey.run.progress import Display, describe, make_bars
-from covey.run.record import History
+from covey.training.progress import Display, describe, make_bars
+from covey.training.recorder import History
 
 LINE_SECONDS = 10.0
 

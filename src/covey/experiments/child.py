@@ -11,15 +11,15 @@ from threading import Thread
 from time import monotonic
 from typing import IO, Any
 
+from covey.config.plan import plan_run
 from covey.errors import InputError, Interrupted, RunError
 from covey.experiments.trial import REGISTRIES, Trial
 from covey.hosts.serve import read_messages, send, take_streams
-from covey.run import launch
-from covey.run.plan import plan_run
-from covey.run.progress import Display
-from covey.run.record import History
-from covey.run.signals import Stop, stop_requests
 from covey.store.folder import RunFolder
+from covey.training import launch
+from covey.training.progress import Display
+from covey.training.recorder import History
+from covey.training.signals import Stop, stop_requests
 
 REPORT_SECONDS = 0.5
 PATIENCE = 300  # seconds for a process that lost its parent to save this trial, and let go

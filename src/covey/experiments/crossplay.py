@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.compiler import Purpose
+from covey.config.inherit import read_fitting, teams_with
 from covey.errors import InputError
 from covey.experiments.statistics import Estimate, mean
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.lineup import Lineup
-from covey.run.compiler import Purpose
-from covey.run.evaluate import Episodes, Evaluator
-from covey.run.handle import Play, stage
-from covey.run.inherit import read_fitting, teams_with
+from covey.play.evaluate import Episodes, Evaluator
+from covey.run import Play, stage
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.types import Team
 

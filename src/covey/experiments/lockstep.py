@@ -9,19 +9,19 @@ from typing import Any
 import jax
 import numpy as np
 
+from covey.compiler import compiled
+from covey.config.file import Config
+from covey.envs.source import open_source
 from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.study import Failures
 from covey.experiments.trial import Trial
-from covey.run import launch
-from covey.run.collect import CompiledCollector
-from covey.run.compiler import compiled
-from covey.run.config import Config
-from covey.run.loop import Callback, Loop
-from covey.run.signals import Stop
-from covey.run.source import open_source
-from covey.run.trainer import Outcome, State
+from covey.play.collect import CompiledCollector
 from covey.store.folder import RunFolder
+from covey.training import launch
+from covey.training.loop import Callback, Loop
+from covey.training.signals import Stop
+from covey.training.trainer import Outcome, State
 from covey.types import Array, Tree
 
 

@@ -10,20 +10,20 @@ from typing import Annotated, Any, overload
 
 from pydantic import Field
 
+from covey.config.file import Config
+from covey.config.plan import Plan
+from covey.envs.source import Environment
 from covey.errors import InputError, command
 from covey.experiments import lockstep
 from covey.experiments.study import conduct, in_processes, raise_failures
 from covey.experiments.trial import Trial
-from covey.run import launch
-from covey.run.config import Config
-from covey.run.evaluate import Figures
-from covey.run.handle import Run
-from covey.run.loop import Callback
-from covey.run.plan import Plan
-from covey.run.source import Environment
+from covey.play.evaluate import Figures
+from covey.run import Run
 from covey.settings.base import Count, Settings
 from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
+from covey.training import launch
+from covey.training.loop import Callback
 
 
 class _Asked(Settings):

@@ -11,9 +11,9 @@ from typing import Any
 from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.trial import Trial, supervise
-from covey.run.loop import Callback
-from covey.run.signals import Stop, stop_requests
 from covey.store.folder import RunFolder
+from covey.training.loop import Callback
+from covey.training.signals import Stop, stop_requests
 
 Failures = dict[str, str]  # by the trial's name
 Runner = Callable[[Sequence[Trial], Board, Stop], Failures]

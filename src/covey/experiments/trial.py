@@ -10,18 +10,18 @@ from typing import Any
 
 import cloudpickle
 
+from covey.config.file import Config, read_config
+from covey.envs.source import Environment
 from covey.errors import CoveyError, InputError, RunError
 from covey.hosts.interpreter import Interpreter
 from covey.learners.algorithms import ALGORITHMS
 from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
-from covey.run.config import Config, read_config
-from covey.run.loop import Callback
-from covey.run.progress import Display
-from covey.run.record import read_summary
-from covey.run.signals import Stop
-from covey.run.source import Environment
 from covey.store.folder import RunFolder
+from covey.training.loop import Callback
+from covey.training.progress import Display
+from covey.training.recorder import read_summary
+from covey.training.signals import Stop
 
 REGISTRIES: tuple[dict[str, Any], ...] = (ALGORITHMS, MIXERS, NETWORKS)
 # NPROC sizes XLA's thread pool, on which the order of its sums depends.

@@ -9,7 +9,7 @@ from covey.experiments.paper.tables import Row, Table
 from covey.experiments.report.curves import add_legend, draw_curves
 from covey.experiments.report.runs import Variant, find_runs
 from covey.experiments.statistics import mean
-from covey.run.handle import Run
+from covey.run import Run
 from covey.store.files import replacing, write_bytes
 from covey.store.tables import write_csv
 

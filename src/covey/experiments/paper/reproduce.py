@@ -4,16 +4,16 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from covey.compiler import Purpose
+from covey.config.plan import gather, plan_run
 from covey.errors import command
 from covey.experiments.paper.page import Scores, write_page
 from covey.experiments.paper.tables import TABLES, Row, Table, Training
 from covey.experiments.study import conduct, in_processes, raise_failures
 from covey.experiments.trial import Trial, seed_trial
 from covey.learners.fixed import RandomPolicy
-from covey.run.compiler import Purpose
-from covey.run.evaluate import Evaluator
-from covey.run.handle import stage
-from covey.run.plan import gather, plan_run
+from covey.play.evaluate import Evaluator
+from covey.run import stage
 
 EPISODES = 1000
 QUICK_STEPS = 40_000

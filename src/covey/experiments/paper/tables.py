@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from covey.run.presets import preset
+from covey.config.presets import preset
 from covey.settings.text import flatten
 
 SEEDS, COMMUNICATION_SEEDS = 3, 10

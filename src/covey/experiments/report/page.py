@@ -22,7 +22,7 @@ from covey.experiments.report.runs import (
     find_runs,
 )
 from covey.importing import blame
-from covey.run.handle import Run
+from covey.run import Run
 from covey.store.files import check_suffix, make_folder, replacing, write_bytes
 from covey.store.folder import Place
 from covey.store.tables import write_csv

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.config.file import Config, read_config
 from covey.errors import InputError
-from covey.run.config import Config, read_config
 from covey.settings.text import Table, flatten
 from covey.store.folder import Place, RunFolder
 from covey.store.logs import Row, read_metrics

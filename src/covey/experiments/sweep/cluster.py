@@ -15,9 +15,9 @@ from covey.experiments.board import Board
 from covey.experiments.study import Failures, cores
 from covey.experiments.sweep.file import RaySettings
 from covey.experiments.trial import Trial, TrialLost, supervise
-from covey.run.progress import Display
-from covey.run.record import History
-from covey.run.signals import Stop
+from covey.training.progress import Display
+from covey.training.recorder import History
+from covey.training.signals import Stop
 
 # The second keeps a cluster on one machine on the loopback address, on Linux too.
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}

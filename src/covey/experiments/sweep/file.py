@@ -11,15 +11,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from covey.config.file import read_config_table
+from covey.config.plan import gather, plan_run
 from covey.errors import InputError, prefaced
 from covey.experiments.trial import Trial, seed_trial
 from covey.learners.algorithms import find_algorithm
-from covey.run import launch
-from covey.run.config import read_config_table
-from covey.run.plan import gather, plan_run
 from covey.settings.base import Count, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, flatten
 from covey.store.tensors import FORMAT
+from covey.training import launch
 
 MOST_TRIALS = 100_000
 

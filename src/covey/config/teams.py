@@ -1,0 +1,64 @@
+"""Works out a run's teams: their roles, who plays each, and with what settings."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from covey.config.file import Config
+from covey.errors import InputError, unknown
+from covey.learners.algorithms import ALGORITHMS, find_algorithm
+from covey.learners.lineup import FROZEN, RANDOM, Member
+from covey.settings.text import Table, merge
+from covey.types import EnvSpec
+
+Roles = tuple[str, ...]
+
+
+def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
+    """Each team's roles and its WHO. Roles that `teams` doesn't name stay with their side."""
+    teams: dict[Roles, str] = {}
+    named: set[str] = set()
+    for text, who in config.teams.items():
+        roles = [role.strip() for role in text.split(",")]
+        for role in roles:
+            if role not in spec.roles:
+                raise unknown("role", role, spec.roles)
+            if role in named:
+                raise InputError(f"The role {role} is in two teams. Name each role once.")
+            named.add(role)
+        teams[tuple(role for role in spec.roles if role in roles)] = who
+    for side in spec.sides:
+        if rest := tuple(role for role in spec.roles if role in side and role not in named):
+            teams[rest] = config.algorithm
+    return dict(sorted(teams.items(), key=lambda team: spec.roles.index(team[0][0])))
+
+
+def make_member(config: Config, roles: Roles, who: str, base: Callable[[str], Table]) -> Member:
+    """`base` gives the settings that an algorithm has before this team's own are laid over them."""
+    own = _own_settings(config, roles)
+    if who in ALGORITHMS:
+        settings = find_algorithm(who).settings
+        values = merge(base(who), own)
+        prefix = f"team.{roles[0]}." if own else "algo."
+        return Member(roles, who, settings.parse(values, prefix).model_dump(mode="json"))
+    if own:
+        raise InputError(f"The team {','.join(roles)} doesn't learn, so it takes no settings.")
+    return Member(roles, RANDOM if who == RANDOM else FROZEN)
+
+
+def check_who(who: str) -> None:
+    looks_like_run = "/" in who or "\\" in who or Path(who.partition("@")[0]).exists()
+    if who not in (*ALGORITHMS, RANDOM) and not (who and looks_like_run):
+        raise unknown("algorithm or run folder", who, [*ALGORITHMS, RANDOM])
+
+
+def _own_settings(config: Config, roles: Roles) -> Mapping[str, Any]:
+    own: Table = {}
+    for role in roles:
+        for key, value in config.team.get(role, {}).items():
+            if own.setdefault(key, value) != value:
+                raise InputError(
+                    f"The roles {','.join(roles)} are one team, so they can't differ in {key}. "
+                    f"Split them with --team {role}={config.algorithm}."
+                )
+    return own

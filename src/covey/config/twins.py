@@ -1,0 +1,33 @@
+"""Which of a run's `env.*` settings go with its policy to another environment."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from covey.envs.catalogue import BUILT_IN
+from covey.envs.source import Environment
+from covey.importing import anchor
+
+_ONLY_COMPILED = ("walls", "discrete_messages", "reward_regeneration", "scripted_allies")
+
+
+def carried_arguments(
+    trained_on: str, arguments: Mapping[str, Any], other: Environment
+) -> dict[str, Any]:
+    """All for the same environment, those in common for a built-in one's twin, or else none."""
+    if not isinstance(other, str):
+        return dict(arguments) if trained_on.startswith("callable:") else {}
+    kind, _, target = other.partition(":")
+    if trained_on in (other, f"{kind}:{anchor(target)}"):
+        return dict(arguments)
+    scenario = _scenario(other)
+    if scenario not in BUILT_IN or scenario != _scenario(trained_on):
+        return {}
+    fields = BUILT_IN[scenario].model_fields
+    shared = {key: fields[key].default for key in fields if key not in _ONLY_COMPILED}
+    return {key: value for key, value in arguments.items() if shared.get(key, value) != value}
+
+
+def _scenario(name: str) -> str:
+    twin = re.fullmatch(r"pettingzoo:mpe2\.(\w+)_v\d+(:\w+)?", name)
+    return twin[1] if twin else name.removeprefix("smac:")

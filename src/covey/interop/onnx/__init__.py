@@ -1,0 +1,20 @@
+"""`covey export`: a policy as an ONNX model, which runs without JAX or covey."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from covey.errors import InputError
+from covey.store.files import check_suffix, make_folder
+from covey.store.folder import Place, locate_policy
+from covey.store.policies import read_policy
+
+
+def export_run(run: Place, out: Path) -> None:
+    check_suffix(out, ".onnx")
+    if not find_spec("onnx"):
+        raise InputError("Exporting needs covey's onnx extra: pip install '.[onnx]'.")
+    from covey.interop.onnx.model import export
+
+    policy = read_policy(locate_policy(run)[1])
+    make_folder(out.parent)
+    export(policy, out)

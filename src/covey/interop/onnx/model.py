@@ -1,0 +1,195 @@
+"""The greedy policy as one function of named arrays, and the ONNX file that holds it."""
+
+import json
+from collections.abc import Callable, Iterator
+from itertools import accumulate, islice
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jax.flatten_util import ravel_pytree
+from jax.interpreters.partial_eval import dce_jaxpr
+from onnx import checker, helper, numpy_helper
+
+import covey
+from covey.interop.onnx.graph import OPSET, Graph, Value
+from covey.learners.base import act_together
+from covey.nn.heads import one_hot
+from covey.spaces.agents import AgentCodec
+from covey.spaces.observations import parts_of, without_mask
+from covey.spaces.text import from_text
+from covey.store.files import write_bytes
+from covey.store.policies import StoredPolicy
+from covey.store.tensors import FORMAT
+from covey.types import Action, Array, Frame, Group
+
+IR_VERSION = 9  # the first that has this opset, so that older runtimes can read the file
+Arrays = dict[str, Array]
+
+
+class Input(NamedTuple):
+    example: np.ndarray
+    meaning: str
+    optional: bool = False  # the example is then its default
+
+
+class Exported:
+    def __init__(self, policy: StoredPolicy) -> None:
+        self.teams, self.spec = jax.device_put(policy.teams), policy.lineup.spec
+        self.codec = AgentCodec(self.spec)
+        carries = tuple(team.initial_carry(1) for team in self.teams)
+        nobody = np.zeros((1, len(self.spec.agents)), bool)
+        self._start = (carries, nobody, self.codec.blank_actions(1))
+        self.meanings = {"next_memory": "Pass it as memory at the episode's next step."}
+
+    def inputs(self) -> dict[str, Input]:
+        inputs, f32 = {}, np.float32
+        placed = {a for team in self.teams if team.needs_positions for a in team.team.agents}
+        for g in self.spec.groups:
+            space = without_mask(from_text(g.observation_space))
+            for agent in g.agents:
+                seen = f"{space}, flat as gymnasium.spaces.flatten makes it, with keys sorted."
+                inputs[f"{agent}.observation"] = Input(np.zeros(g.observation_size, f32), seen)
+                here = "False while the agent is out of the episode."
+                inputs[f"{agent}.present"] = Input(np.array(True), here, True)
+                if g.action.heads:
+                    legal = f"True for each legal choice of heads of sizes {list(g.action.heads)}."
+                    inputs[f"{agent}.action_mask"] = Input(
+                        np.ones(g.action.choices, bool), legal, True
+                    )
+                if agent in placed:
+                    position = np.zeros(self.spec.position_size, f32)
+                    inputs[f"{agent}.position"] = Input(position, "As in infos[agent]['position'].")
+        memory = "Zeros at an episode's first step, and then the last next_memory."
+        noise = (
+            "Uniform in [0, 1), new at each step: it draws an ensemble's member, or random play."
+        )
+        return inputs | {
+            "memory": Input(np.zeros(len(_pack(self._start)), f32), memory),
+            "noise": Input(np.zeros(sum(team.noise_size for team in self.teams), f32), noise),
+        }
+
+    def __call__(self, given: Arrays) -> Arrays:
+        spec = self.spec
+
+        def stack(agents: tuple[str, ...], part: str, missing: Any = None) -> Array:
+            return jnp.stack([given.get(f"{agent}.{part}", missing) for agent in agents])[None]
+
+        present = stack(spec.agents, "present")
+        step = self.codec.blank_step(1)._replace(
+            features={g.name: stack(g.agents, "observation") for g in spec.groups},
+            masks={g.name: stack(g.agents, "action_mask") for g in spec.groups if g.action.heads},
+            position=stack(spec.agents, "position", np.zeros(spec.position_size, np.float32)),
+            present=present,
+            acting=present,
+        )
+        carries, were_present, previous = _unpack(given["memory"], self._start)
+        frame = Frame(step, ~were_present, previous)
+        carries, actions, _ = act_together(self.teams, carries, frame, given["noise"][None], False)
+        outputs = {"next_memory": _pack((carries, present, actions))}
+        for group in spec.groups:
+            for row, agent in enumerate(group.agents):
+                own = Action(*(part[0, row] for part in actions[group.name]))
+                for name, space, value in _in_space(f"{agent}.action", group, own):
+                    outputs[name], self.meanings[name] = value, f"An action in {space}."
+        return outputs
+
+
+def export(policy: StoredPolicy, path: Path) -> None:
+    exported = Exported(policy)
+    inputs, graph = dict(sorted(exported.inputs().items())), Graph()
+    traced, shapes = _trace(exported, {name: each.example for name, each in inputs.items()})
+    results = graph.run(
+        traced, [Value(name) if x.example.size else x.example for name, x in inputs.items()]
+    )
+    outputs = []
+    for (name, shape), result in zip(sorted(shapes.items()), results, strict=True):
+        dtype = np.int64 if shape.dtype.kind == "i" else np.float32
+        graph.cast(result, dtype, name)
+        outputs.append(_port(name, np.zeros(shape.shape, dtype), exported.meanings[name]))
+    nodes, constants, read = graph.needed_for(list(shapes))
+    inputs = {
+        name: x
+        for name, x in inputs.items()
+        if name in read or name.endswith(("observation", "memory"))
+    }
+    constants += [
+        numpy_helper.from_array(x.example, name) for name, x in inputs.items() if x.optional
+    ]
+    ports = [_port(name, x.example, x.meaning) for name, x in inputs.items()]
+    model = helper.make_model(
+        helper.make_graph(nodes, "policy", ports, outputs, constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="covey",
+        producer_version=covey.__version__,
+        doc_string="One step of a team's greedy policy. The metadata describes inputs and outputs.",
+    )
+    described = {
+        "format": FORMAT,
+        "agents": exported.spec.agents,
+        "inputs": {p.name: _describe(p) | {"optional": inputs[p.name].optional} for p in ports},
+        "outputs": {port.name: _describe(port) for port in outputs},
+    }
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
+    checker.check_model(model)
+    write_bytes(path, model.SerializeToString())
+
+
+def _trace(function: Callable[[Arrays], Arrays], examples: Arrays) -> tuple[Any, Arrays]:
+    """Without what only a learner needs, such as the likelihood of each action."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(examples)
+    pruned, _ = dce_jaxpr(traced.jaxpr, [True] * len(shapes), instantiate=True)
+    return traced.replace(jaxpr=pruned), shapes
+
+
+def _in_space(name: str, group: Group, action: Action) -> Iterator[tuple[str, spaces.Space, Array]]:
+    """As `ActionCodec.to_space` does, but traced, and with one array for each part of the space."""
+    spec, whole = group.action, from_text(group.action_space)
+    discrete, continuous = action.discrete, spec.to_bounds(action.continuous)
+    if isinstance(whole, spaces.Discrete):
+        strides = list(accumulate(spec.heads[:-1], lambda a, b: a * b, initial=1))
+        discrete = (discrete * np.array(strides)).sum(keepdims=True)
+    elif isinstance(whole, spaces.Box):
+        continuous = jnp.concatenate([continuous, one_hot(spec, discrete)])
+    numbers = {False: iter(discrete), True: iter(continuous)}
+
+    def parts(name: str, space: Any) -> Iterator[tuple[str, spaces.Space, Array]]:
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            for key, part in parts_of(space):
+                yield from parts(f"{name}.{key}", part)
+            return
+        is_box = isinstance(space, spaces.Box)
+        value = jnp.stack(list(islice(numbers[is_box], prod(space.shape)))).reshape(space.shape)
+        if is_box and space.dtype.kind != "f":
+            value = value.round().astype(jnp.int32)
+        yield name, space, value + getattr(space, "start", 0)
+
+    return parts(name, whole)
+
+
+def _pack(tree: Any) -> Array:
+    return ravel_pytree(jax.tree.map(jnp.float32, tree))[0]
+
+
+def _unpack(flat: Array, like: Any) -> Any:
+    floats = ravel_pytree(jax.tree.map(jnp.float32, like))[1](flat)
+    return jax.tree.map(lambda x, old: x.astype(old.dtype), floats, like)
+
+
+def _port(name: str, example: np.ndarray, meaning: str) -> Any:
+    kind = helper.np_dtype_to_tensor_dtype(example.dtype)
+    return helper.make_tensor_value_info(name, kind, example.shape, meaning)
+
+
+def _describe(port: Any) -> dict[str, Any]:
+    tensor = port.type.tensor_type
+    return {
+        "dtype": helper.tensor_dtype_to_np_dtype(tensor.elem_type).name,
+        "shape": [axis.dim_value for axis in tensor.shape.dim],
+        "meaning": port.doc_string,
+    }

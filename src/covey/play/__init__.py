@@ -1,0 +1,1 @@
+"""Playing episodes with given policies: to collect, evaluate, render, or act for a user."""

@@ -1,0 +1,102 @@
+"""Plays episodes and turns them into an animation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pettingzoo import ParallelEnv
+from PIL import Image
+
+from covey.envs.window import Window
+from covey.errors import InputError
+from covey.hosts.endings import going_on
+from covey.hosts.recipe import Recipe
+from covey.play.policy import Policy
+from covey.store.files import check_suffix, make_folder, replacing
+
+PAUSE = 8  # frames for which an episode's end is held
+LARGEST_SIDE = 720
+
+
+def make_for_rendering(recipe: Recipe) -> ParallelEnv:
+    try:
+        return recipe.make(render_mode="rgb_array")
+    except InputError:
+        env = recipe.make()  # its factory takes no render_mode, but it may draw all the same
+        getattr(env, "unwrapped", env).render_mode = "rgb_array"
+        return env
+
+
+def play(
+    env: ParallelEnv, policy: Policy, seeds: Sequence[int], sample: bool, limit: int
+) -> Iterator[np.ndarray]:
+    for seed in seeds:
+        observations, infos = env.reset(seed=seed % 2**31)
+        policy.reset(seed)
+        agents = list(env.agents)
+        picture = _picture(env)
+        for _ in range(limit):
+            yield picture
+            actions = policy.act({a: observations[a] for a in agents}, infos, sample=sample)
+            observations, _, terminated, truncated, infos = env.step(actions)
+            agents = going_on(env, terminated, truncated)
+            picture = _picture(env)
+            if not agents:
+                break
+        yield from [picture] * PAUSE
+
+
+def _picture(env: ParallelEnv) -> np.ndarray:
+    try:
+        picture: Any = env.render() if hasattr(env, "render") else None
+    except NotImplementedError:
+        picture = None
+    if np.ndim(picture) != 3:
+        raise InputError(
+            "The environment gave no picture. With render_mode='rgb_array', its render() must "
+            "return an array of height x width x 3."
+        )
+    image = Image.fromarray(np.asarray(picture, np.uint8)).convert("RGB")
+    image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+    return np.asarray(image)
+
+
+def check_destination(path: Path) -> None:
+    check_suffix(path, ".gif", ".mp4")
+    if path.suffix.lower() == ".mp4" and not find_spec("imageio_ffmpeg"):
+        raise InputError("MP4 needs covey's video extra: pip install '.[video]'. Or write a .gif.")
+    make_folder(path.parent)
+
+
+def write_animation(path: Path, pictures: Iterator[np.ndarray], rate: float) -> None:
+    first = next(pictures)
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".gif":
+            rest = map(Image.fromarray, pictures)
+            duration = max(20, round(1000 / rate))  # browsers slow down anything quicker
+            Image.fromarray(first).save(
+                partial, save_all=True, append_images=rest, duration=duration, loop=0
+            )
+            return
+        import imageio_ffmpeg
+
+        size = first.shape[1::-1]
+        writer = imageio_ffmpeg.write_frames(partial, size, fps=rate, macro_block_size=2)
+        writer.send(None)
+        try:
+            for picture in chain([first], pictures):
+                writer.send(np.ascontiguousarray(picture))
+        finally:
+            writer.close()
+
+
+def show(title: str, pictures: Iterable[np.ndarray], rate: float) -> None:
+    window = Window(title)
+    for picture in pictures:
+        if not window.is_open:
+            break
+        window.show(picture, 1 / rate)
+    window.close()

@@ -1,0 +1,194 @@
+"""A run, as users hold it."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from covey.compiler import Purpose, seeds_for, use_compilation_cache
+from covey.config.file import RunSettings, read_config
+from covey.config.inherit import check_fit
+from covey.config.plan import settings_table
+from covey.config.presets import preset
+from covey.config.twins import carried_arguments
+from covey.envs.source import Environment, Source, open_source
+from covey.errors import InputError
+from covey.hosts.recipe import close
+from covey.play import render
+from covey.play.evaluate import Evaluator, Figures
+from covey.play.policy import Policy
+from covey.settings.base import Count, Seed, Settings
+from covey.settings.text import merge
+from covey.store.files import make_folder
+from covey.store.folder import Place, RunFolder, locate_policy
+from covey.store.policies import StoredPolicy, read_policy
+from covey.training import launch
+from covey.training.loop import Callback
+from covey.training.recorder import read_summary
+from covey.training.signals import stop_requests
+
+Dotted = Mapping[str, Any]
+
+
+class Play(Settings):
+    episodes: Count
+    seed: Seed
+
+
+class Run:
+    """A run folder. `covey.train` and `covey.open` make one."""
+
+    def __init__(self, run: Place, env: Environment | None = None) -> None:
+        self._name, self._env = run, env
+        self._folder = RunFolder.existing(locate_policy(run)[0].path)
+        read_config(self._folder.config)
+
+    def __repr__(self) -> str:
+        return f"covey.open({str(self._name)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def policy(self) -> Policy:
+        """The policy, as `covey.load` gives it. It is the same object until the run goes on."""
+        if "_policy" not in vars(self):
+            self._policy = load(self._name)
+        return self._policy
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        return read_summary(self._folder)
+
+    def resume(
+        self,
+        steps: int | str | None = None,
+        *,
+        callback: Callback | None = None,
+        quiet: bool = False,
+    ) -> "Run":
+        """Go on from the newest checkpoint. `steps` is the new total."""
+        if Path(self._name).expanduser() != self.path:
+            raise InputError(
+                f"Only a whole run can be resumed, not {self._name}. "
+                "To train on from that policy, start a new run with --init."
+            )
+        vars(self).pop("_policy", None)
+        with stop_requests() as stop, launch.resuming(self._folder, steps, self._env) as loop:
+            launch.show_training(loop, quiet, callback, stop)
+        return self
+
+    def evaluate(
+        self,
+        episodes: int = 1000,
+        *,
+        seed: int = 0,
+        sample: bool = False,
+        env: Environment | None = None,
+        settings: Dotted | None = None,
+        save_replay: Place | None = None,
+    ) -> Figures:
+        """`episodes`, each agent's mean undiscounted `return`, and the mean `metrics`.
+
+        `env` and `env.*` settings move the policy to another environment with the same spaces.
+        `save_replay` is a folder for the replay of the real StarCraft II.
+        """
+        asked = Play.parse({"episodes": episodes, "seed": seed})
+        if save_replay is not None:
+            settings = {**(settings or {}), **self._replay_settings(env, Path(save_replay))}
+        policy, source, run = stage(self._name, env, settings, self._env)
+        with closing(Evaluator(source, policy.lineup.spec, run, asked.episodes)) as evaluator:
+            return evaluator.play(
+                policy.teams, asked.seed, Purpose.EVALUATE, bool(sample)
+            ).figures()
+
+    def render(
+        self,
+        out: Place | None = None,
+        *,
+        episodes: int = 3,
+        seed: int = 0,
+        sample: bool = False,
+        env: Environment | None = None,
+        settings: Dotted | None = None,
+        show: bool = False,
+    ) -> Path | None:
+        """Write a .gif or .mp4, by default episodes.gif in the run, and return its path.
+
+        `show` plays the episodes in a window, and then writes a file only if `out` is given.
+        """
+        asked = Play.parse({"episodes": episodes, "seed": seed})
+        path = Path(out).expanduser() if out else None if show else self.path / "episodes.gif"
+        if game_map := self._real_game_map(env):
+            raise InputError(
+                "covey can't draw the real game. Use `covey eval RUN --save-replay DIR`, or draw "
+                f"the simulator with --env {game_map}."
+            )
+        policy, source, run = stage(self._name, env, settings, self._env)
+        if path:
+            render.check_destination(path)
+        world = render.make_for_rendering(source.recipe)
+        rate = getattr(world, "metadata", {}).get("render_fps") or 10
+        seeds = seeds_for(asked.seed, Purpose.EVALUATE, 0, asked.episodes)
+        limit = max(run.eval_step_limit, source.spec.max_steps)
+        episode = (world, Policy(policy), seeds, sample, limit)
+        try:
+            if path:
+                render.write_animation(path, render.play(*episode), rate)
+            if show:
+                render.show(source.label, render.play(*episode), rate)
+        finally:
+            close(world)
+        return path
+
+    def _real_game_map(self, env: Environment | None) -> str:
+        """Told from the name alone, since opening the game takes minutes."""
+        name = env or read_config(self._folder.config).environment
+        is_real = isinstance(name, str) and name.startswith("smac:")
+        return str(name).removeprefix("smac:") if is_real else ""
+
+    def _replay_settings(self, env: Environment | None, folder: Path) -> Dotted:
+        if not self._real_game_map(env):
+            raise InputError(
+                "Only the real game writes replays: add --env smac:MAP. "
+                "For an animation, use `covey render`."
+            )
+        make_folder(folder := folder.expanduser().absolute())
+        # One game plays every episode, so that one replay holds them all.
+        return {"env.replay_dir": str(folder), "run.num_envs": 1, "run.workers": 0}
+
+
+def stage(
+    run: Place,
+    env: Environment | None = None,
+    settings: Dotted | None = None,
+    own_env: Environment | None = None,
+) -> tuple[StoredPolicy, Source, RunSettings]:
+    """A run's policy, and an environment that it fits: `env`, or else the run's own."""
+    use_compilation_cache()
+    folder, path = locate_policy(run)
+    config = read_config(RunFolder.existing(folder.path).config)
+    given, policy = settings_table(settings, ("env", "run")), read_policy(path)
+    arguments = carried_arguments(config.environment, config.env, env) if env else config.env
+    arguments = merge(arguments, given.get("env", {}))
+    source = open_source(env or own_env or config.environment, arguments)
+    check_fit(run, policy, source)
+    # Another environment has its own ideas of how many copies can run, and where.
+    usual = (
+        preset(config.algorithm, source.name, {}).get("run", {})
+        if source.name != config.environment
+        else {}
+    )
+    staffing = {
+        key: usual[key] for key in ("num_envs", "workers", "worker_timeout") if key in usual
+    }
+    run_settings = merge(config.run, staffing, given.get("run", {}))
+    return policy, source, RunSettings.parse(run_settings, "run.")
+
+
+def load(run: Place) -> Policy:
+    """The policy of RUN, RUN@best or RUN@STEP. It needs no environment, and runs no stored code."""
+    use_compilation_cache()
+    return Policy(read_policy(locate_policy(run)[1]))

@@ -1,1 +1,0 @@
-"""From a request to a finished run: plan, collect, learn, evaluate and save."""

@@ -1,0 +1,1 @@
+"""Training: one iteration, the loop around it, and what watches and records a run."""

@@ -1,0 +1,125 @@
+"""Checks that keep a run from wasting the user's time, or from saving a ruined state."""
+
+import warnings
+from math import isfinite, prod
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+
+from covey.errors import InputError, RunError
+from covey.learners.lineup import Lineup
+from covey.store.tensors import by_name
+from covey.training.trainer import Outcome, State
+from covey.types import EnvSpec, Frame, Rollout, Team, Tree
+
+GIB = 2**30
+WATCHED_ROLLOUTS, FEWEST_REWARDS, CONFLICTING_CORRELATION = 30, 20, -0.4
+WORKING_COPIES = 8  # of a rollout, while it is gathered and learnt from
+CGROUP_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+
+
+class NotFinite(RunError):
+    """A NaN or an infinity was found, so the state isn't worth saving."""
+
+
+def check_memory(shapes: State, rollout_length: int) -> None:
+    """Twice the learners' state must fit, since reading a checkpoint holds it twice."""
+    kept = 2 * _bytes(shapes.learners)
+    passing = WORKING_COPIES * rollout_length * _bytes(shapes.situation)
+    room = _memory_limit()
+    if kept + passing > room:
+        if passing > kept:
+            what, cure = "rollouts need", "run.num_envs or run.rollout_length"
+        elif any("/replay/" in name for name in by_name(shapes.learners)):
+            what, cure = "replay buffer and networks need", "algo.replay_size"
+        else:
+            what, cure = "networks need", "algo.hidden"
+        raise InputError(
+            f"The {what} about {max(kept, passing) / GIB:.1f} GiB of memory, and this machine has "
+            f"{room / GIB:.1f} GiB. Lower {cure}."
+        )
+
+
+def _bytes(shapes: Tree) -> int:
+    return sum(prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def _memory_limit() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in map(Path, CGROUP_LIMITS):
+        if path.exists() and (text := path.read_text().strip()).isdigit():
+            limits.append(int(text))
+    device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
+    return min([*limits, device] if device else limits)
+
+
+def check_outcome(outcome: Outcome, spec: EnvSpec, steps: int) -> None:
+    broken = [name for name, (total, _) in outcome.sums.items() if not isfinite(total)]
+    # An environment's own figures are only logged, so they may be anything.
+    if broken := [name for name in broken if not name.startswith("train/metrics/")]:
+        cause = _blame_environment(outcome.frames(), spec)
+        raise _not_finite(cause or broken[0], steps, blames_learning=not cause)
+
+
+def check_state(tree: Tree, steps: int) -> None:
+    for name, leaf in by_name(tree).items():
+        floats = jax.dtypes.issubdtype(leaf.dtype, np.floating)
+        # The replay may keep garbage in the rows of absent agents.
+        if floats and "/replay/" not in name and not np.isfinite(leaf).all():
+            raise _not_finite(name.partition("/")[2], steps, blames_learning=True)
+
+
+def _blame_environment(frames: Frame, spec: EnvSpec) -> str | None:
+    step = jax.device_get(frames.step)
+    seen = np.concatenate([np.isfinite(step.features[g.name]).all(-1) for g in spec.groups], -1)
+    faults = {
+        "observation": ~seen & step.present,
+        "reward": ~np.isfinite(step.reward),
+        "state": ~np.isfinite(step.state).all(-1, keepdims=True) & step.present,
+    }
+    for what, fault in faults.items():
+        if fault.any():
+            return f"The environment's {what} for {spec.agents[fault.any((0, 1)).argmax()]}"
+    return None
+
+
+def _not_finite(what: str, steps: int, blames_learning: bool) -> NotFinite:
+    cure = "Try lower learning rates." if blames_learning else "`covey check` may find out why."
+    return NotFinite(f"{what} became NaN or infinite by step {steps:,}. {cure}")
+
+
+class ConflictWatch:
+    """Warns once if a mixer's early rollouts show rewards that pull against each other."""
+
+    def __init__(self, lineup: Lineup) -> None:
+        self.teams = [each.team for each in lineup.learners if each.pools_rewards]
+        self.rewards: list[np.ndarray] = []
+
+    def see(self, outcome: Outcome) -> None:
+        if not self.teams or len(self.rewards) >= WATCHED_ROLLOUTS:
+            return
+        rollout = Rollout(jax.device_get(outcome.frames()))
+        self.rewards.append(rollout.reward[rollout.acted.any(-1)])
+        for team in list(self.teams):
+            if conflict := describe_conflict(team, np.concatenate(self.rewards)):
+                warnings.warn(conflict, stacklevel=1)
+                self.teams.remove(team)
+
+
+def describe_conflict(team: Team, rewards: np.ndarray) -> str | None:
+    """From rewards [steps, agents], two of the team who gain at each other's cost, if any do."""
+    rewards = team.take(rewards)
+    if rewards.any(-1).sum() < FEWEST_REWARDS:
+        return None
+    scores = (rewards - rewards.mean(0)) / (rewards.std(0) + 1e-6)
+    correlation = scores.T @ scores / len(scores)
+    a, b = np.unravel_index(correlation.argmin(), correlation.shape)
+    if not correlation[a, b] < CONFLICTING_CORRELATION:
+        return None
+    return (
+        f"The rewards of {team.agents[a]} and {team.agents[b]} pull against each other "
+        f"(correlation {correlation[a, b]:.2f}), and a mixer learns only their mean. "
+        "Split the team with --team, or use iql, mappo or maddpg."
+    )

@@ -1,0 +1,146 @@
+"""One iteration of training: collect a rollout, and let every team learn from it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.compiler import Purpose, compiled, key_for
+from covey.config.plan import Plan
+from covey.learners.base import TeamPolicy
+from covey.play.collect import CompiledCollector, Experience, Policies, Situation
+from covey.play.collect_hosted import HostedCollector
+from covey.types import Array, Clock, Frame, Rollout, Tree
+
+Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
+
+
+class State(NamedTuple):
+    learners: tuple
+    returns: Array  # [copies, agents]: so far in the episodes under way
+    situation: Situation | tuple[()]
+
+
+class Outcome(NamedTuple):
+    steps: int
+    sums: Sums
+    frames: Callable[[], Frame]  # seldom looked at
+
+
+class Trainer:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.learners, run = plan, plan.lineup.learners, plan.run
+        self.seed = np.uint32(plan.config.seed)
+        self.collector: CompiledCollector | HostedCollector
+        if plan.source.compiled:
+            self.collector = CompiledCollector(
+                plan.source.compiled, run.num_envs, run.rollout_length
+            )
+        else:
+            self.collector = HostedCollector(
+                plan.source.recipe, plan.lineup.spec, run.num_envs, run.rollout_length, run.staffing
+            )
+        self._init = jax.jit(self._init_learners)
+        self._learn = compiled(self.learn, donate_argnums=0)
+        self._names: list[str] = []
+
+    def shapes(self) -> State:
+        policies = jax.eval_shape(self.plan.lineup.new_policies, self.seed)
+        learners = jax.eval_shape(self._init, policies, self.seed)
+        returns = jax.eval_shape(self._no_returns)
+        return State(learners, returns, self.collector.shapes(policies))
+
+    def policies(self, state: State) -> tuple[TeamPolicy, ...]:
+        return tuple(
+            each.policy(own) for each, own in zip(self.learners, state.learners, strict=True)
+        )
+
+    def new_state(self, policies: Policies) -> State:
+        """Untrained learners, with no episodes under way."""
+        return State(self._init(policies, self.seed), self._no_returns(), ())
+
+    def with_episodes(self, state: State, iteration: int) -> State:
+        """Start new ones, if none are under way."""
+        if state.situation:
+            return state
+        situation = self.collector.start(self.policies(state), self.seed, iteration)
+        return State(state.learners, self._no_returns(), situation)
+
+    def iterate(self, state: State, iteration: int, steps: int) -> tuple[State, Outcome]:
+        """The learners' arrays in `state` are reused for the next, once the rollout is in."""
+        assert isinstance(state.situation, Situation)
+        situation, experience, episodes = self.collector.collect(
+            self.policies(state), state.situation, self.seed, iteration
+        )
+        times = np.array([steps, self.plan.run.horizon], np.float32)
+        learners, returns, table = self._learn(
+            state.learners, state.returns, experience, self.seed, iteration, times
+        )
+        outcome = self.outcome(table, lambda: experience.frames, episodes)
+        return State(learners, returns, situation), outcome
+
+    def outcome(
+        self, table: Array, frames: Callable[[], Frame], episodes: Sequence[dict[str, float]] = ()
+    ) -> Outcome:
+        """From the table that `learn` gives, and the metrics of any episodes in Python."""
+        sums = dict(zip(self._names, map(tuple, np.asarray(table).tolist()), strict=True))
+        for name in {name for metrics in episodes for name in metrics}:
+            values = [metrics[name] for metrics in episodes if name in metrics]
+            sums[f"train/metrics/{name}"] = sum(values), len(values)
+        return Outcome(int(sums.pop("steps")[0]), sums, frames)
+
+    def learn(
+        self,
+        states: tuple,
+        returns: Array,
+        experience: Experience,
+        seed: Array,
+        iteration: Array,
+        times: Array,
+    ) -> tuple[tuple, Array, Array]:
+        rollout = Rollout(experience.frames)
+        steps = times[0] + rollout.steps
+        clock = Clock(steps, jnp.minimum(steps / times[1], 1))
+        keys = jax.random.split(key_for(seed, Purpose.LEARN, iteration), len(states))
+        targets = [each.target_policy(own) for each, own in zip(self.learners, states, strict=True)]
+        returns, sums = self._episode_sums(rollout, returns)
+        updated = []
+        for i, learner in enumerate(self.learners):
+            peers = targets[:i] + targets[i + 1 :]
+            state, metrics = learner.update(states[i], experience.rollout(i), peers, clock, keys[i])
+            updated.append(state)
+            weight = metrics.pop("updates", 1)
+            for name, mean in metrics.items():
+                sums[f"learn/{learner.team.name}/{name}"] = mean * weight, weight
+        self._names = list(sums)  # so that all the figures come back in one transfer
+        return tuple(updated), returns, jnp.array(list(sums.values()), jnp.float32)
+
+    def _episode_sums(self, rollout: Rollout, returns: Array) -> tuple[Array, dict[str, Tree]]:
+        def accumulate(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            so_far = jnp.where(row[0], so_far + row[1], 0)
+            return so_far, so_far
+
+        moved = rollout.acted.any(-1)
+        returns, running = jax.lax.scan(accumulate, returns, (moved[..., None], rollout.reward))
+        step = rollout.frames.step
+        ended = step.last[1:] & moved
+        by_episode = {
+            f"train/return/{team.name}": team.take(running).mean(-1)
+            for team in self.plan.lineup.teams
+        } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
+        sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
+        return returns, sums | {"steps": (rollout.steps, 1)}
+
+    def _no_returns(self) -> Array:
+        return np.zeros((self.plan.run.num_envs, len(self.plan.lineup.spec.agents)), np.float32)
+
+    def _init_learners(self, policies: Policies, seed: Array) -> tuple:
+        rows = self.plan.run.rollout_length + 1
+        frame = self.collector.shapes(policies).frame
+        example = Rollout(jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), frame))
+        keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
+        return tuple(
+            learner.init(policies[i], example, keys[i]) for i, learner in enumerate(self.learners)
+        )

@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+from gymnasium import spaces
+from support import ROOT, cli, hosted, play
+
+import covey
+from covey.config.plan import gather, plan_run
+from covey.interop.onnx.model import export
+from covey.play.policy import Policy
+from covey.spaces.observations import without_mask
+from covey.store.policies import StoredPolicy
+
+CONTINUOUS = {"env.continuous_actions": True}
+NEAR = {"algo.neighbours": 1}
+
+
+def lively(algorithm, env, settings):
+    """A plan, and its policy with large random weights and normalisers, so that they matter."""
+    plan = plan_run(algorithm, env, gather(None, {"algo.hidden": [8, 8]} | settings))
+    random = np.random.default_rng(0)
+
+    def fill(path, leaf):
+        values = random.normal(0, 0.6 if "weight" in str(path) else 0.2, leaf.shape)
+        return np.asarray(0.3 + abs(values) if "variance" in str(path) else values, leaf.dtype)
+
+    teams = jax.tree.map_with_path(fill, jax.eval_shape(plan.lineup.new_policies, 0))
+    return plan, StoredPolicy(plan.lineup, teams, 0)
+
+
+def leaves(name, action):
+    if not isinstance(action, dict | tuple):
+        return {name: action}
+    parts = action.items() if isinstance(action, dict) else enumerate(action)
+    return {k: x for key, part in parts for k, x in leaves(f"{name}.{key}", part).items()}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "settings"),
+    [
+        ("maddpg", "simple_reference", {"algo.history": 2}),
+        ("maddpg", "simple_reference", CONTINUOUS | {"env.discrete_messages": True}),
+        ("mappo", "simple_tag", CONTINUOUS | {"algo.network": "gru", "algo.see_last_action": True}),
+        ("ippo", "simple_spread", CONTINUOUS | NEAR | {"algo.network": "gat"}),
+        ("vdn", "simple_spread", NEAR | {"algo.network": "gat", "algo.recurrent": True}),
+        ("iql", "simple_spread", NEAR | {"algo.network": "gcn", "algo.position_slice": [2, 4]}),
+        ("qmix", "3m", {"algo.share_parameters": False}),
+        ("ddpg", "simple_push", {"algo.ensemble": 2, "algo.see_all": True}),
+        ("mappo", hosted("Dozen"), {"algo.distribution": "gaussian", "algo.network": "gru"}),
+    ],
+)
+def test_an_exported_policy_acts_as_the_loaded_one(algorithm, env, settings, tmp_path):
+    plan, stored = lively(algorithm, env, settings)
+    export(stored, tmp_path / "team.onnx")
+    model, policy = onnxruntime.InferenceSession(tmp_path / "team.onnx"), Policy(stored)
+    described = {key: json.loads(x) for key, x in model.get_modelmeta().custom_metadata_map.items()}
+    ports, env, seen = described["inputs"], plan.source.recipe.make(), set()
+    assert ("noise" in ports) == ("algo.ensemble" in settings)
+    for episode in range(2):
+        observations, infos = env.reset(seed=episode)
+        policy.reset(seed=episode)
+        random, memory = np.random.default_rng(episode), np.zeros(ports["memory"]["shape"])
+        while env.agents:
+            given = {name: np.zeros(port["shape"]) for name, port in ports.items()}
+            given |= {"memory": memory, "noise": random.random(np.shape(given.get("noise")), "f")}
+            for agent in env.agents:
+                sight, space = observations[agent], without_mask(env.observation_space(agent))
+                offered = infos[agent] | (sight if isinstance(sight, dict) else {})
+                offered |= {"observation": spaces.flatten(space, sight), "present": True}
+                given.pop(f"{agent}.action_mask", None)
+                given |= {f"{agent}.{key}": value for key, value in offered.items()}
+            given = {k: np.asarray(x, ports[k]["dtype"]) for k, x in given.items() if k in ports}
+            names = list(described["outputs"])
+            found = dict(zip(names, model.run(names, given), strict=True))
+            actions = policy.act({agent: observations[agent] for agent in env.agents}, infos)
+            for agent, action in actions.items():
+                for name, value in leaves(f"{agent}.action", action).items():
+                    np.testing.assert_allclose(found[name], value, atol=2e-4, err_msg=name)
+                    assert found[name].shape == np.shape(value)
+                    seen.add(found[name].tobytes())
+            memory, (observations, _, _, _, infos) = found["next_memory"], env.step(actions)
+    assert len(seen) > 1
+
+
+def test_the_example_plays_mpe2_without_jax_or_covey(spread_run, capsys):
+    from mpe2 import simple_spread_v4
+
+    assert cli(capsys, "export", spread_run.path, "--out", "team.onnx")[0] == 0
+    code = "import runpy, sys; sys.modules.update(jax=None, covey=None); sys.argv.pop(0); "
+    code += "runpy.run_path(sys.argv[0])"
+    command = [sys.executable, "-c", code, ROOT / "examples/play_onnx.py", "team.onnx"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    expected = play(covey.load(spread_run.path), simple_spread_v4.parallel_env(), 1)[0, 0]
+    assert printed.endswith(f"{expected:.2f}\n")
+    assert cli(capsys, "export", spread_run.path, "--out", "team.txt")[0] == 2

@@ -1,0 +1,75 @@
+"""Runs that each version of the format wrote. They must open, whole, in every later release.
+
+The fixtures are never written again: a new version adds its own. Beside each run is a record of
+how it acted and scored in the release that wrote it.
+"""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from support import TESTS, cli, logged, newest_checkpoint
+
+import covey
+from covey.store.folder import RunFolder
+from covey.store.tensors import FORMAT
+from covey.training import launch
+
+FIXTURES = TESTS / "fixtures"
+RUNS = sorted(path.parent for path in FIXTURES.rglob("config.toml") if "seed-1" not in path.parts)
+each_run = pytest.mark.parametrize("stored", RUNS, ids=lambda p: str(p.relative_to(FIXTURES)))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_every_version_has_a_fixture():
+    versions = {run.relative_to(FIXTURES).parts[0] for run in RUNS}
+    assert versions == {f"format-{v + 1}" for v in range(FORMAT)}
+
+
+@each_run
+def test_a_stored_run_acts_scores_and_exports_as_it_did_and_is_left_alone(stored, capsys, tmp_path):
+    run = covey.open(shutil.copytree(stored, tmp_path / "run"))
+    before, record = contents(run.path), json.loads(stored.with_suffix(".json").read_text())
+    run.policy.reset(seed=0)
+    for *given, expected in record["steps"]:
+        actions = run.policy.act(*given)
+        assert actions.keys() == expected.keys()
+        for agent, action in actions.items():
+            flat = [np.hstack(jax.tree.leaves(each)) for each in (action, expected[agent])]
+            np.testing.assert_allclose(*flat, atol=1e-4)
+    assert run.evaluate(2)["return"] == pytest.approx(record["evaluation"]["return"], abs=1e-3)
+    assert cli(capsys, "export", run.path, "--out", "team.onnx")[0] == 0
+    assert contents(run.path) == before
+
+
+@each_run
+@pytest.mark.filterwarnings("ignore:.*new episodes")
+def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
+    run = covey.open(shutil.copytree(stored, tmp_path / "run"))
+    with launch.resuming(RunFolder(run.path), None, None) as loop:
+        restored = {np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(loop.state)}
+    before = newest_checkpoint(run.path)
+    assert [name for name, tensor in before.items() if tensor.tobytes() not in restored] == []
+
+    rows, steps = logged(run.path), run.summary["steps"]
+    assert run.resume(2 * steps, quiet=True).summary["steps"] >= 2 * steps
+    assert logged(run.path)[: len(rows)] == rows
+    after = newest_checkpoint(run.path)
+    counts = [name for name in before if name.endswith(("optimiser/count", "replay/written"))]
+    assert counts
+    assert all((after[name] > before[name]).all() for name in counts)
+
+
+def test_stored_runs_and_seeds_are_reported(capsys, tmp_path):
+    runs = shutil.copytree(FIXTURES, tmp_path / "runs")
+    before = contents(runs)
+    assert cli(capsys, "report", runs)[0] == 0
+    page = (tmp_path / "report.html").read_text()
+    assert all(name in page for name in ("simple_push", "3m", "Dozen", "Uneven"))
+    assert list(covey.open(runs / "format-1/seeds").evaluate(2)["seeds"]) == ["0", "1"]
+    assert contents(runs) == before
