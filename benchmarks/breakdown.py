@@ -26,7 +26,7 @@ KINDS = {
 
 def iterations(trainer):
     """Makes one at each turn, and gives its steps."""
-    policies = trainer.plan.lineup.new_policies(trainer.seed)
+    policies = trainer.plan.teams.new_policies(trainer.seed)
     state, steps = trainer.with_episodes(trainer.new_state(policies), 0), 0
     for iteration in range(sys.maxsize):
         state, outcome = trainer.iterate(state, iteration, steps)

@@ -63,12 +63,14 @@ def collecting_mpe2(rollouts=30):
     import jax
 
     trainer = trainer_for("mappo pettingzoo:mpe2.simple_spread_v4 run.workers=2")
-    policies = jax.jit(trainer.plan.lineup.new_policies)(trainer.seed)
-    situation = trainer.collector.start(policies, trainer.seed, 0)
-    situation, *_ = trainer.collector.collect(policies, situation, trainer.seed, 0)
+    policies = jax.jit(trainer.plan.teams.new_policies)(trainer.seed)
+    rollout_state = trainer.collector.start(policies, trainer.seed, 0)
+    rollout_state, *_ = trainer.collector.collect(policies, rollout_state, trainer.seed, 0)
     steps, started = 0, perf_counter()
     for i in range(rollouts):
-        situation, experience, _ = trainer.collector.collect(policies, situation, trainer.seed, i)
+        rollout_state, experience, _ = trainer.collector.collect(
+            policies, rollout_state, trainer.seed, i
+        )
         steps += experience.rollout(0).steps
     seconds = perf_counter() - started
     trainer.collector.close()

@@ -58,7 +58,7 @@ def flags(settings):
 def start(algorithm, env, settings=None, **more):
     """A trainer and its first state, without a run folder."""
     trainer = Trainer(plan_run(algorithm, env, gather(None, settings, **more)))
-    policies = jax.jit(trainer.plan.lineup.new_policies)(trainer.seed)
+    policies = jax.jit(trainer.plan.teams.new_policies)(trainer.seed)
     return trainer, trainer.with_episodes(trainer.new_state(policies), 0)
 
 
@@ -72,7 +72,7 @@ def advance(trainer, state, iterations):
 
 def collect(trainer, state, iteration=0):
     policies = trainer.policies(state)
-    return trainer.collector.collect(policies, state.situation, trainer.seed, iteration)[1]
+    return trainer.collector.collect(policies, state.rollout_state, trainer.seed, iteration)[1]
 
 
 def team_of(agents, size=2, action=None):

@@ -11,7 +11,7 @@ from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, Worl
 from covey.errors import InputError
 from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.learners.base import Learner, TeamPolicy
-from covey.learners.lineup import FROZEN, RANDOM
+from covey.learners.teams import FROZEN, RANDOM
 from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import NETWORKS, Network
 from covey.settings.base import Settings
@@ -41,7 +41,7 @@ _TAKEN = {*ALGORITHMS, *MIXERS, *NETWORKS, RANDOM, FROZEN}
 
 
 def register_network(name: str, make: Callable[[Any, Any], Network]) -> None:
-    """Offer `algo.network=name`. `make(blueprint, key)` builds the network of one team."""
+    """Offer `algo.network=name`. `make(network_spec, key)` builds the network of one team."""
     NETWORKS[_free(name)] = make
 
 

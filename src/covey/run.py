@@ -98,10 +98,10 @@ class Run:
         asked = Play.parse({"episodes": episodes, "seed": seed})
         if save_replay is not None:
             settings = {**(settings or {}), **self._replay_settings(env, Path(save_replay))}
-        policy, source, run = stage(self._name, env, settings, self._env)
-        with closing(Evaluator(source, policy.lineup.spec, run, asked.episodes)) as evaluator:
+        policy, source, run = open_for_play(self._name, env, settings, self._env)
+        with closing(Evaluator(source, policy.teams.spec, run, asked.episodes)) as evaluator:
             return evaluator.play(
-                policy.teams, asked.seed, Purpose.EVALUATE, bool(sample)
+                policy.policies, asked.seed, Purpose.EVALUATE, bool(sample)
             ).figures()
 
     def render(
@@ -126,7 +126,7 @@ class Run:
                 "covey can't draw the real game. Use `covey eval RUN --save-replay DIR`, or draw "
                 f"the simulator with --env {game_map}."
             )
-        policy, source, run = stage(self._name, env, settings, self._env)
+        policy, source, run = open_for_play(self._name, env, settings, self._env)
         if path:
             render.check_destination(path)
         world = render.make_for_rendering(source.recipe)
@@ -160,7 +160,7 @@ class Run:
         return {"env.replay_dir": str(folder), "run.num_envs": 1, "run.workers": 0}
 
 
-def stage(
+def open_for_play(
     run: Place,
     env: Environment | None = None,
     settings: Dotted | None = None,
@@ -181,10 +181,10 @@ def stage(
         if source.name != config.environment
         else {}
     )
-    staffing = {
+    worker_settings = {
         key: usual[key] for key in ("num_envs", "workers", "worker_timeout") if key in usual
     }
-    run_settings = merge(config.run, staffing, given.get("run", {}))
+    run_settings = merge(config.run, worker_settings, given.get("run", {}))
     return policy, source, RunSettings.parse(run_settings, "run.")
 
 

@@ -38,7 +38,7 @@ def test_on_and_off_policy_teams_learn_in_one_run_and_are_logged_apart(mixed):
 def test_a_setting_reaches_every_team_whose_algorithm_has_it():
     settings = {"algo.actor_rate": 0.25, "algo.clip": 0.5, "algo.gamma": 0.75}
     plan = plan_run("mappo", "simple_tag", gather(None, settings, teams={"agent": "ddpg"}))
-    ppo, ddpg = (member.settings for member in plan.lineup.members)
+    ppo, ddpg = (player.settings for player in plan.teams.players)
     assert (ppo["clip"], ppo["gamma"], ddpg["actor_rate"], ddpg["gamma"]) == (0.5, 0.75, 0.25, 0.75)
     assert plan.config.team["agent"]["actor_rate"] == 0.25
     with pytest.raises(covey.InputError, match=r"algo\.actor_rate"):

@@ -20,7 +20,7 @@ from support import (
 
 import covey
 from covey.envs.source import open_source
-from covey.hosts.pool import Pool, Staffing
+from covey.hosts.pool import Pool, WorkerSettings
 
 
 def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):
@@ -90,7 +90,7 @@ def test_workers_give_what_one_process_gives_and_never_import_jax():
 
 def test_every_copy_is_seeded_apart():
     source = open_source(hosted("Lottery"), {})
-    pool = Pool(source.recipe, source.spec, 4, Staffing(workers=2), seed=0)
+    pool = Pool(source.recipe, source.spec, 4, WorkerSettings(workers=2), seed=0)
     try:
         assert len(np.unique(pool.reset([1, 2, 3, 4]).step.features["agent"])) == 8
     finally:

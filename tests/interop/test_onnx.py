@@ -29,8 +29,8 @@ def lively(algorithm, env, settings):
         values = random.normal(0, 0.6 if "weight" in str(path) else 0.2, leaf.shape)
         return np.asarray(0.3 + abs(values) if "variance" in str(path) else values, leaf.dtype)
 
-    teams = jax.tree.map_with_path(fill, jax.eval_shape(plan.lineup.new_policies, 0))
-    return plan, StoredPolicy(plan.lineup, teams, 0)
+    teams = jax.tree.map_with_path(fill, jax.eval_shape(plan.teams.new_policies, 0))
+    return plan, StoredPolicy(plan.teams, teams, 0)
 
 
 def leaves(name, action):

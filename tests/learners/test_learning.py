@@ -19,7 +19,7 @@ def train(algorithm, env, steps, settings):
     """For each seed, the trainer, its last state and its last figures. It compiles only once."""
     settings = BASE[algorithm] | {"run.num_envs": 32, "run.rollout_length": 12} | settings
     trainer, _ = start(algorithm, probe(env), settings, steps=steps)
-    new_policies = jax.jit(trainer.plan.lineup.new_policies)
+    new_policies = jax.jit(trainer.plan.teams.new_policies)
     for seed in SEEDS:
         trainer.seed = trainer.seed.dtype.type(seed)
         state = trainer.with_episodes(trainer.new_state(new_policies(trainer.seed)), 0)
@@ -34,7 +34,7 @@ def returns(algorithm, env, steps, settings=None):
     found, evaluator = [], None
     for trainer, state, _ in train(algorithm, env, steps, settings or {}):
         plan = trainer.plan
-        evaluator = evaluator or Evaluator(plan.source, plan.lineup.spec, plan.run, 500)
+        evaluator = evaluator or Evaluator(plan.source, plan.teams.spec, plan.run, 500)
         found.append(
             evaluator.play(trainer.policies(state), 99, Purpose.EVALUATE, False).returns.mean()
         )
@@ -58,8 +58,8 @@ def test_values_bootstrap_on_truncation_and_not_on_termination(algorithm, termin
     for _, state, sums in train(algorithm, "Counter", 30_000, settings):
         own = state.learners[0]
         if algorithm == "ippo":
-            learnt = own.value_moments.restore(
-                own.critic.network.torsos["agent"].torso.mlp(own.value_moments.mean * 0)
+            learnt = own.value_stats.restore(
+                own.critic.network.torsos["agent"].torso.mlp(own.value_stats.mean * 0)
             )[0]
         else:
             learnt = sums["learn/agent/value"][0] / sums["learn/agent/value"][1]

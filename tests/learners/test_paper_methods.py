@@ -41,7 +41,7 @@ def test_a_sub_policy_is_untouched_by_the_others_episodes(algorithm):
 def test_a_loaded_ensemble_draws_one_member_at_each_reset():
     settings = tiny("ddpg", **{"algo.ensemble": 3, "env.continuous": True})
     trainer, state = start("ddpg", probe("Uneven"), settings)
-    policy = Policy(StoredPolicy(trainer.plan.lineup, trainer.policies(state), 0))
+    policy = Policy(StoredPolicy(trainer.plan.teams, trainer.policies(state), 0))
     episodes = []
     for seed in range(60):
         policy.reset(seed)

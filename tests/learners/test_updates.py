@@ -8,10 +8,10 @@ from support import CLOCK, advance, collect, floats, probe, same, start, tiny
 
 from covey.learners import replay
 from covey.learners.actor import replaced
-from covey.learners.off_policy import Lesson
+from covey.learners.off_policy import UpdateBatch
 from covey.learners.q.learner import Model
-from covey.nn.moments import Moments
 from covey.nn.networks import Network
+from covey.nn.running_stats import RunningStats
 
 KEY = jax.random.key(0)
 
@@ -68,7 +68,7 @@ def test_returns_are_counted_for_each_copy_apart(uneven):
     # Agent 1 earns 1 a step, so its running return is the step that it observes.
     assert (
         state.returns[:, 1].tolist()
-        == state.situation.frame.step.features["agent"][:, 1, 0].tolist()
+        == state.rollout_state.frame.step.features["agent"][:, 1, 0].tolist()
     )
     assert len(set(state.returns[:, 1].tolist())) > 1
     time = rollout.frames.step.features["agent"][:-1, :, 1, 0]
@@ -84,9 +84,9 @@ def test_advantages_put_values_and_returns_on_one_scale():
         state.learners[0],
         collect(trainer, state).rollout(0),
     )
-    # A silent critic under these moments says 100 everywhere.
-    moments = Moments(floats(100), floats(25), floats(1e9))
-    own = own._replace(critic=jax.tree.map(jnp.zeros_like, own.critic), value_moments=moments)
+    # A silent critic under these stats says 100 everywhere.
+    stats = RunningStats(floats(100), floats(25), floats(1e9))
+    own = own._replace(critic=jax.tree.map(jnp.zeros_like, own.critic), value_stats=stats)
     samples = jax.jit(learner.prepare)(own, rollout)[0]
     np.testing.assert_allclose(samples.target[:3, 0, 0], [-9 / 5, -9 / 5, -99 / 5], rtol=1e-4)
 
@@ -159,7 +159,7 @@ def test_exploration_covers_each_range_and_never_leaves_it(algorithm, settings):
     )
     rollout = collect(trainer, state).rollout(0)
     unit = np.array(rollout.actions["agent"].continuous).reshape(-1, 2)
-    sent = trainer.plan.lineup.spec.groups[0].action.to_bounds(unit)
+    sent = trainer.plan.teams.spec.groups[0].action.to_bounds(unit)
     assert abs(unit).max() <= 1
     assert (abs(sent.min(0) - [-2, 0]) < [0.35, 0.005]).all()
     assert (abs(sent.max(0) - [5, 0.1]) < [0.35, 0.005]).all()
@@ -185,7 +185,7 @@ def test_each_agent_explores_on_its_own_and_within_its_mask():
     trainer, state = start(
         "iql", probe("Counter"), tiny("iql", **settings, **{"run.num_envs": 4000})
     )
-    policy, frame = trainer.policies(state)[0], state.situation.frame
+    policy, frame = trainer.policies(state)[0], state.rollout_state.frame
     noise = jax.random.uniform(KEY, (4000, policy.noise_size))
 
     def act(policy, frame, explore):
@@ -230,7 +230,7 @@ def test_the_vdn_target_by_hand(settings, mask, next_value):
     frames = jax.tree.map(lambda x: x[:2], rollout.frames)
     masks = {"agent": np.broadcast_to(np.array(mask, bool), (2, 4, 2, 2))}
     frames = frames._replace(step=frames.step._replace(masks=masks))
-    inputs = own.policy.senses.inputs(frames.step.features, frames)
+    inputs = own.policy.preprocessor.inputs(frames.step.features, frames)
     model = Model(Table(jnp.zeros((2, 2))), own.training.mixer)
     target = model._replace(network=Table(floats([1, 5], [7, 2])))
     loss, _ = jax.jit(learner.loss)(
@@ -249,7 +249,7 @@ def test_the_next_state_has_its_own_graph():
     @jax.jit
     def outputs(position):
         moved = frames._replace(step=frames.step._replace(position=position))
-        inputs = policy.senses.inputs(frames.step.features, moved)
+        inputs = policy.preprocessor.inputs(frames.step.features, moved)
         return policy.network(policy.network.initial_carry(4), inputs)[1]["agent"]
 
     apart = jnp.broadcast_to(floats([0, 0], [1, 0], [3, 0]), frames.step.position.shape)
@@ -269,7 +269,7 @@ def test_the_actors_update_leaves_the_critic_alone_and_comes_when_due(algorithm)
         ring = replay.add(own.replay, rollout, learner.may_start(rollout))
         batch = replay.sample(ring, rollout.frames, KEY, 16, 0, 1)
         return learner.learn(
-            policy, own.training, Lesson(batch, own.state_moments, [], 0.0, number, KEY, None)
+            policy, own.training, UpdateBatch(batch, own.state_stats, [], 0.0, number, KEY, None)
         )
 
     policy, training, _ = learn(own.policy, 0)

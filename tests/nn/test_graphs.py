@@ -7,8 +7,8 @@ from support import bools, floats, team_of
 
 from covey.learners.actor import make_critic
 from covey.learners.ddpg.settings import MADDPGSettings
-from covey.learners.senses import Senses
-from covey.nn.critics import Scene
+from covey.learners.preprocessor import Preprocessor
+from covey.nn.critics import CriticInput
 from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
 
 KEY = jax.random.key(0)
@@ -45,7 +45,7 @@ def test_attention_matches_a_case_worked_by_hand():
     layer = with_weights(GraphAttention(2, 2, KEY), "message", jnp.eye(2))
     layer = with_weights(layer, "scores", floats([0, 0, np.log(3), 0], [0, 0, 0, 0]))
     heard = layer(floats([0, 4], [1, 8], [-5, 2]), bools([1, 1, 0], [0, 1, 0], [1, 0, 1]))
-    # The leaky ReLU turns -5 ln(3) into -ln(3), so the last row's odds are 1 to 1/3.
+    # The leaky ReLU turns -5 ln(3) into -ln(3), so the last row's distribution are 1 to 1/3.
     np.testing.assert_allclose(heard, [[0.75, 6], [1, 8], [-1.25, 3]], rtol=1e-6)
 
 
@@ -68,24 +68,26 @@ def test_layers_are_permutation_equivariant_and_finite_for_loners(make):
 
 def critic_for(agents, **settings):
     team = team_of([f"agent_{i}" for i in range(agents)])
-    return lambda: make_critic(Senses(team, MADDPGSettings(hidden=(8, 8), **settings)), True, KEY)
+    return lambda: make_critic(
+        Preprocessor(team, MADDPGSettings(hidden=(8, 8), **settings)), True, KEY
+    )
 
 
 def random_scene(agents):
     observed, actions = np.float32(np.random.default_rng(0).normal(size=(2, 1, 3, agents, 2)))
     present = jnp.ones((1, 3, agents), bool)
-    overview = jnp.concatenate([observed.reshape(1, 3, -1), ~present], -1)
-    return Scene({"agent": observed}, {"agent": actions}, overview, ~present, present)
+    global_state = jnp.concatenate([observed.reshape(1, 3, -1), ~present], -1)
+    return CriticInput({"agent": observed}, {"agent": actions}, global_state, ~present, present)
 
 
 @pytest.mark.parametrize("kind", ["gcn", "gat"])
 def test_a_shared_graph_critic_ignores_the_agents_order_and_number(kind):
     critic = jax.jit(critic_for(5, critic=kind, shared_critic=True))()
-    scene, order = random_scene(5), np.array([3, 0, 4, 1, 2])
-    observed, actions = jax.tree.map(lambda x: x[:, :, order], scene[:2])
-    values = jax.jit(lambda scene: critic.values(scene))
-    shuffled = values(scene._replace(observed=observed, actions=actions))
-    np.testing.assert_allclose(shuffled, values(scene)[..., order], atol=1e-6)
+    critic_input, order = random_scene(5), np.array([3, 0, 4, 1, 2])
+    observed, actions = jax.tree.map(lambda x: x[:, :, order], critic_input[:2])
+    values = jax.jit(lambda critic_input: critic.values(critic_input))
+    shuffled = values(critic_input._replace(observed=observed, actions=actions))
+    np.testing.assert_allclose(shuffled, values(critic_input)[..., order], atol=1e-6)
     larger = jax.eval_shape(critic_for(30, critic=kind, shared_critic=True))
     assert [x.shape for x in jax.tree.leaves(larger)] == [x.shape for x in jax.tree.leaves(critic)]
 
@@ -94,13 +96,13 @@ def test_a_shared_graph_critic_ignores_the_agents_order_and_number(kind):
 @pytest.mark.parametrize("kind", ["mlp", "gat"])
 def test_only_an_agents_own_action_carries_a_gradient_to_its_value(kind, shared):
     critic = jax.jit(critic_for(3, critic=kind, shared_critic=shared))()
-    scene = random_scene(3)
+    critic_input = random_scene(3)
 
     @jax.jit
     def deviate(actions):
-        return critic.deviate(scene, {"agent": actions}).sum((0, 1))
+        return critic.deviate(critic_input, {"agent": actions}).sum((0, 1))
 
-    slopes = abs(jax.jacobian(deviate)(scene.actions["agent"])).sum((1, 2, 4))
+    slopes = abs(jax.jacobian(deviate)(critic_input.actions["agent"])).sum((1, 2, 4))
     assert (slopes > 0).tolist() == np.eye(3, dtype=bool).tolist()
-    unchanged = jax.jit(type(critic).values)(critic, scene).sum((0, 1))
-    np.testing.assert_allclose(deviate(scene.actions["agent"]), unchanged, atol=1e-5)
+    unchanged = jax.jit(type(critic).values)(critic, critic_input).sum((0, 1))
+    np.testing.assert_allclose(deviate(critic_input.actions["agent"]), unchanged, atol=1e-5)

@@ -12,7 +12,7 @@ from covey.nn import heads
 from covey.nn.distributions import Beta, Gaussian
 from covey.nn.gru import GRU
 from covey.nn.mixers import MonotonicMixer, SumMixer
-from covey.nn.moments import Moments
+from covey.nn.running_stats import RunningStats
 from covey.types import ActionSpec
 
 KEY = jax.random.key(0)
@@ -56,12 +56,12 @@ def test_running_moments_match_those_of_all_the_counted_data(seed, offset):
         np.float32(offset + random.normal(size=(3, 8, 2))),
         random.random((3, 8, 1)) < 0.7,
     )
-    moments = Moments.start(2)
+    stats = RunningStats.start(2)
     for x, mask in zip(data, counted, strict=True):
-        moments = moments.updated(np.where(mask, x, np.nan), mask)
+        stats = stats.updated(np.where(mask, x, np.nan), mask)
     kept = data[counted[..., 0]].astype(float)
-    np.testing.assert_allclose(moments.mean, kept.mean(0), rtol=1e-6, atol=1e-5)
-    np.testing.assert_allclose(moments.variance, kept.var(0), rtol=5e-3)
+    np.testing.assert_allclose(stats.mean, kept.mean(0), rtol=1e-6, atol=1e-5)
+    np.testing.assert_allclose(stats.variance, kept.var(0), rtol=5e-3)
 
 
 @pytest.mark.parametrize(("a", "b"), [(1.0, 1.0), (1.7, 6.0), (40.0, 3.0)])
@@ -82,13 +82,13 @@ def test_gaussian_matches_scipy():
 
 @pytest.mark.parametrize("size", [3, 40])
 def test_gumbel_softmax_is_one_hot_follows_the_odds_and_has_a_gradient(size):
-    spec, odds = ActionSpec((size,)), np.arange(1, size + 1) / (size * (size + 1) / 2)
+    spec, distribution = ActionSpec((size,)), np.arange(1, size + 1) / (size * (size + 1) / 2)
     noise = jax.random.uniform(KEY, (20_000, size))
     draw = jax.jit(lambda logits: heads.gumbel_softmax(spec, logits, noise))
-    samples = draw(jnp.log(odds))
+    samples = draw(jnp.log(distribution))
     assert np.unique(samples).tolist() == [0, 1]
-    np.testing.assert_allclose(samples.mean(0), odds, atol=0.01)
-    gradient = jax.grad(lambda logits: draw(logits)[:, 0].sum())(jnp.log(odds))
+    np.testing.assert_allclose(samples.mean(0), distribution, atol=0.01)
+    gradient = jax.grad(lambda logits: draw(logits)[:, 0].sum())(jnp.log(distribution))
     assert gradient[0] > 0 > gradient[1:].max()
 
 

@@ -61,8 +61,8 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
     assert logged(run.path)[: len(rows)] == rows
     after = newest_checkpoint(run.path)
     counts = [name for name in before if name.endswith(("optimiser/count", "replay/written"))]
-    assert counts
-    assert all((after[name] > before[name]).all() for name in counts)
+    gains = np.hstack([after[name] - before[name] for name in counts])
+    assert gains.min() >= 0 < gains.max()  # an ensemble's member may not have played again
 
 
 def test_stored_runs_and_seeds_are_reported(capsys, tmp_path):

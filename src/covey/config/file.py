@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from covey.errors import prefaced
-from covey.hosts.pool import Staffing
+from covey.hosts.pool import WorkerSettings
 from covey.settings.base import Count, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, read_toml, to_toml
 from covey.store.tensors import FORMAT, check_format
@@ -39,8 +39,8 @@ class RunSettings(Settings):
     """Also log to this Weights & Biases project. It needs the wandb extra."""
 
     @property
-    def staffing(self) -> Staffing:
-        return Staffing(self.workers, self.worker_timeout, self.worker_restarts)
+    def worker_settings(self) -> WorkerSettings:
+        return WorkerSettings(self.workers, self.worker_timeout, self.worker_restarts)
 
 
 class Config(Settings):

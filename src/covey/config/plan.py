@@ -8,12 +8,12 @@ from typing import Any
 from covey.config.file import TABLES, Config, RunSettings, read_config_table
 from covey.config.inherit import frozen_source
 from covey.config.presets import preset
-from covey.config.teams import assign_roles, check_who, make_member
+from covey.config.teams import assign_roles, check_who, make_player
 from covey.envs.source import Environment, Source, open_source
 from covey.errors import InputError, command, unknown
 from covey.hosts.worker import pack
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
-from covey.learners.lineup import FROZEN, RANDOM, Lineup, Member
+from covey.learners.teams import FROZEN, RANDOM, Player, Teams
 from covey.settings.text import Table, merge, nest
 from covey.spaces.layout import describe_mismatch
 from covey.store.wandb import check_wandb
@@ -24,12 +24,12 @@ class Plan:
     config: Config  # fully resolved
     run: RunSettings
     source: Source
-    lineup: Lineup
+    teams: Teams
 
     def __post_init__(self) -> None:
-        if not any(member.learns for member in self.lineup.members):
+        if not any(player.learns for player in self.teams.players):
             raise InputError("No team is left to learn. Give at least one of them an algorithm.")
-        for learner in self.lineup.learners:
+        for learner in self.teams.learners:
             learner.check(self.run.num_envs, self.run.rollout_length)
         if self.run.wandb_project:
             check_wandb()
@@ -70,6 +70,7 @@ def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
     RunSettings.parse(asked.run, "run.")
     source = open_source(environment, asked.env)
     given = given | {"algorithm": algorithm, "environment": source.name, "env": source.arguments}
+    given.pop("format", None)  # a new run has today's, whichever its config file had
     config = Config.parse(merge(preset(algorithm, source.name, given), given))
     algo, run = _algo_settings(config), _run_settings(config)
 
@@ -80,42 +81,42 @@ def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
     for role in config.team:
         if role not in source.spec.roles:
             raise unknown("role", role, source.spec.roles, "team.")
-    members, teams, team = [], {}, {}
+    players, teams, team = [], {}, {}
     for roles, who in assign_roles(config, source.spec).items():
         check_who(who)
-        member = make_member(config, roles, who, base)
-        if member.algorithm == FROZEN:
-            member, who = replace(member, source=frozen_source(who, roles, source)), _anchored(who)
-        members.append(member)
+        player = make_player(config, roles, who, base)
+        if player.algorithm == FROZEN:
+            player, who = replace(player, source=frozen_source(who, roles, source)), _anchored(who)
+        players.append(player)
         if config.teams:
             teams[",".join(roles)] = who
         inherited = algo if who == algorithm else {}
-        if own := {k: v for k, v in member.settings.items() if inherited.get(k) != v}:
+        if own := {k: v for k, v in player.settings.items() if inherited.get(k) != v}:
             team[roles[0]] = own
     resolved = {"algo": algo, "run": run.model_dump(), "teams": teams, "team": team}
     config = config.model_copy(update=resolved | {"init": config.init and _anchored(config.init)})
     config.to_toml()  # fails now if it can't be stored
-    return Plan(config, run, source, Lineup(source.spec, tuple(members)))
+    return Plan(config, run, source, Teams(source.spec, tuple(players)))
 
 
-def plan_resume(config: Config, stored: Lineup, environment: Environment | None) -> Plan:
+def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
     """The plan of an existing run. Its frozen teams come from its own copy of them."""
     source = open_source(environment or config.environment, config.env)
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
 
-    def member(roles: tuple[str, ...], who: str) -> Member:
+    def player(roles: tuple[str, ...], who: str) -> Player:
         if who in (*ALGORITHMS, RANDOM):
-            return make_member(
+            return make_player(
                 config, roles, who, lambda _: config.algo if who == config.algorithm else {}
             )
-        for each in stored.members:
+        for each in stored.players:
             if each.roles == roles and each.source:
                 return each
         raise unknown("algorithm", who, ALGORITHMS)
 
-    members = tuple(member(*team) for team in assign_roles(config, stored.spec).items())
-    return Plan(config, _run_settings(config), source, Lineup(stored.spec, members))
+    players = tuple(player(*team) for team in assign_roles(config, stored.spec).items())
+    return Plan(config, _run_settings(config), source, Teams(stored.spec, players))
 
 
 def _algo_settings(config: Config) -> Table:

@@ -7,7 +7,7 @@ from typing import Any
 from covey.config.file import Config
 from covey.errors import InputError, unknown
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
-from covey.learners.lineup import FROZEN, RANDOM, Member
+from covey.learners.teams import FROZEN, RANDOM, Player
 from covey.settings.text import Table, merge
 from covey.types import EnvSpec
 
@@ -33,17 +33,17 @@ def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
     return dict(sorted(teams.items(), key=lambda team: spec.roles.index(team[0][0])))
 
 
-def make_member(config: Config, roles: Roles, who: str, base: Callable[[str], Table]) -> Member:
+def make_player(config: Config, roles: Roles, who: str, base: Callable[[str], Table]) -> Player:
     """`base` gives the settings that an algorithm has before this team's own are laid over them."""
     own = _own_settings(config, roles)
     if who in ALGORITHMS:
         settings = find_algorithm(who).settings
         values = merge(base(who), own)
         prefix = f"team.{roles[0]}." if own else "algo."
-        return Member(roles, who, settings.parse(values, prefix).model_dump(mode="json"))
+        return Player(roles, who, settings.parse(values, prefix).model_dump(mode="json"))
     if own:
         raise InputError(f"The team {','.join(roles)} doesn't learn, so it takes no settings.")
-    return Member(roles, RANDOM if who == RANDOM else FROZEN)
+    return Player(roles, RANDOM if who == RANDOM else FROZEN)
 
 
 def check_who(who: str) -> None:

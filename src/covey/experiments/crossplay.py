@@ -13,9 +13,9 @@ from covey.config.inherit import read_fitting, teams_with
 from covey.errors import InputError
 from covey.experiments.statistics import Estimate, mean
 from covey.learners.fixed import FrozenPolicy
-from covey.learners.lineup import Lineup
+from covey.learners.teams import Teams
 from covey.play.evaluate import Episodes, Evaluator
-from covey.run import Play, stage
+from covey.run import Play, open_for_play
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.types import Team
 
@@ -45,23 +45,23 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
     asked = Play.parse({"episodes": episodes, "seed": seed})
     if asked.episodes < 3:
         raise InputError("Cross-play needs at least 3 episodes for its intervals.")
-    first, source, settings = stage(runs[0])
-    teams = _split(first.lineup)
+    first, source, settings = open_for_play(runs[0])
+    teams = _split(first.teams)
     policies = [read_fitting(run, source) for run in runs]
     rows, columns = (
-        [FrozenPolicy(team, teams_with(team.roles, each).teams) for each in policies]
+        [FrozenPolicy(team, teams_with(team.roles, each).policies) for each in policies]
         for team in teams
     )
     size = len(runs)
     # A run plays itself whole, so that an ensemble's team-mates draw the same member.
-    lineups = [
-        policies[i].teams if i == j else (rows[i], columns[j])
+    pairings = [
+        policies[i].policies if i == j else (rows[i], columns[j])
         for i, j in product(range(size), repeat=2)
     ]
     with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
         cells = [
             _scores(evaluator.play(each, asked.seed, Purpose.EVALUATE, False), teams)
-            for each in lineups
+            for each in pairings
         ]
     grids = {
         name: [[cell[name] for cell in cells[i * size : (i + 1) * size]] for i in range(size)]
@@ -71,10 +71,10 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
     return Crossplay(list(runs), asked.episodes, teams[0].name, teams[1].name, grids)
 
 
-def _split(lineup: Lineup) -> tuple[Team, Team]:
+def _split(teams: Teams) -> tuple[Team, Team]:
     """The first side and the rest; failing that, the first team, or the first role."""
-    spec = lineup.spec
-    for parts in (spec.sides, [m.roles for m in lineup.members], [(role,) for role in spec.roles]):
+    spec = teams.spec
+    for parts in (spec.sides, [m.roles for m in teams.players], [(role,) for role in spec.roles]):
         if len(parts) > 1:
             rest = tuple(role for role in spec.roles if role not in parts[0])
             return Team(spec, tuple(parts[0])), Team(spec, rest)

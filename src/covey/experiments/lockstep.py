@@ -79,13 +79,13 @@ class Batch:
     def _iterate(self, state: Tree, seed: Array, iteration: Array, times: Array) -> Tree:
         trainer, policies = self.trainer, self.trainer.policies(state)
         assert isinstance(trainer.collector, CompiledCollector)
-        situation, experience = trainer.collector.roll_out(
-            policies, state.situation, seed, iteration
+        rollout_state, experience = trainer.collector.roll_out(
+            policies, state.rollout_state, seed, iteration
         )
         learners, returns, table = trainer.learn(
             state.learners, state.returns, experience, seed, iteration, times
         )
-        return State(learners, returns, situation), table, experience.frames
+        return State(learners, returns, rollout_state), table, experience.frames
 
 
 def in_lockstep(

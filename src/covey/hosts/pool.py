@@ -12,7 +12,7 @@ from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost
 from covey.types import Action, Actions, EnvSpec
 
 
-class Staffing(NamedTuple):
+class WorkerSettings(NamedTuple):
     workers: int = 0  # 0 steps the copies in this process
     timeout: float = 60.0
     restarts: int = 0
@@ -20,18 +20,18 @@ class Staffing(NamedTuple):
 
 class Pool:
     def __init__(
-        self, recipe: Recipe, spec: EnvSpec, copies: int, staffing: Staffing, seed: int
+        self, recipe: Recipe, spec: EnvSpec, copies: int, worker_settings: WorkerSettings, seed: int
     ) -> None:
         self.copies = copies
-        self._recipe, self._spec, self._staffing = recipe, spec, staffing
+        self._recipe, self._spec, self._settings = recipe, spec, worker_settings
         self._random = np.random.default_rng(seed)
         self._restarts = 0
-        shares = np.array_split(np.arange(copies), min(max(staffing.workers, 1), copies))
+        shares = np.array_split(np.arange(copies), min(max(worker_settings.workers, 1), copies))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
         self._workers: list[Worker | InProcess] = []
         try:
             for share in self._shares:
-                self._workers.append(self._hire(share))
+                self._workers.append(self._start_worker(share))
         except BaseException:
             self.close()
             raise
@@ -53,8 +53,8 @@ class Pool:
         while self._workers:
             self._workers.pop().close()
 
-    def _hire(self, share: slice) -> Worker | InProcess:
-        kind = Worker if self._staffing.workers else InProcess
+    def _start_worker(self, share: slice) -> Worker | InProcess:
+        kind = Worker if self._settings.workers else InProcess
         seed = int(self._random.integers(2**32))
         return kind(self._recipe, self._spec, int(share.stop - share.start), seed)
 
@@ -69,10 +69,10 @@ class Pool:
         """
         while True:
             try:
-                return self._workers[i].answer(self._staffing.timeout)
+                return self._workers[i].answer(self._settings.timeout)
             except WorkerLost as loss:
                 self._workers[i].kill()
-                limit = self._staffing.restarts
+                limit = self._settings.restarts
                 self._restarts += 1
                 if self._restarts > limit:
                     raise EnvironmentFailed(
@@ -83,7 +83,7 @@ class Pool:
                     f"A worker {loss}. Restart {self._restarts} of {limit}.", stacklevel=1
                 )
                 share = self._shares[i]
-                self._workers[i] = self._hire(share)
+                self._workers[i] = self._start_worker(share)
                 seeds = self._random.integers(2**63, size=share.stop - share.start)
                 self._workers[i].call("reset", seeds.tolist())
 

@@ -50,7 +50,7 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
     plain = {"normalise_observations": False, "dueling": False, "warmup": 0}
     plan = plan_run("qmix", env, given | {"algo": network | plain | seen})
 
-    untrained = jax.jit(plan.lineup.new_policies)(np.uint32(0))
+    untrained = jax.jit(plan.teams.new_policies)(np.uint32(0))
     torso = f"0/network/torsos/{spec.groups[0].name}/torso/"
     taken = {torso + PLACES[name]: np.ascontiguousarray(x.T) for name, x in tensors.items()}
     try:

@@ -1,4 +1,4 @@
-"""The part that the three learners' policies have in common: senses, a network and its memory."""
+"""What the three learners' policies share: a preprocessor, a network and its memory."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from covey.learners.base import TeamPolicy
-from covey.learners.senses import Senses
+from covey.learners.preprocessor import Preprocessor
 from covey.learners.settings import CentralSettings, LearnerSettings
 from covey.nn.critics import CentralCritic, Critic, LocalCritic
 from covey.nn.layers import as_rows
@@ -20,12 +20,12 @@ MEMORY_LOOKBACK = 8
 
 
 class Memory(NamedTuple):
-    senses: ByGroup
+    history: ByGroup  # the latest observations
     network: Tree
     exploration: ByGroup
 
 
-class Moment(NamedTuple):
+class ActionInputs(NamedTuple):
     """What one group chooses its actions from. Arrays have a row for each agent of each copy."""
 
     spec: ActionSpec
@@ -36,18 +36,18 @@ class Moment(NamedTuple):
 
 
 class Actor(TeamPolicy):
-    senses: Senses
+    preprocessor: Preprocessor
     network: Network
 
     @property
     def settings(self) -> Any:
-        return self.senses.settings
+        return self.preprocessor.settings
 
     @abstractmethod
     def noise_per_agent(self, spec: ActionSpec) -> int: ...
 
     @abstractmethod
-    def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, Tree]:
+    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, Tree]:
         """A group's actions, its next drift, and extras for the learner."""
 
     @property
@@ -66,14 +66,16 @@ class Actor(TeamPolicy):
 
     def initial_carry(self, copies: int) -> Memory:
         drift = {g.name: jnp.zeros((copies, g.size, g.action.continuous)) for g in self.team.groups}
-        return Memory(self.senses.initial_carry(copies), self.network.initial_carry(copies), drift)
+        return Memory(
+            self.preprocessor.initial_carry(copies), self.network.initial_carry(copies), drift
+        )
 
     def act(
         self, carry: Memory, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Memory, Actions, Tree]:
         frames = jax.tree.map(lambda x: x[None], frame)
-        sensed, observed = self.senses.observe(carry.senses, frames)
-        inputs = self.senses.inputs(observed, frames)
+        history, observed = self.preprocessor.observe(carry.history, frames)
+        inputs = self.preprocessor.inputs(observed, frames)
         remembered, outputs = self.network(carry.network, inputs)
         actions, drift, extras = {}, {}, {}
         for group, slot in self.team.slots():
@@ -85,34 +87,36 @@ class Actor(TeamPolicy):
                 own_noise.reshape(len(noise), group.size, size),
                 jnp.where(inputs.fresh[0, :, slot, None], 0, carry.exploration[name]),
             )
-            chosen = self.choose(Moment(group.action, *as_rows(arrays, 2)), explore)
+            chosen = self.choose(ActionInputs(group.action, *as_rows(arrays, 2)), explore)
             actions[name], drift[name], extras[name] = jax.tree.map(
                 lambda x, n=group.size: x.reshape(len(x) // n, n, *x.shape[1:]), chosen
             )
-        return Memory(sensed, remembered, drift), actions, extras
+        return Memory(history, remembered, drift), actions, extras
 
 
 def actor_parts(
     team: Team, settings: LearnerSettings, outputs: Callable[[Group], int], gain: float, key: Array
-) -> tuple[Team, Senses, Network]:
-    senses = Senses(team, settings)
-    plan = senses.blueprint(
-        {group.name: senses.input_size(group) for group in team.groups},
+) -> tuple[Team, Preprocessor, Network]:
+    preprocessor = Preprocessor(team, settings)
+    spec = preprocessor.network_spec(
+        {group.name: preprocessor.input_size(group) for group in team.groups},
         {group.name: outputs(group) for group in team.groups},
         gain,
     )
-    return team, senses, NETWORKS[settings.network](plan, key)
+    return team, preprocessor, NETWORKS[settings.network](spec, key)
 
 
-def make_critic(senses: Senses, sees_actions: bool, key: Array) -> Critic:
+def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> Critic:
     """A central critic if the settings describe one, and otherwise a local one."""
-    groups, settings = senses.team.spec.groups, senses.settings
-    nodes = {g.name: senses.observed_size(g) + g.action.width * sees_actions for g in groups}
-    plan = senses.blueprint(nodes, dict.fromkeys(nodes, 1), gain=0.3)
+    groups, settings = preprocessor.team.spec.groups, preprocessor.settings
+    widths = {g.name: g.action.width if sees_actions else 0 for g in groups}
+    nodes = {g.name: preprocessor.observed_size(g) + widths[g.name] for g in groups}
+    spec = preprocessor.network_spec(nodes, dict.fromkeys(nodes, 1), gain=0.3)
     if not isinstance(settings, CentralSettings):
-        return LocalCritic(plan, key)
-    scene = senses.overview_size + sum(g.size * g.action.width for g in groups) * sees_actions
-    return CentralCritic(plan, settings.critic, settings.shared_critic, scene, key)
+        return LocalCritic(spec, key)
+    actions = sum(g.size * widths[g.name] for g in groups)
+    size = preprocessor.global_state_size + actions
+    return CentralCritic(spec, settings.critic, settings.shared_critic, size, key)
 
 
 def replaced(module: Any, **fields: Any) -> Any:

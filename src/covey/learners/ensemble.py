@@ -10,7 +10,7 @@ from covey.learners.base import Learner, Metrics, TeamPolicy
 from covey.types import Actions, Array, Clock, Frame, Rollout, Tree
 
 
-class Cast(NamedTuple):
+class ByMember(NamedTuple):
     """A carry, or extras: who plays each copy's episode, and each sub-policy's own part."""
 
     playing: Array  # [copies]; the sub-policy's number, counted from 1, or 0 before the first draw
@@ -32,13 +32,13 @@ class EnsemblePolicy(TeamPolicy):
     def needs_positions(self) -> bool:
         return self.members[0].needs_positions
 
-    def initial_carry(self, copies: int) -> Cast:
+    def initial_carry(self, copies: int) -> ByMember:
         carries = tuple(member.initial_carry(copies) for member in self.members)
-        return Cast(jnp.zeros(copies, jnp.int32), carries)
+        return ByMember(jnp.zeros(copies, jnp.int32), carries)
 
     def act(
-        self, carry: Cast, frame: Frame, noise: Array, explore: bool
-    ) -> tuple[Cast, Actions, Cast]:
+        self, carry: ByMember, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[ByMember, Actions, ByMember]:
         size = len(self.members)
         drawn = 1 + jnp.minimum(noise[:, 0] * size, size - 1).astype(jnp.int32)
         playing = jnp.where(frame.fresh.all(-1) | (carry.playing == 0), drawn, carry.playing)
@@ -53,7 +53,11 @@ class EnsemblePolicy(TeamPolicy):
                 chosen = jnp.where(playing[:, None, None] == number, other, chosen)
             return chosen
 
-        return Cast(playing, carries), jax.tree.map(choose, *proposals), Cast(playing, extras)
+        return (
+            ByMember(playing, carries),
+            jax.tree.map(choose, *proposals),
+            ByMember(playing, extras),
+        )
 
 
 class EnsembleLearner(Learner):

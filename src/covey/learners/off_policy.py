@@ -11,25 +11,25 @@ from covey.errors import InputError
 from covey.learners import replay
 from covey.learners.actor import Actor, replaced
 from covey.learners.base import Learner, Metrics, TeamPolicy
-from covey.learners.senses import updated_state_moments
-from covey.nn.moments import Moments
+from covey.learners.preprocessor import updated_state_stats
+from covey.nn.running_stats import RunningStats
 from covey.types import Array, Clock, Rollout, Tree
 
 
 class OffPolicyState(NamedTuple):
     policy: Any  # an Actor
     training: Any  # the rest of what gradient steps change: critics, targets and optimisers
-    state_moments: Moments
+    state_stats: RunningStats
     replay: replay.Ring
-    owed: Array  # steps since the last round of updates
+    steps_since_update: Array  # steps since the last round of updates
     updates: Array
 
 
-class Lesson(NamedTuple):
+class UpdateBatch(NamedTuple):
     """What one update is given."""
 
     batch: Rollout
-    state_moments: Moments
+    state_stats: RunningStats
     peers: Sequence[TeamPolicy]
     progress: Array
     number: Array
@@ -50,7 +50,7 @@ class OffPolicyLearner(Learner):
         """The transitions that a window has before its start, and from its start on."""
 
     @abstractmethod
-    def learn(self, policy: Any, training: Any, lesson: Lesson) -> tuple[Actor, Tree, Metrics]:
+    def learn(self, policy: Any, training: Any, given: UpdateBatch) -> tuple[Actor, Tree, Metrics]:
         """One update."""
 
     @abstractmethod
@@ -68,9 +68,9 @@ class OffPolicyLearner(Learner):
         return OffPolicyState(
             policy,
             self.start_training(policy, key),
-            Moments.start(self.team.spec.state_size),
+            RunningStats.start(self.team.spec.state_size),
             replay.new_ring(example, self.settings.replay_size),
-            owed=jnp.int32(0),
+            steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
         )
 
@@ -85,24 +85,24 @@ class OffPolicyLearner(Learner):
         s = self.settings
         ring = replay.add(state.replay, rollout, self.may_start(rollout))
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        moments = updated_state_moments(state.state_moments, frames)
+        stats = updated_state_stats(state.state_stats, frames)
         policy = replaced(
             state.policy,
-            senses=state.policy.senses.updated(frames),
+            preprocessor=state.policy.preprocessor.updated(frames),
             exploration=self.exploration(clock),
             warming_up=state.policy.warming_up & (clock.steps < s.warmup),
         )
         due = jnp.clip(clock.steps - s.warmup, 0, rollout.steps).astype(jnp.int32)
-        rounds, owed = jnp.divmod(state.owed + due, s.update_interval)
+        rounds, steps_since_update = jnp.divmod(state.steps_since_update + due, s.update_interval)
         updates = rounds * s.updates_per_round
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
             # The ring is read from outside the loop: carrying it would copy it.
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
             shape = frames, batch_key, s.batch_size, *self.window(peers)
-            lesson = Lesson(
+            given = UpdateBatch(
                 replay.sample(ring, *shape),
-                moments,
+                stats,
                 peers,
                 clock.progress,
                 state.updates + i,
@@ -110,7 +110,7 @@ class OffPolicyLearner(Learner):
                 newest=lambda: replay.sample(replay.newest(ring), *shape),
             )
             taught, training, metrics = self.learn(
-                replaced(policy, network=network), training, lesson
+                replaced(policy, network=network), training, given
             )
             return taught.network, training, metrics
 
@@ -124,5 +124,7 @@ class OffPolicyLearner(Learner):
         network, training, sums = jax.lax.fori_loop(jnp.int32(0), updates, add_up, (*start, zeros))
         metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
         policy = replaced(policy, network=network)
-        state = OffPolicyState(policy, training, moments, ring, owed, state.updates + updates)
+        state = OffPolicyState(
+            policy, training, stats, ring, steps_since_update, state.updates + updates
+        )
         return state, metrics | {"exploration": policy.exploration, "updates": updates}

@@ -87,7 +87,7 @@ class LearnerSettings(Settings):
 
 class CentralSettings(Settings):
     critic: Literal["mlp", "gcn", "gat"] = "mlp"
-    """The central critic: an MLP on the whole scene, or a graph whose nodes are agents."""
+    """The central critic: an MLP on the global state, or a graph whose nodes are agents."""
     shared_critic: bool = False
     """One critic with an output for each agent, in place of a critic for each."""
 

@@ -1,7 +1,7 @@
 """Critics, which give each agent of a team a value.
 
 They read nodes, one for each agent in the environment: what it observes, and for DDPG what it
-does. A central MLP reads the overview, one vector for the whole scene, and all agents' actions.
+does. A central MLP reads the global state and all agents' actions.
 """
 
 from abc import abstractmethod
@@ -14,17 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.nn.layers import stacked
-from covey.nn.networks import NETWORKS, Blueprint, ByGroup, Independent, Inputs, Network, join
+from covey.nn.networks import NETWORKS, ByGroup, Independent, Inputs, Network, NetworkSpec, join
 from covey.nn.torsos import Torso
 from covey.types import Array, Team, Tree
 
 
-class Scene(NamedTuple):
+class CriticInput(NamedTuple):
     """T steps of B copies, for all N agents of an environment."""
 
     observed: ByGroup  # [T, B, n, size]
     actions: ByGroup  # [T, B, n, width], of width 0 for a critic of states
-    overview: Array  # [T, B, size]
+    global_state: Array  # [T, B, size]
     fresh: Array  # [T, B, N]
     present: Array  # [T, B, N]
 
@@ -42,18 +42,20 @@ class Critic(eqx.Module):
     def initial_carry(self, copies: int) -> Tree: ...
 
     @abstractmethod
-    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
+    def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
         """The carry after the last step, and values [T, B, team size]."""
 
     @abstractmethod
-    def deviate(self, scene: Scene, actions: ByGroup, beliefs: ByGroup | None = None) -> Array:
+    def deviate(
+        self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
+    ) -> Array:
         """Each agent's value if it alone took its part of `actions`. Only without memory.
 
-        The others act as in the scene, or as `beliefs` say, whose first axis is the believer.
+        The others act as in `inputs`, or as `beliefs` say, whose first axis is the believer.
         """
 
-    def values(self, scene: Scene) -> Array:
-        return self(self.initial_carry(scene.fresh.shape[1]), scene)[1]
+    def values(self, inputs: CriticInput) -> Array:
+        return self(self.initial_carry(inputs.fresh.shape[1]), inputs)[1]
 
 
 class LocalCritic(Critic):
@@ -61,32 +63,34 @@ class LocalCritic(Critic):
 
     network: Independent
 
-    def __init__(self, plan: Blueprint, key: Array) -> None:
-        self.network = Independent(plan, key)
+    def __init__(self, spec: NetworkSpec, key: Array) -> None:
+        self.network = Independent(spec, key)
 
     def initial_carry(self, copies: int) -> Tree:
         return self.network.initial_carry(copies)
 
-    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
-        carry, values = self.network(carry, scene.nodes(self.network.team))
+    def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
+        carry, values = self.network(carry, inputs.nodes(self.network.team))
         return carry, join(self.network.team, values)[..., 0]
 
-    def deviate(self, scene: Scene, actions: ByGroup, beliefs: ByGroup | None = None) -> Array:
-        return self.values(scene._replace(actions=actions))
+    def deviate(
+        self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
+    ) -> Array:
+        return self.values(inputs._replace(actions=actions))
 
 
 class FlatValue(eqx.Module):
-    """An MLP on the overview and on everyone's actions."""
+    """An MLP on the global state and on everyone's actions."""
 
     torso: Torso
 
     def initial_carry(self, copies: int) -> Array:
         return jnp.zeros((copies, self.torso.carry_size))
 
-    def __call__(self, carry: Array, scene: Scene) -> tuple[Array, Array]:
-        actions = [scene.actions[name] for name in sorted(scene.actions)]
-        x = scene.overview, _flatten_groups(actions)
-        return self.torso(carry, x, scene.fresh.all(-1))
+    def __call__(self, carry: Array, inputs: CriticInput) -> tuple[Array, Array]:
+        actions = [inputs.actions[name] for name in sorted(inputs.actions)]
+        x = inputs.global_state, _flatten_groups(actions)
+        return self.torso(carry, x, inputs.fresh.all(-1))
 
 
 class GraphValue(eqx.Module):
@@ -98,8 +102,8 @@ class GraphValue(eqx.Module):
     def initial_carry(self, copies: int) -> Tree:
         return self.network.initial_carry(copies)
 
-    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
-        carry, values = self.network(carry, scene.nodes(self.everyone))
+    def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
+        carry, values = self.network(carry, inputs.nodes(self.everyone))
         return carry, join(self.everyone, values)[..., 0]
 
 
@@ -111,16 +115,16 @@ class CentralCritic(Critic):
     shared: bool = eqx.field(static=True)
     outputs: tuple[int, ...] = eqx.field(static=True)  # which output is each agent's value
 
-    def __init__(self, plan: Blueprint, kind: str, shared: bool, overview: int, key: Array) -> None:
-        team = self.team = plan.team
+    def __init__(self, spec: NetworkSpec, kind: str, shared: bool, size: int, key: Array) -> None:
+        team = self.team = spec.team
         self.shared = shared
 
         def make(key: Array) -> FlatValue | GraphValue:
             if kind == "mlp":
-                sizes = (overview, *plan.hidden, team.size if shared else 1)
-                return FlatValue(Torso(sizes, plan.recurrent, plan.gain, key))
+                sizes = (size, *spec.hidden, team.size if shared else 1)
+                return FlatValue(Torso(sizes, spec.recurrent, spec.gain, key))
             everyone = Team(team.spec, team.spec.roles)
-            return GraphValue(NETWORKS[kind](replace(plan, team=everyone), key), everyone)
+            return GraphValue(NETWORKS[kind](replace(spec, team=everyone), key), everyone)
 
         self.value = make(key) if shared else stacked(make, team.size, key)
         flat_outputs = np.arange(team.size) * shared
@@ -132,23 +136,25 @@ class CentralCritic(Critic):
             return carry
         return jax.tree.map(lambda x: x[:, None].repeat(self.team.size, 1), carry)
 
-    def __call__(self, carry: Tree, scene: Scene) -> tuple[Tree, Array]:
+    def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
         if self.shared:
-            carry, values = self.value(carry, scene)
+            carry, values = self.value(carry, inputs)
             return carry, values if isinstance(self.value, FlatValue) else self.team.take(values)
-        each = jax.vmap(lambda value, carry: value(carry, scene), (0, 1), (1, 0))
+        each = jax.vmap(lambda value, carry: value(carry, inputs), (0, 1), (1, 0))
         carry, values = each(self.value, carry)
         return carry, self._own(values)
 
-    def deviate(self, scene: Scene, actions: ByGroup, beliefs: ByGroup | None = None) -> Array:
-        carry = self.value.initial_carry(scene.fresh.shape[1])
+    def deviate(
+        self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
+    ) -> Array:
+        carry = self.value.initial_carry(inputs.fresh.shape[1])
 
         def value_when(value: FlatValue | GraphValue, deviates: Array, belief: Tree) -> Array:
-            mixed = dict(belief or scene.actions)
+            mixed = dict(belief or inputs.actions)
             for group, slot in self.team.slots():
                 name = group.name
                 mixed[name] = jnp.where(deviates[slot, None], actions[name], mixed[name])
-            return value(carry, scene._replace(actions=mixed))[1]
+            return value(carry, inputs._replace(actions=mixed))[1]
 
         each = jax.vmap(value_when, (None if self.shared else 0, 0, 0))
         return self._own(each(self.value, np.eye(self.team.size, dtype=bool), beliefs))

@@ -27,7 +27,7 @@ class Inputs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class NetworkSpec:
     """What a network is asked to be."""
 
     team: Team
@@ -60,18 +60,18 @@ class Independent(Network):
     torsos: dict[str, GroupTorso]
     team: Team = eqx.field(static=True)
 
-    def __init__(self, plan: Blueprint, key: Array) -> None:
-        self.team = plan.team
+    def __init__(self, spec: NetworkSpec, key: Array) -> None:
+        self.team = spec.team
         self.torsos = {
             group.name: GroupTorso(
                 group.size,
-                plan.share_parameters,
-                (plan.inputs[group.name], *plan.hidden, plan.outputs[group.name]),
-                plan.recurrent,
-                plan.gain,
+                spec.share_parameters,
+                (spec.inputs[group.name], *spec.hidden, spec.outputs[group.name]),
+                spec.recurrent,
+                spec.gain,
                 jax.random.fold_in(key, i),
             )
-            for i, group in enumerate(plan.team.groups)
+            for i, group in enumerate(spec.team.groups)
         }
 
     def initial_carry(self, copies: int) -> ByGroup:
@@ -95,23 +95,23 @@ class Communicating(Network):
     decoders: Independent
     neighbours: int = eqx.field(static=True)
 
-    def __init__(self, plan: Blueprint, key: Array, attention: bool) -> None:
-        encoder_key, decoder_key, *keys = jax.random.split(key, 2 + plan.graph_layers)
-        width = plan.hidden[0]
-        code, heard = (dict.fromkeys(plan.inputs, size) for size in (width, 2 * width))
+    def __init__(self, spec: NetworkSpec, key: Array, attention: bool) -> None:
+        encoder_key, decoder_key, *keys = jax.random.split(key, 2 + spec.graph_layers)
+        width = spec.hidden[0]
+        code, heard = (dict.fromkeys(spec.inputs, size) for size in (width, 2 * width))
         self.encoders = Independent(
-            replace(plan, outputs=code, hidden=(), gain=1.0, recurrent=False), encoder_key
+            replace(spec, outputs=code, hidden=(), gain=1.0, recurrent=False), encoder_key
         )
         self.layers = tuple(
-            GraphAttention(width, plan.attention_heads, key)
+            GraphAttention(width, spec.attention_heads, key)
             if attention
             else GraphConvolution(width, key)
             for key in keys
         )
         self.decoders = Independent(
-            replace(plan, inputs=heard, hidden=plan.hidden[1:] or plan.hidden), decoder_key
+            replace(spec, inputs=heard, hidden=spec.hidden[1:] or spec.hidden), decoder_key
         )
-        self.neighbours = plan.neighbours
+        self.neighbours = spec.neighbours
 
     def initial_carry(self, copies: int) -> ByGroup:
         return self.decoders.initial_carry(copies)
@@ -134,7 +134,7 @@ def join(team: Team, by_group: ByGroup, axis: int = -2) -> Array:
     return jnp.concatenate([by_group[group.name] for group in team.groups], axis)
 
 
-NETWORKS: dict[str, Callable[[Blueprint, Array], Network]] = {
+NETWORKS: dict[str, Callable[[NetworkSpec, Array], Network]] = {
     "mlp": Independent,
     "gru": Independent,
     "gcn": partial(Communicating, attention=False),

@@ -17,7 +17,7 @@ from covey.types import Actions, Array, Frame, Rollout, TimeStep, Tree
 Policies = Sequence[TeamPolicy]
 
 
-class Situation(NamedTuple):
+class RolloutState(NamedTuple):
     """Where the copies stand between rollouts."""
 
     world: Tree  # a compiled environment's state
@@ -43,10 +43,10 @@ def first_frame(codec: AgentCodec, step: TimeStep) -> Frame:
     return Frame(step, np.ones(step.acting.shape, bool), codec.blank_actions(copies))
 
 
-def start_episodes(env: Env, policies: Policies, keys: Array) -> Situation:
+def start_episodes(env: Env, policies: Policies, keys: Array) -> RolloutState:
     world, step = jax.vmap(env.reset)(keys)
     carries = tuple(policy.initial_carry(len(keys)) for policy in policies)
-    return Situation(world, first_frame(AgentCodec(env.spec), step), carries)
+    return RolloutState(world, first_frame(AgentCodec(env.spec), step), carries)
 
 
 def step_copies(env: Env, world: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
@@ -78,34 +78,34 @@ class CompiledCollector:
         self.start = jax.jit(self._start)
         self._collect = compiled(self.roll_out)
 
-    def shapes(self, policies: Policies) -> Situation:
+    def shapes(self, policies: Policies) -> RolloutState:
         return jax.eval_shape(self.start, policies, np.uint32(0), 0)
 
     def collect(
-        self, policies: Policies, situation: Situation, seed: Array, iteration: int
-    ) -> tuple[Situation, Experience, list[dict[str, float]]]:
+        self, policies: Policies, rollout_state: RolloutState, seed: Array, iteration: int
+    ) -> tuple[RolloutState, Experience, list[dict[str, float]]]:
         """Its episodes' metrics are in the frames, so the list of them is empty."""
-        situation, experience = self._collect(policies, situation, seed, iteration)
-        return situation, experience, []
+        rollout_state, experience = self._collect(policies, rollout_state, seed, iteration)
+        return rollout_state, experience, []
 
     def close(self) -> None:
         pass
 
-    def _start(self, policies: Policies, seed: Array, iteration: Array) -> Situation:
+    def _start(self, policies: Policies, seed: Array, iteration: Array) -> RolloutState:
         keys = jax.random.split(key_for(seed, Purpose.START, iteration), self.copies)
         return start_episodes(self.env, policies, keys)
 
     def roll_out(
-        self, policies: Policies, start: Situation, seed: Array, iteration: Array
-    ) -> tuple[Situation, Experience]:
+        self, policies: Policies, start: RolloutState, seed: Array, iteration: Array
+    ) -> tuple[RolloutState, Experience]:
         noise_key, world_key = jax.random.split(key_for(seed, Purpose.COLLECT, iteration))
 
-        def move(now: Situation, row: tuple[Array, Array]) -> tuple[Situation, tuple]:
+        def move(now: RolloutState, row: tuple[Array, Array]) -> tuple[RolloutState, tuple]:
             noise, key = row
             carries, actions, extras = act_together(policies, now.carries, now.frame, noise, True)
             world, step = step_or_restart(self.env, now.world, now.frame.step.last, actions, key)
             frame = Frame(step, ~now.frame.step.acting, actions)
-            return Situation(world, frame, carries), (frame, extras)
+            return RolloutState(world, frame, carries), (frame, extras)
 
         noise = draw_noise(policies, noise_key, self.length, self.copies)
         end, (frames, extras) = jax.lax.scan(

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 from covey.compiler import Purpose, key_for, seeds_for
-from covey.hosts.pool import Pool, Staffing
+from covey.hosts.pool import Pool, WorkerSettings
 from covey.hosts.recipe import Recipe
 from covey.learners.base import act_together
-from covey.play.collect import Experience, Policies, Situation, draw_noise, first_frame
+from covey.play.collect import Experience, Policies, RolloutState, draw_noise, first_frame
 from covey.spaces.agents import AgentCodec
 from covey.types import Array, EnvSpec, Frame
 
@@ -26,30 +26,35 @@ class HostedCollector:
     resumes_episodes = False
 
     def __init__(
-        self, recipe: Recipe, spec: EnvSpec, copies: int, length: int, staffing: Staffing
+        self,
+        recipe: Recipe,
+        spec: EnvSpec,
+        copies: int,
+        length: int,
+        worker_settings: WorkerSettings,
     ) -> None:
         self.copies, self.length = copies, length
         self._codec = AgentCodec(spec)
-        self._new_pool = partial(Pool, recipe, spec, copies, staffing)
+        self._new_pool = partial(Pool, recipe, spec, copies, worker_settings)
         self._pool: Pool | None = None
 
-    def shapes(self, policies: Policies) -> Situation:
-        def blank() -> Situation:
+    def shapes(self, policies: Policies) -> RolloutState:
+        def blank() -> RolloutState:
             carries = tuple(policy.initial_carry(self.copies) for policy in policies)
             frame = first_frame(self._codec, self._codec.blank_step(self.copies))
-            return Situation((), frame, carries)
+            return RolloutState((), frame, carries)
 
         return jax.eval_shape(blank)
 
-    def start(self, policies: Policies, seed: Array, iteration: int) -> Situation:
+    def start(self, policies: Policies, seed: Array, iteration: int) -> RolloutState:
         *seeds, pool_seed = seeds_for(int(seed), Purpose.START, iteration, self.copies + 1)
         self._pool = self._new_pool(pool_seed)
         frame = first_frame(self._codec, self._pool.reset(seeds).step)
-        return Situation((), frame, tuple(p.initial_carry(self.copies) for p in policies))
+        return RolloutState((), frame, tuple(p.initial_carry(self.copies) for p in policies))
 
     def collect(
-        self, policies: Policies, start: Situation, seed: Array, iteration: int
-    ) -> tuple[Situation, Experience, list[dict[str, float]]]:
+        self, policies: Policies, start: RolloutState, seed: Array, iteration: int
+    ) -> tuple[RolloutState, Experience, list[dict[str, float]]]:
         assert self._pool
         frames, carries, extras = [start.frame], start.carries, []
         metrics: list[dict[str, float]] = []
@@ -66,7 +71,7 @@ class HostedCollector:
             jax.tree.map(lambda *xs: np.stack(xs), *rows) for rows in (frames, extras)
         )
         return (
-            Situation((), frames[-1], carries),
+            RolloutState((), frames[-1], carries),
             Experience(stacked, start.carries, noted),
             metrics,
         )

@@ -15,7 +15,7 @@ from covey.hosts.pool import Pool
 from covey.learners.base import act_together
 from covey.play.collect import (
     Policies,
-    Situation,
+    RolloutState,
     draw_noise,
     first_frame,
     start_episodes,
@@ -94,7 +94,7 @@ class Evaluator:
             metrics = jax.tree.map(
                 lambda new, old: jnp.where(going, new, old), step.metrics, metrics
             )
-            now = Situation(world, Frame(step, ~now.frame.step.acting, actions), carries)
+            now = RolloutState(world, Frame(step, ~now.frame.step.acting, actions), carries)
             return time + 1, now, going & ~step.last, returns, metrics
 
         start = start_episodes(env, policies, keys)
@@ -106,9 +106,11 @@ class Evaluator:
         self, policies: Policies, seed: int, first: int, purpose: Purpose, sample: bool
     ) -> tuple[Array, dict[str, Array]]:
         if not self._pool:
-            staffing = self.run.staffing
-            staffing = staffing._replace(workers=0) if self.source.compiled else staffing
-            self._pool = Pool(self.source.recipe, self.spec, self.copies, staffing, seed)
+            worker_settings = self.run.worker_settings
+            worker_settings = (
+                worker_settings._replace(workers=0) if self.source.compiled else worker_settings
+            )
+            self._pool = Pool(self.source.recipe, self.spec, self.copies, worker_settings, seed)
         seeds = seeds_for(seed, purpose, 0, self.episodes)[first : first + self.copies]
         random = np.random.default_rng(seeds)
         frame = first_frame(AgentCodec(self.spec), self._pool.reset(seeds).step)

@@ -18,11 +18,11 @@ class Policy:
     """The policies of all of a run's agents, for one episode at a time. `covey.load` makes one."""
 
     def __init__(self, stored: StoredPolicy) -> None:
-        self._teams = jax.device_put(stored.teams)
-        self._codec = AgentCodec(stored.lineup.spec)
-        self._noise_size = sum(team.noise_size for team in stored.teams)
+        self._teams = jax.device_put(stored.policies)
+        self._codec = AgentCodec(stored.teams.spec)
+        self._noise_size = sum(team.noise_size for team in stored.policies)
         self._placed = {
-            a for team in stored.teams if team.needs_positions for a in team.team.agents
+            a for team in stored.policies if team.needs_positions for a in team.team.agents
         }
         self._random = np.random.default_rng()
         self.reset()

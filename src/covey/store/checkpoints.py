@@ -5,7 +5,7 @@ from typing import Any
 
 from covey.errors import InputError
 from covey.store.folder import RunFolder
-from covey.store.migrations import CHECKPOINT_STEPS, upgrade
+from covey.store.migrations import upgrade_tensors
 from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
 from covey.types import Tree
 
@@ -27,14 +27,14 @@ def read_checkpoint(folder: RunFolder, skeleton: Tree) -> tuple[Tree, dict[str, 
     while remaining:
         path = folder.checkpoint(remaining.pop())
         try:
-            tensors, header, _ = upgrade(read_tensors(path), CHECKPOINT_STEPS)
+            contents = read_tensors(path)
         except Damaged as error:
             if not remaining:
                 raise InputError(f"{error} There is no older checkpoint to go back to.") from None
             warnings.warn(f"{error} Going back to the checkpoint before it.", stacklevel=1)
             continue
         try:
-            return from_tensors(skeleton, tensors), header
+            return from_tensors(skeleton, upgrade_tensors(contents, skeleton)), contents.header
         except ValueError as error:
             raise InputError(
                 f"{path} doesn't fit the run's config.toml and environment: {error}. "

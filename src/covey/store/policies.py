@@ -9,14 +9,14 @@ from pydantic import TypeAdapter
 
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
-from covey.learners.lineup import Lineup
-from covey.store.migrations import POLICY_STEPS, upgrade
+from covey.learners.teams import Teams
+from covey.store.migrations import upgrade_header, upgrade_tensors
 from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
 
 
 @dataclass(frozen=True)
 class _Header:
-    lineup: Lineup
+    teams: Teams
     steps: int
 
 
@@ -24,22 +24,23 @@ _HEADER = TypeAdapter(_Header)
 
 
 class StoredPolicy(NamedTuple):
-    lineup: Lineup
-    teams: tuple[TeamPolicy, ...]
+    teams: Teams
+    policies: tuple[TeamPolicy, ...]
     steps: int
 
 
 def write_policy(path: Path, policy: StoredPolicy) -> None:
-    header = _HEADER.dump_python(_Header(policy.lineup, policy.steps), mode="json")
-    write_tensors(path, to_tensors(policy.teams), header)
+    header = _HEADER.dump_python(_Header(policy.teams, policy.steps), mode="json")
+    write_tensors(path, to_tensors(policy.policies), header)
 
 
 def read_policy(path: Path) -> StoredPolicy:
-    tensors, raw, _ = upgrade(read_tensors(path), POLICY_STEPS)
+    contents = read_tensors(path)
     try:
-        header = _HEADER.validate_python(raw)
-        skeleton = jax.eval_shape(header.lineup.new_policies, 0)
-        return StoredPolicy(header.lineup, from_tensors(skeleton, tensors), header.steps)
+        header = _HEADER.validate_python(upgrade_header(contents))
+        skeleton = jax.eval_shape(header.teams.new_policies, 0)
+        policies = from_tensors(skeleton, upgrade_tensors(contents, skeleton))
+        return StoredPolicy(header.teams, policies, header.steps)
     except ValueError as error:
         raise Damaged(path, str(error).splitlines()[0]) from None
     except InputError as error:

@@ -15,7 +15,7 @@ from covey.errors import InputError
 from covey.store.files import replacing
 from covey.types import Tree
 
-FORMAT = 1
+FORMAT = 2
 Tensors = dict[str, np.ndarray]
 
 

@@ -12,7 +12,7 @@ from covey.errors import InputError
 from covey.hosts.inspection import Inspection
 from covey.hosts.recipe import close
 from covey.learners.algorithms import ALGORITHMS
-from covey.learners.lineup import Member
+from covey.learners.teams import Player
 from covey.spaces.layout import group_rows
 from covey.training.health import describe_conflict
 from covey.types import EnvSpec
@@ -62,7 +62,7 @@ def _fitting(spec: EnvSpec, rewards: np.ndarray) -> list[str]:
     names = []
     for name in ALGORITHMS:
         try:
-            learners = [Member(side, name).learner(spec) for side in spec.sides]
+            learners = [Player(side, name).learner(spec) for side in spec.sides]
         except InputError:
             continue
         if not any(

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from covey.errors import InputError, RunError
-from covey.learners.lineup import Lineup
+from covey.learners.teams import Teams
 from covey.store.tensors import by_name
 from covey.training.trainer import Outcome, State
 from covey.types import EnvSpec, Frame, Rollout, Team, Tree
@@ -27,7 +27,7 @@ class NotFinite(RunError):
 def check_memory(shapes: State, rollout_length: int) -> None:
     """Twice the learners' state must fit, since reading a checkpoint holds it twice."""
     kept = 2 * _bytes(shapes.learners)
-    passing = WORKING_COPIES * rollout_length * _bytes(shapes.situation)
+    passing = WORKING_COPIES * rollout_length * _bytes(shapes.rollout_state)
     room = _memory_limit()
     if kept + passing > room:
         if passing > kept:
@@ -93,8 +93,8 @@ def _not_finite(what: str, steps: int, blames_learning: bool) -> NotFinite:
 class ConflictWatch:
     """Warns once if a mixer's early rollouts show rewards that pull against each other."""
 
-    def __init__(self, lineup: Lineup) -> None:
-        self.teams = [each.team for each in lineup.learners if each.pools_rewards]
+    def __init__(self, teams: Teams) -> None:
+        self.teams = [each.team for each in teams.learners if each.pools_rewards]
         self.rewards: list[np.ndarray] = []
 
     def see(self, outcome: Outcome) -> None:

@@ -31,7 +31,7 @@ def validate(plan: Plan) -> tuple[Trainer, dict[int, TeamPolicy]]:
     trainer = Trainer(plan)
     check_memory(trainer.shapes(), plan.run.rollout_length)
     _warn_if_all_warm_up(plan)
-    return trainer, inherited_policies(plan.config, plan.lineup, plan.source)
+    return trainer, inherited_policies(plan.config, plan.teams, plan.source)
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def claim(plan: Plan, out: Place | None) -> RunFolder:
 
 def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> None:
     use_compilation_cache()
-    untrained = jax.jit(plan.lineup.new_policies)(np.uint32(plan.config.seed))
+    untrained = jax.jit(plan.teams.new_policies)(np.uint32(plan.config.seed))
     policies = tuple(inherited.get(i, policy) for i, policy in enumerate(untrained))
     write_start(folder, plan, policies)
 
@@ -62,7 +62,7 @@ def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> N
 def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...]) -> None:
     folder.refuse_if_taken()
     # The config goes last: once it is there, the folder is a run that can be resumed.
-    write_policy(folder.snapshot(0), StoredPolicy(plan.lineup, policies, 0))
+    write_policy(folder.snapshot(0), StoredPolicy(plan.teams, policies, 0))
     write_bytes(folder.config, plan.config.to_toml())
 
 
@@ -80,7 +80,7 @@ def resuming(
         first = folder.snapshot(0)
         stored = read_policy(first if first.exists() else locate_policy(folder.path)[1])
         _refuse_to_start_over(folder)
-        trainer = Trainer(plan_resume(config, stored.lineup, environment))
+        trainer = Trainer(plan_resume(config, stored.teams, environment))
         check_memory(trainer.shapes(), trainer.plan.run.rollout_length)
         loop = make_loop(folder, trainer)
         if steps is not None:
@@ -118,7 +118,7 @@ def _refuse_to_start_over(folder: RunFolder) -> None:
 
 
 def _warn_if_all_warm_up(plan: Plan) -> None:
-    warmup = max(member.settings.get("warmup", 0) for member in plan.lineup.members)
+    warmup = max(player.settings.get("warmup", 0) for player in plan.teams.players)
     if warmup >= plan.config.steps:
         warnings.warn(
             f"The run's {plan.config.steps:,} steps are all within algo.warmup ({warmup:,}), "

@@ -46,7 +46,7 @@ class Loop:
     ) -> Iterator[None]:
         """The run, pausing before each iteration so that several can be kept in step."""
         plan, trainer = self.plan, self.trainer
-        evaluator = Evaluator(plan.source, plan.lineup.spec, plan.run, plan.run.eval_episodes)
+        evaluator = Evaluator(plan.source, plan.teams.spec, plan.run, plan.run.eval_episodes)
         recorder = Recorder(self.folder, plan, self.history, trainer.policies(self.state))
         with closing(trainer.collector), closing(evaluator), closing(recorder):
             try:
@@ -78,7 +78,7 @@ class Loop:
         stop: threading.Event,
     ) -> Generator[None, None, str]:
         history, total = self.history, self.plan.config.steps
-        watch, last_save = ConflictWatch(self.plan.lineup), perf_counter()
+        watch, last_save = ConflictWatch(self.plan.teams), perf_counter()
         while not stop.is_set():
             if self._evaluation_due():
                 figures = self._evaluate(evaluator, recorder)
@@ -112,7 +112,7 @@ class Loop:
         self._compiled = True
         history.iteration += 1
         history.steps += outcome.steps
-        check_outcome(outcome, self.plan.lineup.spec, history.steps)
+        check_outcome(outcome, self.plan.teams.spec, history.steps)
         history.add(outcome.sums)
         watch.see(outcome)
 
@@ -150,20 +150,22 @@ class Loop:
 
     def _kept(self, state: State) -> State:
         """A Python environment's episodes can't be saved."""
-        return state if self.trainer.collector.resumes_episodes else state._replace(situation=())
+        return (
+            state if self.trainer.collector.resumes_episodes else state._replace(rollout_state=())
+        )
 
     def _restore(self) -> tuple[State, History]:
         shapes = self.trainer.shapes()
         if checkpoint := read_checkpoint(self.folder, self._kept(shapes)):
             state, history = jax.tree.map(jnp.array, checkpoint[0]), History(**checkpoint[1])
-            if not state.situation and history.steps < self.plan.config.steps:
+            if not state.rollout_state and history.steps < self.plan.config.steps:
                 warnings.warn(
                     "A Python environment's state can't be saved, so the run goes on with new "
                     "episodes. All that the learners had is kept.",
                     stacklevel=1,
                 )
             return state, history
-        first = to_tensors(read_policy(self.folder.snapshot(0)).teams)
+        first = to_tensors(read_policy(self.folder.snapshot(0)).policies)
         try:
             policies = from_tensors(self.trainer.policies(shapes), first)
         except ValueError as error:

@@ -72,7 +72,7 @@ class Recorder:
     def add_evaluation(self, figures: Figures, policies: Policies) -> None:
         history = self.history
         row: Row = {"steps": history.steps, "seconds": history.train_seconds}
-        for team in self.plan.lineup.teams:
+        for team in self.plan.teams:
             row[f"eval/return/{team.name}"] = fmean(figures["return"][a] for a in team.agents)
         row |= {f"eval/metrics/{name}": value for name, value in figures["metrics"].items()}
         row |= {name: total / weight for name, (total, weight) in history.sums.items() if weight}
@@ -118,7 +118,7 @@ class Recorder:
             log.close()
 
     def _stored(self, policies: Policies) -> StoredPolicy:
-        return StoredPolicy(self.plan.lineup, tuple(policies), self.history.steps)
+        return StoredPolicy(self.plan.teams, tuple(policies), self.history.steps)
 
     def _write_figures(self, policies: Policies) -> None:
         write_policy(self.folder.policy, self._stored(policies))
@@ -128,8 +128,8 @@ class Recorder:
 
     def _best_steps(self) -> int:
         """Where the mean return of the teams that learn was highest."""
-        lineup = self.plan.lineup
-        names = [t.name for t, m in zip(lineup.teams, lineup.members, strict=True) if m.learns]
+        teams = self.plan.teams
+        names = [t.name for t, m in zip(teams, teams.players, strict=True) if m.learns]
         best = max(
             reversed(self.history.rows),
             key=lambda row: fmean(row[f"eval/return/{name}"] for name in names),

@@ -10,7 +10,7 @@ import numpy as np
 from covey.compiler import Purpose, compiled, key_for
 from covey.config.plan import Plan
 from covey.learners.base import TeamPolicy
-from covey.play.collect import CompiledCollector, Experience, Policies, Situation
+from covey.play.collect import CompiledCollector, Experience, Policies, RolloutState
 from covey.play.collect_hosted import HostedCollector
 from covey.types import Array, Clock, Frame, Rollout, Tree
 
@@ -20,7 +20,7 @@ Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to div
 class State(NamedTuple):
     learners: tuple
     returns: Array  # [copies, agents]: so far in the episodes under way
-    situation: Situation | tuple[()]
+    rollout_state: RolloutState | tuple[()]
 
 
 class Outcome(NamedTuple):
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 class Trainer:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.learners, run = plan, plan.lineup.learners, plan.run
+        self.plan, self.learners, run = plan, plan.teams.learners, plan.run
         self.seed = np.uint32(plan.config.seed)
         self.collector: CompiledCollector | HostedCollector
         if plan.source.compiled:
@@ -40,14 +40,18 @@ class Trainer:
             )
         else:
             self.collector = HostedCollector(
-                plan.source.recipe, plan.lineup.spec, run.num_envs, run.rollout_length, run.staffing
+                plan.source.recipe,
+                plan.teams.spec,
+                run.num_envs,
+                run.rollout_length,
+                run.worker_settings,
             )
         self._init = jax.jit(self._init_learners)
         self._learn = compiled(self.learn, donate_argnums=0)
         self._names: list[str] = []
 
     def shapes(self) -> State:
-        policies = jax.eval_shape(self.plan.lineup.new_policies, self.seed)
+        policies = jax.eval_shape(self.plan.teams.new_policies, self.seed)
         learners = jax.eval_shape(self._init, policies, self.seed)
         returns = jax.eval_shape(self._no_returns)
         return State(learners, returns, self.collector.shapes(policies))
@@ -63,23 +67,23 @@ class Trainer:
 
     def with_episodes(self, state: State, iteration: int) -> State:
         """Start new ones, if none are under way."""
-        if state.situation:
+        if state.rollout_state:
             return state
-        situation = self.collector.start(self.policies(state), self.seed, iteration)
-        return State(state.learners, self._no_returns(), situation)
+        rollout_state = self.collector.start(self.policies(state), self.seed, iteration)
+        return State(state.learners, self._no_returns(), rollout_state)
 
     def iterate(self, state: State, iteration: int, steps: int) -> tuple[State, Outcome]:
         """The learners' arrays in `state` are reused for the next, once the rollout is in."""
-        assert isinstance(state.situation, Situation)
-        situation, experience, episodes = self.collector.collect(
-            self.policies(state), state.situation, self.seed, iteration
+        assert isinstance(state.rollout_state, RolloutState)
+        rollout_state, experience, episodes = self.collector.collect(
+            self.policies(state), state.rollout_state, self.seed, iteration
         )
         times = np.array([steps, self.plan.run.horizon], np.float32)
         learners, returns, table = self._learn(
             state.learners, state.returns, experience, self.seed, iteration, times
         )
         outcome = self.outcome(table, lambda: experience.frames, episodes)
-        return State(learners, returns, situation), outcome
+        return State(learners, returns, rollout_state), outcome
 
     def outcome(
         self, table: Array, frames: Callable[[], Frame], episodes: Sequence[dict[str, float]] = ()
@@ -127,14 +131,13 @@ class Trainer:
         step = rollout.frames.step
         ended = step.last[1:] & moved
         by_episode = {
-            f"train/return/{team.name}": team.take(running).mean(-1)
-            for team in self.plan.lineup.teams
+            f"train/return/{team.name}": team.take(running).mean(-1) for team in self.plan.teams
         } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
         sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
         return returns, sums | {"steps": (rollout.steps, 1)}
 
     def _no_returns(self) -> Array:
-        return np.zeros((self.plan.run.num_envs, len(self.plan.lineup.spec.agents)), np.float32)
+        return np.zeros((self.plan.run.num_envs, len(self.plan.teams.spec.agents)), np.float32)
 
     def _init_learners(self, policies: Policies, seed: Array) -> tuple:
         rows = self.plan.run.rollout_length + 1

@@ -104,12 +104,12 @@ class BattleEnv(Env):
 
     def _show(self, state: BattleState, before: Units) -> TimeStep:
         units, n = state.units, self.roster.allies
-        observed, masks, overview = self._sense(state)
+        observed, masks, global_state = self._sense(state)
         result = scoring.judge(self.roster, units)
         return self.time_step(
             {"agent": observed},
             masks={"agent": masks},
-            state=overview,
+            state=global_state,
             position=jnp.stack([units.x[:n], units.y[:n]], -1),
             reward=scoring.reward(self.roster, self.settings, before, units, result),
             terminated=result.over,

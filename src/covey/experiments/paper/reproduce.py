@@ -13,7 +13,7 @@ from covey.experiments.study import conduct, in_processes, raise_failures
 from covey.experiments.trial import Trial, seed_trial
 from covey.learners.fixed import RandomPolicy
 from covey.play.evaluate import Evaluator
-from covey.run import stage
+from covey.run import open_for_play
 
 EPISODES = 1000
 QUICK_STEPS = 40_000
@@ -52,11 +52,11 @@ def _score(row: Row, trials: Trials) -> Scores:
     """Each seed's metrics. In all of these scenarios, the adversaries are the first team."""
     found, evaluator = [], None
     for seed, trial in enumerate(trials[row.training.name]):
-        policy, source, settings = stage(trial.path)
+        policy, source, settings = open_for_play(trial.path)
         evaluator = evaluator or Evaluator(source, source.spec, settings, EPISODES)
-        first, *rest = policy.teams
+        first, *rest = policy.policies
         if isinstance(row.adversary, Training):
-            first = stage(trials[row.adversary.name][seed].path)[0].teams[0]
+            first = open_for_play(trials[row.adversary.name][seed].path)[0].policies[0]
         elif row.adversary:
             first = RandomPolicy(first.team)
         found.append(

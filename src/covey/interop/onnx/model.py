@@ -24,9 +24,9 @@ from covey.spaces.observations import parts_of, without_mask
 from covey.spaces.text import from_text
 from covey.store.files import write_bytes
 from covey.store.policies import StoredPolicy
-from covey.store.tensors import FORMAT
 from covey.types import Action, Array, Frame, Group
 
+FORMAT = 1  # of the model's inputs, outputs and metadata
 IR_VERSION = 9  # the first that has this opset, so that older runtimes can read the file
 Arrays = dict[str, Array]
 
@@ -39,16 +39,16 @@ class Input(NamedTuple):
 
 class Exported:
     def __init__(self, policy: StoredPolicy) -> None:
-        self.teams, self.spec = jax.device_put(policy.teams), policy.lineup.spec
+        self.policies, self.spec = jax.device_put(policy.policies), policy.teams.spec
         self.codec = AgentCodec(self.spec)
-        carries = tuple(team.initial_carry(1) for team in self.teams)
+        carries = tuple(team.initial_carry(1) for team in self.policies)
         nobody = np.zeros((1, len(self.spec.agents)), bool)
         self._start = (carries, nobody, self.codec.blank_actions(1))
         self.meanings = {"next_memory": "Pass it as memory at the episode's next step."}
 
     def inputs(self) -> dict[str, Input]:
         inputs, f32 = {}, np.float32
-        placed = {a for team in self.teams if team.needs_positions for a in team.team.agents}
+        placed = {a for team in self.policies if team.needs_positions for a in team.team.agents}
         for g in self.spec.groups:
             space = without_mask(from_text(g.observation_space))
             for agent in g.agents:
@@ -70,7 +70,7 @@ class Exported:
         )
         return inputs | {
             "memory": Input(np.zeros(len(_pack(self._start)), f32), memory),
-            "noise": Input(np.zeros(sum(team.noise_size for team in self.teams), f32), noise),
+            "noise": Input(np.zeros(sum(team.noise_size for team in self.policies), f32), noise),
         }
 
     def __call__(self, given: Arrays) -> Arrays:
@@ -89,7 +89,9 @@ class Exported:
         )
         carries, were_present, previous = _unpack(given["memory"], self._start)
         frame = Frame(step, ~were_present, previous)
-        carries, actions, _ = act_together(self.teams, carries, frame, given["noise"][None], False)
+        carries, actions, _ = act_together(
+            self.policies, carries, frame, given["noise"][None], False
+        )
         outputs = {"next_memory": _pack((carries, present, actions))}
         for group in spec.groups:
             for row, agent in enumerate(group.agents):

@@ -11,7 +11,7 @@ from covey.learners import losses
 from covey.learners.base import Metrics
 from covey.learners.ddpg.settings import DDPGSettings
 from covey.learners.optimise import Optimiser, follow
-from covey.learners.senses import Senses
+from covey.learners.preprocessor import Preprocessor
 from covey.nn import heads
 from covey.nn.distributions import Distribution
 from covey.nn.layers import stacked
@@ -33,28 +33,28 @@ class Models(NamedTuple):
 @dataclass(frozen=True)
 class Inference:
     settings: DDPGSettings
-    senses: Senses
+    preprocessor: Preprocessor
 
     @property
     def _everyone(self) -> Team:
-        return Team(self.senses.team.spec, self.senses.team.spec.roles)
+        return Team(self.preprocessor.team.spec, self.preprocessor.team.spec.roles)
 
     @property
     def _optimiser(self) -> Optimiser:
         return Optimiser(self.settings, self.settings.critic_rate, stacked=True)
 
     def start(self, key: Array) -> Models:
-        senses, groups = self.senses, self._everyone.groups
-        inputs = {g.name: senses.observed_size(g) for g in groups}
+        preprocessor, groups = self.preprocessor, self._everyone.groups
+        inputs = {g.name: preprocessor.observed_size(g) for g in groups}
         outputs = {g.name: g.action.width + g.action.continuous for g in groups}
-        plan = senses.blueprint(inputs, outputs, gain=0.1)
-        plan = replace(plan, team=self._everyone, share_parameters=False)
-        network = stacked(lambda key: Independent(plan, key), senses.team.size, key)
+        spec = preprocessor.network_spec(inputs, outputs, gain=0.1)
+        spec = replace(spec, team=self._everyone, share_parameters=False)
+        network = stacked(lambda key: Independent(spec, key), preprocessor.team.size, key)
         return Models(network, network, self._optimiser.init(network))
 
     def fit(self, models: Models, newest: Rollout, progress: Array) -> tuple[Models, Metrics]:
         """One step towards the newest actions, which the others' present policies chose."""
-        team = self.senses.team
+        team = self.preprocessor.team
         others = team.columns[:, None] != np.arange(len(team.spec.agents))
         gradients, metrics = jax.vmap(jax.grad(self._loss, has_aux=True), (0, 0, None))(
             models.network, others, newest
@@ -69,9 +69,9 @@ class Inference:
         """What each agent expects of everyone at the last frame: [team size, 1, B, n, width]."""
 
         def expected(network: Independent, key: Array) -> ByGroup:
-            odds, actions = self._odds(network, frames), {}
+            distribution, actions = self._distributions(network, frames), {}
             for i, (group, slot) in enumerate(self._everyone.slots()):
-                own = odds[group.name]
+                own = distribution[group.name]
                 noise = uniform(jax.random.fold_in(key, i), *own.logits.shape)
                 # As the true target policies do, it draws choices and adds no continuous noise.
                 discrete = heads.best_choices(group.action, own.logits + gumbel(noise))
@@ -80,14 +80,14 @@ class Inference:
                 actions[group.name] = heads.as_vector(group.action, action, present).clip(-1, 1)
             return actions
 
-        return jax.vmap(expected)(models.target, jax.random.split(key, self.senses.team.size))
+        return jax.vmap(expected)(models.target, jax.random.split(key, self.preprocessor.team.size))
 
     def _loss(self, network: Independent, others: Array, batch: Rollout) -> tuple[Array, Metrics]:
-        odds = self._odds(network, jax.tree.map(lambda x: x[:-1], batch.frames))
+        distribution = self._distributions(network, jax.tree.map(lambda x: x[:-1], batch.frames))
         counted = batch.acted[-1:] & others
         terms: dict[str, list[tuple[Array, Array]]] = {}
         for group, slot in self._everyone.slots():
-            own, valid = odds[group.name], counted[..., slot]
+            own, valid = distribution[group.name], counted[..., slot]
             taken = batch.actions[group.name]
             taken = jax.tree.map(
                 lambda x, valid=valid: jnp.where(valid[..., None], x[-1:], 0), taken
@@ -105,9 +105,9 @@ class Inference:
         }
         return -means["model_log_likelihood"] - ENTROPY_BONUS * means.pop("entropy"), means
 
-    def _odds(self, network: Independent, frames: Frame) -> dict[str, Distribution]:
+    def _distributions(self, network: Independent, frames: Frame) -> dict[str, Distribution]:
         copies = frames.fresh.shape[1]
-        _, observed = self.senses.observe(self.senses.initial_carry(copies), frames)
+        _, observed = self.preprocessor.observe(self.preprocessor.initial_carry(copies), frames)
         observed, last = jax.tree.map(lambda x: x[-1:], (observed, frames))
         inputs = Inputs(observed, last.fresh, last.step.present, last.step.position)
         _, outputs = network(network.initial_carry(copies), inputs)

@@ -13,10 +13,10 @@ from covey.learners.base import Metrics, TeamPolicy
 from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
 from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings
-from covey.learners.off_policy import Lesson, OffPolicyLearner, OffPolicyState
+from covey.learners.off_policy import OffPolicyLearner, OffPolicyState, UpdateBatch
 from covey.learners.optimise import Optimiser, follow, linear_schedule
 from covey.nn import heads
-from covey.nn.critics import Critic, Scene
+from covey.nn.critics import Critic, CriticInput
 from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import normal, uniform
@@ -34,11 +34,11 @@ class Training(NamedTuple):
     models: Models | None
 
 
-class Sight(NamedTuple):
+class Row(NamedTuple):
     """One row of a batch, as [1, B, ...]."""
 
     inputs: Inputs
-    scene: Scene
+    critic_input: CriticInput
     masks: ByGroup
 
 
@@ -62,11 +62,11 @@ class DDPGLearner(OffPolicyLearner):
 
     def start_training(self, policy: DeterministicPolicy, key: Array) -> Training:
         keys = jax.random.split(key, 1 + self.settings.twin_critics)
-        critics = tuple(make_critic(policy.senses, True, key) for key in keys)
+        critics = tuple(make_critic(policy.preprocessor, True, key) for key in keys)
         optimisers = self.actor_optimiser.init(policy.network), self.critic_optimiser.init(critics)
         models = None
         if isinstance(self.settings, MADDPGSettings) and self.settings.infer_policies:
-            models = Inference(self.settings, policy.senses).start(jax.random.fold_in(key, 2))
+            models = Inference(self.settings, policy.preprocessor).start(jax.random.fold_in(key, 2))
         return Training(critics, policy.network, critics, *optimisers, models)
 
     def target_policy(self, state: OffPolicyState) -> DeterministicPolicy:
@@ -90,26 +90,26 @@ class DDPGLearner(OffPolicyLearner):
         return max([self.settings.history - 1, *(peer.lookback - 1 for peer in peers)]), 1
 
     def learn(
-        self, policy: DeterministicPolicy, training: Training, lesson: Lesson
+        self, policy: DeterministicPolicy, training: Training, given: UpdateBatch
     ) -> tuple[DeterministicPolicy, Training, Metrics]:
         s = self.settings
-        target_key, actor_key, belief_key = jax.random.split(lesson.key, 3)
-        now, then = self.sights(policy, lesson)
-        acted = self.team.take(lesson.batch.acted[-1:])
+        target_key, actor_key, belief_key = jax.random.split(given.key, 3)
+        now, then = self.rows(policy, given)
+        acted = self.team.take(given.batch.acted[-1:])
         beliefs = None
         accuracy: Metrics = {}
         if training.models:
-            inference = Inference(s, policy.senses)
-            models, accuracy = inference.fit(training.models, lesson.newest(), lesson.progress)
+            inference = Inference(s, policy.preprocessor)
+            models, accuracy = inference.fit(training.models, given.newest(), given.progress)
             training = training._replace(models=models)
-            beliefs = inference.predict(models, lesson.batch.frames, belief_key)
-        target = self.critic_target(training, then, beliefs, lesson, target_key)
+            beliefs = inference.predict(models, given.batch.frames, belief_key)
+        target = self.critic_target(training, then, beliefs, given, target_key)
 
         gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
-            training.critics, now.scene, target, acted
+            training.critics, now.critic_input, target, acted
         )
         critics, critic_optimiser = self.critic_optimiser.step(
-            training.critics, gradients, training.critic_optimiser, lesson.progress
+            training.critics, gradients, training.critic_optimiser, given.progress
         )
         training = training._replace(critics=critics, critic_optimiser=critic_optimiser)
 
@@ -118,7 +118,7 @@ class DDPGLearner(OffPolicyLearner):
                 policy.network, critics[0], now, acted, actor_key
             )
             network, optimiser = self.actor_optimiser.step(
-                policy.network, gradients, training.actor_optimiser, lesson.progress
+                policy.network, gradients, training.actor_optimiser, given.progress
             )
             improved = training._replace(
                 target_network=follow(training.target_network, network, s.tau),
@@ -130,18 +130,20 @@ class DDPGLearner(OffPolicyLearner):
         def wait() -> tuple[Network, Training, Array]:
             return policy.network, training, jnp.float32(0)
 
-        due = s.actor_delay == 1 or lesson.number % s.actor_delay == 0
+        due = s.actor_delay == 1 or given.number % s.actor_delay == 0
         network, improved, loss = jax.lax.cond(due, improve_actors, wait)
         metrics["actor_loss"] = loss * s.actor_delay
         return replaced(policy, network=network), improved, metrics | accuracy
 
-    def sights(self, policy: DeterministicPolicy, lesson: Lesson) -> tuple[Sight, Sight]:
+    def rows(self, policy: DeterministicPolicy, given: UpdateBatch) -> tuple[Row, Row]:
         """The row in which the agents acted, with their actions, and the row after it."""
-        senses, batch = policy.senses, lesson.batch
-        _, observed = senses.observe(senses.initial_carry(self.settings.batch_size), batch.frames)
-        rows = Sight(
-            senses.inputs(observed, batch.frames),
-            senses.scene(observed, batch.frames, lesson.state_moments),
+        preprocessor, batch = policy.preprocessor, given.batch
+        _, observed = preprocessor.observe(
+            preprocessor.initial_carry(self.settings.batch_size), batch.frames
+        )
+        rows = Row(
+            preprocessor.inputs(observed, batch.frames),
+            preprocessor.critic_input(observed, batch.frames, given.state_stats),
             batch.frames.step.masks,
         )
         now, then = jax.tree.map(lambda x: x[-2:-1], rows), jax.tree.map(lambda x: x[-1:], rows)
@@ -149,55 +151,59 @@ class DDPGLearner(OffPolicyLearner):
             g.name: heads.as_vector(g.action, batch.actions[g.name], batch.acted[..., slot])[-1:]
             for g, slot in self.team.spec.slots()
         }
-        return now._replace(scene=now.scene._replace(actions=taken)), then
+        return now._replace(critic_input=now.critic_input._replace(actions=taken)), then
 
     def critic_target(
-        self, training: Training, then: Sight, beliefs: ByGroup | None, lesson: Lesson, key: Array
+        self, training: Training, then: Row, beliefs: ByGroup | None, given: UpdateBatch, key: Array
     ) -> Array:
         """The others act as their target policies do, or else as each agent believes."""
-        s, team, batch = self.settings, self.team, lesson.batch
-        own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(lesson.peers))
+        s, team, batch = self.settings, self.team, given.batch
+        own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(given.peers))
         actions, _ = self.propose(training.target_network, then, own_key)
         if s.target_noise:
             actions = self._smoothed(actions, smoothing_key)
         if beliefs:
-            values = [c.deviate(then.scene, actions, beliefs) for c in training.target_critics]
+            values = [
+                c.deviate(then.critic_input, actions, beliefs) for c in training.target_critics
+            ]
         else:
-            for peer, peer_key in zip(lesson.peers, peer_keys, strict=True):
+            for peer, peer_key in zip(given.peers, peer_keys, strict=True):
                 chosen = peer.act_after(batch.frames, peer_key)
                 for g in peer.team.groups:
                     actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))
             for g, slot in team.spec.slots():
-                actions[g.name] = jnp.where(then.scene.present[..., slot, None], actions[g.name], 0)
-            scene = then.scene._replace(actions=actions)
-            values = [critic.values(scene) for critic in training.target_critics]
+                actions[g.name] = jnp.where(
+                    then.critic_input.present[..., slot, None], actions[g.name], 0
+                )
+            critic_input = then.critic_input._replace(actions=actions)
+            values = [critic.values(critic_input) for critic in training.target_critics]
         reward = team.take(jnp.where(batch.acted, batch.reward, 0)[-1:])
         bootstraps = team.take(batch.bootstraps[-1:])
         return losses.one_step_target(reward, reduce(jnp.minimum, values), bootstraps, s.gamma)
 
     def critic_loss(
-        self, critics: Critics, scene: Scene, target: Array, acted: Array
+        self, critics: Critics, critic_input: CriticInput, target: Array, acted: Array
     ) -> tuple[Array, Metrics]:
-        values = [critic.values(scene) for critic in critics]
+        values = [critic.values(critic_input) for critic in critics]
         errors = reduce(jnp.add, [losses.squared_loss(value - target) for value in values])
         loss = losses.masked_mean(errors, acted)
         return loss, {"critic_loss": loss, "value": losses.masked_mean(values[0], acted)}
 
     def actor_loss(
-        self, network: Network, critic: Critic, now: Sight, acted: Array, key: Array
+        self, network: Network, critic: Critic, now: Row, acted: Array, key: Array
     ) -> Array:
         """Each agent's value when it acts anew and the others act as they did."""
         actions, outputs = self.propose(network, now, key)
         size = jnp.concatenate([jnp.square(outputs[g.name]).mean(-1) for g in self.team.groups], -1)
-        value = critic.deviate(now.scene, actions)
+        value = critic.deviate(now.critic_input, actions)
         return losses.masked_mean(self.settings.logit_penalty * size - value, acted)
 
-    def propose(self, network: Network, sight: Sight, key: Array) -> tuple[ByGroup, ByGroup]:
+    def propose(self, network: Network, row: Row, key: Array) -> tuple[ByGroup, ByGroup]:
         """The team's actions as critics read them, and the outputs that they came from."""
-        _, outputs = network(network.initial_carry(sight.inputs.fresh.shape[1]), sight.inputs)
+        _, outputs = network(network.initial_carry(row.inputs.fresh.shape[1]), row.inputs)
         actions = {}
         for i, g in enumerate(self.team.groups):
-            own, mask = as_rows((outputs[g.name], sight.masks.get(g.name)), 3)
+            own, mask = as_rows((outputs[g.name], row.masks.get(g.name)), 3)
             noise = uniform(jax.random.fold_in(key, i), len(own), g.action.choices)
             action = differentiable_action(g.action, own, mask, noise)
             actions[g.name] = action.reshape(outputs[g.name].shape)

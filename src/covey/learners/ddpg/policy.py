@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from covey.learners.actor import Actor, Moment
+from covey.learners.actor import ActionInputs, Actor
 from covey.nn import heads
 from covey.nn.noise import gumbel, normal
 from covey.types import Action, ActionSpec, Array
@@ -15,19 +15,19 @@ class DeterministicPolicy(Actor):
     def noise_per_agent(self, spec: ActionSpec) -> int:
         return spec.width
 
-    def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, tuple]:
-        spec, drift = moment.spec, moment.drift
-        logits, unsquashed = jnp.split(moment.outputs, [spec.choices], -1)
+    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
+        spec, drift = inputs.spec, inputs.drift
+        logits, unsquashed = jnp.split(inputs.outputs, [spec.choices], -1)
         continuous = jnp.tanh(unsquashed)
         if explore:
-            for_heads, uniform = jnp.split(moment.noise, [spec.choices], -1)
+            for_heads, uniform = jnp.split(inputs.noise, [spec.choices], -1)
             logits = jnp.where(self.warming_up, 0, logits) + gumbel(for_heads)
             # Gaussian noise is the case that keeps nothing. Either settles at a variance of 1.
             kept = 1 - self.settings.ou_theta if self.settings.noise == "ou" else 0
             drift = kept * drift + (1 - kept**2) ** 0.5 * normal(uniform)
             noisy = (continuous + self.exploration * drift).clip(-1, 1)
             continuous = jnp.where(self.warming_up, 2 * uniform - 1, noisy)
-        discrete = heads.best_choices(spec, heads.bar(logits, moment.mask))
+        discrete = heads.best_choices(spec, heads.bar(logits, inputs.mask))
         return Action(discrete, continuous), drift, ()
 
 

@@ -13,13 +13,13 @@ from covey.learners.base import Learner, Metrics, TeamPolicy
 from covey.learners.optimise import Optimiser
 from covey.learners.ppo.policy import Draw, StochasticPolicy
 from covey.learners.ppo.settings import IPPOSettings
-from covey.learners.senses import updated_state_moments
-from covey.nn.critics import Critic, Scene
+from covey.learners.preprocessor import updated_state_stats
+from covey.nn.critics import Critic, CriticInput
 from covey.nn.distributions import Distribution
 from covey.nn.layers import as_rows
-from covey.nn.moments import Moments
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import uniform
+from covey.nn.running_stats import RunningStats
 from covey.types import ActionSpec, Array, Clock, Rollout, Tree
 
 
@@ -28,15 +28,15 @@ class PPOState(NamedTuple):
     critic: Critic
     critic_carry: Tree
     optimiser: Tree
-    state_moments: Moments
-    value_moments: Moments
+    state_stats: RunningStats
+    value_stats: RunningStats
 
 
 class Samples(NamedTuple):
     """Sequences to learn from, as [T, B, ...]."""
 
     inputs: Inputs
-    scene: Scene
+    critic_input: CriticInput
     masks: ByGroup
     draws: dict[str, Draw]
     advantage: Array
@@ -72,14 +72,14 @@ class PPOLearner(Learner):
         )
 
     def init(self, policy: StochasticPolicy, example: Rollout, key: Array) -> PPOState:
-        critic = make_critic(policy.senses, False, key)
+        critic = make_critic(policy.preprocessor, False, key)
         return PPOState(
             policy,
             critic,
             critic.initial_carry(example.acted.shape[1]),
             self.optimiser.init((policy.network, critic)),
-            Moments.start(self.team.spec.state_size),
-            Moments.start(self.team.size),
+            RunningStats.start(self.team.spec.state_size),
+            RunningStats.start(self.team.size),
         )
 
     def update(
@@ -90,7 +90,7 @@ class PPOLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
-        samples, value_moments, critic_carry = self.prepare(state, rollout)
+        samples, value_stats, critic_carry = self.prepare(state, rollout)
         carries = (rollout.carry.network, state.critic_carry)
         steps, copies = samples.acted.shape[:2]
         if not any(leaf.size for leaf in jax.tree.leaves(carries)):
@@ -113,47 +113,47 @@ class PPOLearner(Learner):
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        policy = StochasticPolicy(self.team, state.policy.senses.updated(frames), network)
-        state_moments = updated_state_moments(state.state_moments, frames)
-        state = PPOState(policy, critic, critic_carry, optimiser, state_moments, value_moments)
+        policy = StochasticPolicy(self.team, state.policy.preprocessor.updated(frames), network)
+        state_stats = updated_state_stats(state.state_stats, frames)
+        state = PPOState(policy, critic, critic_carry, optimiser, state_stats, value_stats)
         return state, jax.tree.map(jnp.mean, metrics)
 
-    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[Samples, Moments, Tree]:
-        """The samples, the moments of their returns, and the critic's carry for the next time."""
-        s, team, senses = self.settings, self.team, state.policy.senses
-        _, observed = senses.observe(rollout.carry.senses, rollout.frames)
-        whole_scene = senses.scene(observed, rollout.frames, state.state_moments)
-        inputs, scene, masks = jax.tree.map(
+    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[Samples, RunningStats, Tree]:
+        """The samples, the stats of their returns, and the critic's carry for the next time."""
+        s, team, preprocessor = self.settings, self.team, state.policy.preprocessor
+        _, observed = preprocessor.observe(rollout.carry.history, rollout.frames)
+        all_rows = preprocessor.critic_input(observed, rollout.frames, state.state_stats)
+        inputs, critic_input, masks = jax.tree.map(
             lambda x: x[:-1],
-            (senses.inputs(observed, rollout.frames), whole_scene, rollout.frames.step.masks),
+            (preprocessor.inputs(observed, rollout.frames), all_rows, rollout.frames.step.masks),
         )
-        critic_carry, values = state.critic(state.critic_carry, scene)
-        _, last_value = state.critic(critic_carry, jax.tree.map(lambda x: x[-1:], whole_scene))
-        values = state.value_moments.restore(jnp.concatenate([values, last_value]))
+        critic_carry, values = state.critic(state.critic_carry, critic_input)
+        _, last_value = state.critic(critic_carry, jax.tree.map(lambda x: x[-1:], all_rows))
+        values = state.value_stats.restore(jnp.concatenate([values, last_value]))
 
         acted = team.take(rollout.acted)
         reward, bootstraps = team.take(rollout.reward), team.take(rollout.bootstraps)
         returns = losses.lambda_returns(
             reward, values[1:], bootstraps, acted, s.gamma, s.gae_lambda
         )
-        moments = state.value_moments
-        moments = moments.updated(returns, acted) if s.normalise_values else moments
+        stats = state.value_stats
+        stats = stats.updated(returns, acted) if s.normalise_values else stats
         advantage = losses.standardised(returns - values[:-1], acted)
         draws = {
             group.name: _zero_unless(acted[..., slot], rollout.extras[group.name])
             for group, slot in team.slots()
         }
         samples = Samples(
-            inputs, scene, masks, draws, advantage, moments.standardise(returns), acted
+            inputs, critic_input, masks, draws, advantage, stats.standardise(returns), acted
         )
-        return samples, moments, critic_carry
+        return samples, stats, critic_carry
 
     def loss(
         self, parameters: tuple[Network, Critic], carries: tuple, samples: Samples
     ) -> tuple[Array, Metrics]:
         s, (network, critic) = self.settings, parameters
         _, outputs = network(carries[0], samples.inputs)
-        _, values = critic(carries[1], samples.scene)
+        _, values = critic(carries[1], samples.critic_input)
         by_group = []
         for group, slot in self.team.slots():
             name, acted = group.name, samples.acted[..., slot]
@@ -177,12 +177,14 @@ class PPOLearner(Learner):
         acted: Array,
     ) -> Metrics:
         s = self.settings
-        odds = Distribution(spec, s.distribution, outputs, mask)
-        log_ratio = jnp.where(acted, odds.log_probability(draw.action) - draw.log_probability, 0)
+        distribution = Distribution(spec, s.distribution, outputs, mask)
+        log_ratio = jnp.where(
+            acted, distribution.log_probability(draw.action) - draw.log_probability, 0
+        )
         ratio = jnp.exp(log_ratio.clip(max=20))
         terms = {
             "policy_loss": -losses.clipped_surrogate(ratio, advantage, s.clip),
-            "entropy": odds.entropy(),
+            "entropy": distribution.entropy(),
             "kl": ratio - 1 - log_ratio,
             "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
         }

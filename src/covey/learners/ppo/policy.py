@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from covey.learners.actor import Actor, Moment
+from covey.learners.actor import ActionInputs, Actor
 from covey.nn.distributions import DISTRIBUTIONS, Distribution
 from covey.types import Action, ActionSpec, Array
 
@@ -19,8 +19,10 @@ class StochasticPolicy(Actor):
         kind = DISTRIBUTIONS[self.settings.distribution]
         return spec.choices + spec.continuous * kind.noise_size
 
-    def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, Draw]:
-        odds = Distribution(moment.spec, self.settings.distribution, moment.outputs, moment.mask)
-        drawn = odds.sample(moment.noise) if explore else odds.mode()
+    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, Draw]:
+        distribution = Distribution(
+            inputs.spec, self.settings.distribution, inputs.outputs, inputs.mask
+        )
+        drawn = distribution.sample(inputs.noise) if explore else distribution.mode()
         action = drawn._replace(continuous=drawn.continuous.clip(-1, 1))
-        return action, moment.drift, Draw(drawn, odds.log_probability(drawn))
+        return action, inputs.drift, Draw(drawn, distribution.log_probability(drawn))

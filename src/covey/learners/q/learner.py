@@ -10,7 +10,7 @@ from covey.errors import InputError
 from covey.learners import losses
 from covey.learners.actor import actor_parts, replaced
 from covey.learners.base import Metrics, TeamPolicy
-from covey.learners.off_policy import Lesson, OffPolicyLearner
+from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
 from covey.learners.optimise import Optimiser, follow, linear_schedule
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
@@ -64,7 +64,9 @@ class QLearner(OffPolicyLearner):
     def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
         s, mixer = self.settings, None
         if not isinstance(s, IQLSettings):
-            mixer = MIXERS[s.mixer](self.team.size, policy.senses.overview_size, s.mixer_width, key)
+            mixer = MIXERS[s.mixer](
+                self.team.size, policy.preprocessor.global_state_size, s.mixer_width, key
+            )
         model = Model(policy.network, mixer)
         return Training(mixer, model, self.optimiser.init(model))
 
@@ -85,34 +87,34 @@ class QLearner(OffPolicyLearner):
         return s.history - 1 + s.burn_in * s.has_memory, s.window or DEFAULT_WINDOW
 
     def learn(
-        self, policy: GreedyPolicy, training: Training, lesson: Lesson
+        self, policy: GreedyPolicy, training: Training, given: UpdateBatch
     ) -> tuple[GreedyPolicy, Training, Metrics]:
-        s, senses, batch = self.settings, policy.senses, lesson.batch
-        _, observed = senses.observe(senses.initial_carry(s.batch_size), batch.frames)
-        inputs = senses.inputs(observed, batch.frames)
-        overview = senses.scene(observed, batch.frames, lesson.state_moments).overview
-        before, _ = self.window(lesson.peers)
-        batch, overview = jax.tree.map(lambda x: x[before:], (batch, overview))
+        s, preprocessor, batch = self.settings, policy.preprocessor, given.batch
+        _, observed = preprocessor.observe(preprocessor.initial_carry(s.batch_size), batch.frames)
+        inputs = preprocessor.inputs(observed, batch.frames)
+        global_state = preprocessor.critic_input(
+            observed, batch.frames, given.state_stats
+        ).global_state
+        before, _ = self.window(given.peers)
+        batch, global_state = jax.tree.map(lambda x: x[before:], (batch, global_state))
 
         model = Model(policy.network, training.mixer)
         gradients, metrics = jax.grad(self.loss, has_aux=True)(
-            model, training.target, inputs, overview, batch
+            model, training.target, inputs, global_state, batch
         )
-        model, optimiser = self.optimiser.step(
-            model, gradients, training.optimiser, lesson.progress
-        )
-        due = (lesson.number + 1) % s.target_interval == 0
+        model, optimiser = self.optimiser.step(model, gradients, training.optimiser, given.progress)
+        due = (given.number + 1) % s.target_interval == 0
         target = follow(training.target, model, s.tau * due)
         training = Training(model.mixer, target, optimiser)
         return replaced(policy, network=model.network), training, metrics
 
     def loss(
-        self, model: Model, target: Model, inputs: Inputs, overview: Array, batch: Rollout
+        self, model: Model, target: Model, inputs: Inputs, global_state: Array, batch: Rollout
     ) -> tuple[Array, Metrics]:
         """`inputs` may start before `batch` does: those rows are the burn-in."""
         s, team = self.settings, self.team
-        values = self._values(model.network, inputs, len(overview))
-        target_values = self._values(target.network, inputs, len(overview))
+        values = self._values(model.network, inputs, len(global_state))
+        target_values = self._values(target.network, inputs, len(global_state))
         taken, best = [], []
         for group in team.groups:
             name, spec = group.name, group.action
@@ -126,8 +128,8 @@ class QLearner(OffPolicyLearner):
         next_value = jnp.where(bootstraps, jnp.concatenate(best, -1), 0)
         reward = jnp.where(valid, team.take(batch.reward), 0)
         if model.mixer and target.mixer:
-            value = model.mixer(value, overview[:-1])
-            next_value = target.mixer(next_value, overview[1:])
+            value = model.mixer(value, global_state[:-1])
+            next_value = target.mixer(next_value, global_state[1:])
             reward, valid, bootstraps = reward.mean(-1), valid.any(-1), bootstraps.any(-1)
 
         returns = losses.lambda_returns(reward, next_value, bootstraps, valid, s.gamma, s.td_lambda)

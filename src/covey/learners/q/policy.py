@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from covey.learners.actor import Actor, Moment
+from covey.learners.actor import ActionInputs, Actor
 from covey.nn import heads
 from covey.types import Action, ActionSpec, Array
 
@@ -22,10 +22,10 @@ class GreedyPolicy(Actor):
     def noise_per_agent(self, spec: ActionSpec) -> int:
         return spec.choices + 1
 
-    def choose(self, moment: Moment, explore: bool) -> tuple[Action, Array, tuple]:
-        scores = action_values(moment.spec, moment.outputs)
+    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
+        scores = action_values(inputs.spec, inputs.outputs)
         if explore:
-            at_random = self.warming_up | (moment.noise[..., -1:] < self.exploration)
-            scores = jnp.where(at_random, moment.noise[..., :-1], scores)
-        discrete = heads.best_choices(moment.spec, heads.bar(scores, moment.mask))
-        return Action(discrete, scores[..., :0]), moment.drift, ()
+            at_random = self.warming_up | (inputs.noise[..., -1:] < self.exploration)
+            scores = jnp.where(at_random, inputs.noise[..., :-1], scores)
+        discrete = heads.best_choices(inputs.spec, heads.bar(scores, inputs.mask))
+        return Action(discrete, scores[..., :0]), inputs.drift, ()

@@ -9,7 +9,7 @@ from covey.types import Array
 LIMIT = 10.0  # standard deviations; a feature that was constant so far would otherwise explode
 
 
-class Moments(NamedTuple):
+class RunningStats(NamedTuple):
     mean: Array
     variance: Array
     count: Array
@@ -18,7 +18,7 @@ class Moments(NamedTuple):
     def start(cls, size: int) -> Self:
         return cls(jnp.zeros(size), jnp.ones(size), jnp.zeros(size))
 
-    def updated(self, x: Array, counted: Array) -> "Moments":
+    def updated(self, x: Array, counted: Array) -> "RunningStats":
         """Take in x [..., size], leaving out the entries that aren't `counted`."""
         axes = tuple(range(x.ndim - 1))
         added = counted.sum(axes)
@@ -28,7 +28,7 @@ class Moments(NamedTuple):
         # Squares are taken about the new mean, which loses no digits when values are far from 0.
         squares = jnp.square(jnp.where(counted, gap - shift, 0)).sum(axes)
         variance = (self.count * (self.variance + shift**2) + squares) / jnp.maximum(count, 1)
-        return Moments(self.mean + shift, jnp.where(count > 0, variance, 1), count)
+        return RunningStats(self.mean + shift, jnp.where(count > 0, variance, 1), count)
 
     @property
     def deviation(self) -> Array:

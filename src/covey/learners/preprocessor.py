@@ -7,27 +7,27 @@ import numpy as np
 
 from covey.errors import InputError
 from covey.learners.settings import LearnerSettings
-from covey.nn.critics import Scene
+from covey.nn.critics import CriticInput
 from covey.nn.heads import as_vector
-from covey.nn.moments import Moments
-from covey.nn.networks import Blueprint, ByGroup, Inputs, join
+from covey.nn.networks import ByGroup, Inputs, NetworkSpec, join
+from covey.nn.running_stats import RunningStats
 from covey.types import Array, Frame, Group, Team
 
 
-class Senses(eqx.Module):
+class Preprocessor(eqx.Module):
     """Covers every group, the other teams' too, because central critics read them all.
 
     What an absent agent's rows hold is replaced by zeros here, so it can't reach any network.
     """
 
-    moments: dict[str, Moments]
+    stats: dict[str, RunningStats]
     team: Team = eqx.field(static=True)
     settings: LearnerSettings = eqx.field(static=True)
 
     def __init__(self, team: Team, settings: LearnerSettings) -> None:
         self.team, self.settings = team, settings
         groups = team.spec.groups if settings.normalise_observations else ()
-        self.moments = {group.name: Moments.start(group.observation_size) for group in groups}
+        self.stats = {group.name: RunningStats.start(group.observation_size) for group in groups}
         for group in team.groups:
             if settings.position_slice[1] > group.observation_size:
                 raise InputError(
@@ -35,16 +35,14 @@ class Senses(eqx.Module):
                     f"observes only {group.observation_size} numbers."
                 )
 
-    def updated(self, frames: Frame) -> "Senses":
+    def updated(self, frames: Frame) -> "Preprocessor":
         step = frames.step
-        moments = {
-            g.name: self.moments[g.name].updated(
-                step.features[g.name], step.acting[..., slot, None]
-            )
+        stats = {
+            g.name: self.stats[g.name].updated(step.features[g.name], step.acting[..., slot, None])
             for g, slot in self.team.spec.slots()
-            if g.name in self.moments
+            if g.name in self.stats
         }
-        return eqx.tree_at(lambda senses: senses.moments, self, moments)
+        return eqx.tree_at(lambda preprocessor: preprocessor.stats, self, stats)
 
     def initial_carry(self, copies: int) -> ByGroup:
         earlier = self.settings.history - 1
@@ -59,7 +57,7 @@ class Senses(eqx.Module):
         for group, slot in self.team.spec.slots():
             name = group.name
             x = frames.step.features[name]
-            x = self.moments[name].standardise_input(x) if name in self.moments else x
+            x = self.stats[name].standardise_input(x) if name in self.stats else x
             if self.settings.see_last_action:
                 last = as_vector(group.action, frames.previous[name], ~frames.fresh[..., slot])
                 x = jnp.concatenate([x, last], -1)
@@ -85,23 +83,25 @@ class Senses(eqx.Module):
         present = team.take(frames.step.present)
         return Inputs(features, team.take(frames.fresh), present, self._position(frames))
 
-    def scene(self, observed: ByGroup, frames: Frame, state_moments: Moments) -> Scene:
+    def critic_input(
+        self, observed: ByGroup, frames: Frame, state_stats: RunningStats
+    ) -> CriticInput:
         """What critics and mixers read, as yet without actions."""
         step = frames.step
         if not self.team.spec.state_size:
-            overview = self._joined(observed)
+            global_state = self._joined(observed)
         else:
-            state = state_moments.standardise_input(step.state) if self.moments else step.state
-            overview = jnp.where(step.present.any(-1, keepdims=True), state, 0)
-        overview = jnp.concatenate([overview, ~step.present], -1)
+            state = state_stats.standardise_input(step.state) if self.stats else step.state
+            global_state = jnp.where(step.present.any(-1, keepdims=True), state, 0)
+        global_state = jnp.concatenate([global_state, ~step.present], -1)
         no_actions = {name: x[..., :0] for name, x in observed.items()}
-        return Scene(observed, no_actions, overview, frames.fresh, step.present)
+        return CriticInput(observed, no_actions, global_state, frames.fresh, step.present)
 
     def observed_size(self, group: Group) -> int:
         return self._row_size(group) * self.settings.history
 
     @property
-    def overview_size(self) -> int:
+    def global_state_size(self) -> int:
         return (self.team.spec.state_size or self._joined_size) + len(self.team.spec.agents)
 
     def input_size(self, group: Group) -> int:
@@ -111,9 +111,11 @@ class Senses(eqx.Module):
             + group.size * self._numbered(group)
         )
 
-    def blueprint(self, inputs: dict[str, int], outputs: dict[str, int], gain: float) -> Blueprint:
+    def network_spec(
+        self, inputs: dict[str, int], outputs: dict[str, int], gain: float
+    ) -> NetworkSpec:
         s = self.settings
-        return Blueprint(
+        return NetworkSpec(
             self.team,
             inputs,
             outputs,
@@ -157,5 +159,5 @@ def _stack(earlier: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
     return stack[..., : earlier.shape[-1]], stack
 
 
-def updated_state_moments(moments: Moments, frames: Frame) -> Moments:
-    return moments.updated(frames.step.state, ~frames.step.last[..., None])
+def updated_state_stats(stats: RunningStats, frames: Frame) -> RunningStats:
+    return stats.updated(frames.step.state, ~frames.step.last[..., None])

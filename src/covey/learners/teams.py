@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,11 +19,11 @@ RANDOM, FROZEN = "random", "frozen"
 
 
 @dataclass(frozen=True)
-class Member:
+class Player:
     roles: tuple[str, ...]
     algorithm: str  # or RANDOM, or FROZEN
     settings: dict[str, Any] = field(default_factory=dict)
-    source: Lineup | None = None  # a frozen team's: the teams that had these roles in their run
+    source: Teams | None = None  # a frozen team's: the teams that had these roles in their run
 
     @property
     def learns(self) -> bool:
@@ -39,18 +40,17 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Lineup:
+class Teams:
     spec: EnvSpec
-    members: tuple[Member, ...]
+    players: tuple[Player, ...]
 
     @cached_property
     def learners(self) -> tuple[Learner, ...]:
-        return tuple(member.learner(self.spec) for member in self.members)
+        return tuple(player.learner(self.spec) for player in self.players)
 
-    @property
-    def teams(self) -> list[Team]:
-        return [learner.team for learner in self.learners]
+    def __iter__(self) -> Iterator[Team]:
+        return (learner.team for learner in self.learners)
 
     def new_policies(self, seed: Array) -> tuple[TeamPolicy, ...]:
-        keys = jax.random.split(jax.random.key(seed), len(self.members))
+        keys = jax.random.split(jax.random.key(seed), len(self.players))
         return tuple(learner.new_policy(keys[i]) for i, learner in enumerate(self.learners))
