@@ -65,10 +65,10 @@ def collecting_mpe2(rollouts=30):
     trainer = trainer_for("mappo pettingzoo:mpe2.simple_spread_v4 run.workers=2")
     policies = jax.jit(trainer.plan.teams.new_policies)(trainer.seed)
     rollout_state = trainer.collector.start(policies, trainer.seed, 0)
-    rollout_state, *_ = trainer.collector.collect(policies, rollout_state, trainer.seed, 0)
+    rollout_state, _ = trainer.collector.collect(policies, rollout_state, trainer.seed, 0)
     steps, started = 0, perf_counter()
     for i in range(rollouts):
-        rollout_state, experience, _ = trainer.collector.collect(
+        rollout_state, experience = trainer.collector.collect(
             policies, rollout_state, trainer.seed, i
         )
         steps += experience.rollout(0).steps

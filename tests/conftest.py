@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 
@@ -6,12 +7,14 @@ if not os.environ.get("COVEY_FULL_SPEED"):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     if version("jaxlib").startswith("0.10."):  # its older code generator is three times as quick
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(100_000)  # tracing makes many objects that are here to stay
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -27,6 +30,45 @@ def compilation_cache(tmp_path_factory):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_programs():
+    """JAX's cache saves compiling, but not tracing. So alike runs share their traced programs."""
+    from covey.play.evaluate import Evaluator
+    from covey.training.trainer import Trainer
+
+    def share(kind, attributes, describe):
+        initialise, first_of = kind.__init__, {}
+
+        def sharing(self, *arguments):
+            initialise(self, *arguments)
+            source, *rest = describe(self, *arguments)
+            first = first_of.setdefault(repr((source.name, source.arguments, rest)), self)
+            self_contained = source.compiled and source.spec == rest[0]  # no workers to own
+            for name in attributes if self_contained else set(attributes) & {"_init", "_learn"}:
+                setattr(self, name, getattr(first, name))
+
+        patch.setattr(kind, "__init__", sharing)
+
+    with pytest.MonkeyPatch.context() as patch:
+        share(
+            Trainer,
+            ["collector", "_init", "_learn"],
+            lambda self, plan: (
+                plan.source,
+                plan.teams.spec,
+                plan.teams,
+                plan.run.num_envs,
+                plan.run.rollout_length,
+            ),
+        )
+        share(
+            Evaluator,
+            ["_program"],
+            lambda self, source, spec, *_: (source, spec, self.backend.copies, self.limit),
+        )
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -126,10 +126,13 @@ class Lottery(Counter):
 
 
 class Picture(Counter):
-    seen = spaces.Box(0, 255, (8, 8, 3), np.uint8)
+    """A picture that brightens, between two vectors."""
+
+    seen = spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 255, (8, 8, 3), np.uint8), Counter.seen])
 
     def observe(self):
-        return {agent: np.zeros((8, 8, 3), np.uint8) for agent in self.possible_agents}
+        pixels = (np.arange(192).reshape(8, 8, 3) + self.time).astype(np.uint8)
+        return {agent: (1, pixels, np.float32([self.time])) for agent in self.possible_agents}
 
 
 class Unbounded(Counter):
@@ -205,8 +208,78 @@ class Dozen(ParallelEnv):
         return observations, rewards, dead, dict.fromkeys(actions, False), infos
 
 
-class Turns(AECEnv):
-    metadata = {"is_parallelizable": False}
+class Nim(AECEnv):
+    """Two players take 1 or 2 stones in turn, and whoever takes the last wins.
+
+    The way to win is to leave a multiple of 3. The loser's -1 comes after its last move.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}
+    possible_agents = ["player_0", "player_1"]
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def observation_space(self, agent):
+        return spaces.Dict({"stones": spaces.Discrete(9), "action_mask": spaces.MultiBinary(2)})
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, random = list(self.possible_agents), np.random.default_rng(seed)
+        self.stones, self.agent_selection = (
+            int(random.integers(2, 9)),
+            self.agents[random.integers(2)],
+        )
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in "ab")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "ab")
+        self.infos = {agent: {} for agent in self.agents}
+
+    def observe(self, agent):
+        return {"stones": self.stones, "action_mask": np.int8([1, self.stones > 1])}
+
+    def step(self, action):
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            return self._was_dead_step(action)
+        self.stones -= action + 1
+        assert self.stones >= 0
+        self.agent_selection = self.agents[1 - self.agents.index(mover)]
+        if not self.stones:
+            self.rewards = {mover: 1, self.agent_selection: -1}
+            self.terminations = dict.fromkeys(self.agents, True)
+            self._accumulate_rewards()
+
+    def render(self):
+        return np.full((8, 8, 3), 30 * self.stones, np.uint8)
+
+    def close(self):
+        pass
+
+
+class Gate(Base):
+    """The scout acts once and terminates. Action 1 costs it 0.1, and opens a gate.
+
+    Three steps later, both agents are paid 1 if the gate is open.
+    """
+
+    possible_agents = ["scout", "carrier"]
+
+    def reset(self, seed=None, options=None):
+        self.time, self.open, self.agents = 0, False, list(self.possible_agents)
+        return self.observe(), {}
+
+    def observe(self):
+        return {agent: np.float32([self.time + 4 * self.open]) for agent in self.agents}
+
+    def step(self, actions):
+        self.time, self.open = self.time + 1, self.open or actions.get("scout") == 1
+        rewards = dict.fromkeys(self.possible_agents, float(self.open and self.time == 4))
+        rewards["scout"] -= 0.1 * actions.get("scout", 0)
+        ended = {agent: agent == "scout" or self.time == 4 for agent in self.agents}
+        self.agents = [agent for agent in self.agents if not ended[agent]]
+        return self.observe(), rewards, ended, {}, {}
 
 
 def not_an_environment():

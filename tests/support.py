@@ -17,13 +17,22 @@ import covey
 from covey.cli import main
 from covey.config.plan import gather, plan_run
 from covey.learners.algorithms import ALGORITHMS
+from covey.play.policy import Policy
 from covey.spaces.layout import make_spec
+from covey.store.policies import StoredPolicy
 from covey.training.trainer import Trainer
 from covey.types import Clock, Team
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 CLOCK = Clock(np.float32(1e6), np.float32(0))
+
+# Settings under which a tiny environment is learnt in a few thousand steps.
+PPO = {"algo.hidden": [32, 32], "algo.learning_rate": 0.01, "algo.minibatches": 2, "algo.epochs": 4}
+REPLAY = {"algo.hidden": [32, 32], "algo.warmup": 200, "algo.replay_size": 5000, "algo.tau": 0.1}
+DDPG = REPLAY | {"algo.batch_size": 64, "algo.update_interval": 10, "algo.actor_rate": 0.003}
+Q = REPLAY | {"algo.batch_size": 32, "algo.update_interval": 20, "algo.learning_rate": 0.005}
+QUICK = {"mappo": PPO, "ippo": PPO, "maddpg": DDPG, "ddpg": DDPG, "qmix": Q, "vdn": Q, "iql": Q}
 
 
 def probe(factory):
@@ -137,14 +146,65 @@ def living(processes):
 
 
 def play(policy, env, episodes, first_seed=0, sample=False):
-    """Each agent's return [episodes, agents], by the loop that the README shows."""
+    """Each agent's return [episodes, agents], by the loop that the docs show."""
     returns = np.zeros((episodes, len(env.possible_agents)))
     for episode in range(episodes):
         observations, infos = env.reset(seed=first_seed + episode)
         policy.reset(seed=episode)
         while env.agents:
-            observations, rewards, _, _, infos = env.step(
-                policy.act(observations, infos, sample=sample)
-            )
+            actions = policy.act(observations, infos, agents=env.agents, sample=sample)
+            observations, rewards, _, _, infos = env.step(actions)
             returns[episode] += [rewards.get(agent, 0) for agent in env.possible_agents]
     return returns
+
+
+def play_turns(policy, env, episodes, first_seed=0):
+    """The same, for a turn-based game."""
+    returns = np.zeros((episodes, len(env.possible_agents)))
+    for episode in range(episodes):
+        env.reset(seed=first_seed + episode)
+        policy.reset(seed=episode)
+        for agent in env.agent_iter():
+            observation, reward, terminated, truncated, info = env.last()
+            returns[episode, env.possible_agents.index(agent)] += reward
+            if terminated or truncated:
+                env.step(None)
+            else:
+                env.step(policy.act({agent: observation}, {agent: info}, agents=env.agents)[agent])
+    return returns
+
+
+def lively(algorithm, env, settings, **fixed):
+    """A plan, and its policy with large random weights and normalisers, so that they matter."""
+    plan = plan_run(algorithm, env, gather(None, {"algo.hidden": [8, 8]} | settings))
+    random = np.random.default_rng(0)
+
+    def fill(path, leaf):
+        if (name := getattr(path[-1], "name", None)) in fixed:
+            return np.asarray(fixed[name], leaf.dtype)
+        values = random.normal(0, 0.6 if "weight" in str(path) else 0.2, leaf.shape)
+        return np.asarray(0.3 + abs(values) if "variance" in str(path) else values, leaf.dtype)
+
+    teams = jax.tree.map_with_path(fill, jax.eval_shape(plan.teams.new_policies, 0))
+    return plan, StoredPolicy(plan.teams, teams, 0)
+
+
+def train_seeds(algorithm, env, steps, settings):
+    """For each of three seeds, the trainer, its last state and its last figures."""
+    settings = QUICK[algorithm] | {"run.num_envs": 32, "run.rollout_length": 12} | settings
+    trainer = Trainer(plan_run(algorithm, env, gather(None, settings, steps=steps)))
+    new_policies = jax.jit(trainer.plan.teams.new_policies)
+    for seed in range(3):
+        trainer.seed = np.uint32(seed)
+        state = trainer.with_episodes(trainer.new_state(new_policies(trainer.seed)), 0)
+        done = iteration = 0
+        while done < steps:
+            state, outcome = trainer.iterate(state, iteration, done)
+            done, iteration = done + outcome.steps, iteration + 1
+        yield trainer, state, {name: total / max(n, 1) for name, (total, n) in outcome.sums.items()}
+
+
+def train(*arguments):
+    """For each of three seeds, the policy and the last figures."""
+    for trainer, state, figures in train_seeds(*arguments):
+        yield Policy(StoredPolicy(trainer.plan.teams, trainer.policies(state), 0)), figures

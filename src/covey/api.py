@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pettingzoo import ParallelEnv
-
 from covey.compiler import use_compilation_cache
 from covey.config.plan import gather, plan_run
 from covey.envs.source import Environment, open_source
 from covey.experiments.seeds import Seeds, create_seeds, seed_folders
+from covey.hosts.turns import TurnTaking
 from covey.play.policy import Policy
 from covey.run import Dotted, Run, load
 from covey.store.folder import Place
@@ -65,8 +64,9 @@ def open(run: Place, env: Environment | None = None) -> Any:
     return Seeds(run, env) if seed_folders(run) else Run(run, env)
 
 
-def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> ParallelEnv:
-    """An environment by name, as a PettingZoo ParallelEnv."""
+def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> Any:
+    """An environment by name, as a PettingZoo ParallelEnv, or an AECEnv if it is turn-based."""
     use_compilation_cache()
     shown = {"render_mode": render_mode} if render_mode else {}
-    return open_source(name, arguments).recipe.make(**shown)
+    env = open_source(name, arguments).recipe.make(**shown)
+    return env.game if isinstance(env, TurnTaking) else env

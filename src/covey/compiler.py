@@ -7,12 +7,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 from platformdirs import user_cache_path
-
-from covey.types import Array
 
 # A GPU is shared with the processes of seeds and trials. JAX would take three quarters at once.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+Integer = int | np.integer | Array
 
 
 class Purpose(IntEnum):
@@ -25,7 +26,7 @@ class Purpose(IntEnum):
     EVALUATE = 5  # those after it, which therefore play other episodes
 
 
-def key_for(seed: Array, purpose: Purpose, number: Array = 0) -> Array:
+def key_for(seed: Integer, purpose: Purpose, number: Integer = 0) -> Array:
     return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), int(purpose)), number)
 
 

@@ -23,15 +23,16 @@ def anchor(target: str) -> str:
     return f"{place}:{name}" if name else place
 
 
-def find_factory(target: str, default: str) -> Callable[..., Any]:
+def find_factory(target: str, *defaults: str) -> Callable[..., Any]:
+    """A target that names no factory gets the first of `defaults` that its module has."""
     place, name = _split(target)
-    name = name or default
     try:
         module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
     except CoveyError:
         raise
     except Exception as error:
         raise InputError(f"Importing {place} failed: {blame(error)}") from error
+    name = name or next((each for each in defaults if hasattr(module, each)), defaults[0])
     try:
         factory: Any = reduce(getattr, name.split("."), module)
     except AttributeError:

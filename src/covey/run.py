@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from covey.compiler import Purpose, seeds_for, use_compilation_cache
+from covey.compiler import Purpose, use_compilation_cache
 from covey.config.file import RunSettings, read_config
 from covey.config.inherit import check_fit
 from covey.config.plan import settings_table
@@ -15,7 +15,7 @@ from covey.envs.source import Environment, Source, open_source
 from covey.errors import InputError
 from covey.hosts.recipe import close
 from covey.play import render
-from covey.play.evaluate import Evaluator, Figures
+from covey.play.evaluate import Evaluator, Figures, Limit
 from covey.play.policy import Policy
 from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import merge
@@ -90,7 +90,7 @@ class Run:
         settings: Dotted | None = None,
         save_replay: Place | None = None,
     ) -> Figures:
-        """`episodes`, each agent's mean undiscounted `return`, and the mean `metrics`.
+        """What `covey eval --json` prints: each agent's mean undiscounted `return`, and more.
 
         `env` and `env.*` settings move the policy to another environment with the same spaces.
         `save_replay` is a folder for the replay of the real StarCraft II.
@@ -131,9 +131,8 @@ class Run:
             render.check_destination(path)
         world = render.make_for_rendering(source.recipe)
         rate = getattr(world, "metadata", {}).get("render_fps") or 10
-        seeds = seeds_for(asked.seed, Purpose.EVALUATE, 0, asked.episodes)
-        limit = max(run.eval_step_limit, source.spec.max_steps)
-        episode = (world, Policy(policy), seeds, sample, limit)
+        limit = Limit.of(source, run).steps
+        episode = (world, policy, asked.episodes, asked.seed, bool(sample), limit)
         try:
             if path:
                 render.write_animation(path, render.play(*episode), rate)

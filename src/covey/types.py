@@ -10,12 +10,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-Array = Any
+if TYPE_CHECKING:
+    from jax import Array
+
 Tree = Any
+Either = TypeVar("Either", "Array", np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,11 @@ class ActionSpec:
         """The length of an action written as one-hot heads and then the continuous part."""
         return self.choices + self.continuous
 
-    def by_head(self, choices: Array) -> list[Array]:
+    def by_head(self, choices: Either) -> list[Either]:
         """Cut an array with one entry for each choice into one piece for each head."""
         return [choices[..., a:b] for a, b in pairwise(accumulate(self.heads, initial=0))]
 
-    def to_bounds(self, unit: Array) -> Array:
+    def to_bounds(self, unit: Either) -> Either:
         """Scale continuous actions from the learners' [-1, 1] to the environment's bounds."""
         low, high = np.array(self.low), np.array(self.high)
         return (low + (unit + 1) * ((high - low) / 2)).clip(low, high)
@@ -67,6 +70,16 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Image:
+    """A part of a group's observation that keeps its shape and type."""
+
+    group: str
+    start: int  # where it would begin, were the whole observation flat
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """All that a learner may know about an environment."""
 
@@ -75,6 +88,11 @@ class EnvSpec:
     state_size: int = 0
     position_size: int = 0
     max_steps: int = 0  # 0 where episodes have no known limit
+    images: tuple[Image, ...] = ()
+    turn_based: bool = False
+    all_act: bool = False  # every agent is known to act at every step, which saves work
+    masked: bool = False  # it is known to give action masks
+    dead_action: int | None = None  # in a battle, the dead stay on with this one legal action
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -117,7 +135,7 @@ class Team:
         """The team's places on the axis of all agents."""
         return np.array([self.spec.agents.index(agent) for agent in self.agents])
 
-    def take(self, everyone: Array, axis: int = -1) -> Array:
+    def take(self, everyone: Either, axis: int = -1) -> Either:
         """The team's part of an array that has an entry for every agent."""
         return everyone if self.groups == self.spec.groups else everyone.take(self.columns, axis)
 
@@ -144,46 +162,67 @@ Actions = dict[str, Action]
 class TimeStep(NamedTuple):
     """What an environment shows after a reset or a step.
 
-    An agent that is present but not acting was truncated: this is its final observation, and values
-    bootstrap from it. An agent that is not present has terminated, or has yet to join.
+    An agent is acting, waiting, away, or has ended. One that is present but not acting was
+    truncated: this is its final observation, and values bootstrap from it.
     """
 
-    features: dict[str, Array]  # by group: float32 [n, observation_size]
+    features: dict[str, Array]  # by group: float32 [n, size], the observation without its images
     masks: dict[str, Array]  # by group, where some actions are barred: bool [n, choices]
     state: Array  # float32 [state_size]
     position: Array  # float32 [N, position_size]
-    present: Array  # bool [N]
+    present: Array  # bool [N]: it has an observation
     acting: Array  # bool [N]
-    reward: Array  # float32 [N], earned by the step that led here
+    reward: Array  # float32 [N], earned by the step that led here, whether or not it acted
     metrics: dict[str, Array]  # scalars, read on an episode's last step
+    # A compiled environment has none of the rest.
+    waiting: Array | None = None  # bool [N]: it is in the episode, but doesn't act now
+    away: Array | None = None  # bool [N]: it is out of the episode, but hasn't ended
+    images: dict[str, dict[int, Array]] | None = None  # by group and `Image.start`: [n, *shape]
+
+    @property
+    def alive(self) -> Array:
+        """Who is in the episode, as PettingZoo's `env.agents` says."""
+        return self.acting if self.waiting is None else self.acting | self.waiting
+
+    @property
+    def has_future(self) -> Array:
+        """Who has an observation to bootstrap from, or may yet be given one."""
+        here = self.present | self.alive
+        return here if self.away is None else here | self.away
 
     @property
     def last(self) -> Array:
-        return ~self.acting.any(-1)
+        return ~self.alive.any(-1)
 
 
 class Frame(NamedTuple):
     """A time step, with how each agent came to it."""
 
     step: TimeStep
-    fresh: Array  # bool [N]: no action of this agent led here, so its memory starts anew
-    previous: Actions  # the actions that led here; meaningless where fresh
+    fresh: Array  # bool [N]: it wasn't alive at the step before, so its memory starts anew
+    previous: Actions  # each agent's latest action; meaningless where fresh
+
+    @property
+    def first(self) -> Array:
+        """Whether no step led here, as at an episode's start."""
+        return self.fresh.all(-1)
 
 
 class Rollout(NamedTuple):
     """T + 1 frames of several copies of an environment, time first, and so T transitions.
 
-    An episode's final observation has a row of its own. The transition from that row to the next
-    episode's first is not `acted`, and every loss, normaliser and step count leaves it out.
+    An episode's final observation has a row of its own. Nobody has `acted` in the transition from
+    that row to the next episode's first, and every loss, normaliser and step count leaves it out.
     """
 
     frames: Frame
     carry: Tree = ()  # the team's memory before the first frame
     extras: Tree = ()  # what the team's policy noted beside each of its T actions
+    played: Tree = ()  # for each other team, which of its sub-policies made each of those T moves
 
     @property
     def acted(self) -> Array:
-        return ~self.frames.fresh[1:]
+        return self.frames.step.acting[:-1] & ~self.frames.fresh[1:]
 
     @property
     def actions(self) -> Actions:
@@ -196,12 +235,17 @@ class Rollout(NamedTuple):
 
     @property
     def bootstraps(self) -> Array:
-        """Whether each transition has a future: true unless its agent terminated."""
+        """Whether each transition leads to an observation of its agent."""
         return self.frames.step.present[1:]
 
     @property
+    def stepped(self) -> Array:
+        """Which transitions [T, copies] are steps of the environment."""
+        return ~self.frames.first[1:]
+
+    @property
     def steps(self) -> Array:
-        return self.acted.any(-1).sum()
+        return self.stepped.sum()
 
 
 class Clock(NamedTuple):

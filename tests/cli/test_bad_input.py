@@ -56,7 +56,7 @@ CASES = [
     ("train mappo pettingzoo:no_such_module", "No module named 'no_such_module'"),
     (f"train mappo {hosted('Countr')}", "Did you mean 'Counter'?"),
     (f"train mappo {hosted('Counter')} --set env.limt=3", "Did you mean 'env.limit'?"),
-    (f"train mappo {hosted('Turns')}", "turn-based"),
+    (f"train qmix {hosted('Nim')}", "in a turn-based game only one acts"),
     (f"train mappo {hosted('Unbounded')}", "finite bounds"),
     (f"train mappo {hosted('not_an_environment')}", "not a PettingZoo environment"),
     ("eval nowhere", "no run folder at nowhere"),

@@ -63,7 +63,7 @@ def test_check_describes_a_sound_environment(capsys):
     ("settings", "status", "finding"),
     [
         ({"env.fault": "not_a_number"}, 2, "agent_1 holds NaN"),
-        ({"env.fault": "missing"}, 2, "agent_1 is in env.agents, but its observation is missing"),
+        ({"env.fault": "missing"}, 0, "observation is missing. It is taken to wait"),
         ({"env.fault": "shape"}, 2, "shape (3,), but its space has shape (1,)"),
         ({"env.fault": "shape", "env.at": 4}, 2, "shape (3,)"),  # in the final observation
         ({"env.fault": "raise"}, 2, "the user's own mistake"),

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 from safetensors.numpy import load_file
-from support import logged, newest_checkpoint, same, tiny_run
+from support import TESTS, logged, newest_checkpoint, same, tiny_run
 
 import covey
 from covey.config.plan import gather, plan_run
@@ -64,3 +64,32 @@ def test_a_random_team_moves_at_random_even_in_greedy_play():
     moves = [run.policy.act(observations) for _ in range(60)]
     assert {move["agent_0"] for move in moves} == set(range(5))
     assert len({move["adversary_0"] for move in moves}) == 1
+
+
+def test_a_flag_beats_the_config_file_for_every_team(tmp_path):
+    first = plan_run("mappo", "simple_tag", gather(None, {}, teams={"agent": "ddpg"}))
+    assert "gamma" in first.config.team["agent"]
+    (file := tmp_path / "config.toml").write_bytes(first.config.to_toml())
+    for flags, gammas in [({}, [0.5, 0.5]), ({"team.agent.gamma": 0.25}, [0.5, 0.25])]:
+        plan = plan_run("mappo", "simple_tag", gather(file, {"algo.gamma": 0.5} | flags))
+        assert [player.settings["gamma"] for player in plan.teams.players] == gammas
+
+
+@pytest.mark.parametrize(("key", "value"), [("infer_policies", True), ("ensemble", 3)])
+def test_a_teams_own_setting_meets_the_presets_conditions(key, value):
+    for_all, for_one, neither = (
+        plan_run("maddpg", "simple_spread", gather(None, settings))
+        for settings in ({f"algo.{key}": value}, {f"team.agent.{key}": value}, {})
+    )
+    assert (for_one.teams, for_one.config.steps) == (for_all.teams, for_all.config.steps)
+    assert for_one.teams.players[0].settings != neither.teams.players[0].settings | {key: value}
+
+
+def test_presets_go_by_what_an_environment_is_and_never_by_its_path(tmp_path):
+    def gamma(env):
+        return plan_run("mappo", env, {}).config.algo["gamma"]
+
+    (folder := tmp_path / "simple_spread_work").mkdir()
+    file = shutil.copy(TESTS / "python_envs.py", folder / "simple_reference.py")
+    assert gamma(f"pettingzoo:{file}:Counter") == 0.99
+    assert gamma("pettingzoo:mpe2.simple_spread_v4") == 0.85

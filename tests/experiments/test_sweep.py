@@ -103,10 +103,10 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
     try:
         first = trial_under_way(driver)
         family = psutil.Process(driver.pid).children(recursive=True)
-        for player in family:
+        for member in family:
             with suppress(psutil.Error):
-                servers = [c for c in player.net_connections() if c.status == "LISTEN"]
-                assert all(c.laddr.ip.endswith(("127.0.0.1", "::1")) for c in servers), player
+                servers = [c for c in member.net_connections() if c.status == "LISTEN"]
+                assert all(c.laddr.ip.endswith(("127.0.0.1", "::1")) for c in servers), member
         killed = {trial.pid for trial in descendants(driver, "covey.experiments.child")}
         first.parent().kill()
         wait_for(

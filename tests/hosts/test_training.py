@@ -4,9 +4,11 @@ import jax
 import numpy as np
 import pytest
 import python_envs
+from gymnasium import spaces
 from PIL import Image
 from support import (
     ROOT,
+    cli,
     collect,
     hosted,
     logged,
@@ -21,6 +23,7 @@ from support import (
 import covey
 from covey.envs.source import open_source
 from covey.hosts.pool import Pool, WorkerSettings
+from covey.nn.encoders import flat_features
 
 
 def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):
@@ -71,7 +74,7 @@ def test_both_collectors_give_the_same_rollout_and_update(algorithm):
         finally:
             trainer.collector.close()
         frames = outcome.frames()
-        frames = frames._replace(step=frames.step._replace(masks={}))
+        frames = frames._replace(step=frames.step._replace(masks={}, waiting=None, away=None))
         found.append(jax.tree.leaves((frames, trainer.policies(state), state.returns)))
     for compiled, python in zip(*found, strict=True):
         np.testing.assert_allclose(compiled, python, atol=1e-5)
@@ -84,6 +87,8 @@ def test_workers_give_what_one_process_gives_and_never_import_jax():
         "episodes": 5,
         "return": {"agent_0": 4, "agent_1": 4},
         "metrics": {"jax": 0, "length": 4},
+        "team_return": {"agent": 8},
+        "episodes_cut": 0,
     }
     assert alone.evaluate(5)["metrics"]["jax"] == 1
 
@@ -135,12 +140,31 @@ def test_one_of_pettingzoos_own_environments(algorithm):
     assert any(key.startswith("learn/") for key in logged(run.path)[-1])
 
 
-def test_an_endless_environment_is_learnt_in_windows_and_evaluated_up_to_a_limit():
+def test_an_endless_environment_is_learnt_in_windows_and_evaluated_up_to_a_limit(capsys):
     run = tiny_run("vdn", hosted("Counter"), {"env.limit": 0, "run.eval_step_limit": 9})
-    assert run.evaluate(2)["return"]["agent_0"] == 9
+    figures = run.evaluate(2)
+    assert figures["return"]["agent_0"] == 9
+    assert (figures["episodes_cut"], figures["cut_by"]) == (2, {"run.eval_step_limit": 9})
+    told = "2 of 2 episodes hadn't ended after 9 steps, and were cut short there. Raise run.eval_"
+    assert told in cli(capsys, "eval", run.path, "--episodes", 2)[1]
+    assert run.evaluate(2, settings={"env.limit": 9})["episodes_cut"] == 0
     assert float(logged(run.path)[-1]["learn/agent/loss"]) > 0
 
 
 def test_a_mixer_warns_of_rewards_that_pull_against_each_other():
     with pytest.warns(UserWarning, match="agent_0 and agent_1 pull against each other"):
         tiny_run("vdn", hosted("Rivals"), {"algo.network": "mlp"})
+
+
+@pytest.mark.filterwarnings("ignore:.*image")
+def test_pictures_stay_bytes_up_to_the_encoder_which_sees_the_whole_observation():
+    trainer, state = start("iql", hosted("Picture"), tiny("iql"))
+    step, env = collect(trainer, state).frames.step, python_envs.Picture()
+    assert (step.images["agent"][2].dtype, step.images["agent"][2].shape[3:]) == (
+        "uint8",
+        (8, 8, 3),
+    )
+    tables = state.learners[0].replay.tables
+    assert tables["float32"].shape[-1] < 10 < tables["uint8"].shape[-1] == 2 * 192
+    expected = spaces.flatten(env.seen, env.reset()[0]["agent_1"])
+    np.testing.assert_array_equal(flat_features(step)["agent"][0, 0, 1], expected)

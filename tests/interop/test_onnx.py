@@ -2,35 +2,19 @@ import json
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from support import ROOT, cli, hosted, play
+from support import ROOT, cli, hosted, lively, play
 
 import covey
-from covey.config.plan import gather, plan_run
 from covey.interop.onnx.model import export
 from covey.play.policy import Policy
 from covey.spaces.observations import without_mask
-from covey.store.policies import StoredPolicy
 
 CONTINUOUS = {"env.continuous_actions": True}
 NEAR = {"algo.neighbours": 1}
-
-
-def lively(algorithm, env, settings):
-    """A plan, and its policy with large random weights and normalisers, so that they matter."""
-    plan = plan_run(algorithm, env, gather(None, {"algo.hidden": [8, 8]} | settings))
-    random = np.random.default_rng(0)
-
-    def fill(path, leaf):
-        values = random.normal(0, 0.6 if "weight" in str(path) else 0.2, leaf.shape)
-        return np.asarray(0.3 + abs(values) if "variance" in str(path) else values, leaf.dtype)
-
-    teams = jax.tree.map_with_path(fill, jax.eval_shape(plan.teams.new_policies, 0))
-    return plan, StoredPolicy(plan.teams, teams, 0)
 
 
 def leaves(name, action):
@@ -98,3 +82,19 @@ def test_the_example_plays_mpe2_without_jax_or_covey(spread_run, capsys):
     expected = play(covey.load(spread_run.path), simple_spread_v4.parallel_env(), 1)[0, 0]
     assert printed.endswith(f"{expected:.2f}\n")
     assert cli(capsys, "export", spread_run.path, "--out", "team.txt")[0] == 2
+
+
+def test_an_exported_player_keeps_its_memory_while_it_waits(tmp_path):
+    plan, stored = lively("ippo", hosted("Nim"), {"algo.network": "gru", "algo.history": 2})
+    export(stored, tmp_path / "team.onnx")
+    model, policy = onnxruntime.InferenceSession(tmp_path / "team.onnx"), Policy(stored)
+    (size,) = next(port.shape for port in model.get_inputs() if port.name == "memory")
+    agents, memory, random = plan.teams.spec.agents, np.zeros(size, "f"), np.random.default_rng(0)
+    chosen = set()
+    for mover, stones in zip(random.choice(agents, 40), random.integers(2, 9, 40), strict=True):
+        given = {f"{agent}.observation": np.eye(9, dtype="f")[stones] for agent in agents}
+        given |= {f"{agent}.waiting": np.array(agent != mover) for agent in agents}
+        memory, action = model.run(["next_memory", f"{mover}.action"], given | {"memory": memory})
+        assert policy.act({mover: {"stones": stones, "action_mask": [1, 1]}}) == {mover: action}
+        chosen.add(int(action))
+    assert chosen == {0, 1}

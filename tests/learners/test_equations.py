@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support import bools, floats
 
-from covey.learners import losses
+from covey.learners import losses, targets
 from covey.learners.optimise import Optimiser, follow, linear_schedule
 from covey.learners.q.policy import action_values
 from covey.learners.settings import LearnerSettings
@@ -16,18 +16,37 @@ NAN = np.nan
     ("decay", "expected"), [(0.0, [6, 12, 18]), (0.5, [6.375, 11.5, 18]), (1.0, [6.5, 11, 18])]
 )
 def test_lambda_returns_by_hand(decay, expected):
-    always = bools(1, 1, 1)
-    returns = losses.lambda_returns(floats(1, 2, 3), floats(10, 20, 30), always, always, 0.5, decay)
+    halves, always = floats(0.5, 0.5, 0.5), bools(1, 1, 1)
+    returns = targets.lambda_returns(
+        floats(1, 2, 3), halves, floats(10, 20, 30), jnp.ones(3, int), always, decay
+    )
     assert returns.tolist() == expected
 
 
 def test_returns_bootstrap_on_truncation_stop_on_termination_and_skip_the_row_between():
     # Truncated into a value of 10; the unused row; then a win bonus on a terminal step.
     reward, next_value = floats(1, NAN, 0, 200, NAN), floats(10, NAN, 5, NAN, NAN)
-    returns = losses.lambda_returns(
-        reward, next_value, bools(1, 1, 1, 0, 1), bools(1, 0, 1, 1, 0), 0.5, 1.0
-    )
+    discount, valid = floats(0.5, 0.5, 0.5, 0, 0.5), bools(1, 0, 1, 1, 0)
+    returns = targets.lambda_returns(reward, discount, next_value, jnp.ones(5, int), valid, 1.0)
     assert returns.tolist() == [6, 0, 100, 200, 0]
+
+
+def test_returns_reach_over_the_rows_in_which_an_agent_waits():
+    reward, next_value = floats(1, NAN, NAN, 4), floats(10, NAN, NAN, 8)
+    discount, span = floats(0.25, 0, 0, 0.5), jnp.array([3, 0, 0, 1])
+    returns = targets.lambda_returns(reward, discount, next_value, span, bools(1, 0, 0, 1), 0.5)
+    assert returns.tolist() == [1 + 0.25 * (0.5 * 8 + 0.5 * 10), 0, 0, 8]
+
+
+def test_twin_critics_bootstrap_from_the_lower_by_hand():
+    twins = [floats(4, 10, NAN), floats(6, 2, NAN)]
+    found = targets.clipped_double_q_target(floats(1, 1, 1), floats(0.5, 0.5, 0), twins)
+    assert found.tolist() == [3, 2, 1]
+
+
+def test_target_smoothing_clips_the_noise_and_then_the_action():
+    found = targets.smoothed_target_action(floats(0, 0, 0.9), floats(-1, 9, 1), 0.2)
+    np.testing.assert_allclose(found, [-0.2, 0.5, 1])
 
 
 def test_the_surrogate_stops_rewarding_a_ratio_beyond_the_clip():
@@ -38,6 +57,7 @@ def test_the_surrogate_stops_rewarding_a_ratio_beyond_the_clip():
 def test_masked_mean_huber_and_standardising_by_hand():
     assert losses.masked_mean(floats(1, NAN, 3), bools(1, 0, 1)) == 2
     assert losses.masked_mean(floats(NAN), bools(0)) == 0
+    assert losses.weighted_mean(floats(1, NAN, 5), floats(1, 0, 3)) == 4
     assert losses.huber_loss(floats(0.5, -3)).tolist() == [0.25, 5]
     scores = losses.standardised(
         floats([1, 10], [3, NAN], [NAN, 30]), bools([1, 1], [1, 0], [0, 1])

@@ -1,33 +1,14 @@
 """Learning on tiny environments whose answers are known."""
 
-import jax
 import pytest
-from support import probe, start
+from support import probe, train_seeds
 
 from covey.compiler import Purpose
 from covey.play.evaluate import Evaluator
 
-SEEDS = (0, 1, 2)
-PPO = {"algo.hidden": [32, 32], "algo.learning_rate": 0.01, "algo.minibatches": 2}
-REPLAY = {"algo.hidden": [32, 32], "algo.warmup": 200, "algo.replay_size": 5000, "algo.tau": 0.1}
-DDPG = REPLAY | {"algo.batch_size": 64, "algo.update_interval": 10, "algo.actor_rate": 0.003}
-Q = REPLAY | {"algo.batch_size": 32, "algo.update_interval": 20, "algo.learning_rate": 0.005}
-BASE = {"mappo": PPO, "ippo": PPO, "maddpg": DDPG, "ddpg": DDPG, "qmix": Q, "vdn": Q, "iql": Q}
-
 
 def train(algorithm, env, steps, settings):
-    """For each seed, the trainer, its last state and its last figures. It compiles only once."""
-    settings = BASE[algorithm] | {"run.num_envs": 32, "run.rollout_length": 12} | settings
-    trainer, _ = start(algorithm, probe(env), settings, steps=steps)
-    new_policies = jax.jit(trainer.plan.teams.new_policies)
-    for seed in SEEDS:
-        trainer.seed = trainer.seed.dtype.type(seed)
-        state = trainer.with_episodes(trainer.new_state(new_policies(trainer.seed)), 0)
-        done = iteration = 0
-        while done < steps:
-            state, outcome = trainer.iterate(state, iteration, done)
-            done, iteration = done + outcome.steps, iteration + 1
-        yield trainer, state, outcome.sums
+    return train_seeds(algorithm, probe(env), steps, settings)
 
 
 def returns(algorithm, env, steps, settings=None):
@@ -55,14 +36,14 @@ def test_values_bootstrap_on_truncation_and_not_on_termination(algorithm, termin
             "algo.see_last_action": False,
         },
     }[algorithm]
-    for _, state, sums in train(algorithm, "Counter", 30_000, settings):
+    for _, state, figures in train(algorithm, "Counter", 30_000, settings):
         own = state.learners[0]
         if algorithm == "ippo":
             learnt = own.value_stats.restore(
                 own.critic.network.torsos["agent"].torso.mlp(own.value_stats.mean * 0)
             )[0]
         else:
-            learnt = sums["learn/agent/value"][0] / sums["learn/agent/value"][1]
+            learnt = figures["learn/agent/value"]
         assert learnt == pytest.approx(value, rel=0.05)
 
 
@@ -84,7 +65,10 @@ def test_memory_carries_a_cue_to_a_reward_on_the_terminal_step(algorithm, settin
     ("algorithm", "settings"),
     [
         ("mappo", {"algo.share_parameters": False, "algo.shared_critic": False}),
-        ("ippo", {"algo.distribution": "gaussian", "algo.see_all": True}),
+        (
+            "ippo",
+            {"algo.distribution": "gaussian", "algo.see_all": True, "algo.learning_rate": 3e-3},
+        ),
         ("maddpg", {"algo.share_parameters": False}),
         ("ddpg", {"algo.noise": "ou"}),
     ],

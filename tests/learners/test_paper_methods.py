@@ -1,11 +1,16 @@
 """Policy ensembles and inferred policies."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from support import CLOCK, advance, collect, probe, same, start, tiny
 
+from covey.learners import replay
 from covey.learners.actor import replaced
+from covey.learners.ensemble import EnsemblePolicy
+from covey.learners.fixed import FrozenPolicy
+from covey.learners.off_policy import UpdateBatch
 from covey.play.policy import Policy
 from covey.store.policies import StoredPolicy
 
@@ -13,7 +18,7 @@ KEY = jax.random.key(0)
 
 
 def without_replay(state):
-    return state._replace(replay=()) if hasattr(state, "replay") else state
+    return state._replace(**{name: () for name in ("replay", "held") if hasattr(state, name)})
 
 
 @pytest.mark.parametrize("algorithm", ["maddpg", "ippo"])
@@ -86,3 +91,37 @@ def test_models_learn_what_the_others_do_and_the_logs_say_how_well():
 
     assert logged(first, "accuracy") < 0.3 < 0.9 < logged(last, "accuracy")
     assert logged(last, "error") < 0.15 < logged(first, "error")
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_critic_expects_the_opposing_member_that_played_the_episode(frozen):
+    settings = tiny("maddpg", **{"team.agent.ensemble": 2, "env.continuous_actions": True})
+    trainer, state = start(
+        "maddpg", "simple_push", settings | {"env.max_cycles": 3, "algo.batch_size": 64}
+    )
+    learner, own, peer = trainer.learners[0], state.learners[0], trainer.policies(state)[1]
+    experience = collect(trainer, state)
+    rollout, playing = experience.rollout(0), experience.extras[1].playing
+    np.testing.assert_array_equal(rollout.played[0], playing)
+
+    @jax.jit
+    def targets(scale):
+        window = learner.window([peer], own.replay.rows)
+        ring, _ = learner.store(own, rollout, window)
+        batch = replay.sample(ring, rollout.frames, KEY, 64, window, True)
+        members = list(trainer.learners[1].target_policy(state.learners[1]).members)
+        members[1] = replaced(
+            members[1], network=jax.tree.map(lambda x: scale * x, members[1].network)
+        )
+        other = EnsemblePolicy(peer.team, tuple(members))
+        (who,) = batch.played
+        if frozen:
+            other, batch = FrozenPolicy(peer.team, (other,)), batch._replace(played=((who,),))
+        given = UpdateBatch(batch, own.state_stats, [other], 0.0, 0, KEY, None)
+        _, then = learner.rows(own.policy, given)
+        who = jnp.where(batch.decisions.made[..., 0], who, 0)
+        return who[0], learner.critic_target(own.training, then, None, given, KEY)[0, :, 0]
+
+    (who, one), (_, other) = targets(1), targets(5)
+    assert set(who.tolist()) >= {1, 2}
+    np.testing.assert_array_equal((one != other)[who > 0], who[who > 0] == 2)

@@ -1,11 +1,14 @@
 import jax
 import numpy as np
 import pytest
+from support import probe, start, team_of, tiny
 
 from covey.learners import replay
+from covey.learners.decisions import Lives, Pending, find_decisions
 from covey.types import Frame, Rollout, TimeStep
 
 STEPS, COPIES, BLOCKS = 4, 2, 3
+KEY = jax.random.key(0)
 
 
 def rollout(number):
@@ -16,14 +19,23 @@ def rollout(number):
     return Rollout(Frame(step, ~yes, {}))
 
 
+def add(ring, rollout, may_start):
+    frames, none = rollout.frames, Pending.none(COPIES, 1)
+    decisions, _ = find_decisions(Lives.of(team_of(["a"]), frames), none, 0.5, False)
+    return replay.add(ring, rollout, decisions, none.age, may_start)
+
+
+sample = jax.jit(replay.sample, static_argnums=(3, 4, 5))
+
+
+@pytest.mark.parametrize("all_act", [True, False])
 @pytest.mark.parametrize("written", [1, 3, 5])
-def test_windows_are_consecutive_and_never_cross_the_write_cursor(written):
-    ring = replay.new_ring(rollout(0), STEPS * COPIES * BLOCKS)
+def test_windows_are_consecutive_and_never_cross_the_write_cursor(written, all_act):
+    ring = replay.new_ring(rollout(0), 1, STEPS * COPIES * BLOCKS)
     may_start = np.arange(STEPS * COPIES).reshape(STEPS, COPIES) != 2  # not step 1 of copy 0
     for number in range(written):
-        ring = jax.jit(replay.add)(ring, rollout(number), may_start)
-    sample = jax.jit(replay.sample, static_argnums=(3, 4, 5))
-    batch = jax.device_get(sample(ring, rollout(0).frames, jax.random.key(0), 4000, 2, 3))
+        ring = jax.jit(add)(ring, rollout(number), may_start)
+    batch = jax.device_get(sample(ring, rollout(0).frames, KEY, 4000, replay.Window(2, 3), all_act))
 
     seen = batch.frames.step.features["a"][..., 0, 0]
     held = range(max(0, written - BLOCKS) * STEPS, written * STEPS)
@@ -35,9 +47,41 @@ def test_windows_are_consecutive_and_never_cross_the_write_cursor(written):
     inside = np.isin(expected % 100, held)
     np.testing.assert_array_equal(batch.frames.step.present[..., 0], inside)
     np.testing.assert_array_equal(seen[inside], expected[inside])
-    np.testing.assert_array_equal(batch.acted[..., 0], inside[1:] & inside[:-1])
+    made = inside[3:]
+    np.testing.assert_array_equal(batch.acted[..., 0], made)
+    np.testing.assert_array_equal(batch.weights[..., 0], made)
+    np.testing.assert_array_equal(batch.decisions.reward[made, 0], expected[3:][made])
 
 
 def test_a_ring_without_starts_gives_nothing_to_learn_from():
-    ring = replay.add(replay.new_ring(rollout(0), 1), rollout(0), np.zeros((STEPS, COPIES), bool))
-    assert not replay.sample(ring, rollout(0).frames, jax.random.key(0), 8, 0, 1).acted.any()
+    ring = jax.jit(add)(
+        replay.new_ring(rollout(0), 1, 1), rollout(0), np.zeros((STEPS, COPIES), bool)
+    )
+    batch = sample(ring, rollout(0).frames, KEY, 8, replay.Window(0, 1), True)
+    assert not batch.acted.any()
+    assert not batch.weights.any()
+
+
+@pytest.mark.parametrize(("replay_size", "whole_episodes"), [(40, False), (400, True)])
+def test_every_step_of_an_episode_is_drawn_however_short_the_ring(replay_size, whole_episodes):
+    settings = {"env.limit": 30, "env.visible": True, "run.rollout_length": 5}
+    settings |= {"algo.replay_size": replay_size, "algo.network": "mlp"}
+    trainer, state = start("vdn", probe("Counter"), tiny("vdn", **settings))
+    learner, own, now, drawn = trainer.learners[0], state.learners[0], state.rollout_state, set()
+    window = learner.window([], own.replay.rows)
+    assert window.whole_episode == whole_episodes
+    store = jax.jit(lambda own, rollout: learner.store(own, rollout, window))
+    for iteration in range(8):
+        now, experience = trainer.collector.collect(
+            trainer.policies(state), now, trainer.seed, iteration
+        )
+        ring, pending = store(own, experience.rollout(0))
+        own, batch = (
+            own._replace(replay=ring, pending=pending),
+            sample(ring, experience.frames, KEY, 32, window, False),
+        )
+        assert batch.weights.any()
+        drawn |= set(
+            batch.frames.step.features["agent"][:-1, :, :, 0][batch.decisions.made].tolist()
+        )
+    assert drawn == set(range(30))

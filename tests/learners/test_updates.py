@@ -1,5 +1,7 @@
 """Single rollouts and updates, looked at closely."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from support import CLOCK, advance, collect, floats, probe, same, start, tiny
 from covey.learners import replay
 from covey.learners.actor import replaced
 from covey.learners.off_policy import UpdateBatch
+from covey.learners.ppo.learner import Sequences
 from covey.learners.q.learner import Model
 from covey.nn.networks import Network
 from covey.nn.running_stats import RunningStats
@@ -43,11 +46,45 @@ def test_ppos_first_ratio_is_one_across_episode_ends(uneven):
 
     @jax.jit
     def metrics(own, rollout):
-        samples = learner.prepare(own, rollout)[0]
-        carries = rollout.carry.network, own.critic_carry
-        return learner.loss((own.policy.network, own.critic), carries, samples)[1]
+        sequences = learner.prepare(own, rollout)[1][0]
+        return learner.loss((own.policy.network, own.critic), sequences)[1]
 
     assert abs(metrics(own, rollout)["kl"]) < 1e-7
+
+
+def test_ppos_critic_forgets_at_each_episodes_start_and_remembers_across_rollouts(uneven):
+    trainer, state, rollout = uneven
+    learner, own = trainer.learners[0], state.learners[0]
+    prepare = jax.jit(learner.prepare)
+    stirred = own._replace(critic_carry=own.critic_carry + 1)
+    (after, (one, _)), (_, (other, _)) = prepare(own, rollout), prepare(stirred, rollout)
+    since_a_start = np.maximum.accumulate(rollout.frames.first[:-1])
+    assert not since_a_start.all()
+    changed = (one.samples.rows.value != other.samples.rows.value).any(-1)
+    np.testing.assert_array_equal(changed, ~since_a_start)
+    expected, _ = jax.jit(own.critic.__call__)(own.critic_carry, one.samples.rows.critic_input)
+    np.testing.assert_allclose(after.critic_carry, expected, atol=1e-6)
+
+
+def test_ppos_loss_by_hand_counts_only_the_agents_that_decided(uneven):
+    trainer, state, rollout = uneven
+    learner, own = trainer.learners[0], state.learners[0]
+    carries, samples = jax.jit(learner.prepare)(own, rollout)[1][0]
+    assert 0 < samples.valid.mean() < 0.7
+    # Silent networks give values of 0, and even chances to the two legal actions.
+    silent = jax.tree.map(jnp.zeros_like, (own.policy.network, own.critic))
+    quarter = jnp.full(samples.valid.shape, np.log(0.25))
+    draws = {"agent": samples.rows.draws["agent"]._replace(log_probability=quarter)}
+    samples = samples._replace(
+        rows=samples.rows._replace(draws=draws),
+        target=jnp.where(samples.valid, 3, 100.0),
+        advantage=jnp.where(samples.valid, 5, 100.0),
+    )
+    loss, figures = jax.jit(learner.loss)(silent, Sequences(carries, samples))
+    assert figures["value_loss"] == pytest.approx(9)
+    assert figures["policy_loss"] == pytest.approx(-1.2 * 5)  # a ratio of 2, clipped
+    assert figures["entropy"] == pytest.approx(np.log(2))
+    assert loss == pytest.approx(-6 + 0.5 * 9 - 0.01 * np.log(2))
 
 
 def test_only_the_copy_whose_episode_ended_loses_its_memory(uneven):
@@ -87,8 +124,10 @@ def test_advantages_put_values_and_returns_on_one_scale():
     # A silent critic under these stats says 100 everywhere.
     stats = RunningStats(floats(100), floats(25), floats(1e9))
     own = own._replace(critic=jax.tree.map(jnp.zeros_like, own.critic), value_stats=stats)
-    samples = jax.jit(learner.prepare)(own, rollout)[0]
-    np.testing.assert_allclose(samples.target[:3, 0, 0], [-9 / 5, -9 / 5, -99 / 5], rtol=1e-4)
+    samples = jax.jit(learner.prepare)(own, rollout)[1][0].samples
+    target, advantage = (x.reshape(26, 4)[:3, 0] for x in (samples.target, samples.advantage))
+    np.testing.assert_allclose(target, [-9 / 5, -9 / 5, -99 / 5], rtol=1e-4)
+    assert advantage[0] == advantage[1] > 0 > advantage[2]
 
 
 def spoiled(rollout):
@@ -105,9 +144,10 @@ def spoiled(rollout):
 
     rollout = jax.device_get(rollout)
     (step, fresh, previous), acted = rollout.frames, rollout.acted
+    stepped = ~rollout.frames.first[..., None]
     features, masks, position = spoil((step.features, step.masks, step.position), step.present)
     step = step._replace(
-        features=features, masks=masks, position=position, reward=spoil(step.reward, ~fresh)
+        features=features, masks=masks, position=position, reward=spoil(step.reward, stepped)
     )
     frames = rollout.frames._replace(step=step, previous=spoil(previous, ~fresh))
     return rollout._replace(frames=frames, extras=spoil(rollout.extras, acted))
@@ -132,7 +172,8 @@ def test_garbage_in_invalid_rows_changes_nothing(algorithm, settings):
     @jax.jit
     def update(rollout):
         after, metrics = learner.update(before, rollout, [], CLOCK, KEY)
-        return after._replace(replay=()) if hasattr(after, "replay") else after, metrics
+        kept = {name: () for name in ("replay", "held") if hasattr(after, name)}
+        return after._replace(**kept), metrics
 
     clean = update(rollout)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(clean))
@@ -214,29 +255,67 @@ class Table(Network):
         return carry, {"agent": jnp.broadcast_to(self.values, (*inputs.fresh.shape, 2))}
 
 
+def batch_of(trainer, state, size=16, rollout=None):
+    """Single steps, drawn from the first team's replay of one rollout."""
+    learner, window = trainer.learners[0], replay.Window(0, 1)
+    rollout = rollout or collect(trainer, state).rollout(0)
+
+    def draw(own, rollout):
+        ring, _ = learner.store(own, rollout, window)
+        return replay.sample(ring, rollout.frames, KEY, size, window, learner.team.spec.all_act)
+
+    return jax.jit(draw)(state.learners[0], rollout)
+
+
 @pytest.mark.parametrize(
-    ("settings", "mask", "next_value"),
+    ("double_q", "mask", "next_value"),
     [
-        ({"algo.double_q": False}, [1, 1], 5 + 7),  # each agent's own best; one for both gives 8
-        ({"algo.double_q": False}, [1, 0], 1 + 7),  # the barred 5 is not used
-        ({"algo.double_q": True}, [1, 1], 1 + 7),  # the trained network prefers action 0
+        (False, [1, 1], 5 + 7),  # each agent's own best; one for both gives 8
+        (False, [1, 0], 1 + 7),  # the barred 5 is not used
+        (False, [0, 0], 5 + 7),  # a final mask that allows nothing bars nothing
+        (True, [1, 1], 1 + 7),  # the trained network prefers action 0
     ],
 )
-def test_the_vdn_target_by_hand(settings, mask, next_value):
-    settings = settings | {"env.agents": 2, "algo.gamma": 0.5, "algo.td_lambda": 0}
+def test_the_vdn_target_by_hand(double_q, mask, next_value):
+    settings = {"env.agents": 2, "env.limit": 1, "algo.gamma": 0.5, "algo.double_q": double_q}
     trainer, state = start("vdn", probe("Counter"), tiny("vdn", **settings))
     learner, own = trainer.learners[0], state.learners[0]
-    rollout = collect(trainer, state).rollout(0)
-    frames = jax.tree.map(lambda x: x[:2], rollout.frames)
-    masks = {"agent": np.broadcast_to(np.array(mask, bool), (2, 4, 2, 2))}
-    frames = frames._replace(step=frames.step._replace(masks=masks))
-    inputs = own.policy.preprocessor.inputs(frames.step.features, frames)
+
+    def with_mask(rollout):
+        step = rollout.frames.step
+        masks = {"agent": jnp.broadcast_to(np.array(mask, bool), (*step.acting.shape, 2))}
+        return rollout._replace(frames=rollout.frames._replace(step=step._replace(masks=masks)))
+
+    rollout = with_mask(collect(trainer, state).rollout(0))
+    state = state._replace(learners=(own._replace(replay=replay.new_ring(rollout, 1, 1)),))
+    batch = batch_of(trainer, state, 4, rollout)
+    inputs = own.policy.preprocessor.inputs(batch.frames.step.features, batch.frames)
     model = Model(Table(jnp.zeros((2, 2))), own.training.mixer)
     target = model._replace(network=Table(floats([1, 5], [7, 2])))
-    loss, _ = jax.jit(learner.loss)(
-        model, target, inputs, jnp.zeros((2, 4, 1)), rollout._replace(frames=frames)
-    )
+    loss, _ = jax.jit(learner.loss)(model, target, inputs, jnp.zeros((2, 4, 1)), batch)
     assert loss == (1 + 0.5 * next_value) ** 2
+
+
+def test_matd3_bootstraps_from_the_lower_of_its_target_critics():
+    settings = tiny("matd3", **{"algo.gamma": 0.5, "algo.batch_size": 16})
+    trainer, state = start("matd3", probe("Counter"), settings)
+    learner, own = trainer.learners[0], state.learners[0]
+    given = UpdateBatch(batch_of(trainer, state), own.state_stats, [], 0.0, 0, KEY, None)
+
+    def saying(value):
+        def fill(path, x):
+            return jnp.full_like(x, value if jax.tree_util.keystr(path).endswith("bias") else 0)
+
+        return jax.tree.map_with_path(fill, own.training.critics[0])
+
+    @jax.jit
+    def target(critics):
+        training = own.training._replace(target_critics=critics)
+        return learner.critic_target(training, learner.rows(own.policy, given)[1], None, given, KEY)
+
+    for values in [(4, 10), (10, 4)]:
+        found = target(tuple(map(saying, values)))
+        assert set(found[given.batch.decisions.made].tolist()) == {1 + 0.5 * 4}
 
 
 def test_the_next_state_has_its_own_graph():
@@ -262,12 +341,10 @@ def test_the_actors_update_leaves_the_critic_alone_and_comes_when_due(algorithm)
     settings = tiny(algorithm, **{"algo.logit_penalty": 0, "algo.batch_size": 16})
     trainer, state = start(algorithm, "simple_speaker_listener", settings)
     learner, own = trainer.learners[0], state.learners[0]
-    rollout = collect(trainer, state).rollout(0)
+    batch = batch_of(trainer, state)
 
     @jax.jit
     def learn(policy, number):
-        ring = replay.add(own.replay, rollout, learner.may_start(rollout))
-        batch = replay.sample(ring, rollout.frames, KEY, 16, 0, 1)
         return learner.learn(
             policy, own.training, UpdateBatch(batch, own.state_stats, [], 0.0, number, KEY, None)
         )
@@ -276,7 +353,13 @@ def test_the_actors_update_leaves_the_critic_alone_and_comes_when_due(algorithm)
     for name, torso in policy.network.torsos.items():  # through Gumbel-softmax, for both roles
         assert not same(torso, own.policy.network.torsos[name])
     other = replaced(own.policy, network=jax.tree.map(lambda x: 2 * x, own.policy.network))
-    assert same(learn(other, 0)[1].critics, training.critics)
+    assert same(learn(other, 0)[1].critics, training.critics)  # targets use the target actor
+    for target, before, now in [
+        (training.target_network, own.training.target_network, policy.network),
+        (training.target_critics, own.training.target_critics, training.critics),
+    ]:
+        expected = jax.tree.map(lambda old, new: old + 0.03 * (new - old), before, now)
+        jax.tree.map(partial(np.testing.assert_allclose, atol=1e-6), target, expected)
     assert same(learn(own.policy, 1)[0], own.policy) == (algorithm == "matd3")
 
 

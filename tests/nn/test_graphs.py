@@ -45,7 +45,7 @@ def test_attention_matches_a_case_worked_by_hand():
     layer = with_weights(GraphAttention(2, 2, KEY), "message", jnp.eye(2))
     layer = with_weights(layer, "scores", floats([0, 0, np.log(3), 0], [0, 0, 0, 0]))
     heard = layer(floats([0, 4], [1, 8], [-5, 2]), bools([1, 1, 0], [0, 1, 0], [1, 0, 1]))
-    # The leaky ReLU turns -5 ln(3) into -ln(3), so the last row's distribution are 1 to 1/3.
+    # The leaky ReLU turns -5 ln(3) into -ln(3), so the last row's odds are 1 to 1/3.
     np.testing.assert_allclose(heard, [[0.75, 6], [1, 8], [-1.25, 3]], rtol=1e-6)
 
 

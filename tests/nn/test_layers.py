@@ -82,13 +82,13 @@ def test_gaussian_matches_scipy():
 
 @pytest.mark.parametrize("size", [3, 40])
 def test_gumbel_softmax_is_one_hot_follows_the_odds_and_has_a_gradient(size):
-    spec, distribution = ActionSpec((size,)), np.arange(1, size + 1) / (size * (size + 1) / 2)
+    spec, chances = ActionSpec((size,)), np.arange(1, size + 1) / (size * (size + 1) / 2)
     noise = jax.random.uniform(KEY, (20_000, size))
     draw = jax.jit(lambda logits: heads.gumbel_softmax(spec, logits, noise))
-    samples = draw(jnp.log(distribution))
+    samples = draw(jnp.log(chances))
     assert np.unique(samples).tolist() == [0, 1]
-    np.testing.assert_allclose(samples.mean(0), distribution, atol=0.01)
-    gradient = jax.grad(lambda logits: draw(logits)[:, 0].sum())(jnp.log(distribution))
+    np.testing.assert_allclose(samples.mean(0), chances, atol=0.01)
+    gradient = jax.grad(lambda logits: draw(logits)[:, 0].sum())(jnp.log(chances))
     assert gradient[0] > 0 > gradient[1:].max()
 
 

@@ -27,7 +27,7 @@ def test_the_run_folder_holds_what_the_docs_say(spread_run):
 def test_evaluation_agrees_with_playing_mpe2_by_hand(spread_run):
     figures = spread_run.evaluate(1500)
     assert figures == spread_run.evaluate(1500) != spread_run.evaluate(1500, seed=1)
-    assert list(figures) == ["episodes", "return", "metrics"]
+    assert list(figures) == ["episodes", "return", "metrics", "team_return", "episodes_cut"]
     by_hand = play(spread_run.policy, simple_spread_v4.parallel_env(), 60)[:, 0]
     assert figures["return"]["agent_0"] == pytest.approx(
         by_hand.mean(), abs=3 * by_hand.std() / 60**0.5

@@ -58,7 +58,8 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
 
     rows, steps = logged(run.path), run.summary["steps"]
     assert run.resume(2 * steps, quiet=True).summary["steps"] >= 2 * steps
-    assert logged(run.path)[: len(rows)] == rows
+    for old, new in zip(rows, logged(run.path), strict=False):
+        assert new == dict.fromkeys(new, "") | old  # later rows may add columns
     after = newest_checkpoint(run.path)
     counts = [name for name in before if name.endswith(("optimiser/count", "replay/written"))]
     gains = np.hstack([after[name] - before[name] for name in counts])

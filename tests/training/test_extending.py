@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 import pytest
 from safetensors.numpy import load_file
-from support import ROOT, logged, newest_checkpoint, probe, tiny_run
+from support import ROOT, hosted, logged, newest_checkpoint, probe, tiny_run
 
 import covey
 from covey import extend
 from covey.config.plan import plan_run
-from covey.learners.algorithms import ALGORITHMS
+from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.nn.networks import NETWORKS
 
 EXAMPLES = ROOT / "examples"
@@ -105,5 +105,30 @@ def test_a_learner_of_ones_own():
         assert float(logged(run.path)[-1]["learn/agent/seen"]) > 1000
         for built_in in ("simple_spread", "simple_adversary", "3m"):  # whose presets it lacks
             assert plan_run("stubborn", built_in, {}).config.algo == {"choice": 0}
+        with pytest.raises(covey.InputError, match="For a turn-based game, use ippo"):
+            plan_run("stubborn", hosted("Nim"), {})
     finally:
         del ALGORITHMS["stubborn"]
+
+
+class Watchful(Stubborn):
+    def act(self, carry, frame, noise, explore):
+        assert frame.step.features["agent"].shape[-1] == self.team.groups[0].observation_size
+        return super().act(carry, frame, noise, explore)
+
+
+class WatchfulLearner(StubbornLearner):
+    def new_policy(self, key):
+        return Watchful(self.team, jnp.int32(0))
+
+    def update(self, state, rollout, peers, clock, key):
+        step, _, _ = rollout.frames
+        return state, {"brightest": step.features["agent"].max()}
+
+
+@pytest.mark.filterwarnings("ignore:.*image")
+def test_a_learner_of_ones_own_is_given_whole_flat_observations(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "watchful", Algorithm(WatchfulLearner, StubbornSettings, ""))
+    settings = {"run.workers": 0, "run.num_envs": 2, "run.eval_episodes": 1}
+    run = covey.train("watchful", hosted("Picture"), steps=50, settings=settings, quiet=True)
+    assert float(logged(run.path)[-1]["learn/agent/brightest"]) == 191 + 4

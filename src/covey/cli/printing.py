@@ -41,6 +41,12 @@ def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
     text += part("return", ".2f")
     if figures["metrics"]:
         text += "\nMetrics, mean over the episodes:\n" + part("metrics", ".3f")
+    for setting, steps in figures.get("cut_by", {}).items():
+        episodes = figures["episodes"] * max(len(seeds), 1)
+        text += (
+            f"\n{figures['episodes_cut']} of {episodes} episodes hadn't ended after {steps:,} "
+            f"steps, and were cut short there. Raise {setting} to play them to the end."
+        )
     return text
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from covey.config.file import TABLES, Config, RunSettings, read_config_table
 from covey.config.inherit import frozen_source
 from covey.config.presets import preset
-from covey.config.teams import assign_roles, check_who, make_player
+from covey.config.teams import assign_roles, check_who, make_player, own_settings
 from covey.envs.source import Environment, Source, open_source
 from covey.errors import InputError, command, unknown
 from covey.hosts.worker import pack
@@ -59,7 +59,12 @@ def gather(file: Path | None, settings: Mapping[str, Any] | None, **flags: Any) 
     run = table.get("run")
     if "steps" in flags and isinstance(run, dict) and run.get("horizon", 0) == table.get("steps"):
         del run["horizon"]  # it only repeated the file's steps, so it follows the new ones
-    return merge(table, settings_table(settings), flags)
+    given = settings_table(settings)
+    if isinstance(by_team := table.get("team"), dict):
+        for own in filter(lambda each: isinstance(each, dict), by_team.values()):
+            for key in given.get("algo", {}):
+                own.pop(key, None)  # a flag is for every team, whatever the file says of one
+    return merge(table, given, flags)
 
 
 def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
@@ -71,18 +76,28 @@ def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
     source = open_source(environment, asked.env)
     given = given | {"algorithm": algorithm, "environment": source.name, "env": source.arguments}
     given.pop("format", None)  # a new run has today's, whichever its config file had
-    config = Config.parse(merge(preset(algorithm, source.name, given), given))
-    algo, run = _algo_settings(config), _run_settings(config)
-
-    def base(who: str) -> Table:
-        shared = find_algorithm(who).settings_among(asked.algo)
-        return merge(preset(who, source.name, given).get("algo", {}), shared)
-
-    for role in config.team:
+    for role in asked.team:
         if role not in source.spec.roles:
             raise unknown("role", role, source.spec.roles, "team.")
+    assigned = assign_roles(asked, source.spec)
+
+    def preset_for(who: str, own: Table) -> Table:
+        """A team's own settings meet the presets' conditions as `algo.*` settings do."""
+        return preset(who, source.name, merge(given, {"algo": own}))
+
+    def base(who: str, own: Table) -> Table:
+        shared = find_algorithm(who).settings_among(asked.algo)
+        return merge(preset_for(who, own).get("algo", {}), shared)
+
+    usual = preset_for(algorithm, {})
+    main_teams = [roles for roles, who in assigned.items() if who == algorithm]
+    by_team = [preset_for(algorithm, own_settings(asked, roles)) for roles in main_teams]
+    if steps := [each["steps"] for each in by_team if "steps" in each]:
+        usual["steps"] = max(steps)
+    config = Config.parse(merge(usual, given))
+    algo, run = _algo_settings(config), _run_settings(config)
     players, teams, team = [], {}, {}
-    for roles, who in assign_roles(config, source.spec).items():
+    for roles, who in assigned.items():
         check_who(who)
         player = make_player(config, roles, who, base)
         if player.algorithm == FROZEN:
@@ -108,7 +123,7 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
     def player(roles: tuple[str, ...], who: str) -> Player:
         if who in (*ALGORITHMS, RANDOM):
             return make_player(
-                config, roles, who, lambda _: config.algo if who == config.algorithm else {}
+                config, roles, who, lambda *_: config.algo if who == config.algorithm else {}
             )
         for each in stored.players:
             if each.roles == roles and each.source:
@@ -116,7 +131,8 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
         raise unknown("algorithm", who, ALGORITHMS)
 
     players = tuple(player(*team) for team in assign_roles(config, stored.spec).items())
-    return Plan(config, _run_settings(config), source, Teams(stored.spec, players))
+    spec = replace(stored.spec, all_act=source.spec.all_act, masked=source.spec.masked)
+    return Plan(config, _run_settings(config), source, Teams(spec, players))
 
 
 def _algo_settings(config: Config) -> Table:

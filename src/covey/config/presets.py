@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from covey.config.twins import mpe2_scenario
 from covey.envs.battle.data import MAPS
 from covey.envs.catalogue import BATTLE
 from covey.learners.algorithms import find_algorithm
@@ -21,7 +22,7 @@ def _entries() -> list[Table]:
 
 def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
     """Every entry that applies, the later laid over the earlier. `given` is the user's config."""
-    environment = BATTLE + environment if environment in MAPS else environment
+    environment = _identity(environment)
     return merge(
         *(
             _settings_of(entry, algorithm)
@@ -31,6 +32,16 @@ def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
             and _holds(entry.get("when", {}), given)
         )
     )
+
+
+def _identity(name: str) -> str:
+    """What an environment is: a built-in one, a twin of one, or else only its kind."""
+    if name in MAPS:
+        return BATTLE + name
+    if twin := mpe2_scenario(name):
+        return f"pettingzoo:mpe2.{twin}"
+    kind, colon, _ = name.partition(":")
+    return kind + colon
 
 
 def _settings_of(entry: Table, algorithm: str) -> Table:

@@ -1,8 +1,7 @@
 """Works out a run's teams: their roles, who plays each, and with what settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from covey.config.file import Config
 from covey.errors import InputError, unknown
@@ -33,12 +32,14 @@ def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
     return dict(sorted(teams.items(), key=lambda team: spec.roles.index(team[0][0])))
 
 
-def make_player(config: Config, roles: Roles, who: str, base: Callable[[str], Table]) -> Player:
-    """`base` gives the settings that an algorithm has before this team's own are laid over them."""
-    own = _own_settings(config, roles)
+def make_player(
+    config: Config, roles: Roles, who: str, base: Callable[[str, Table], Table]
+) -> Player:
+    """`base(who, own)` gives an algorithm's settings, before the team's own are laid over them."""
+    own = own_settings(config, roles)
     if who in ALGORITHMS:
         settings = find_algorithm(who).settings
-        values = merge(base(who), own)
+        values = merge(base(who, own), own)
         prefix = f"team.{roles[0]}." if own else "algo."
         return Player(roles, who, settings.parse(values, prefix).model_dump(mode="json"))
     if own:
@@ -52,7 +53,7 @@ def check_who(who: str) -> None:
         raise unknown("algorithm or run folder", who, [*ALGORITHMS, RANDOM])
 
 
-def _own_settings(config: Config, roles: Roles) -> Mapping[str, Any]:
+def own_settings(config: Config, roles: Roles) -> Table:
     own: Table = {}
     for role in roles:
         for key, value in config.team.get(role, {}).items():

@@ -28,6 +28,10 @@ def carried_arguments(
     return {key: value for key, value in arguments.items() if shared.get(key, value) != value}
 
 
+def mpe2_scenario(name: str) -> str | None:
+    twin = re.fullmatch(r"pettingzoo:(?:mpe2|pettingzoo\.mpe)\.(\w+)_v\d+(:\w+)?", name)
+    return twin[1] if twin else None
+
+
 def _scenario(name: str) -> str:
-    twin = re.fullmatch(r"pettingzoo:mpe2\.(\w+)_v\d+(:\w+)?", name)
-    return twin[1] if twin else name.removeprefix("smac:")
+    return mpe2_scenario(name) or name.removeprefix("smac:")

@@ -6,9 +6,10 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.errors import InputError
-from covey.types import Actions, Array, EnvSpec, TimeStep, Tree
+from covey.types import Actions, EnvSpec, TimeStep, Tree
 
 
 class Env(ABC):

@@ -5,8 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-
-from covey.types import Array
+from jax import Array
 
 
 def copies_last(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,10 +7,11 @@ from covey.envs.base import Env
 from covey.errors import CoveyError, InputError
 from covey.importing import blame
 from covey.spaces.agents import AgentCodec
-from covey.types import Tree
+from covey.types import TimeStep, Tree
 
 
-def check_shapes(env: Env) -> None:
+def check_shapes(env: Env) -> TimeStep:
+    """It returns the shapes of a time step."""
     try:
         codec = AgentCodec(env.spec)
         actions, blank = jax.tree.map(lambda x: x[0], (codec.blank_actions(1), codec.blank_step(1)))
@@ -22,10 +23,12 @@ def check_shapes(env: Env) -> None:
         raise InputError(f"The environment can't be compiled: {blame(error)}") from error
 
     masks = {name: mask for name, mask in blank.masks.items() if name in first[1].masks}
-    expected = blank._replace(masks=masks, metrics=dict.fromkeys(first[1].metrics, np.float32(0)))
+    metrics = dict.fromkeys(first[1].metrics, np.float32(0))
+    expected = blank._replace(masks=masks, metrics=metrics, waiting=None, away=None)
     _compare(expected, first[1], "its spec", "reset()")
     _compare(first[1], second[1], "reset()", "step()")
     _compare({"state": first[0]}, {"state": second[0]}, "reset()", "step()")
+    return first[1]
 
 
 def _compare(expected: Tree, actual: Tree, expected_by: str, given_by: str) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 from gymnasium import spaces
+from jax import Array
 from pettingzoo import ParallelEnv
 
 from covey.envs.base import Env
@@ -12,7 +13,7 @@ from covey.envs.window import Window
 from covey.errors import InputError, unknown
 from covey.spaces.agents import AgentCodec
 from covey.spaces.text import from_text
-from covey.types import Actions, Array, TimeStep, Tree
+from covey.types import Actions, TimeStep, Tree
 
 RENDER_MODES = ["human", "rgb_array"]
 FRAMES_A_SECOND = 10
@@ -24,7 +25,7 @@ class CompiledParallelEnv(ParallelEnv):
         if render_mode not in (None, *RENDER_MODES):
             raise unknown("render_mode", str(render_mode), RENDER_MODES)
         self.metadata = {"name": name, "render_modes": RENDER_MODES, "render_fps": FRAMES_A_SECOND}
-        self.render_mode = render_mode
+        self.render_mode, self.dead_action = render_mode, env.spec.dead_action
         self.possible_agents = list(env.spec.agents)
         self.agents: list[str] = []
         groups = {agent: group for group in env.spec.groups for agent in group.agents}
@@ -65,7 +66,8 @@ class CompiledParallelEnv(ParallelEnv):
             self._codec.write_action(stacked, 0, agent, actions[agent])
         observations, infos = self._show(*self._step(self._world, stacked, self._draw_seed()))
         now, columns = self._now, {agent: self._codec.seat(agent).column for agent in observations}
-        rewards = {agent: float(now.reward[i]) for agent, i in columns.items()}
+        paid = zip(self.possible_agents, now.reward.tolist(), strict=True)
+        rewards = {agent: reward for agent, reward in paid if reward or agent in columns}
         terminated = {agent: not now.present[i] for agent, i in columns.items()}
         truncated = {agent: bool(now.present[i] & ~now.acting[i]) for agent, i in columns.items()}
         return observations, rewards, terminated, truncated, infos

@@ -1,7 +1,7 @@
 """Opens an environment of any kind, from its name or from a callable."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,7 @@ def _compiled(name: str, arguments: dict[str, Any]) -> Source:
     if (mode := arguments.pop("render_mode", None)) not in (None, *RENDER_MODES):
         raise unknown("render_mode", str(mode), RENDER_MODES)
     env, arguments = make_compiled(name, arguments)
+    spec = env.spec
     if name.startswith("jax:"):
-        check_shapes(env)
-    return Source(name, arguments, env.spec, Recipe(partial(CompiledParallelEnv, env, name)), env)
+        spec = replace(spec, masked=bool(check_shapes(env).masks))
+    return Source(name, arguments, spec, Recipe(partial(CompiledParallelEnv, env, name)), env)

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from covey.compiler import compiled
 from covey.config.file import Config
@@ -16,13 +17,12 @@ from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.study import Failures
 from covey.experiments.trial import Trial
-from covey.play.collect import CompiledCollector
 from covey.store.folder import RunFolder
 from covey.training import launch
 from covey.training.loop import Callback, Loop
 from covey.training.signals import Stop
 from covey.training.trainer import Outcome, State
-from covey.types import Array, Tree
+from covey.types import Tree
 
 
 def suits(configs: Sequence[Config]) -> bool:
@@ -50,7 +50,8 @@ class Lane(Loop):
         vars(self).pop("state", None)
         batch = self.batch
         frames = partial(_row, batch.frames, self.index)
-        return batch.trainer.outcome(batch.tables[self.index], frames), batch.seconds
+        table = jax.tree.map(lambda x: x[self.index], batch.tables)
+        return batch.trainer.outcome(table, frames), batch.seconds
 
 
 class Batch:
@@ -74,11 +75,10 @@ class Batch:
         )
 
     def finish_iteration(self) -> None:
-        self.tables, self.seconds = np.asarray(self.tables), perf_counter() - self._started
+        self.tables, self.seconds = jax.device_get(self.tables), perf_counter() - self._started
 
     def _iterate(self, state: Tree, seed: Array, iteration: Array, times: Array) -> Tree:
         trainer, policies = self.trainer, self.trainer.policies(state)
-        assert isinstance(trainer.collector, CompiledCollector)
         rollout_state, experience = trainer.collector.roll_out(
             policies, state.rollout_state, seed, iteration
         )

@@ -87,13 +87,15 @@ def pool(by_seed: dict[int, Figures]) -> Figures:
     each = list(by_seed.values())
     means = {
         part: {
-            name: fmean(figures[part][name] for figures in each if name in figures[part])
-            for name in dict.fromkeys(name for figures in each for name in figures[part])
+            name: fmean(figures[part][name] for figures in each if name in figures.get(part, ()))
+            for name in dict.fromkeys(name for figures in each for name in figures.get(part, ()))
         }
-        for part in ("return", "metrics")
+        for part in ("return", "metrics", "team_return")
     }
+    cut: Figures = {"episodes_cut": sum(figures.get("episodes_cut", 0) for figures in each)}
+    cut |= next(({"cut_by": figures["cut_by"]} for figures in each if "cut_by" in figures), {})
     seeds = {str(seed): figures for seed, figures in by_seed.items()}
-    return {"episodes": each[0]["episodes"], **means, "seeds": seeds}
+    return {"episodes": each[0]["episodes"], **means, **cut, "seeds": seeds}
 
 
 def seed_folders(path: Place) -> dict[int, Path]:

@@ -1,13 +1,12 @@
 """Intervals and comparisons, after Agarwal et al. 2021. Every interval is one of 95%."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from covey.types import Array
-
+Scores = Sequence[float] | np.ndarray
 FEWEST_SEEDS = 3
 RESAMPLES = 2000
 
@@ -15,16 +14,16 @@ RESAMPLES = 2000
 class Estimate(NamedTuple):
     """The ends are None where there are too few values for an interval."""
 
-    value: Array
-    low: Array = None
-    high: Array = None
+    value: Any  # a number, or for a curve an array
+    low: Any = None
+    high: Any = None
 
     def text(self, form: str = ".2f") -> str:
         interval = "too few seeds" if self.low is None else f"{self.low:{form}}, {self.high:{form}}"
         return f"{self.value:{form}} [{interval}]"
 
 
-def mean(values: Array) -> Estimate:
+def mean(values: Scores) -> Estimate:
     """With Student's interval."""
     centre = float(np.mean(values, dtype=float))
     if len(values) < FEWEST_SEEDS:
@@ -33,27 +32,27 @@ def mean(values: Array) -> Estimate:
     return Estimate(centre, centre - half, centre + half)
 
 
-def interquartile_mean(scores: Array) -> Estimate:
+def interquartile_mean(scores: Scores) -> Estimate:
     """The mean without the lowest and the highest quarter. Seeds are on the last axis."""
     return _bootstrapped([scores], lambda x, axis: stats.trim_mean(x, 0.25, axis))
 
 
-def band(curves: Array) -> Estimate:
+def band(curves: Scores) -> Estimate:
     """The mean over seeds, which are on the last axis."""
     return _bootstrapped([curves], np.mean)
 
 
-def chance_to_beat(first: Array, second: Array) -> Estimate:
+def chance_to_beat(first: Scores, second: Scores) -> Estimate:
     """How likely a seed of the first is to score above one of the second. A tie counts half."""
 
-    def share(x: Array, y: Array, axis: int) -> Array:
+    def share(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
         wins = stats.mannwhitneyu(x, y, axis=axis, method="asymptotic").statistic
         return wins / (x.shape[axis] * y.shape[axis])
 
     return _bootstrapped([first, second], share)
 
 
-def _bootstrapped(samples: Sequence[Array], statistic: Callable[..., Array]) -> Estimate:
+def _bootstrapped(samples: Sequence[Scores], statistic: Callable[..., Any]) -> Estimate:
     data = [np.asarray(sample, float) for sample in samples]
     value = statistic(*data, axis=-1)
     if min(sample.shape[-1] for sample in data) < FEWEST_SEEDS:

@@ -9,10 +9,10 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
-from covey.hosts import endings
+from covey.hosts.attendance import Attendance
 from covey.hosts.probe import read_sized_state
 from covey.importing import blame
-from covey.spaces.agents import AgentCodec
+from covey.spaces.agents import AgentCodec, finite_observations
 from covey.types import Action, EnvSpec, TimeStep
 
 EPISODES = 5
@@ -55,10 +55,11 @@ class Inspection:
         """One episode. Returns what was seen in its first steps, to compare with a replay."""
         env, random, started = self.env, np.random.default_rng(seed), perf_counter()
         observations, infos = env.reset(seed=seed)
-        agents = list(env.agents)
-        step = self._read(agents, [], observations, infos)
-        seen, steps = [*step.features.values()], 0
-        while agents and steps < limit and perf_counter() - started < MOST_SECONDS:
+        attendance = Attendance(env, observations)
+        step = self._read(attendance, observations, infos)
+        seen, steps = _observed(step), 0
+        while attendance.alive and steps < limit and perf_counter() - started < MOST_SECONDS:
+            agents = attendance.acting
             actions = self.codec.read_actions(self._random_actions(step, random), 0, agents)
             before = perf_counter()
             result = env.step(deepcopy(actions))
@@ -68,14 +69,13 @@ class Inspection:
             observations, rewards, terminated, truncated, infos = result
             ended = {a for a in agents if terminated.get(a) or truncated.get(a)}
             self._check_departures(agents, ended, result)
-            cut_short = endings.cut_short(agents, observations, terminated, truncated)
-            agents = endings.going_on(env, terminated, truncated)
-            step = self._read(agents, cut_short, observations, infos)
+            attendance.update(observations, terminated, truncated)
+            step = self._read(attendance, observations, infos)
             self._check_rewards(step, rewards)
             steps += 1
             if steps <= COMPARED_STEPS:
-                seen += [*step.features.values(), step.reward]
-        if agents and limit == MOST_STEPS:
+                seen += [*_observed(step), step.reward]
+        if attendance.alive and limit == MOST_STEPS:
             self.risks["endless"] = (
                 f"An episode hadn't ended after {steps:,} steps. If episodes never end, training "
                 "logs no returns and evaluations are slow. Truncate them after some steps."
@@ -85,20 +85,24 @@ class Inspection:
         return np.concatenate([part.ravel() for part in seen])
 
     def _read(
-        self, acting: list[Any], cut_short: list[Any], observations: Mapping, infos: Mapping | None
+        self, attendance: Attendance, observations: Mapping, infos: Mapping | None
     ) -> TimeStep:
-        step, agents = self.codec.blank_step(1), acting + cut_short
-        for agent in agents:
-            if agent not in observations:
-                raise InputError(f"{agent} is in env.agents, but its observation is missing.")
+        spec, step, acting = self.codec.spec, self.codec.blank_step(1), attendance.acting
+        for agent in attendance.alive:
             if agent not in self.env.possible_agents:
                 raise InputError(f"{agent} is in env.agents, but missing from possible_agents.")
-            observation, space = observations[agent], self.env.observation_space(agent)
-            self.codec.write_observation(
-                step, 0, agent, observation, (infos or {}).get(agent) or {}
+        if attendance.waiting and not spec.turn_based:
+            self.risks.setdefault(
+                "waits",
+                f"{attendance.waiting[0]} is in env.agents, but its observation is missing. "
+                "It is taken to wait, and is given no action for that step.",
             )
-            group, row, _ = self.codec.seat(agent)
-            if not np.isfinite(step.features[group.name][0, row]).all():
+        attendance.write(self.codec, step, 0, observations, infos or {})
+        agents, finite = acting + attendance.truncated, finite_observations(step, spec)
+        for agent in agents:
+            observation, space = observations[agent], self.env.observation_space(agent)
+            group, row, column = self.codec.seat(agent)
+            if not finite[0, column]:
                 self.faults.setdefault("nan", f"An observation of {agent} holds NaN or infinity.")
             elif not space.contains(observation):
                 self.risks.setdefault(
@@ -123,7 +127,8 @@ class Inspection:
                 self.risks.setdefault(
                     "vanished",
                     f"{agent} went missing from env.agents without being terminated or truncated. "
-                    "It counts as terminated.",
+                    "If it comes back, its memory starts anew. To have it wait and keep its "
+                    "memory, leave it in env.agents and give it no observation.",
                 )
             elif agent in ended and not terminated.get(agent) and agent not in observations:
                 self.risks.setdefault(
@@ -144,7 +149,7 @@ class Inspection:
                     "huge", f"A reward of {agent} is huge ({value:.3g}). Scale rewards to about 1."
                 )
             step.reward[0, self.codec.seat(agent).column] = value
-        self.rewards.append(step.reward[0])
+        self.rewards.append(np.asarray(step.reward[0]))
 
     def _random_actions(self, step: TimeStep, random: np.random.Generator) -> dict[str, Action]:
         actions = self.codec.blank_actions(1)
@@ -155,6 +160,11 @@ class Inspection:
                 scores = step.masks[group.name] + random.random(step.masks[group.name].shape)
                 discrete[:] = np.stack([x.argmax(-1) for x in group.action.by_head(scores)], -1)
         return actions
+
+
+def _observed(step: TimeStep) -> list[Any]:
+    images = [image for each in (step.images or {}).values() for image in each.values()]
+    return [*step.features.values(), *images]
 
 
 def _brief(value: object) -> str:

@@ -63,7 +63,7 @@ class Pool:
         return batches[0] if len(batches) == 1 else _concatenate(batches)
 
     def _answer(self, i: int) -> Batch:
-        """A lost worker's successor answers with new episodes, all of whose agents are fresh.
+        """A lost worker's successor answers with new episodes.
 
         No transition leads into those, so the broken episodes end truncated at their last row.
         """

@@ -5,18 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from covey.errors import CoveyError, InputError
 from covey.hosts.recipe import Recipe, close
+from covey.hosts.turns import TurnTaking
 from covey.importing import blame
-from covey.spaces.layout import make_spec
-from covey.spaces.observations import leaves_of
-from covey.spaces.text import from_text
+from covey.spaces.layout import group_agents, images_of, role_of
+from covey.spaces.observations import find_mask
 from covey.types import EnvSpec
-
-SMALLEST_IMAGE = 16 * 16
 
 
 def probe(recipe: Recipe) -> EnvSpec:
@@ -29,20 +26,13 @@ def probe(recipe: Recipe) -> EnvSpec:
         raise InputError(f"Starting the environment failed: {blame(error)}") from error
     finally:
         close(env)
-    for group in spec.groups:
-        for leaf in leaves_of(from_text(group.observation_space)):
-            shape = leaf.shape or ()
-            if isinstance(leaf, spaces.Box) and (len(shape) > 2 or _is_grey_image(shape)):
-                warnings.warn(
-                    f"{group.name} observes an image of shape {shape}. covey has no convolutional "
-                    "network, so it is flattened, and will be slow to learn from.",
-                    stacklevel=1,
-                )
+    for image in (image for group in spec.groups for image in images_of(group)):
+        warnings.warn(
+            f"{image.group} observes an image of shape {image.shape}. covey has no convolutional "
+            "network, so it is flattened, and will be slow to learn from.",
+            stacklevel=1,
+        )
     return spec
-
-
-def _is_grey_image(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 2 and min(shape) ** 2 >= SMALLEST_IMAGE
 
 
 def _read_spec(env: ParallelEnv) -> EnvSpec:
@@ -51,17 +41,37 @@ def _read_spec(env: ParallelEnv) -> EnvSpec:
         raise InputError("reset() must return (observations, infos), each a dict by agent.")
     if not hasattr(env, "possible_agents"):
         raise InputError("The environment must list every agent it may have in possible_agents.")
-    infos = [(result[1] or {}).get(agent) or {} for agent in result[0]]
-    positions = [np.size(info["position"]) for info in infos if "position" in info]
+    observations, turn_based = result[0], isinstance(env, TurnTaking)
+    infos = {agent: (result[1] or {}).get(agent) or {} for agent in observations}
+    positions = [np.size(info["position"]) for info in infos.values() if "position" in info]
     state = None if _repeats_observations(env) else read_state(env)
-    limit = getattr(getattr(env, "unwrapped", env), "max_cycles", 0)
-    return make_spec(
+    unwrapped = getattr(env, "unwrapped", env)
+    limit = getattr(unwrapped, "max_cycles", 0)
+    groups = group_agents(
         {str(agent): env.observation_space(agent) for agent in env.possible_agents},
         {str(agent): env.action_space(agent) for agent in env.possible_agents},
+        # Those who take turns are mostly rivals, so each has a role and a side of its own.
+        str if turn_based else role_of,
+    )
+    roles = tuple(dict.fromkeys(group.role for group in groups))
+    images = tuple(image for group in groups for image in images_of(group))
+    return EnvSpec(
+        groups,
+        sides=tuple((role,) for role in roles) if turn_based else (roles,),
         state_size=0 if state is None else state.size,
         position_size=positions[0] if positions and len(positions) == len(infos) else 0,
-        max_steps=limit if isinstance(limit, int) else 0,
+        max_steps=limit if isinstance(limit, int) and not turn_based else 0,
+        images=images if images and _keeps_to_its_spaces(env, observations) else (),
+        turn_based=turn_based,
+        masked=any(find_mask(observations[agent], infos[agent]) is not None for agent in infos),
+        dead_action=getattr(unwrapped, "dead_action", None),
     )
+
+
+def _keeps_to_its_spaces(env: ParallelEnv, observations: Mapping) -> bool:
+    """If it doesn't, a picture that is declared as uint8 may hold fractions."""
+    given = [agent for agent in env.possible_agents if agent in observations]
+    return all(env.observation_space(agent).contains(observations[agent]) for agent in given)
 
 
 def _repeats_observations(env: ParallelEnv) -> bool:

@@ -8,6 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from covey.errors import InputError
+from covey.hosts.turns import TurnTaking
 from covey.importing import call_factory, find_factory
 
 _PARALLEL_METHODS = ("reset", "step", "observation_space", "action_space")
@@ -21,16 +22,11 @@ class Recipe:
     def make(self, **more: Any) -> ParallelEnv:
         factory = self.factory
         if isinstance(factory, str):
-            factory = find_factory(factory, "parallel_env")
+            factory = find_factory(factory, "parallel_env", "env")
         env = call_factory(factory, self.arguments | more)
         if isinstance(env, AECEnv):
-            if not getattr(env, "metadata", {}).get("is_parallelizable"):
-                raise InputError(
-                    "The environment is turn-based, and PettingZoo can't convert it to one whose "
-                    "agents act at once. If it changes only after all its agents have moved, set "
-                    "is_parallelizable in its metadata."
-                )
-            return aec_to_parallel(env)
+            in_rounds = getattr(env, "metadata", {}).get("is_parallelizable")
+            return aec_to_parallel(env) if in_rounds else TurnTaking(env)
         if not all(callable(getattr(env, name, None)) for name in _PARALLEL_METHODS):
             raise InputError(
                 f"The factory returned a {type(env).__name__}, not a PettingZoo environment."

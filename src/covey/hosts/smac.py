@@ -10,7 +10,7 @@ from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
 from covey.importing import blame, call_factory
-from covey.spaces.smac import smac_spaces
+from covey.spaces.smac import NO_OP, smac_spaces
 
 INSTALL = "pip install git+https://github.com/oxwhirl/smac.git"
 ByAgent = dict[str, Any]
@@ -18,6 +18,8 @@ ByAgent = dict[str, Any]
 
 class StarCraft(ParallelEnv):
     """`arguments` are those of SMAC's StarCraft2Env. The first `reset` starts the game."""
+
+    dead_action = NO_OP
 
     def __init__(self, map_name: str, /, **arguments: Any) -> None:
         self.metadata = {"name": map_name, "render_modes": []}

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.learners.base import TeamPolicy
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.settings import CentralSettings, LearnerSettings
+from covey.nn import heads
 from covey.nn.critics import CentralCritic, Critic, LocalCritic
 from covey.nn.layers import as_rows
 from covey.nn.networks import NETWORKS, ByGroup, Network
-from covey.types import Action, Actions, ActionSpec, Array, Frame, Group, Team, Tree
+from covey.types import Action, Actions, ActionSpec, Frame, Group, Team, Tree
 
 MEMORY_LOOKBACK = 8
 
@@ -46,6 +48,13 @@ class Actor(TeamPolicy):
     @abstractmethod
     def noise_per_agent(self, spec: ActionSpec) -> int: ...
 
+    def exploring_probabilities(
+        self, spec: ActionSpec, outputs: Array, mask: Array | None
+    ) -> Array:
+        """For each discrete choice, its chance when the policy explores."""
+        logits = heads.bar(outputs[..., : spec.choices], mask)
+        return jnp.exp(heads.log_probabilities(spec, logits))
+
     @abstractmethod
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, Tree]:
         """A group's actions, its next drift, and extras for the learner."""
@@ -56,13 +65,17 @@ class Actor(TeamPolicy):
 
     @property
     def lookback(self) -> int:
-        return self.settings.history - 1 + MEMORY_LOOKBACK * self.settings.has_memory
+        return self.settings.history - 1 + (MEMORY_LOOKBACK if self.settings.has_memory else 0)
 
     @property
     def needs_positions(self) -> bool:
         given = self.team.spec.position_size and not self.settings.position_slice[1]
         everyone_hears = self.settings.neighbours >= self.team.size - 1
         return bool(self.settings.uses_positions and given and not everyone_hears)
+
+    @property
+    def reads_images(self) -> bool:
+        return True
 
     def initial_carry(self, copies: int) -> Memory:
         drift = {g.name: jnp.zeros((copies, g.size, g.action.continuous)) for g in self.team.groups}
@@ -73,25 +86,41 @@ class Actor(TeamPolicy):
     def act(
         self, carry: Memory, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Memory, Actions, Tree]:
-        frames = jax.tree.map(lambda x: x[None], frame)
-        history, observed = self.preprocessor.observe(carry.history, frames)
-        inputs = self.preprocessor.inputs(observed, frames)
-        remembered, outputs = self.network(carry.network, inputs)
+        history, remembered, outputs = self._outputs(carry, frame)
+        fresh = self.team.take(frame.fresh)
         actions, drift, extras = {}, {}, {}
         for group, slot in self.team.slots():
             name, size = group.name, self.noise_per_agent(group.action)
             own_noise, noise = jnp.split(noise, [group.size * size], -1)
             arrays = (
-                outputs[name][0],
+                outputs[name],
                 frame.step.masks.get(name),
                 own_noise.reshape(len(noise), group.size, size),
-                jnp.where(inputs.fresh[0, :, slot, None], 0, carry.exploration[name]),
+                jnp.where(fresh[:, slot, None], 0, carry.exploration[name]),
             )
             chosen = self.choose(ActionInputs(group.action, *as_rows(arrays, 2)), explore)
             actions[name], drift[name], extras[name] = jax.tree.map(
                 lambda x, n=group.size: x.reshape(len(x) // n, n, *x.shape[1:]), chosen
             )
         return Memory(history, remembered, drift), actions, extras
+
+    def probabilities(self, carry: Memory, frame: Frame, noise: Array, explore: bool) -> ByGroup:
+        if not explore:
+            return super().probabilities(carry, frame, noise, explore)
+        outputs, masks = self._outputs(carry, frame)[2], frame.step.masks
+        return {
+            g.name: self.exploring_probabilities(g.action, outputs[g.name], masks.get(g.name))
+            for g in self.team.groups
+        }
+
+    def _outputs(self, carry: Memory, frame: Frame) -> tuple[ByGroup, Tree, ByGroup]:
+        """The next history, the network's next carry, and its outputs [copies, n, size]."""
+        frames = jax.tree.map(lambda x: x[None], frame)
+        history, observed = self.preprocessor.observe(carry.history, frames)
+        remembered, outputs = self.network(
+            carry.network, self.preprocessor.inputs(observed, frames)
+        )
+        return history, remembered, {name: x[0] for name, x in outputs.items()}
 
 
 def actor_parts(

@@ -1,14 +1,18 @@
 """What a learner and its policy are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
 import jax
+from jax import Array
 
+from covey.errors import InputError
+from covey.nn.encoders import flat_frames
+from covey.nn.heads import one_hot
 from covey.nn.noise import uniform
-from covey.types import Actions, Array, Clock, Frame, Rollout, Team, Tree
+from covey.types import Actions, Clock, Frame, Rollout, Team, Tree
 
 Metrics = dict[str, Array]
 SHORT_LOOKBACK = 4  # written out, so that XLA drops the outputs of all steps but the last
@@ -33,8 +37,21 @@ class TeamPolicy(eqx.Module):
     def needs_positions(self) -> bool:
         return False
 
+    @property
+    def reads_images(self) -> bool:
+        """If not, its frames have any images flattened into their `features`."""
+        return False
+
     def initial_carry(self, copies: int) -> Tree:
         return ()
+
+    def playing(self, carry: Tree) -> Tree:
+        """Which sub-policy plays each copy's episode, where there are several."""
+        return ()
+
+    def as_played(self, playing: Tree) -> "TeamPolicy":
+        """The same policy, with those sub-policies in place of new draws."""
+        return self
 
     @abstractmethod
     def act(
@@ -42,9 +59,19 @@ class TeamPolicy(eqx.Module):
     ) -> tuple[Tree, Actions, Tree]:
         """The next carry, actions for each copy in the frame, and extras for the learner."""
 
+    def probabilities(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        """By group [copies, n, choices], the chance that `act` takes each discrete choice."""
+        if explore:
+            raise InputError(f"A {type(self).__name__} doesn't tell its probabilities.")
+        _, actions, _ = act_together([self], [carry], frame, noise, explore)
+        return {g.name: one_hot(g.action, actions[g.name].discrete) for g in self.team.groups}
+
     def act_after(self, frames: Frame, key: Array) -> Actions:
         """What the team would do at the last of some frames, having seen those before it."""
         recent = jax.tree.map(lambda x: x[-1 - self.lookback :], frames)
+        recent = recent if self.reads_images else flat_frames(recent)
         steps, copies = recent.fresh.shape[:2]
         noise = uniform(key, steps, copies, self.noise_size)
         _, actions = jax.lax.scan(
@@ -65,13 +92,35 @@ def act_together(
 ) -> tuple[tuple, Actions, tuple]:
     """Each policy's next carry, everyone's actions, and each policy's extras."""
     next_carries, extras, actions = [], [], {}
-    for policy, carry in zip(policies, carries, strict=True):
-        own, noise = noise[..., : policy.noise_size], noise[..., policy.noise_size :]
-        carry, chosen, noted = policy.act(carry, frame, own, explore)
+    for policy, carry, own in _each(policies, carries, noise):
+        shown = frame if policy.reads_images else flat_frames(frame)
+        carry, chosen, noted = policy.act(carry, shown, own, explore)
         next_carries.append(carry)
         extras.append(noted)
         actions.update(chosen)
     return tuple(next_carries), actions, tuple(extras)
+
+
+def probabilities_together(
+    policies: Sequence[TeamPolicy],
+    carries: Sequence[Tree],
+    frame: Frame,
+    noise: Array,
+    explore: bool,
+) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    for policy, carry, own in _each(policies, carries, noise):
+        found |= policy.probabilities(carry, frame, own, explore)
+    return found
+
+
+def _each(
+    policies: Sequence[TeamPolicy], carries: Sequence[Tree], noise: Array
+) -> Iterator[tuple[TeamPolicy, Tree, Array]]:
+    """Each policy, with its carry and its part of the noise."""
+    for policy, carry in zip(policies, carries, strict=True):
+        yield policy, carry, noise[..., : policy.noise_size]
+        noise = noise[..., policy.noise_size :]
 
 
 class Learner(ABC):
@@ -81,6 +130,8 @@ class Learner(ABC):
     """
 
     pools_rewards = False  # whether it learns from the mean of its agents' rewards
+    reads_decisions = False  # and not single transitions, so that it can learn turn-based games
+    reads_images = False  # if not, its rollouts have any images flattened into their `features`
 
     def __init__(self, settings: Any, team: Team) -> None:
         self.settings, self.team = settings, team

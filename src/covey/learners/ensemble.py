@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.learners.base import Learner, Metrics, TeamPolicy
-from covey.types import Actions, Array, Clock, Frame, Rollout, Tree
+from covey.types import Actions, Clock, Frame, Rollout, Tree
 
 
 class ByMember(NamedTuple):
@@ -19,6 +20,7 @@ class ByMember(NamedTuple):
 
 class EnsemblePolicy(TeamPolicy):
     members: tuple[TeamPolicy, ...]
+    pinned: Array | None = None  # [copies]: who must play, as in `ByMember`; 0 leaves it to chance
 
     @property
     def noise_size(self) -> int:
@@ -32,32 +34,54 @@ class EnsemblePolicy(TeamPolicy):
     def needs_positions(self) -> bool:
         return self.members[0].needs_positions
 
+    @property
+    def reads_images(self) -> bool:
+        return self.members[0].reads_images
+
     def initial_carry(self, copies: int) -> ByMember:
         carries = tuple(member.initial_carry(copies) for member in self.members)
         return ByMember(jnp.zeros(copies, jnp.int32), carries)
 
+    def playing(self, carry: ByMember) -> Array:
+        return carry.playing
+
+    def as_played(self, playing: Array) -> "EnsemblePolicy":
+        return EnsemblePolicy(self.team, self.members, playing)
+
     def act(
         self, carry: ByMember, frame: Frame, noise: Array, explore: bool
     ) -> tuple[ByMember, Actions, ByMember]:
-        size = len(self.members)
-        drawn = 1 + jnp.minimum(noise[:, 0] * size, size - 1).astype(jnp.int32)
-        playing = jnp.where(frame.fresh.all(-1) | (carry.playing == 0), drawn, carry.playing)
+        playing = self._draw(carry, frame, noise)
         results = [
             member.act(own, frame, noise[:, 1:], explore)
             for member, own in zip(self.members, carry.parts, strict=True)
         ]
         carries, proposals, extras = zip(*results, strict=True)
+        return ByMember(playing, carries), _of(playing, proposals), ByMember(playing, extras)
 
-        def choose(chosen: Array, *others: Array) -> Array:
-            for number, other in enumerate(others, 2):
-                chosen = jnp.where(playing[:, None, None] == number, other, chosen)
-            return chosen
+    def probabilities(
+        self, carry: ByMember, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        pairs = zip(self.members, carry.parts, strict=True)
+        each = [member.probabilities(own, frame, noise[:, 1:], explore) for member, own in pairs]
+        return _of(self._draw(carry, frame, noise), each)
 
-        return (
-            ByMember(playing, carries),
-            jax.tree.map(choose, *proposals),
-            ByMember(playing, extras),
-        )
+    def _draw(self, carry: ByMember, frame: Frame, noise: Array) -> Array:
+        size = len(self.members)
+        drawn = 1 + jnp.minimum(noise[:, 0] * size, size - 1).astype(jnp.int32)
+        playing = jnp.where(frame.first | (carry.playing == 0), drawn, carry.playing)
+        return playing if self.pinned is None else jnp.where(self.pinned > 0, self.pinned, playing)
+
+
+def _of(playing: Array, by_member: Sequence[Tree]) -> Tree:
+    """For each copy, the part of the member that plays it."""
+
+    def choose(chosen: Array, *others: Array) -> Array:
+        for number, other in enumerate(others, 2):
+            chosen = jnp.where(playing[:, None, None] == number, other, chosen)
+        return chosen
+
+    return jax.tree.map(choose, *by_member)
 
 
 class EnsembleLearner(Learner):
@@ -66,6 +90,7 @@ class EnsembleLearner(Learner):
     def __init__(self, learner: Learner, size: int) -> None:
         super().__init__(learner.settings, learner.team)
         self.learner, self.size, self.pools_rewards = learner, size, learner.pools_rewards
+        self.reads_decisions, self.reads_images = learner.reads_decisions, learner.reads_images
 
     def check(self, copies: int, rollout_length: int) -> None:
         self.learner.check(copies, rollout_length)
@@ -104,6 +129,7 @@ def _share(rollout: Rollout, member: int) -> Rollout:
     played = rollout.extras.playing == member + 1
     own = jnp.concatenate([played, played[-1:]])[..., None]
     step, fresh, previous = rollout.frames
-    step = step._replace(present=step.present & own, acting=step.acting & own)
-    frames = Frame(step, fresh | ~own, previous)
-    return Rollout(frames, rollout.carry.parts[member], rollout.extras.parts[member])
+    flags = {name: getattr(step, name) for name in ("present", "acting", "waiting", "away")}
+    frames = Frame(step._replace(**jax.tree.map(lambda x: x & own, flags)), fresh | ~own, previous)
+    carry, extras = rollout.carry.parts[member], rollout.extras.parts[member]
+    return Rollout(frames, carry, extras, rollout.played)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
-from covey.learners.base import Learner, Metrics, TeamPolicy, act_together
+from covey.learners.base import Learner, Metrics, TeamPolicy, act_together, probabilities_together
 from covey.nn import heads
-from covey.types import Action, Actions, Array, Clock, Frame, Rollout, Team, Tree
+from covey.types import Action, Actions, Clock, Frame, Rollout, Team, Tree
 
 
 class RandomPolicy(TeamPolicy):
@@ -29,6 +30,16 @@ class RandomPolicy(TeamPolicy):
             actions[group.name] = Action(discrete, 2 * uniform - 1)
         return carry, actions, ()
 
+    def probabilities(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        found = {}
+        for g in self.team.groups:
+            even = jnp.zeros((len(noise), g.size, g.action.choices))
+            logits = heads.bar(even, frame.step.masks.get(g.name))
+            found[g.name] = jnp.exp(heads.log_probabilities(g.action, logits))
+        return found
+
 
 class FrozenPolicy(TeamPolicy):
     """Plays a team's roles as the teams of an earlier run played them in evaluation."""
@@ -47,14 +58,31 @@ class FrozenPolicy(TeamPolicy):
     def needs_positions(self) -> bool:
         return any(source.needs_positions for source in self.sources)
 
+    @property
+    def reads_images(self) -> bool:
+        return True  # each source is shown what it reads
+
     def initial_carry(self, copies: int) -> Tree:
         return tuple(source.initial_carry(copies) for source in self.sources)
+
+    def playing(self, carry: Tree) -> Tree:
+        return tuple(source.playing(own) for source, own in zip(self.sources, carry, strict=True))
+
+    def as_played(self, playing: Tree) -> "FrozenPolicy":
+        pairs = zip(self.sources, playing, strict=True)
+        return FrozenPolicy(self.team, tuple(source.as_played(own) for source, own in pairs))
 
     def act(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Tree, Actions, Tree]:
         carry, actions, _ = act_together(self.sources, carry, frame, noise, explore=False)
         return carry, {group.name: actions[group.name] for group in self.team.groups}, ()
+
+    def probabilities(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        found = probabilities_together(self.sources, carry, frame, noise, explore=False)
+        return {group.name: found[group.name] for group in self.team.groups}
 
 
 class FixedState(NamedTuple):
@@ -63,6 +91,8 @@ class FixedState(NamedTuple):
 
 class FixedLearner(Learner):
     """Plays at random, or as the learners in `sources` once taught their teams to."""
+
+    reads_decisions = reads_images = True  # it reads nothing, so anything will do
 
     def __init__(self, team: Team, sources: Sequence[Learner] = ()) -> None:
         super().__init__(None, team)

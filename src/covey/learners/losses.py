@@ -1,4 +1,4 @@
-"""The equations, as short functions of arrays. Time comes first."""
+"""The losses, as short functions of arrays."""
 
 import jax
 import jax.numpy as jnp
@@ -13,28 +13,8 @@ def masked_mean(values: Values, valid: Flags) -> Scalar:
     return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum(), 1)
 
 
-def one_step_target(reward: Values, next_value: Values, bootstraps: Flags, gamma: float) -> Values:
-    return reward + gamma * jnp.where(bootstraps, next_value, 0)
-
-
-def lambda_returns(
-    reward: Values, next_value: Values, bootstraps: Flags, valid: Flags, gamma: float, decay: float
-) -> Values:
-    """TD(lambda) targets; less the values, they are generalised advantage estimates.
-
-    A return reaches into the next transition only if that one is valid, so it stops at an
-    episode's end, and at the end of the arrays.
-    """
-
-    def earlier(later: tuple[Array, Array], row: tuple) -> tuple[tuple[Array, Array], Array]:
-        later_return, later_valid = later
-        reward, next_value, bootstraps, valid = row
-        future = jnp.where(later_valid, decay * later_return + (1 - decay) * next_value, next_value)
-        target = jnp.where(valid, one_step_target(reward, future, bootstraps, gamma), 0)
-        return (target, valid), target
-
-    end = (jnp.zeros_like(reward[0]), jnp.zeros_like(valid[0]))
-    return jax.lax.scan(earlier, end, (reward, next_value, bootstraps, valid), reverse=True)[1]
+def weighted_mean(values: Values, weights: Values) -> Scalar:
+    return (jnp.where(weights > 0, values, 0) * weights).sum() / jnp.maximum(weights.sum(), 1)
 
 
 def standardised(values: Values, valid: Flags) -> Values:

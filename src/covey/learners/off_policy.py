@@ -1,4 +1,4 @@
-"""The rhythm that DDPG and Q-learning share: store a rollout, then make the updates now due."""
+"""What DDPG and Q-learning share: store a rollout, then make the updates now due."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.errors import InputError
 from covey.learners import replay
 from covey.learners.actor import Actor, replaced
 from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.learners.decisions import Lives, Pending, find_decisions
 from covey.learners.preprocessor import updated_state_stats
+from covey.nn.heads import open_if_shut
 from covey.nn.running_stats import RunningStats
-from covey.types import Array, Clock, Rollout, Tree
+from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
 
 
 class OffPolicyState(NamedTuple):
@@ -21,33 +24,32 @@ class OffPolicyState(NamedTuple):
     training: Any  # the rest of what gradient steps change: critics, targets and optimisers
     state_stats: RunningStats
     replay: replay.Ring
-    steps_since_update: Array  # steps since the last round of updates
+    pending: Pending
+    steps_since_update: Array
     updates: Array
 
 
 class UpdateBatch(NamedTuple):
     """What one update is given."""
 
-    batch: Rollout
+    batch: replay.Batch
     state_stats: RunningStats
     peers: Sequence[TeamPolicy]
     progress: Array
     number: Array
     key: Array
-    newest: Callable[[], Rollout]  # draws another batch, from the latest rollout alone
+    newest: Callable[[], replay.Batch]  # draws another batch, from the latest rollout alone
 
 
 class OffPolicyLearner(Learner):
+    reads_decisions = reads_images = True
+
     @abstractmethod
     def start_training(self, policy: Any, key: Array) -> Tree: ...
 
     @abstractmethod
-    def may_start(self, rollout: Rollout) -> Array:
-        """Where in a rollout [T, copies] a window may start."""
-
-    @abstractmethod
-    def window(self, peers: Sequence[TeamPolicy]) -> tuple[int, int]:
-        """The transitions that a window has before its start, and from its start on."""
+    def window(self, peers: Sequence[TeamPolicy], rows: int) -> replay.Window:
+        """What to draw from a ring with so many rows for each copy."""
 
     @abstractmethod
     def learn(self, policy: Any, training: Any, given: UpdateBatch) -> tuple[Actor, Tree, Metrics]:
@@ -65,14 +67,34 @@ class OffPolicyLearner(Learner):
             )
 
     def init(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
+        deciders = 1 if self.pools_rewards else self.team.size
         return OffPolicyState(
             policy,
             self.start_training(policy, key),
             RunningStats.start(self.team.spec.state_size),
-            replay.new_ring(example, self.settings.replay_size),
+            replay.new_ring(example, deciders, self.settings.replay_size),
+            Pending.none(example.acted.shape[1], deciders),
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
         )
+
+    def rows_for(self, steps: int) -> int:
+        """How many rows it takes to hold so many of an agent's own steps."""
+        spec = self.team.spec
+        return steps * len(spec.agents) if spec.turn_based else steps
+
+    def store(
+        self, state: OffPolicyState, rollout: Rollout, window: replay.Window
+    ) -> tuple[replay.Ring, Pending]:
+        lives = Lives.of(self.team, rollout.frames, self.pools_rewards)
+        turn_based = self.team.spec.turn_based
+        decisions, pending = find_decisions(lives, state.pending, self.settings.gamma, turn_based)
+        if window.whole_episode:
+            may_start = rollout.frames.first[:-1] & rollout.stepped
+        else:
+            may_start = self.team.take(rollout.acted).any(-1)
+        rollout = rollout._replace(frames=_with_final_masks_open(self.team.spec, rollout.frames))
+        return replay.add(state.replay, rollout, decisions, state.pending.age, may_start), pending
 
     def update(
         self,
@@ -82,8 +104,8 @@ class OffPolicyLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[OffPolicyState, Metrics]:
-        s = self.settings
-        ring = replay.add(state.replay, rollout, self.may_start(rollout))
+        s, window = self.settings, self.window(peers, state.replay.rows)
+        ring, pending = self.store(state, rollout, window)
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
         stats = updated_state_stats(state.state_stats, frames)
         policy = replaced(
@@ -99,7 +121,7 @@ class OffPolicyLearner(Learner):
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
             # The ring is read from outside the loop: carrying it would copy it.
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
-            shape = frames, batch_key, s.batch_size, *self.window(peers)
+            shape = frames, batch_key, s.batch_size, window, self.team.spec.all_act
             given = UpdateBatch(
                 replay.sample(ring, *shape),
                 stats,
@@ -109,10 +131,10 @@ class OffPolicyLearner(Learner):
                 own_key,
                 newest=lambda: replay.sample(replay.newest(ring), *shape),
             )
-            taught, training, metrics = self.learn(
+            trained, training, metrics = self.learn(
                 replaced(policy, network=network), training, given
             )
-            return taught.network, training, metrics
+            return trained.network, training, metrics
 
         def add_up(i: Array, carried: tuple) -> tuple:
             network, training, metrics = traced(i, *carried[:2])
@@ -125,6 +147,16 @@ class OffPolicyLearner(Learner):
         metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
         policy = replaced(policy, network=network)
         state = OffPolicyState(
-            policy, training, stats, ring, steps_since_update, state.updates + updates
+            policy, training, stats, ring, pending, steps_since_update, state.updates + updates
         )
         return state, metrics | {"exploration": policy.exploration, "updates": updates}
+
+
+def _with_final_masks_open(spec: EnvSpec, frames: Frame) -> Frame:
+    """A truncated agent's mask may allow nothing, as it won't act. Any action may follow, then."""
+    step, masks = frames.step, dict(frames.step.masks)
+    for group, slot in spec.slots():
+        if (mask := masks.get(group.name)) is not None:
+            acting = step.acting[..., slot, None]
+            masks[group.name] = jnp.where(acting, mask, open_if_shut(group.action, mask))
+    return frames._replace(step=step._replace(masks=masks))

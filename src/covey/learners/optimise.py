@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import jax
 import jax.numpy as jnp
 import optax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from covey.learners.settings import LearnerSettings
-from covey.types import Array, Tree
+from covey.types import Tree
 
 _RULES = {
     "adam": optax.scale_by_adam(),
@@ -54,6 +55,6 @@ class Optimiser:
         return jax.tree.map(lambda p, d: kept * p - rate * d, parameters, unravel(direction)), state
 
 
-def follow(target: Tree, online: Tree, fraction: Array) -> Tree:
+def follow(target: Tree, online: Tree, fraction: float | Array) -> Tree:
     """Move a target network towards the online one. A fraction of 1 copies it exactly."""
     return jax.tree.map(lambda old, new: (1 - fraction) * old + fraction * new, target, online)

@@ -1,54 +1,90 @@
-"""A ring of frames, from which windows of consecutive frames are drawn."""
+"""A ring of frames and decisions, from which windows of consecutive rows are drawn."""
 
 from math import ceil, prod
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from covey.nn.noise import below
-from covey.types import Array, Frame, Rollout, Tree
+from covey.learners.decisions import Decisions, at_next
+from covey.nn.noise import below, uniform
+from covey.types import Actions, Frame, Rollout, Tree
 
 
 class Ring(NamedTuple):
     """Each rollout fills one block of T rows, for every copy of the environment."""
 
     tables: dict[str, Array]  # by dtype: [copies, blocks * T, width], so a window is one slice
+    decisions: Decisions  # [copies, blocks * T, agents]
+    played: Tree  # [copies, blocks * T], as in a rollout
     starts: Array  # [blocks, T * copies]: the places where a window may start, packed to the left
     counts: Array  # [blocks]: how many of those there are
     written: Array  # how many blocks were ever written
 
+    @property
+    def rows(self) -> int:
+        return self.decisions.made.shape[1]
 
-def _kept(frames: Frame) -> Frame:
-    return frames._replace(step=frames.step._replace(metrics={}))
+
+class Window(NamedTuple):
+    before: int  # rows that only rebuild the memory
+    length: int  # rows of decisions after those
+    whole_episode: bool = False  # it starts where an episode does
 
 
-def new_ring(example: Rollout, capacity: int) -> Ring:
+class Batch(NamedTuple):
+    """Windows, time first. All but `frames` have only the rows of the decisions."""
+
+    frames: Frame  # `before` rows, those of the decisions, and one more to bootstrap from
+    acted: Array  # of all agents
+    actions: Actions
+    played: Tree
+    decisions: Decisions  # of the team
+    weights: Array  # how much each decision counts; 0 where there is none
+
+
+def new_ring(example: Rollout, agents: int, capacity: int) -> Ring:
+    """`agents` is how many make decisions of their own."""
     steps, copies = example.acted.shape[:2]
     blocks = max(2, ceil(capacity / (steps * copies)))
+    size = copies, blocks * steps
     tables = {
-        dtype: jnp.zeros((copies, blocks * steps, table.shape[-1]), dtype)
+        dtype: jnp.zeros((*size, table.shape[-1]), dtype)
         for dtype, table in _pack(_kept(example.frames)).items()
     }
+    decisions = Decisions(*(jnp.zeros((*size, agents), kind) for kind in (bool, float, float, int)))
+    played = jax.tree.map(lambda x: jnp.zeros(size, x.dtype), example.played)
     starts = jnp.zeros((blocks, steps * copies), jnp.int32)
-    return Ring(tables, starts, jnp.zeros(blocks, jnp.int32), jnp.int32(0))
+    return Ring(tables, decisions, played, starts, jnp.zeros(blocks, jnp.int32), jnp.int32(0))
 
 
-def add(ring: Ring, rollout: Rollout, may_start: Array) -> Ring:
+def add(ring: Ring, rollout: Rollout, decisions: Decisions, ages: Array, may_start: Array) -> Ring:
     """Overwrite the oldest block. `may_start` [T, copies] marks where windows may start.
 
-    The rollout's last frame is left out, since the next rollout begins with it.
+    `decisions` are as `find_decisions` gives them. Those of its first row were made `ages` rows
+    before the rollout, and are written back there. The last frame is left out, since the next
+    rollout begins with it.
     """
-    block = ring.written % len(ring.counts)
-    tables = {
-        dtype: jax.lax.dynamic_update_slice_in_dim(
-            ring.tables[dtype], table[:-1].swapaxes(0, 1), block * len(may_start), 1
-        )
-        for dtype, table in _pack(_kept(rollout.frames)).items()
-    }
+    block, steps = ring.written % len(ring.counts), len(may_start)
+
+    def write(old: Array, new: Array) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(old, new.swapaxes(0, 1), block * steps, 1)
+
+    packed = {dtype: table[:-1] for dtype, table in _pack(_kept(rollout.frames)).items()}
+    tables, played = jax.tree.map(write, (ring.tables, ring.played), (packed, rollout.played))
+
+    still_held = decisions.made[0] & (ages <= ring.rows - steps)
+    copy, agent = jnp.indices(ages.shape, sparse=True)
+    earlier = copy, jnp.where(still_held, (block * steps - ages) % ring.rows, ring.rows), agent
+    stored = jax.tree.map(
+        lambda old, new: write(old, new[1:]).at[earlier].set(new[0], mode="drop"),
+        ring.decisions,
+        decisions,
+    )
     places = jnp.flatnonzero(may_start, size=may_start.size)
     starts, counts = ring.starts.at[block].set(places), ring.counts.at[block].set(may_start.sum())
-    return Ring(tables, starts, counts, ring.written + 1)
+    return Ring(tables, stored, played, starts, counts, ring.written + 1)
 
 
 def newest(ring: Ring) -> Ring:
@@ -57,30 +93,71 @@ def newest(ring: Ring) -> Ring:
     return ring._replace(counts=ring.counts * (jnp.arange(blocks) == (ring.written - 1) % blocks))
 
 
-def sample(ring: Ring, like: Frame, key: Array, windows: int, before: int, length: int) -> Rollout:
-    """Windows of `before + length` transitions, whose starts are uniform among those allowed.
+def sample(ring: Ring, like: Frame, key: Array, size: int, window: Window, all_act: bool) -> Batch:
+    """Windows whose starts are uniform among those allowed.
 
     Rows that were overwritten, or aren't written yet, hold nobody. So an episode that is still
     going on reads as truncated at its newest row.
     """
-    blocks, ends = len(ring.counts), ring.counts.cumsum()
-    copies, rows = next(iter(ring.tables.values())).shape[:2]
-    steps = rows // blocks
-    pick = below(key, windows, ends[-1])
+    (before, length, _), blocks = window, len(ring.counts)
+    steps, ends = ring.rows // blocks, ring.counts.cumsum()
+    pick = below(key, size, ends[-1])
     block = jnp.searchsorted(ends, pick, side="right").clip(max=blocks - 1)
-    step, copy = jnp.divmod(ring.starts[block, ends[block] - 1 - pick], copies)
-
-    offsets = jnp.arange(-before, length + 1)[:, None]
-    row = (block * steps + step + offsets) % rows
-    frames = _unpack({dtype: table[copy, row] for dtype, table in ring.tables.items()}, _kept(like))
-
-    age = ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step - offsets
+    step, copy = jnp.divmod(ring.starts[block, ends[block] - 1 - pick], len(ring.decisions.made))
+    # How many rows were written after the start; none can be read if there was no start to pick.
+    age = jnp.where(ends[-1] > 0, ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step, -1)
     oldest = jnp.minimum(ring.written, blocks) * steps - 1
-    held = ((age >= 0) & (age <= oldest) & (ends[-1] > 0))[..., None]
-    seen = frames.step._replace(
-        present=frames.step.present & held, acting=frames.step.acting & held
-    )
-    return Rollout(Frame(seen, frames.fresh | ~held | (age == oldest)[..., None], frames.previous))
+
+    def read(tree: Tree, offsets: Array) -> Tree:
+        return jax.tree.map(lambda x: x[copy, (block * steps + step + offsets) % ring.rows], tree)
+
+    def read_frames(offsets: Array) -> Frame:
+        frames = _unpack(read(ring.tables, offsets), _kept(like))
+        held = ((age >= offsets) & (age - offsets <= oldest) & (age >= 0))[..., None]
+        present, acting = frames.step.present & held, frames.step.acting & held
+        waiting = None if like.step.waiting is None else ~present
+        seen = frames.step._replace(present=present, acting=acting, waiting=waiting)
+        fresh = frames.fresh | ~held | (age - offsets == oldest)[..., None]
+        return Frame(seen, fresh, frames.previous)
+
+    rows = jnp.arange(length)[:, None]
+    frames = read_frames(jnp.arange(-before, length + 1)[:, None])
+    moves = Rollout(jax.tree.map(lambda x: x[before:], frames))
+    decisions, played = read((ring.decisions, ring.played), rows)
+    next_row = rows[..., None] + decisions.span
+    # A resumed run may have begun a new episode in the row that a decision was to lead to.
+    made = decisions.made & (next_row <= age[:, None]) & moves.stepped[..., None]
+    weights, span = made.astype(float), jnp.minimum(next_row, length) - rows[..., None]
+    if not all_act:
+        last, weights = _choose_last_row(made, decisions.discount > 0, next_row, key)
+        frames = jax.tree.map(lambda x, row: x.at[-1:].set(row), frames, read_frames(last[None]))
+        broken = at_next(frames.first[-length:, :, None], span) & (decisions.span > 1)
+        weights = jnp.where(broken, 0, weights)
+    decisions = decisions._replace(made=weights > 0, span=span)
+    return Batch(frames, moves.acted, moves.actions, played, decisions, weights)
+
+
+def _choose_last_row(
+    made: Array, bootstraps: Array, next_row: Array, key: Array
+) -> tuple[Array, Array]:
+    """Which row ends each window, and each decision's weight.
+
+    Agents that wait bootstrap from different rows past the window, and there is room for one. A
+    random agent's is taken. The decisions that lead there stand in for those that lead elsewhere,
+    so that a long wait counts as much as a short one.
+    """
+    length = len(made)
+    reaches_out = made & bootstraps & (next_row >= length)
+    wanted = jnp.where(reaches_out, next_row, 0).max(0)
+    lots = jnp.where(wanted > 0, uniform(jax.random.fold_in(key, 1), *wanted.shape), -1)
+    last = jnp.maximum(jnp.take_along_axis(wanted, lots.argmax(-1, keepdims=True), -1), length)
+    share = (wanted > 0).sum(-1, keepdims=True) / (wanted == last).sum(-1, keepdims=True).clip(1)
+    return last[:, 0], jnp.where(reaches_out, jnp.where(next_row == last, share, 0), made)
+
+
+def _kept(frames: Frame) -> Frame:
+    """Who waits or is away is in the decisions already."""
+    return frames._replace(step=frames.step._replace(metrics={}, waiting=None, away=None))
 
 
 def _pack(frames: Tree) -> dict[str, Array]:

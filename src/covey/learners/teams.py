@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import jax
+from jax import Array
 
+from covey.errors import InputError
 from covey.learners.algorithms import find_algorithm
 from covey.learners.base import Learner, TeamPolicy
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
-from covey.types import Array, EnvSpec, Team
+from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN = "random", "frozen"
 
@@ -36,6 +38,11 @@ class Player:
         algorithm = find_algorithm(self.algorithm)
         settings = algorithm.settings.parse(self.settings, "algo.")
         learner, size = algorithm.learner(settings, team), getattr(settings, "ensemble", 1)
+        if spec.turn_based and not learner.reads_decisions:
+            raise InputError(
+                f"{self.algorithm} learns from single steps, so it would miss what an agent is "
+                "paid between its turns. For a turn-based game, use ippo, mappo or iql."
+            )
         return EnsembleLearner(learner, size) if size > 1 else learner
 
 

@@ -12,11 +12,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.nn.layers import stacked
 from covey.nn.networks import NETWORKS, ByGroup, Independent, Inputs, Network, NetworkSpec, join
 from covey.nn.torsos import Torso
-from covey.types import Array, Team, Tree
+from covey.types import Team, Tree
 
 
 class CriticInput(NamedTuple):
@@ -27,14 +28,15 @@ class CriticInput(NamedTuple):
     global_state: Array  # [T, B, size]
     fresh: Array  # [T, B, N]
     present: Array  # [T, B, N]
+    waiting: Array | None = None
 
     def nodes(self, team: Team) -> Inputs:
         features = {
             g.name: jnp.concatenate([self.observed[g.name], self.actions[g.name]], -1)
             for g in team.groups
         }
-        present = team.take(self.present)
-        return Inputs(features, team.take(self.fresh), present, jnp.zeros((*present.shape, 0)))
+        fresh, present, waiting = jax.tree.map(team.take, (self.fresh, self.present, self.waiting))
+        return Inputs(features, fresh, present, jnp.zeros((*present.shape, 0)), waiting)
 
 
 class Critic(eqx.Module):
@@ -157,7 +159,7 @@ class CentralCritic(Critic):
             return value(carry, inputs._replace(actions=mixed))[1]
 
         each = jax.vmap(value_when, (None if self.shared else 0, 0, 0))
-        return self._own(each(self.value, np.eye(self.team.size, dtype=bool), beliefs))
+        return self._own(each(self.value, jnp.eye(self.team.size, dtype=bool), beliefs))
 
     def _own(self, values: Array) -> Array:
         """From each agent's pass [team size, T, B, outputs], the output that is that agent's."""

@@ -5,10 +5,11 @@ from typing import ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.nn import heads
 from covey.nn.noise import EDGE, gumbel, normal
-from covey.types import Action, ActionSpec, Array
+from covey.types import Action, ActionSpec
 
 GAMMA_TRIES = 3
 
@@ -117,7 +118,8 @@ class Distribution:
         self.spec = spec
         self.logits = heads.bar(logits, mask)
         self.log_probabilities = heads.log_probabilities(spec, self.logits)
-        self.continuous = DISTRIBUTIONS[kind].from_outputs(*parameters)
+        family = DISTRIBUTIONS[kind] if spec.continuous else Gaussian  # the quicker to trace
+        self.continuous = family.from_outputs(*parameters)
 
     def mode(self) -> Action:
         return Action(heads.best_choices(self.spec, self.logits), self.continuous.mode())

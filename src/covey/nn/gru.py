@@ -1,11 +1,16 @@
 """A gated recurrent unit over whole sequences, with PyTorch's gates: reset, update, new."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
 from covey.nn.layers import Linear, rows_of
-from covey.types import Array
+
+SATURATED = 1e4  # an update gate with this input keeps the whole memory
 
 
 class GRU(eqx.Module):
@@ -17,10 +22,18 @@ class GRU(eqx.Module):
         self.from_input = Linear(inputs, 3 * width, input_key)
         self.from_memory = Linear(width, 3 * width, memory_key, gain=0.6)
 
-    def __call__(self, memory: Array, x: Array, fresh: Array) -> Array:
-        """The memory after each step of x [T, ..., inputs]. It clears before each fresh step."""
+    def __call__(
+        self, memory: Array, x: Array, fresh: Array, waiting: Array | None = None
+    ) -> Array:
+        """The memory after each step of x [T, ..., inputs].
+
+        It clears before each fresh step, and a waiting step leaves it as it was.
+        """
         steps, width = len(x), memory.shape[-1]
         drive = self.from_input(x).reshape(steps, -1, 3 * width)
+        if waiting is not None:
+            update_gate = np.arange(3 * width) // width == 1
+            drive = jnp.where(waiting.reshape(steps, -1, 1) & update_gate, SATURATED, drive)
         kept = ~fresh.reshape(steps, -1, 1)
         memories = _unroll(self.from_memory, rows_of(memory), drive, kept)
         return memories.reshape(steps, *memory.shape)
@@ -41,7 +54,7 @@ def _sigmoid(x: Array) -> Array:
 
 def _forward(layer: Linear, start: Array, drive: Array, kept: Array) -> tuple[Array, tuple]:
     # Each step fetches the next one's drive. XLA wouldn't vectorise a cell that sliced its own.
-    def step(carry: tuple[Array, Array], number: Array) -> tuple[tuple, tuple[Array, Array]]:
+    def step(carry: tuple[Array, Array], number: Array) -> tuple[tuple, Any]:
         memory = jnp.where(kept[number], carry[0], 0)
         echo = layer(memory)
         memory, _ = _cell(memory, carry[1], echo)
@@ -58,7 +71,7 @@ def _backward(saved: tuple, d_memories: Array) -> tuple:
     before = jnp.where(kept, jnp.concatenate([start[None], memories[:-1]]), 0)
     transposed = layer.weight.T
 
-    def step(d_later: Array, row: tuple) -> tuple[Array, tuple[Array, Array]]:
+    def step(d_later: Array, row: tuple) -> tuple[Array, Any]:
         d_output, memory, drive, echo, kept = row
         _, (reset, update, new) = _cell(memory, drive, echo)
         d_memory = d_output + d_later

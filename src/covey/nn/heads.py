@@ -8,9 +8,10 @@ from functools import reduce
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.nn.noise import gumbel
-from covey.types import Action, ActionSpec, Array
+from covey.types import Action, ActionSpec
 
 BARRED = -1e9  # finite, so that an agent with no legal action gives no NaN
 LONGEST_UNROLLED = 16
@@ -34,6 +35,11 @@ def log_softmax(logits: Array) -> Array:
 
 def bar(logits: Array, mask: Array | None) -> Array:
     return logits if mask is None else jnp.where(mask, logits, BARRED)
+
+
+def open_if_shut(spec: ActionSpec, mask: Array) -> Array:
+    """The mask, with every choice allowed in any head that had none."""
+    return jnp.concatenate([head | ~head.any(-1, keepdims=True) for head in spec.by_head(mask)], -1)
 
 
 def _argmax(scores: Array) -> Array:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
 from covey.nn.torsos import GroupTorso
-from covey.types import Array, Team, Tree
+from covey.types import Team, Tree
 
 ByGroup = dict[str, Array]
 
@@ -22,8 +23,9 @@ class Inputs(NamedTuple):
 
     features: ByGroup  # [T, B, n, inputs]
     fresh: Array  # bool [T, B, N]: memory must clear before this step
-    present: Array  # bool [T, B, N]
+    present: Array  # bool [T, B, N]: it is here and living, so others may hear it
     position: Array  # [T, B, N, size], of size 0 where there are none
+    waiting: Array | None = None  # bool [T, B, N]: memory must stay as it is over this step
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,10 @@ class Independent(Network):
     def __call__(self, carry: ByGroup, inputs: Inputs) -> tuple[ByGroup, ByGroup]:
         carries, outputs = {}, {}
         for group, slot in self.team.slots():
-            name = group.name
+            name, waiting = group.name, inputs.waiting
+            flags = inputs.fresh[..., slot], None if waiting is None else waiting[..., slot]
             carries[name], outputs[name] = self.torsos[name](
-                carry[name], inputs.features[name], inputs.fresh[..., slot]
+                carry[name], inputs.features[name], *flags
             )
         return carries, outputs
 

@@ -4,8 +4,7 @@ from math import prod
 
 import jax
 import jax.numpy as jnp
-
-from covey.types import Array
+from jax import Array
 
 EDGE = 1e-6  # keeps logarithms of noise and of Beta samples finite
 

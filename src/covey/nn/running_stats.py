@@ -3,8 +3,7 @@
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
-
-from covey.types import Array
+from jax import Array
 
 LIMIT = 10.0  # standard deviations; a feature that was constant so far would otherwise explode
 
@@ -12,7 +11,7 @@ LIMIT = 10.0  # standard deviations; a feature that was constant so far would ot
 class RunningStats(NamedTuple):
     mean: Array
     variance: Array
-    count: Array
+    count: Array  # type: ignore[assignment]  # it hides tuple.count
 
     @classmethod
     def start(cls, size: int) -> Self:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.nn.gru import GRU
-from covey.nn.layers import MLP, Linear, stacked
-from covey.types import Array
+from covey.nn.layers import MLP, Input, Linear, stacked
 
 
 class Torso(eqx.Module):
@@ -30,11 +30,13 @@ class Torso(eqx.Module):
         else:
             self.mlp, self.gru, self.head = MLP(sizes, keys[0], gain), None, None
 
-    def __call__(self, carry: Array, x: Array, fresh: Array) -> tuple[Array, Array]:
-        """From carry [..., carry_size], x [T, ..., inputs] and fresh [T, ...]."""
+    def __call__(
+        self, carry: Array, x: Input, fresh: Array, waiting: Array | None = None
+    ) -> tuple[Array, Array]:
+        """From carry [..., carry_size], x [T, ..., inputs] and flags [T, ...]."""
         if self.gru is None or self.head is None:
             return carry, self.mlp(x)
-        memories = self.gru(carry, jax.nn.relu(self.mlp(x)), fresh)
+        memories = self.gru(carry, jax.nn.relu(self.mlp(x)), fresh, waiting)
         return memories[-1], self.head(memories)
 
 
@@ -63,8 +65,11 @@ class GroupTorso(eqx.Module):
     def initial_carry(self, copies: int) -> Array:
         return jnp.zeros((copies, self.agents, self.torso.carry_size))
 
-    def __call__(self, carry: Array, x: Array, fresh: Array) -> tuple[Array, Array]:
-        """From carry [B, n, carry_size], x [T, B, n, inputs] and fresh [T, B, n]."""
+    def __call__(
+        self, carry: Array, x: Array, fresh: Array, waiting: Array | None = None
+    ) -> tuple[Array, Array]:
+        """From carry [B, n, carry_size], x [T, B, n, inputs] and flags [T, B, n]."""
         if self.shared:
-            return self.torso(carry, x, fresh)
-        return jax.vmap(Torso.__call__, (0, 1, 2, 2), (1, 2))(self.torso, carry, x, fresh)
+            return self.torso(carry, x, fresh, waiting)
+        each = jax.vmap(Torso.__call__, (0, 1, 2, 2, 2), (1, 2))
+        return each(self.torso, carry, x, fresh, waiting)

@@ -3,133 +3,126 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from covey.compiler import Purpose, key_for, seeds_for
+from covey.compiler import Integer, Purpose
 from covey.config.file import RunSettings
-from covey.envs.base import Env
 from covey.envs.source import Source
-from covey.hosts.pool import Pool
-from covey.learners.base import act_together
-from covey.play.collect import (
-    Policies,
-    RolloutState,
-    draw_noise,
-    first_frame,
-    start_episodes,
-    step_copies,
-)
-from covey.play.collect_hosted import act
-from covey.spaces.agents import AgentCodec
-from covey.types import Array, EnvSpec, Frame
+from covey.play.backends import open_backend, runs_compiled
+from covey.play.stepper import Policies, RolloutState, advance, begin, noise_size
+from covey.types import EnvSpec, Team
 
 Figures = dict[str, Any]
 MOST_COMPILED_COPIES = 1024
 MOST_HOSTED_COPIES = 32
 
 
+class Limit(NamedTuple):
+    """Where an episode that hasn't ended is cut short."""
+
+    steps: int
+    set_by: str
+
+    @classmethod
+    def of(cls, source: Source, run: RunSettings) -> "Limit":
+        own = source.spec.max_steps
+        if own > run.eval_step_limit or (own and source.compiled):
+            return cls(own, "max_steps" if source.compiled else "max_cycles")
+        return cls(run.eval_step_limit, "run.eval_step_limit")
+
+
 class Episodes(NamedTuple):
-    agents: tuple[str, ...]
+    teams: tuple[Team, ...]
     returns: np.ndarray  # [episodes, agents]
     metrics: dict[str, np.ndarray]  # [episodes], NaN where an episode didn't report one
+    cut: int
+    limit: Limit
 
     def figures(self) -> Figures:
         """What `covey eval --json` prints."""
+        agents, means = self.teams[0].spec.agents, self.returns.mean(0, float).tolist()
+        returns = dict(zip(agents, means, strict=True))
         reported = {name: x[np.isfinite(x)] for name, x in self.metrics.items()}
-        return {
+        figures = {
             "episodes": len(self.returns),
-            "return": dict(zip(self.agents, self.returns.mean(0, float).tolist(), strict=True)),
+            "return": returns,
             "metrics": {name: float(x.mean(dtype=float)) for name, x in reported.items() if x.size},
+            "team_return": {t.name: sum(returns[a] for a in t.agents) for t in self.teams},
+            "episodes_cut": self.cut,
         }
+        return figures | ({"cut_by": {self.limit.set_by: self.limit.steps}} if self.cut else {})
+
+
+class Tally(NamedTuple):
+    time: Any
+    state: RolloutState
+    going: Array
+    returns: Array
+    metrics: dict[str, Array]
 
 
 class Evaluator:
     """`spec` is the policies' own. How an episode starts depends on the seed and its number."""
 
     def __init__(self, source: Source, spec: EnvSpec, run: RunSettings, episodes: int) -> None:
-        self.source, self.spec, self.run, self.episodes = source, spec, run, episodes
-        self.limit = source.spec.max_steps if source.compiled else 0
-        self.limit = self.limit or max(run.eval_step_limit, source.spec.max_steps)
-        # A policy from a twin that splits its actions differently plays through PettingZoo's API.
-        self.env = source.compiled if source.spec.groups == spec.groups else None
-        self.copies = min(episodes, MOST_COMPILED_COPIES if self.env else MOST_HOSTED_COPIES)
-        self.copies = self.copies if self.env else min(self.copies, run.num_envs)
-        self._compiled = jax.jit(self._play_compiled, static_argnames=("purpose", "sample"))
-        self._pool: Pool | None = None
+        self.episodes, self.limit = episodes, Limit.of(source, run)
+        compiled = runs_compiled(source, spec)
+        most = MOST_COMPILED_COPIES if compiled else min(MOST_HOSTED_COPIES, run.num_envs)
+        self.backend = open_backend(source, spec, min(episodes, most), run.worker_settings)
+        self._program = self.backend.program(self._play, static_argnames=("purpose", "sample"))
 
     def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Episodes:
-        returns = []
-        metrics: dict[str, Array] = defaultdict(lambda: np.full(self.episodes, np.nan))
-        for first in range(0, self.episodes, self.copies):
-            count = min(self.copies, self.episodes - first)
-            if self.env:
-                played = self._compiled(policies, np.uint32(seed), first, purpose, sample)
-            else:
-                played = self._play_hosted(policies, seed, first, purpose, sample)
-            returns.append(np.asarray(played[0])[:count])
-            for name, values in played[1].items():
+        returns, cut = [], 0
+        metrics: dict[str, np.ndarray] = defaultdict(lambda: np.full(self.episodes, np.nan))
+        for first in range(0, self.episodes, self.backend.copies):
+            count = min(self.backend.copies, self.episodes - first)
+            going, paid, reported = self._program(
+                policies, np.uint32(seed), first, count, purpose, sample
+            )
+            returns.append(np.asarray(paid)[:count])
+            cut += int(np.asarray(going)[:count].sum())
+            for name, values in reported.items():
                 metrics[name][first : first + count] = np.asarray(values)[:count]
-        return Episodes(self.spec.agents, np.concatenate(returns), dict(sorted(metrics.items())))
+        teams = tuple(Team(self.backend.spec, policy.team.roles) for policy in policies)
+        metrics = dict(sorted(metrics.items()))
+        return Episodes(teams, np.concatenate(returns), metrics, cut, self.limit)
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        self.backend.close()
 
-    def _play_compiled(
-        self, policies: Policies, seed: Array, first: Array, purpose: Purpose, sample: bool
-    ) -> tuple[Array, dict[str, Array]]:
-        env = self.env
-        assert isinstance(env, Env)
-        keys = jax.vmap(lambda i: key_for(seed, purpose, i))(first + jnp.arange(self.copies))
+    def _play(
+        self,
+        policies: Policies,
+        seed: Integer,
+        first: Integer,
+        count: Integer,
+        purpose: Purpose,
+        sample: bool,
+    ) -> tuple[Array, Array, dict[str, Array]]:
+        """For each copy: whether its episode was cut short, its returns, and its metrics."""
+        backend, size = self.backend, noise_size(policies)
+        world, step, randomness = backend.start_evaluation(seed, purpose, first, count, size)
+        xp = step.reward.__array_namespace__()
 
-        def move(carried: tuple) -> tuple:
-            time, now, going, returns, metrics = carried
-            noise_key, world_key = jax.random.split(jax.random.fold_in(keys[0], time + 2**20))
-            noise = draw_noise(policies, noise_key, self.copies)
-            carries, actions, _ = act_together(policies, now.carries, now.frame, noise, sample)
-            world, step = step_copies(env, now.world, actions, world_key)
-            returns += jnp.where(going[:, None], step.reward, 0)
-            metrics = jax.tree.map(
-                lambda new, old: jnp.where(going, new, old), step.metrics, metrics
+        def move(so_far: Tally) -> Tally:
+            noise, key = randomness(so_far.time)
+            state, _ = advance(
+                backend, policies, so_far.state, noise, key, explore=sample, restart=False
             )
-            now = RolloutState(world, Frame(step, ~now.frame.step.acting, actions), carries)
-            return time + 1, now, going & ~step.last, returns, metrics
+            # A lost worker's episodes end at their last good step.
+            step, going = state.frame.step, so_far.going & ~state.frame.first
+            returns = so_far.returns + xp.where(going[:, None], step.reward, 0)
+            metrics = so_far.metrics | {
+                name: xp.where(going, new, so_far.metrics.get(name, np.nan))
+                for name, new in backend.metrics(step).items()
+            }
+            return Tally(so_far.time + 1, state, going & ~step.last, returns, metrics)
 
-        start = start_episodes(env, policies, keys)
-        step = start.frame.step
-        carried = (0, start, ~step.last, jnp.zeros_like(step.reward), step.metrics)
-        return jax.lax.while_loop(lambda c: c[2].any() & (c[0] < self.limit), move, carried)[3:]
+        def unfinished(so_far: Tally) -> Array:
+            return so_far.going.any() & (so_far.time < self.limit.steps)
 
-    def _play_hosted(
-        self, policies: Policies, seed: int, first: int, purpose: Purpose, sample: bool
-    ) -> tuple[Array, dict[str, Array]]:
-        if not self._pool:
-            worker_settings = self.run.worker_settings
-            worker_settings = (
-                worker_settings._replace(workers=0) if self.source.compiled else worker_settings
-            )
-            self._pool = Pool(self.source.recipe, self.spec, self.copies, worker_settings, seed)
-        seeds = seeds_for(seed, purpose, 0, self.episodes)[first : first + self.copies]
-        random = np.random.default_rng(seeds)
-        frame = first_frame(AgentCodec(self.spec), self._pool.reset(seeds).step)
-        carries = tuple(policy.initial_carry(self.copies) for policy in policies)
-        noise_size = sum(policy.noise_size for policy in policies)
-        going, returns = ~frame.step.last, np.zeros(frame.fresh.shape)
-        metrics: dict[str, Array] = defaultdict(lambda: np.full(self.copies, np.nan))
-        for _ in range(self.limit):
-            noise = random.random((self.copies, noise_size), np.float32)
-            carries, actions, _ = act(policies, carries, frame, noise, explore=sample)
-            actions = jax.tree.map(np.asarray, actions)
-            batch = self._pool.step(actions, restart=False)
-            frame = Frame(batch.step, batch.fresh, actions)
-            going &= ~batch.fresh.all(-1)  # a lost worker's episodes end at their last good step
-            returns[going] += batch.step.reward[going]
-            for copy in np.flatnonzero(going):
-                for name, value in batch.metrics[copy].items():
-                    metrics[name][copy] = value
-            going &= ~batch.step.last
-            if not going.any():
-                break
-        return returns, metrics
+        state, nothing = begin(backend, policies, world, step), xp.zeros(step.reward.shape)
+        return backend.while_loop(
+            unfinished, move, Tally(0, state, ~step.last, nothing, backend.metrics(step))
+        )[2:]

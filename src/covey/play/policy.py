@@ -1,72 +1,125 @@
 """A trained policy that plays through PettingZoo's dictionaries."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
+from copy import deepcopy
 from typing import Any
 
 import jax
 import numpy as np
 
 from covey.errors import InputError
-from covey.play.collect import first_frame
-from covey.play.collect_hosted import act
-from covey.spaces.agents import AgentCodec
+from covey.learners.base import probabilities_together
+from covey.play.stepper import Memory, noise_size, respond
+from covey.spaces.agents import AgentCodec, finite_observations
+from covey.spaces.observations import find_mask
 from covey.store.policies import StoredPolicy
-from covey.types import Frame
+from covey.types import TimeStep
+
+ByAgent = Mapping[Any, Any]
+_respond = jax.jit(respond, static_argnames=("explore", "spec"))
+_probabilities = jax.jit(probabilities_together, static_argnames="explore")
 
 
 class Policy:
     """The policies of all of a run's agents, for one episode at a time. `covey.load` makes one."""
 
     def __init__(self, stored: StoredPolicy) -> None:
-        self._teams = jax.device_put(stored.policies)
-        self._codec = AgentCodec(stored.teams.spec)
-        self._noise_size = sum(team.noise_size for team in stored.policies)
+        self._policies, self._spec = jax.device_put(stored.policies), stored.teams.spec
+        self._codec = AgentCodec(self._spec)
         self._placed = {
-            a for team in stored.policies if team.needs_positions for a in team.team.agents
+            agent for each in stored.policies if each.needs_positions for agent in each.team.agents
         }
         self._random = np.random.default_rng()
+        self._blank = Memory.blank(self._policies, self._spec, 1)
         self.reset()
 
     @property
     def agents(self) -> tuple[str, ...]:
         """The agents that it can act for."""
-        return self._codec.spec.agents
+        return self._spec.agents
 
     def reset(self, seed: int | None = None) -> None:
         """Clear the memory, as before each episode. A seed makes `sample=True` repeatable."""
         if seed is not None:
             self._random = np.random.default_rng(seed)
-        self._carries = tuple(team.initial_carry(1) for team in self._teams)
-        self._last = first_frame(self._codec, self._codec.blank_step(1))
+        self._memory = self._blank
 
     def act(
         self,
-        observations: Mapping[Any, Any],
-        infos: Mapping[Any, Any] | None = None,
+        observations: ByAgent,
+        infos: ByAgent | None = None,
         *,
         sample: bool = False,
+        agents: Collection[Any] | None = None,
     ) -> dict[Any, Any]:
-        """An action for each agent in `observations`: the likeliest, or one drawn if `sample`.
+        """An action for each agent that acts now: the likeliest, or one drawn if `sample`.
+
+        `agents` is who is in the episode, as `env.agents` says. Those of them that have an
+        observation act, and the others wait and keep their memory. By default it is all who were
+        given an observation, or in a turn-based game everyone.
 
         `infos[agent]` may hold an `action_mask`, and must hold a `position` for a graph network
         that was trained with them.
         """
+        step, acting = self._read(observations, infos, agents)
+        noise = self._noise(self._random)
+        self._memory, actions = _respond(
+            self._policies, self._memory, step, noise, bool(sample), self._spec
+        )
+        return self._codec.read_actions(jax.tree.map(np.asarray, actions), 0, acting)
+
+    def probabilities(
+        self,
+        observations: ByAgent,
+        infos: ByAgent | None = None,
+        *,
+        agents: Collection[Any] | None = None,
+    ) -> dict[Any, np.ndarray]:
+        """By agent, the chance that `act(..., sample=True)` would take each discrete action.
+
+        An action with several discrete parts has them one after another, as its mask does. Agents
+        without any are left out. The memory is left as it was.
+        """
+        if not any(group.action.heads for group in self._spec.groups):
+            raise InputError("This policy's actions are all continuous, so none has a probability.")
+        step, acting = self._read(observations, infos, agents)
+        frame, noise = self._memory.frame(step), self._noise(deepcopy(self._random))
+        found = _probabilities(self._policies, self._memory.carries, frame, noise, explore=True)
+        found = jax.tree.map(np.array, found)
+        discrete = [agent for agent in acting if self._codec.seat(agent).group.action.heads]
+        return {agent: self._codec.read_probabilities(found, 0, agent) for agent in discrete}
+
+    def _noise(self, random: np.random.Generator) -> np.ndarray:
+        return random.random((1, noise_size(self._policies)), np.float32)
+
+    def _read(
+        self, observations: ByAgent, infos: ByAgent | None, agents: Collection[Any] | None
+    ) -> tuple[TimeStep, list[Any]]:
+        """The time step, and who acts in it."""
         if not isinstance(observations, Mapping):
             raise InputError("observations must be a dict by agent, as env.reset()[0] is.")
-        step = self._codec.blank_step(1)
-        for agent, observation in observations.items():
-            info = (infos or {}).get(agent) or {}
+        if agents is None:
+            agents = [*observations, *(self.agents if self._spec.turn_based else ())]
+        alive, codec, step = set(map(str, agents)), self._codec, self._codec.blank_step(1)
+        acting = {a: (infos or {}).get(a) or {} for a in observations if str(a) in alive}
+        for agent, info in acting.items():
             if str(agent) in self._placed and "position" not in info:
                 raise InputError(
                     f"This policy's graph network needs the position of {agent}. "
                     "Pass infos, with infos[agent]['position'] for every agent."
                 )
-            self._codec.write_observation(step, 0, agent, observation, info)
-        step = step._replace(acting=step.present)
-        frame = Frame(step, ~self._last.step.present, self._last.previous)
-        noise = self._random.random((1, self._noise_size), np.float32)
-        self._carries, actions, _ = act(
-            self._teams, self._carries, frame, noise, explore=bool(sample)
-        )
-        self._last = frame._replace(previous=jax.tree.map(np.asarray, actions))
-        return self._codec.read_actions(self._last.previous, 0, observations)
+            codec.write_observation(step, 0, agent, observations[agent], info)
+        codec.write_attendance(step, 0, acting, alive.difference(map(str, acting)))
+        if not (finite := finite_observations(step, self._spec)).all():
+            raise InputError(
+                f"The observation of {self.agents[finite.argmin()]} holds NaN or infinity."
+            )
+        masks = [find_mask(observations[agent], info) for agent, info in acting.items()]
+        if self._spec.masked and masks and all(mask is None for mask in masks):
+            warnings.warn(
+                "This policy was trained with action masks and was given none, so it may choose "
+                "illegal actions. Pass infos, as in policy.act(observations, infos).",
+                stacklevel=3,
+            )
+        return step, list(acting)

@@ -1,21 +1,25 @@
 """Plays episodes and turns them into an animation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from pettingzoo import ParallelEnv
 from PIL import Image
 
+from covey.compiler import Purpose
 from covey.envs.window import Window
 from covey.errors import InputError
-from covey.hosts.endings import going_on
+from covey.hosts.copies import Copies
 from covey.hosts.recipe import Recipe
-from covey.play.policy import Policy
+from covey.play.hosted import HostedBackend
+from covey.play.stepper import advance, begin, noise_size
 from covey.store.files import check_suffix, make_folder, replacing
+from covey.store.policies import StoredPolicy
 
 PAUSE = 8  # frames for which an episode's end is held
 LARGEST_SIDE = 720
@@ -31,20 +35,21 @@ def make_for_rendering(recipe: Recipe) -> ParallelEnv:
 
 
 def play(
-    env: ParallelEnv, policy: Policy, seeds: Sequence[int], sample: bool, limit: int
+    env: ParallelEnv, policy: StoredPolicy, episodes: int, seed: int, sample: bool, limit: int
 ) -> Iterator[np.ndarray]:
-    for seed in seeds:
-        observations, infos = env.reset(seed=seed % 2**31)
-        policy.reset(seed)
-        agents = list(env.agents)
-        picture = _picture(env)
-        for _ in range(limit):
+    spec, policies = policy.teams.spec, jax.device_put(policy.policies)
+    backend = HostedBackend(lambda _: Copies(Recipe(lambda: env), spec, 1), spec, 1)
+    for episode in range(episodes):
+        world, step, randomness = backend.start_evaluation(
+            seed, Purpose.EVALUATE, episode, 1, noise_size(policies)
+        )
+        state, picture = begin(backend, policies, world, step), _picture(env)
+        for time in range(limit):
             yield picture
-            actions = policy.act({a: observations[a] for a in agents}, infos, sample=sample)
-            observations, _, terminated, truncated, infos = env.step(actions)
-            agents = going_on(env, terminated, truncated)
+            noise, key = randomness(time)
+            state, _ = advance(backend, policies, state, noise, key, explore=sample, restart=False)
             picture = _picture(env)
-            if not agents:
+            if state.frame.step.last.all():
                 break
         yield from [picture] * PAUSE
 

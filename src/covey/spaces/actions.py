@@ -1,6 +1,7 @@
 """Actions and action masks, between a Gymnasium space and an `ActionSpec`."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from itertools import islice
 from math import prod
 from typing import Any
@@ -56,6 +57,12 @@ class ActionCodec:
             tail = [np.arange(n) == i for n, i in zip(self.spec.heads, discrete, strict=True)]
             continuous = np.concatenate([continuous, *tail])
         return _assemble(self.space, iter(discrete.tolist()), iter(continuous.tolist()))
+
+    def probabilities_in_space(self, choices: np.ndarray) -> np.ndarray:
+        """Head after head, unless the space is one Discrete: then one for each of its actions."""
+        if not self._factored:
+            return choices
+        return reduce(np.multiply.outer, self.spec.by_head(choices)).ravel(order="F")
 
     def from_space(self, value: Any) -> tuple[np.ndarray, np.ndarray]:
         discrete: list[Any] = []

@@ -1,13 +1,14 @@
 """Translates between PettingZoo's dictionaries of agents and stacked arrays, matching by name."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.errors import InputError, unknown
 from covey.spaces.actions import ActionCodec
-from covey.spaces.observations import MASK_KEY, flatten, without_mask
+from covey.spaces.observations import find_mask, flatten, split, without_mask
 from covey.spaces.text import from_text
 from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 
@@ -29,6 +30,11 @@ class AgentCodec:
             for row, agent in enumerate(group.agents)
         }
         self._seen = {g.name: without_mask(from_text(g.observation_space)) for g in spec.groups}
+        self._images = {g.name: [i for i in spec.images if i.group == g.name] for g in spec.groups}
+        self._vector_sizes = {
+            g.name: g.observation_size - sum(prod(i.shape) for i in self._images[g.name])
+            for g in spec.groups
+        }
         self._actions = {
             g.name: ActionCodec(from_text(g.action_space), g.action) for g in spec.groups
         }
@@ -43,27 +49,34 @@ class AgentCodec:
         spec, everyone = self.spec, (copies, len(self._seats))
         return TimeStep(
             features={
-                g.name: np.zeros((copies, g.size, g.observation_size), np.float32)
+                g.name: _zeros((copies, g.size, self._vector_sizes[g.name]), np.float32)
                 for g in spec.groups
             },
             masks={
-                g.name: np.ones((copies, g.size, g.action.choices), bool)
+                g.name: ~_zeros((copies, g.size, g.action.choices), bool)
                 for g in spec.groups
                 if g.action.heads
             },
-            state=np.zeros((copies, spec.state_size), np.float32),
-            position=np.zeros((*everyone, spec.position_size), np.float32),
-            present=np.zeros(everyone, bool),
-            acting=np.zeros(everyone, bool),
-            reward=np.zeros(everyone, np.float32),
+            state=_zeros((copies, spec.state_size), np.float32),
+            position=_zeros((*everyone, spec.position_size), np.float32),
+            present=_zeros(everyone, bool),
+            acting=_zeros(everyone, bool),
+            reward=_zeros(everyone, np.float32),
             metrics={},
+            waiting=_zeros(everyone, bool),
+            away=_zeros(everyone, bool),
+            images={
+                g.name: {i.start: _zeros((copies, g.size, *i.shape), i.dtype) for i in images}
+                for g in spec.groups
+                if (images := self._images[g.name])
+            },
         )
 
     def blank_actions(self, copies: int) -> Actions:
         return {
             g.name: Action(
-                np.zeros((copies, g.size, len(g.action.heads)), np.int32),
-                np.zeros((copies, g.size, g.action.continuous), np.float32),
+                _zeros((copies, g.size, len(g.action.heads)), np.int32),
+                _zeros((copies, g.size, g.action.continuous), np.float32),
             )
             for g in self.spec.groups
         }
@@ -73,11 +86,15 @@ class AgentCodec:
     ) -> None:
         """Mark an agent present, with its observation, its mask and any position that it has."""
         group, row, column = self.seat(agent)
-        mask = observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
-        mask = info.get(MASK_KEY) if mask is None else mask
-        what = "observation"
+        mask, what = find_mask(observation, info), "observation"
         try:
-            step.features[group.name][copy, row] = flatten(self._seen[group.name], observation)
+            space, images = self._seen[group.name], (step.images or {}).get(group.name)
+            vector, apart = (
+                split(space, observation, images) if images else (flatten(space, observation), {})
+            )
+            step.features[group.name][copy, row] = vector
+            for start, image in (images or {}).items():
+                image[copy, row] = _pixels(apart[start], image.dtype)
             what = "action mask"
             if mask is not None and group.action.heads:
                 step.masks[group.name][copy, row] = self._actions[group.name].flatten_mask(mask)
@@ -89,12 +106,31 @@ class AgentCodec:
             raise InputError(f"The {what} of {agent} doesn't fit: {reason}.") from None
         step.present[copy, column] = True
 
+    def write_attendance(
+        self,
+        step: TimeStep,
+        copy: int,
+        acting: Iterable[Hashable],
+        waiting: Iterable[Hashable],
+        away: Iterable[Hashable] = (),
+    ) -> None:
+        for flags, agents in [(step.acting, acting), (step.waiting, waiting), (step.away, away)]:
+            assert flags is not None
+            for agent in agents:
+                flags[copy, self.seat(agent).column] = True
+
+    def read_probabilities(
+        self, found: Mapping[str, np.ndarray], copy: int, agent: Hashable
+    ) -> np.ndarray:
+        group, row, _ = self.seat(agent)
+        return self._actions[group.name].probabilities_in_space(found[group.name][copy, row])
+
     def read_actions(self, actions: Actions, copy: int, agents: Iterable[Any]) -> dict[Any, Any]:
         """The learners' actions as an environment takes them, in arrays that it may keep."""
         chosen = {}
         for agent in agents:
             group, row, _ = self.seat(agent)
-            discrete, unit = (part[copy, row] for part in actions[group.name])
+            discrete, unit = (np.asarray(part[copy, row]) for part in actions[group.name])
             continuous = group.action.to_bounds(unit) if unit.size else unit
             chosen[agent] = self._actions[group.name].to_space(discrete, continuous)
         return chosen
@@ -108,3 +144,27 @@ class AgentCodec:
             raise InputError(f"The action of {agent} doesn't fit: {error}.") from None
         for array, part in zip(actions[group.name], parts, strict=True):
             array[copy, row] = part
+
+
+def finite_observations(step: TimeStep, spec: EnvSpec) -> np.ndarray:
+    """For each agent [..., N], whether its observation is free of NaN and infinity."""
+    found = []
+    for group in spec.groups:
+        vector, images = step.features[group.name], (step.images or {}).get(group.name, {})
+        finite = np.isfinite(vector).all(-1)
+        for image in images.values():
+            finite &= np.isfinite(image).reshape(*finite.shape, -1).all(-1)
+        found.append(finite)
+    return np.concatenate(found, -1)
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """NumPy's, for fields that are typed as JAX's. JAX takes either."""
+    return np.zeros(shape, dtype)
+
+
+def _pixels(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    pixels = image.astype(dtype, copy=False)
+    if pixels is not image and dtype == np.uint8 and not np.array_equal(pixels, image):
+        raise ValueError("its space says uint8, but it has other than whole numbers from 0 to 255")
+    return pixels

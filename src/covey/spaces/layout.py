@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from gymnasium import spaces
 
 from covey.errors import InputError
 from covey.spaces.actions import action_spec
-from covey.spaces.observations import leaves_of, without_mask
+from covey.spaces.observations import is_image, leaves_of, without_mask
 from covey.spaces.text import from_text, to_text
-from covey.types import EnvSpec, Group
+from covey.types import EnvSpec, Group, Image
 
 
 def role_of(agent: str) -> str:
@@ -28,11 +28,24 @@ def make_spec(
     max_steps: int = 0,
 ) -> EnvSpec:
     """Describe an environment by its agents' spaces. Without `sides`, all roles play together."""
+    groups = group_agents(observation_spaces, action_spaces, role_of)
+    roles = list(dict.fromkeys(group.role for group in groups))
+    sides = sides or [roles]
+    if sorted(role for side in sides for role in side) != sorted(roles):
+        raise InputError(f"The sides must name each of these roles once: {', '.join(roles)}.")
+    return EnvSpec(groups, tuple(map(tuple, sides)), state_size, position_size, max_steps)
+
+
+def group_agents(
+    observation_spaces: Mapping[str, spaces.Space],
+    action_spaces: Mapping[str, spaces.Space],
+    role_for: Callable[[str], str],
+) -> tuple[Group, ...]:
     if not observation_spaces:
         raise InputError("The environment has no agents.")
     alike = defaultdict(list)
     for agent, space in observation_spaces.items():
-        alike[role_of(agent), to_text(space), to_text(action_spaces[agent])].append(agent)
+        alike[role_for(agent), to_text(space), to_text(action_spaces[agent])].append(agent)
 
     groups = []
     seen: Counter[str] = Counter()
@@ -44,11 +57,16 @@ def make_spec(
         if not spec.width:
             raise InputError(f"{agents[0]} has an empty action space. Give it Discrete(1).")
         groups.append(Group(name, role, tuple(agents), size, spec, observation, action))
+    return tuple(groups)
 
-    sides = sides or [list(seen)]
-    if sorted(role for side in sides for role in side) != sorted(seen):
-        raise InputError(f"The sides must name each of these roles once: {', '.join(seen)}.")
-    return EnvSpec(tuple(groups), tuple(map(tuple, sides)), state_size, position_size, max_steps)
+
+def images_of(group: Group) -> Iterator[Image]:
+    start = 0
+    for leaf in leaves_of(without_mask(from_text(group.observation_space))):
+        if is_image(leaf):
+            dtype = "uint8" if leaf.dtype == "uint8" else "float32"
+            yield Image(group.name, start, leaf.shape or (), dtype)
+        start += spaces.flatdim(leaf)
 
 
 def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:

@@ -1,6 +1,6 @@
-"""Observations of any supported space, as float32 vectors."""
+"""Observations of any supported space, as a float32 vector and any images."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from math import prod
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 MASK_KEY = "action_mask"
+SMALLEST_IMAGE, SMALLEST_GREY_IMAGE = 7, 16  # pixels on a side
 
 
 def without_mask(space: spaces.Space) -> spaces.Space:
@@ -15,6 +16,11 @@ def without_mask(space: spaces.Space) -> spaces.Space:
     if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
         return spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
     return space
+
+
+def find_mask(observation: Any, info: Mapping[str, Any]) -> Any:
+    mask = observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
+    return info.get(MASK_KEY) if mask is None else mask
 
 
 def flatten(space: spaces.Space, value: Any) -> np.ndarray:
@@ -33,6 +39,32 @@ def flatten(space: spaces.Space, value: Any) -> np.ndarray:
     if flat.size != prod(space.shape or ()):
         raise ValueError(f"it has shape {np.shape(value)}, but its space has shape {space.shape}")
     return flat
+
+
+def split(space: spaces.Space, value: Any, images: Container[int]) -> tuple[np.ndarray, dict]:
+    """As `flatten`, but the parts that would start at `images` are kept apart, as they are."""
+    vector, apart, start = [np.zeros(0, np.float32)], {}, 0
+    for leaf, part in leaves_with_values(space, value):
+        if start in images and is_image(leaf):
+            apart[start] = np.reshape(part, leaf.shape or ())
+        else:
+            vector.append(flatten(leaf, part))
+        start += spaces.flatdim(leaf)
+    return np.concatenate(vector), apart
+
+
+def is_image(space: spaces.Space) -> bool:
+    """Smaller grids, such as a game's board, do as well flat."""
+    shape = sorted(space.shape or ())
+    if not isinstance(space, spaces.Box) or len(shape) < 2 or not shape[0]:
+        return False
+    return shape[-2] >= (SMALLEST_IMAGE if len(shape) > 2 else SMALLEST_GREY_IMAGE)
+
+
+def leaves_with_values(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return [(space, value)]
+    return [pair for key, part in parts_of(space) for pair in leaves_with_values(part, value[key])]
 
 
 def _one_hot(space: spaces.Space, value: Any, counts: np.ndarray, start: Any) -> np.ndarray:

@@ -4,8 +4,9 @@ import warnings
 from typing import Any
 
 from covey.errors import InputError
+from covey.learners.teams import Teams
 from covey.store.folder import RunFolder
-from covey.store.migrations import upgrade_tensors
+from covey.store.migrations import upgrade_checkpoint
 from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
 from covey.types import Tree
 
@@ -21,7 +22,9 @@ def write_checkpoint(folder: RunFolder, state: Tree, header: dict[str, Any]) -> 
         folder.checkpoint(each).unlink()
 
 
-def read_checkpoint(folder: RunFolder, skeleton: Tree) -> tuple[Tree, dict[str, Any]] | None:
+def read_checkpoint(
+    folder: RunFolder, skeleton: Tree, teams: Teams
+) -> tuple[Tree, dict[str, Any]] | None:
     """The newest sound checkpoint, or None if the run never wrote one."""
     remaining = folder.checkpoint_steps()
     while remaining:
@@ -34,7 +37,9 @@ def read_checkpoint(folder: RunFolder, skeleton: Tree) -> tuple[Tree, dict[str, 
             warnings.warn(f"{error} Going back to the checkpoint before it.", stacklevel=1)
             continue
         try:
-            return from_tensors(skeleton, upgrade_tensors(contents, skeleton)), contents.header
+            return from_tensors(
+                skeleton, upgrade_checkpoint(contents, skeleton, teams)
+            ), contents.header
         except ValueError as error:
             raise InputError(
                 f"{path} doesn't fit the run's config.toml and environment: {error}. "

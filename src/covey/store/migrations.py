@@ -6,6 +6,10 @@ Arrays are stored by their paths in a tree, so renaming or adding a field needs 
 import re
 from typing import Any
 
+import numpy as np
+
+from covey.learners.base import Learner
+from covey.learners.teams import Teams
 from covey.store.tensors import Contents, Tensors, by_name
 from covey.types import Tree
 
@@ -16,6 +20,7 @@ _RENAMED_IN_2 = {
     r"/(state|value)_moments/": r"/\1_stats/",
     r"/owed$": "/steps_since_update",
 }
+_EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
 
 
 def upgrade_header(contents: Contents) -> dict[str, Any]:
@@ -26,12 +31,20 @@ def upgrade_header(contents: Contents) -> dict[str, Any]:
     return header
 
 
-def upgrade_tensors(contents: Contents, skeleton: Tree) -> Tensors:
-    """The arrays of a policy or a checkpoint. `skeleton` is the tree that they are to fill."""
-    tensors, wanted = contents.tensors, by_name(skeleton)
+def upgrade_policy(contents: Contents, skeleton: Tree) -> Tensors:
+    """`skeleton` is the tree that the arrays are to fill."""
+    return _renamed_from_1(contents.tensors, skeleton) if contents.format < 2 else contents.tensors
+
+
+def upgrade_checkpoint(contents: Contents, skeleton: Tree, teams: Teams) -> Tensors:
+    tensors = contents.tensors
     if contents.format < 2:
-        # A user's own learner may have fields of the same names, and those haven't changed.
-        tensors = {n if n in wanted else _name_from_1(n): x for n, x in tensors.items()}
+        tensors = _renamed_from_1(tensors, skeleton)
+        for name, shape in by_name(skeleton).items():
+            if re.search(_EMPTY_IN_1, name):
+                tensors.setdefault(name, np.zeros(shape.shape, shape.dtype))
+            elif ring := re.fullmatch(r"(learners/(\d+)/(\d+/)?replay/)decisions/made", name):
+                tensors |= _decisions_from_1(tensors, ring[1], teams.learners[int(ring[2])])
     return tensors
 
 
@@ -43,7 +56,37 @@ def _teams_from_1(lineup: dict[str, Any]) -> dict[str, Any]:
     return {"spec": lineup["spec"], "players": players}
 
 
-def _name_from_1(name: str) -> str:
-    for old, new in _RENAMED_IN_2.items():
-        name = re.sub(old, new, name)
-    return name
+def _renamed_from_1(tensors: Tensors, skeleton: Tree) -> Tensors:
+    def renamed(name: str) -> str:
+        for old, new in _RENAMED_IN_2.items():
+            name = re.sub(old, new, name)
+        return name
+
+    # A user's own learner may have fields of the same names, and those haven't changed.
+    wanted = by_name(skeleton)
+    return {name if name in wanted else renamed(name): x for name, x in tensors.items()}
+
+
+def _decisions_from_1(tensors: Tensors, ring: str, learner: Learner) -> Tensors:
+    """Format 1 kept only frames, and learnt from the single steps between them."""
+    team, agents = learner.team, len(learner.team.spec.agents)
+    flags, numbers = tensors[f"{ring}tables/bool"], tensors[f"{ring}tables/float32"]
+    # Its tables end with these flags, and with the rewards and then the continuous actions.
+    present, _, fresh = np.split(flags[..., -3 * agents :], 3, -1)
+    end = numbers.shape[-1] - sum(g.size * g.action.continuous for g in team.spec.groups)
+    columns = ~fresh, present, numbers[..., end - agents : end]
+    made, bootstraps, reward = (team.take(np.roll(x, -1, 1)) for x in columns)
+    if learner.pools_rewards:
+        made, bootstraps = made.max(-1, keepdims=True), bootstraps.max(-1, keepdims=True)
+        reward = reward.mean(-1, keepdims=True)
+    rows = made.shape[1]
+    written = tensors[f"{ring}written"] * (rows // len(tensors[f"{ring}counts"]))
+    made[:, (written - 1) % rows] = False  # the frame after the newest isn't in the ring
+    made[:, written:] = False
+    found: Tensors = {
+        "made": made,
+        "reward": np.where(made, reward, 0),
+        "discount": np.float32(learner.settings.gamma) * (made & bootstraps),
+        "span": made.astype(np.int32),
+    }
+    return {f"{ring}decisions/{name}": x for name, x in found.items()}

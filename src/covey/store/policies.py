@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
 from covey.learners.teams import Teams
-from covey.store.migrations import upgrade_header, upgrade_tensors
+from covey.store.migrations import upgrade_header, upgrade_policy
 from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
 
 
@@ -39,7 +39,7 @@ def read_policy(path: Path) -> StoredPolicy:
     try:
         header = _HEADER.validate_python(upgrade_header(contents))
         skeleton = jax.eval_shape(header.teams.new_policies, 0)
-        policies = from_tensors(skeleton, upgrade_tensors(contents, skeleton))
+        policies = from_tensors(skeleton, upgrade_policy(contents, skeleton))
         return StoredPolicy(header.teams, policies, header.steps)
     except ValueError as error:
         raise Damaged(path, str(error).splitlines()[0]) from None

@@ -44,6 +44,10 @@ def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
         f"Action masks: {'in use' if seen.masked else 'none seen'}. "
         f"Positions for graph networks: {'given' if spec.position_size else 'none'}.",
     ]
+    if spec.turn_based:
+        facts.insert(
+            0, "It is turn-based. Each agent is a team of its own, and a step is one move."
+        )
     if seen.lengths:
         facts.append(f"Random episodes took {min(seen.lengths)} to {max(seen.lengths)} steps.")
     if source.compiled:

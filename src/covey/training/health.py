@@ -10,6 +10,7 @@ import psutil
 
 from covey.errors import InputError, RunError
 from covey.learners.teams import Teams
+from covey.spaces.agents import finite_observations
 from covey.store.tensors import by_name
 from covey.training.trainer import Outcome, State
 from covey.types import EnvSpec, Frame, Rollout, Team, Tree
@@ -66,16 +67,15 @@ def check_outcome(outcome: Outcome, spec: EnvSpec, steps: int) -> None:
 def check_state(tree: Tree, steps: int) -> None:
     for name, leaf in by_name(tree).items():
         floats = jax.dtypes.issubdtype(leaf.dtype, np.floating)
-        # The replay may keep garbage in the rows of absent agents.
+        # A replay may keep garbage for absent agents. It goes by name, to cover users' own too.
         if floats and "/replay/" not in name and not np.isfinite(leaf).all():
             raise _not_finite(name.partition("/")[2], steps, blames_learning=True)
 
 
 def _blame_environment(frames: Frame, spec: EnvSpec) -> str | None:
     step = jax.device_get(frames.step)
-    seen = np.concatenate([np.isfinite(step.features[g.name]).all(-1) for g in spec.groups], -1)
     faults = {
-        "observation": ~seen & step.present,
+        "observation": ~finite_observations(step, spec) & step.present,
         "reward": ~np.isfinite(step.reward),
         "state": ~np.isfinite(step.state).all(-1, keepdims=True) & step.present,
     }
@@ -101,7 +101,7 @@ class ConflictWatch:
         if not self.teams or len(self.rewards) >= WATCHED_ROLLOUTS:
             return
         rollout = Rollout(jax.device_get(outcome.frames()))
-        self.rewards.append(rollout.reward[rollout.acted.any(-1)])
+        self.rewards.append(np.asarray(rollout.reward[rollout.stepped]))
         for team in list(self.teams):
             if conflict := describe_conflict(team, np.concatenate(self.rewards)):
                 warnings.warn(conflict, stacklevel=1)

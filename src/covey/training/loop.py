@@ -151,12 +151,14 @@ class Loop:
     def _kept(self, state: State) -> State:
         """A Python environment's episodes can't be saved."""
         return (
-            state if self.trainer.collector.resumes_episodes else state._replace(rollout_state=())
+            state
+            if self.trainer.collector.backend.resumes_episodes
+            else state._replace(rollout_state=())
         )
 
     def _restore(self) -> tuple[State, History]:
         shapes = self.trainer.shapes()
-        if checkpoint := read_checkpoint(self.folder, self._kept(shapes)):
+        if checkpoint := read_checkpoint(self.folder, self._kept(shapes), self.plan.teams):
             state, history = jax.tree.map(jnp.array, checkpoint[0]), History(**checkpoint[1])
             if not state.rollout_state and history.steps < self.plan.config.steps:
                 warnings.warn(

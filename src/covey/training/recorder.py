@@ -11,8 +11,8 @@ from typing import Any
 import jax
 
 from covey.config.plan import Plan
-from covey.play.collect import Policies
 from covey.play.evaluate import Figures
+from covey.play.stepper import Policies
 from covey.store.curve import write_curve
 from covey.store.files import write_bytes
 from covey.store.folder import RunFolder

@@ -3,16 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from covey.compiler import Purpose, compiled, key_for
+from covey.compiler import Integer, Purpose, compiled, key_for
 from covey.config.plan import Plan
-from covey.learners.base import TeamPolicy
-from covey.play.collect import CompiledCollector, Experience, Policies, RolloutState
-from covey.play.collect_hosted import HostedCollector
-from covey.types import Array, Clock, Frame, Rollout, Tree
+from covey.learners.base import Learner, TeamPolicy
+from covey.nn.encoders import flat_frames
+from covey.play.backends import open_backend
+from covey.play.collect import Collector, Experience
+from covey.play.stepper import Policies, RolloutState
+from covey.types import Clock, Frame, Rollout, Tree
 
 Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
 
@@ -29,26 +33,21 @@ class Outcome(NamedTuple):
     frames: Callable[[], Frame]  # seldom looked at
 
 
+class SumTable(eqx.Module):
+    """Sums as one array, so that they all come back from the device in one transfer."""
+
+    names: tuple[str, ...] = eqx.field(static=True)
+    values: Array  # [names, 2]
+
+
 class Trainer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
         self.seed = np.uint32(plan.config.seed)
-        self.collector: CompiledCollector | HostedCollector
-        if plan.source.compiled:
-            self.collector = CompiledCollector(
-                plan.source.compiled, run.num_envs, run.rollout_length
-            )
-        else:
-            self.collector = HostedCollector(
-                plan.source.recipe,
-                plan.teams.spec,
-                run.num_envs,
-                run.rollout_length,
-                run.worker_settings,
-            )
+        backend = open_backend(plan.source, plan.teams.spec, run.num_envs, run.worker_settings)
+        self.collector = Collector(backend, run.rollout_length)
         self._init = jax.jit(self._init_learners)
         self._learn = compiled(self.learn, donate_argnums=0)
-        self._names: list[str] = []
 
     def shapes(self) -> State:
         policies = jax.eval_shape(self.plan.teams.new_policies, self.seed)
@@ -75,21 +74,25 @@ class Trainer:
     def iterate(self, state: State, iteration: int, steps: int) -> tuple[State, Outcome]:
         """The learners' arrays in `state` are reused for the next, once the rollout is in."""
         assert isinstance(state.rollout_state, RolloutState)
-        rollout_state, experience, episodes = self.collector.collect(
+        rollout_state, experience = self.collector.collect(
             self.policies(state), state.rollout_state, self.seed, iteration
         )
         times = np.array([steps, self.plan.run.horizon], np.float32)
         learners, returns, table = self._learn(
             state.learners, state.returns, experience, self.seed, iteration, times
         )
+        episodes = self.collector.backend.take_episode_metrics()
         outcome = self.outcome(table, lambda: experience.frames, episodes)
         return State(learners, returns, rollout_state), outcome
 
     def outcome(
-        self, table: Array, frames: Callable[[], Frame], episodes: Sequence[dict[str, float]] = ()
+        self,
+        table: SumTable,
+        frames: Callable[[], Frame],
+        episodes: Sequence[dict[str, float]] = (),
     ) -> Outcome:
         """From the table that `learn` gives, and the metrics of any episodes in Python."""
-        sums = dict(zip(self._names, map(tuple, np.asarray(table).tolist()), strict=True))
+        sums = dict(zip(table.names, map(tuple, np.asarray(table.values).tolist()), strict=True))
         for name in {name for metrics in episodes for name in metrics}:
             values = [metrics[name] for metrics in episodes if name in metrics]
             sums[f"train/metrics/{name}"] = sum(values), len(values)
@@ -100,10 +103,10 @@ class Trainer:
         states: tuple,
         returns: Array,
         experience: Experience,
-        seed: Array,
-        iteration: Array,
+        seed: Integer,
+        iteration: Integer,
         times: Array,
-    ) -> tuple[tuple, Array, Array]:
+    ) -> tuple[tuple, Array, SumTable]:
         rollout = Rollout(experience.frames)
         steps = times[0] + rollout.steps
         clock = Clock(steps, jnp.minimum(steps / times[1], 1))
@@ -113,20 +116,21 @@ class Trainer:
         updated = []
         for i, learner in enumerate(self.learners):
             peers = targets[:i] + targets[i + 1 :]
-            state, metrics = learner.update(states[i], experience.rollout(i), peers, clock, keys[i])
+            own = _as_read_by(learner, experience.rollout(i))
+            state, metrics = learner.update(states[i], own, peers, clock, keys[i])
             updated.append(state)
             weight = metrics.pop("updates", 1)
             for name, mean in metrics.items():
                 sums[f"learn/{learner.team.name}/{name}"] = mean * weight, weight
-        self._names = list(sums)  # so that all the figures come back in one transfer
-        return tuple(updated), returns, jnp.array(list(sums.values()), jnp.float32)
+        table = SumTable(tuple(sums), jnp.array(list(sums.values()), jnp.float32))
+        return tuple(updated), returns, table
 
     def _episode_sums(self, rollout: Rollout, returns: Array) -> tuple[Array, dict[str, Tree]]:
         def accumulate(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
             so_far = jnp.where(row[0], so_far + row[1], 0)
             return so_far, so_far
 
-        moved = rollout.acted.any(-1)
+        moved = rollout.stepped
         returns, running = jax.lax.scan(accumulate, returns, (moved[..., None], rollout.reward))
         step = rollout.frames.step
         ended = step.last[1:] & moved
@@ -136,14 +140,25 @@ class Trainer:
         sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
         return returns, sums | {"steps": (rollout.steps, 1)}
 
-    def _no_returns(self) -> Array:
+    def _no_returns(self) -> Tree:
         return np.zeros((self.plan.run.num_envs, len(self.plan.teams.spec.agents)), np.float32)
 
-    def _init_learners(self, policies: Policies, seed: Array) -> tuple:
-        rows = self.plan.run.rollout_length + 1
-        frame = self.collector.shapes(policies).frame
-        example = Rollout(jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), frame))
+    def _init_learners(self, policies: Policies, seed: Integer) -> tuple:
+        def repeated(tree: Tree, rows: int) -> Tree:
+            return jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), tree)
+
+        length, (_, frame, carries) = self.plan.run.rollout_length, self.collector.shapes(policies)
+        playing = tuple(policy.playing(own) for policy, own in zip(policies, carries, strict=True))
+        nothing = ((),) * len(policies)
+        example = Experience(
+            repeated(frame, length + 1), nothing, nothing, repeated(playing, length)
+        )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
         return tuple(
-            learner.init(policies[i], example, keys[i]) for i, learner in enumerate(self.learners)
+            learner.init(policies[i], _as_read_by(learner, example.rollout(i)), keys[i])
+            for i, learner in enumerate(self.learners)
         )
+
+
+def _as_read_by(learner: Learner, rollout: Rollout) -> Rollout:
+    return rollout if learner.reads_images else rollout._replace(frames=flat_frames(rollout.frames))

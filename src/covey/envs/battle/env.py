@@ -1,10 +1,12 @@
 """A battle as a compiled environment."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.base import Env
 from covey.envs.battle import scoring
@@ -17,8 +19,8 @@ from covey.envs.battle.game.units import NOBODY, Units, muster
 from covey.envs.battle.sensing import DIRECTIONS, FIRST_MOVE, FIRST_TARGET, STOP, Sensors
 from covey.envs.battle.settings import BattleSettings
 from covey.spaces.layout import make_spec
-from covey.spaces.smac import smac_spaces
-from covey.types import Actions, Array, TimeStep
+from covey.spaces.smac import NO_OP, smac_spaces
+from covey.types import Actions, TimeStep
 
 MOVE = 2.0  # how far away the point is that a move heads for
 SCATTER = 0.2  # the standard deviation of where each scripted unit starts
@@ -38,12 +40,13 @@ class BattleEnv(Env):
         self._scripted = ~roster.is_ally | settings.scripted_allies
         self._advance = make_clock(roster, self._scripted, hunts=battle.attack_move == "allies")
         observed, _, state = jax.eval_shape(lambda: self._sense(self._start(jax.random.key(0))))
-        self.spec = make_spec(
+        spec = make_spec(
             *smac_spaces(roster.allies, observed.shape[1], self.sensors.actions),
             state_size=state.size,
             position_size=2,
             max_steps=battle.limit,
         )
+        self.spec = replace(spec, all_act=True, masked=True, dead_action=NO_OP)
 
     def reset(self, key: Array) -> tuple[BattleState, TimeStep]:
         state = self._start(key)

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
 from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.units import Units
 from covey.envs.battle.settings import BattleSettings
-from covey.types import Array
 
 
 class Result(NamedTuple):

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.battle.data import SIDE, Map, kinds
 from covey.envs.battle.game.combat import MOST_ENERGY
@@ -11,7 +12,6 @@ from covey.envs.battle.game.terrain import MARGIN
 from covey.envs.battle.game.units import Units
 from covey.envs.battle.settings import BattleSettings
 from covey.errors import InputError
-from covey.types import Array
 
 STOP, FIRST_MOVE, FIRST_TARGET = 1, 2, 6  # 0 is the no-op
 DIRECTIONS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)], np.float32)  # north, south, east, west
@@ -52,7 +52,7 @@ class Sensors:
         parts = [
             masks[:, FIRST_MOVE:FIRST_TARGET],
             self._seen(units, everyone, masks[:, FIRST_TARGET:], enemies[everyone - n]),
-            self._seen(units, self.others, np.ones(self.others.shape), allies[self.others]),
+            self._seen(units, self.others, jnp.ones(self.others.shape), allies[self.others]),
             self._traits(units, self.allies, s.obs_all_health or s.obs_own_health),
         ]
         seen = jnp.where(units.alive[self.allies, None], jnp.concatenate(parts, -1), 0)

@@ -19,7 +19,7 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
     names = [f"{agents.role}_{i}" for agents in roles for i in range(agents.count)]
     sizes, colours = each(roles, "size"), each(roles, "colour")
     landmark_sizes, landmark_colours = each(kinds, "size"), each(kinds, "colour")
-    places = world.position
+    places, landmarks, speech = map(np.asarray, (world.position, world.landmarks, world.speech))
     if not each(roles, "moves").any():  # places mean nothing, so line the agents up to be read
         places = np.stack([np.linspace(-0.8, 0.8, len(names)), np.zeros(len(names))], -1)
         landmark_sizes, sizes = landmark_sizes[:0], 3 * sizes
@@ -27,16 +27,16 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
     canvas = _Canvas(max(NEAREST_EDGE, float(abs(places).max()) + 0.25))
     canvas.square(INK if scenario.walls else FAINT)
     for i in np.argsort(-landmark_sizes):
-        canvas.disc(world.landmarks[i], landmark_sizes[i], landmark_colours[i])
+        canvas.disc(landmarks[i], landmark_sizes[i], landmark_colours[i])
     for name, goal in scenario.targets(world).items():
-        canvas.line(places[names.index(name)], world.landmarks[goal], landmark_colours[goal])
-        canvas.ring(world.landmarks[goal], landmark_sizes[goal] + 0.05, landmark_colours[goal])
+        canvas.line(places[names.index(name)], landmarks[goal], landmark_colours[goal])
+        canvas.ring(landmarks[goal], landmark_sizes[goal] + 0.05, landmark_colours[goal])
     for place, size, colour in zip(places, sizes, colours, strict=True):
         canvas.disc(place, size, colour, opacity=0.8)
     for i, name in enumerate(names):
         canvas.label(places[i] - (0, sizes[i]), name, "mt")
-        if world.speech[i].any():
-            canvas.bubble(places[i] + (0, sizes[i]), _words(world.speech[i], discrete_speech))
+        if speech[i].any():
+            canvas.bubble(places[i] + (0, sizes[i]), _words(speech[i], discrete_speech))
     canvas.heading(scenario.caption(world), f"step {world.time}/{scenario.max_cycles}")
     return canvas.pixels()
 

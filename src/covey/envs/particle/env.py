@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from jax import Array
 
 from covey.envs.base import Env
 from covey.envs.particle.draw import draw
 from covey.envs.particle.physics import Physics, each
 from covey.envs.particle.scenario import Agents, Scenario, View, World
 from covey.spaces.layout import make_spec
-from covey.types import Action, Actions, ActionSpec, Array, TimeStep
+from covey.types import Action, Actions, ActionSpec, TimeStep
 
 MOVES = 5  # stay, left, right, down, up
 
@@ -44,7 +45,7 @@ class ParticleEnv(Env):
             max_steps=scenario.max_cycles,
         )
         groups = tuple(replace(g, action=action_specs[g.agents[0]]) for g in spec.groups)
-        self.spec = replace(spec, groups=groups)
+        self.spec = replace(spec, groups=groups, all_act=True)
 
     def _action_spec(self, agents: Agents) -> ActionSpec:
         # Moving and speaking are separate heads: 5 + 10 outputs learn far faster than 50.
@@ -120,7 +121,7 @@ class ParticleEnv(Env):
             start += agents.count
         return features
 
-    def _show(self, state: ParticleState, reward: Array) -> TimeStep:
+    def _show(self, state: ParticleState, reward: Array | float) -> TimeStep:
         world = state.world
         return self.time_step(
             self._observe(world),

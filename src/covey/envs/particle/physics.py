@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.batching import copies_last
 from covey.envs.particle.scenario import Agents, Landmarks, World
-from covey.types import Array
 
 TIME_STEP = 0.1
 DAMPING = 0.25

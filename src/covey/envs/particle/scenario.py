@@ -6,9 +6,9 @@ from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.settings.base import Count, Settings
-from covey.types import Array
 
 Colour = tuple[float, float, float]
 
@@ -50,7 +50,7 @@ class World(NamedTuple):
     def goal_position(self, goal: int = 0) -> Array:
         return self.of_goal(self.landmarks, goal)
 
-    def of_goal(self, by_landmark: Array, goal: int = 0) -> Array:
+    def of_goal(self, by_landmark: Array | np.ndarray, goal: int = 0) -> Array:
         """The row of `by_landmark` that belongs to a goal."""
         chosen = jnp.arange(len(by_landmark)) == self.goals[goal]
         return jnp.where(chosen[:, None], by_landmark, 0).sum(0)
@@ -128,7 +128,7 @@ class Scenario(Settings):
         """Metrics that are summed over an episode's steps."""
         return {}
 
-    def targets(self, world: World) -> dict[str, int]:
+    def targets(self, world: World) -> dict[str, int | Array]:
         """For pictures: the landmark that each agent is meant to reach."""
         return {}
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.particle.env import ParticleEnv
 from covey.envs.particle.scenarios.adversary import Adversary
-from covey.types import Actions, Array, TimeStep
+from covey.types import Actions, TimeStep
 
 PUSHES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], np.float32)  # as mpe2 numbers them
 COASTING = 0.4  # how far a body drifts, for each unit of its speed

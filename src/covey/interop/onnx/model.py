@@ -11,24 +11,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.interpreters.partial_eval import dce_jaxpr
 from onnx import checker, helper, numpy_helper
 
 import covey
 from covey.interop.onnx.graph import OPSET, Graph, Value
-from covey.learners.base import act_together
 from covey.nn.heads import one_hot
+from covey.play.stepper import Memory, noise_size, respond
 from covey.spaces.agents import AgentCodec
 from covey.spaces.observations import parts_of, without_mask
 from covey.spaces.text import from_text
 from covey.store.files import write_bytes
 from covey.store.policies import StoredPolicy
-from covey.types import Action, Array, Frame, Group
+from covey.types import Action, Group
 
 FORMAT = 1  # of the model's inputs, outputs and metadata
 IR_VERSION = 9  # the first that has this opset, so that older runtimes can read the file
-Arrays = dict[str, Array]
+Arrays = dict[str, Any]
 
 
 class Input(NamedTuple):
@@ -41,9 +42,7 @@ class Exported:
     def __init__(self, policy: StoredPolicy) -> None:
         self.policies, self.spec = jax.device_put(policy.policies), policy.teams.spec
         self.codec = AgentCodec(self.spec)
-        carries = tuple(team.initial_carry(1) for team in self.policies)
-        nobody = np.zeros((1, len(self.spec.agents)), bool)
-        self._start = (carries, nobody, self.codec.blank_actions(1))
+        self._start = Memory.blank(self.policies, self.spec, 1)
         self.meanings = {"next_memory": "Pass it as memory at the episode's next step."}
 
     def inputs(self) -> dict[str, Input]:
@@ -56,6 +55,9 @@ class Exported:
                 inputs[f"{agent}.observation"] = Input(np.zeros(g.observation_size, f32), seen)
                 here = "False while the agent is out of the episode."
                 inputs[f"{agent}.present"] = Input(np.array(True), here, True)
+                if not self.spec.all_act:
+                    waits = "True while the agent is in the episode, but it isn't its turn to act."
+                    inputs[f"{agent}.waiting"] = Input(np.array(False), waits, True)
                 if g.action.heads:
                     legal = f"True for each legal choice of heads of sizes {list(g.action.heads)}."
                     inputs[f"{agent}.action_mask"] = Input(
@@ -70,7 +72,7 @@ class Exported:
         )
         return inputs | {
             "memory": Input(np.zeros(len(_pack(self._start)), f32), memory),
-            "noise": Input(np.zeros(sum(team.noise_size for team in self.policies), f32), noise),
+            "noise": Input(np.zeros(noise_size(self.policies), f32), noise),
         }
 
     def __call__(self, given: Arrays) -> Arrays:
@@ -79,20 +81,19 @@ class Exported:
         def stack(agents: tuple[str, ...], part: str, missing: Any = None) -> Array:
             return jnp.stack([given.get(f"{agent}.{part}", missing) for agent in agents])[None]
 
-        present = stack(spec.agents, "present")
+        present, waiting = stack(spec.agents, "present"), stack(spec.agents, "waiting", False)
         step = self.codec.blank_step(1)._replace(
             features={g.name: stack(g.agents, "observation") for g in spec.groups},
             masks={g.name: stack(g.agents, "action_mask") for g in spec.groups if g.action.heads},
             position=stack(spec.agents, "position", np.zeros(spec.position_size, np.float32)),
-            present=present,
-            acting=present,
+            present=present & ~waiting,
+            acting=present & ~waiting,
+            waiting=None if spec.all_act else waiting,
+            images=None,  # they come flat, within the features
         )
-        carries, were_present, previous = _unpack(given["memory"], self._start)
-        frame = Frame(step, ~were_present, previous)
-        carries, actions, _ = act_together(
-            self.policies, carries, frame, given["noise"][None], False
-        )
-        outputs = {"next_memory": _pack((carries, present, actions))}
+        memory, noise = _unpack(given["memory"], self._start), given["noise"][None]
+        memory, actions = respond(self.policies, memory, step, noise, False, spec)
+        outputs = {"next_memory": _pack(memory)}
         for group in spec.groups:
             for row, agent in enumerate(group.agents):
                 own = Action(*(part[0, row] for part in actions[group.name]))

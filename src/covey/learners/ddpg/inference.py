@@ -6,18 +6,20 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.learners import losses
 from covey.learners.base import Metrics
 from covey.learners.ddpg.settings import DDPGSettings
 from covey.learners.optimise import Optimiser, follow
 from covey.learners.preprocessor import Preprocessor
+from covey.learners.replay import Batch
 from covey.nn import heads
 from covey.nn.distributions import Distribution
 from covey.nn.layers import stacked
 from covey.nn.networks import ByGroup, Independent, Inputs
 from covey.nn.noise import gumbel, uniform
-from covey.types import Array, Frame, Rollout, Team, Tree
+from covey.types import Frame, Team, Tree
 
 ENTROPY_BONUS = 0.001
 
@@ -52,7 +54,7 @@ class Inference:
         network = stacked(lambda key: Independent(spec, key), preprocessor.team.size, key)
         return Models(network, network, self._optimiser.init(network))
 
-    def fit(self, models: Models, newest: Rollout, progress: Array) -> tuple[Models, Metrics]:
+    def fit(self, models: Models, newest: Batch, progress: Array) -> tuple[Models, Metrics]:
         """One step towards the newest actions, which the others' present policies chose."""
         team = self.preprocessor.team
         others = team.columns[:, None] != np.arange(len(team.spec.agents))
@@ -82,16 +84,14 @@ class Inference:
 
         return jax.vmap(expected)(models.target, jax.random.split(key, self.preprocessor.team.size))
 
-    def _loss(self, network: Independent, others: Array, batch: Rollout) -> tuple[Array, Metrics]:
+    def _loss(self, network: Independent, others: Array, batch: Batch) -> tuple[Array, Metrics]:
         distribution = self._distributions(network, jax.tree.map(lambda x: x[:-1], batch.frames))
-        counted = batch.acted[-1:] & others
+        counted = batch.acted & others
         terms: dict[str, list[tuple[Array, Array]]] = {}
         for group, slot in self._everyone.slots():
             own, valid = distribution[group.name], counted[..., slot]
             taken = batch.actions[group.name]
-            taken = jax.tree.map(
-                lambda x, valid=valid: jnp.where(valid[..., None], x[-1:], 0), taken
-            )
+            taken = jax.tree.map(lambda x, valid=valid: jnp.where(valid[..., None], x, 0), taken)
             found = {"model_log_likelihood": own.log_probability(taken), "entropy": own.entropy()}
             if group.action.heads:
                 found["model_accuracy"] = 1.0 * (own.mode().discrete == taken.discrete).all(-1)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from covey.learners import losses
+from covey.learners import losses, targets
 from covey.learners.actor import actor_parts, make_critic, replaced
 from covey.learners.base import Metrics, TeamPolicy
 from covey.learners.ddpg.inference import Inference, Models
@@ -15,12 +16,13 @@ from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_actio
 from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings
 from covey.learners.off_policy import OffPolicyLearner, OffPolicyState, UpdateBatch
 from covey.learners.optimise import Optimiser, follow, linear_schedule
+from covey.learners.replay import Window
 from covey.nn import heads
 from covey.nn.critics import Critic, CriticInput
 from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import normal, uniform
-from covey.types import Array, Clock, Rollout, Tree
+from covey.types import Clock, Tree
 
 Critics = tuple[Critic, ...]
 
@@ -83,11 +85,9 @@ class DDPGLearner(OffPolicyLearner):
     def exploration(self, clock: Clock) -> Array:
         return linear_schedule(self.settings.noise_start, self.settings.noise_end, clock.progress)
 
-    def may_start(self, rollout: Rollout) -> Array:
-        return self.team.take(rollout.acted).any(-1)
-
-    def window(self, peers: Sequence[TeamPolicy]) -> tuple[int, int]:
-        return max([self.settings.history - 1, *(peer.lookback - 1 for peer in peers)]), 1
+    def window(self, peers: Sequence[TeamPolicy], rows: int) -> Window:
+        before = max([self.settings.history - 1, *(peer.lookback - 1 for peer in peers)])
+        return Window(self.rows_for(before), 1)
 
     def learn(
         self, policy: DeterministicPolicy, training: Training, given: UpdateBatch
@@ -95,7 +95,7 @@ class DDPGLearner(OffPolicyLearner):
         s = self.settings
         target_key, actor_key, belief_key = jax.random.split(given.key, 3)
         now, then = self.rows(policy, given)
-        acted = self.team.take(given.batch.acted[-1:])
+        acted = self.team.take(given.batch.acted)
         beliefs = None
         accuracy: Metrics = {}
         if training.models:
@@ -106,7 +106,7 @@ class DDPGLearner(OffPolicyLearner):
         target = self.critic_target(training, then, beliefs, given, target_key)
 
         gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
-            training.critics, now.critic_input, target, acted
+            training.critics, now.critic_input, target, given.batch.weights
         )
         critics, critic_optimiser = self.critic_optimiser.step(
             training.critics, gradients, training.critic_optimiser, given.progress
@@ -136,11 +136,10 @@ class DDPGLearner(OffPolicyLearner):
         return replaced(policy, network=network), improved, metrics | accuracy
 
     def rows(self, policy: DeterministicPolicy, given: UpdateBatch) -> tuple[Row, Row]:
-        """The row in which the agents acted, with their actions, and the row after it."""
+        """The row in which the agents acted, with their actions, and the one to bootstrap from."""
         preprocessor, batch = policy.preprocessor, given.batch
-        _, observed = preprocessor.observe(
-            preprocessor.initial_carry(self.settings.batch_size), batch.frames
-        )
+        history = preprocessor.initial_carry(self.settings.batch_size)
+        _, observed = preprocessor.observe(history, batch.frames)
         rows = Row(
             preprocessor.inputs(observed, batch.frames),
             preprocessor.critic_input(observed, batch.frames, given.state_stats),
@@ -148,7 +147,7 @@ class DDPGLearner(OffPolicyLearner):
         )
         now, then = jax.tree.map(lambda x: x[-2:-1], rows), jax.tree.map(lambda x: x[-1:], rows)
         taken = {
-            g.name: heads.as_vector(g.action, batch.actions[g.name], batch.acted[..., slot])[-1:]
+            g.name: heads.as_vector(g.action, batch.actions[g.name], batch.acted[..., slot])
             for g, slot in self.team.spec.slots()
         }
         return now._replace(critic_input=now.critic_input._replace(actions=taken)), then
@@ -157,37 +156,34 @@ class DDPGLearner(OffPolicyLearner):
         self, training: Training, then: Row, beliefs: ByGroup | None, given: UpdateBatch, key: Array
     ) -> Array:
         """The others act as their target policies do, or else as each agent believes."""
-        s, team, batch = self.settings, self.team, given.batch
+        batch, critics = given.batch, training.target_critics
         own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(given.peers))
         actions, _ = self.propose(training.target_network, then, own_key)
-        if s.target_noise:
+        if self.settings.target_noise:
             actions = self._smoothed(actions, smoothing_key)
         if beliefs:
-            values = [
-                c.deviate(then.critic_input, actions, beliefs) for c in training.target_critics
-            ]
+            values = [critic.deviate(then.critic_input, actions, beliefs) for critic in critics]
         else:
-            for peer, peer_key in zip(given.peers, peer_keys, strict=True):
-                chosen = peer.act_after(batch.frames, peer_key)
+            played = jax.tree.map(lambda x: x[0], batch.played)
+            for peer, playing, peer_key in zip(given.peers, played, peer_keys, strict=True):
+                chosen = peer.as_played(playing).act_after(batch.frames, peer_key)
                 for g in peer.team.groups:
                     actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))
-            for g, slot in team.spec.slots():
-                actions[g.name] = jnp.where(
-                    then.critic_input.present[..., slot, None], actions[g.name], 0
-                )
-            critic_input = then.critic_input._replace(actions=actions)
-            values = [critic.values(critic_input) for critic in training.target_critics]
-        reward = team.take(jnp.where(batch.acted, batch.reward, 0)[-1:])
-        bootstraps = team.take(batch.bootstraps[-1:])
-        return losses.one_step_target(reward, reduce(jnp.minimum, values), bootstraps, s.gamma)
+            for g, slot in self.team.spec.slots():
+                present = batch.frames.step.present[-1:, :, slot, None]
+                actions[g.name] = jnp.where(present, actions[g.name], 0)
+            inputs = then.critic_input._replace(actions=actions)
+            values = [critic.values(inputs) for critic in critics]
+        _, reward, discount, _ = batch.decisions
+        return targets.clipped_double_q_target(reward, discount, values)
 
     def critic_loss(
-        self, critics: Critics, critic_input: CriticInput, target: Array, acted: Array
+        self, critics: Critics, inputs: CriticInput, target: Array, weights: Array
     ) -> tuple[Array, Metrics]:
-        values = [critic.values(critic_input) for critic in critics]
+        values = [critic.values(inputs) for critic in critics]
         errors = reduce(jnp.add, [losses.squared_loss(value - target) for value in values])
-        loss = losses.masked_mean(errors, acted)
-        return loss, {"critic_loss": loss, "value": losses.masked_mean(values[0], acted)}
+        loss = losses.weighted_mean(errors, weights)
+        return loss, {"critic_loss": loss, "value": losses.weighted_mean(values[0], weights)}
 
     def actor_loss(
         self, network: Network, critic: Critic, now: Row, acted: Array, key: Array
@@ -213,7 +209,9 @@ class DDPGLearner(OffPolicyLearner):
         smoothed = {}
         for i, g in enumerate(self.team.groups):
             discrete, continuous = jnp.split(actions[g.name], [g.action.choices], -1)
-            noise = normal(uniform(jax.random.fold_in(key, i), *continuous.shape)).clip(-2.5, 2.5)
-            continuous = (continuous + self.settings.target_noise * noise).clip(-1, 1)
+            noise = normal(uniform(jax.random.fold_in(key, i), *continuous.shape))
+            continuous = targets.smoothed_target_action(
+                continuous, noise, self.settings.target_noise
+            )
             smoothed[g.name] = jnp.concatenate([discrete, continuous], -1)
         return smoothed

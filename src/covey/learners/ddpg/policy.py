@@ -1,11 +1,12 @@
 """A deterministic policy, which explores by adding noise."""
 
 import jax.numpy as jnp
+from jax import Array
 
 from covey.learners.actor import ActionInputs, Actor
 from covey.nn import heads
 from covey.nn.noise import gumbel, normal
-from covey.types import Action, ActionSpec, Array
+from covey.types import Action, ActionSpec
 
 
 class DeterministicPolicy(Actor):
@@ -14,6 +15,11 @@ class DeterministicPolicy(Actor):
 
     def noise_per_agent(self, spec: ActionSpec) -> int:
         return spec.width
+
+    def exploring_probabilities(
+        self, spec: ActionSpec, outputs: Array, mask: Array | None
+    ) -> Array:
+        return super().exploring_probabilities(spec, jnp.where(self.warming_up, 0, outputs), mask)
 
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
         spec, drift = inputs.spec, inputs.drift

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
 from covey.errors import InputError
-from covey.learners import losses
+from covey.learners import losses, targets
 from covey.learners.actor import actor_parts, make_critic
 from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.learners.decisions import Lives, Pending, at_next, find_decisions
 from covey.learners.optimise import Optimiser
+from covey.learners.ppo.held import Held, hold, nothing_held
 from covey.learners.ppo.policy import Draw, StochasticPolicy
 from covey.learners.ppo.settings import IPPOSettings
 from covey.learners.preprocessor import updated_state_stats
@@ -20,7 +24,7 @@ from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import uniform
 from covey.nn.running_stats import RunningStats
-from covey.types import ActionSpec, Array, Clock, Rollout, Tree
+from covey.types import ActionSpec, Clock, Rollout, Tree
 
 
 class PPOState(NamedTuple):
@@ -30,22 +34,41 @@ class PPOState(NamedTuple):
     optimiser: Tree
     state_stats: RunningStats
     value_stats: RunningStats
+    pending: Pending
+    held: Held | None  # None where no decision can outlast a rollout
 
 
-class Samples(NamedTuple):
-    """Sequences to learn from, as [T, B, ...]."""
+class Rows(NamedTuple):
+    """What the agents saw and did, as [T, B, ...]."""
 
     inputs: Inputs
     critic_input: CriticInput
     masks: ByGroup
     draws: dict[str, Draw]
+    value: Array
+
+
+class Samples(NamedTuple):
+    """Sequences to learn from, as [T, B, ...]."""
+
+    rows: Rows
     advantage: Array
     target: Array  # on the critic's own scale
-    acted: Array
+    valid: Array
+
+
+class Sequences(NamedTuple):
+    carries: tuple  # the network's and the critic's, before the first row
+    samples: Samples
+
+    def take(self, chosen: Array) -> "Sequences":
+        carries = jax.tree.map(lambda x: x[chosen], self.carries)
+        return Sequences(carries, jax.tree.map(lambda x: x[:, chosen], self.samples))
 
 
 class PPOLearner(Learner):
     settings: IPPOSettings
+    reads_decisions = reads_images = True
 
     @property
     def optimiser(self) -> Optimiser:
@@ -72,15 +95,26 @@ class PPOLearner(Learner):
         )
 
     def init(self, policy: StochasticPolicy, example: Rollout, key: Array) -> PPOState:
-        critic = make_critic(policy.preprocessor, False, key)
-        return PPOState(
+        critic, copies = make_critic(policy.preprocessor, False, key), example.acted.shape[1]
+        state = PPOState(
             policy,
             critic,
-            critic.initial_carry(example.acted.shape[1]),
+            critic.initial_carry(copies),
             self.optimiser.init((policy.network, critic)),
             RunningStats.start(self.team.spec.state_size),
             RunningStats.start(self.team.size),
+            Pending.none(copies, self.team.size),
+            None,
         )
+        if self.team.spec.all_act:
+            return state
+        names = [group.name for group in self.team.groups]
+        actions = {name: example.actions[name] for name in names}
+        draws = {name: Draw(a, a.continuous.sum(-1)) for name, a in actions.items()}
+        example = example._replace(carry=policy.initial_carry(copies), extras=draws)
+        rows = jax.eval_shape(lambda: self._rows(state, example)[0])
+        carries = jax.tree.map(lambda x: x[None], (example.carry.network, state.critic_carry))
+        return state._replace(held=nothing_held((carries, rows), copies, self.team.size))
 
     def update(
         self,
@@ -90,82 +124,118 @@ class PPOLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
-        samples, value_stats, critic_carry = self.prepare(state, rollout)
-        carries = (rollout.carry.network, state.critic_carry)
-        steps, copies = samples.acted.shape[:2]
-        if not any(leaf.size for leaf in jax.tree.leaves(carries)):
-            # Without memory, every step can be shuffled on its own.
-            samples = jax.tree.map(lambda x: x.reshape(1, steps * copies, *x.shape[2:]), samples)
-            carries = jax.tree.map(lambda x: x.repeat(steps, 0), carries)
+        state, batches = self.prepare(state, rollout)
 
-        def learn(carried: tuple, chosen: Array) -> tuple[tuple, Metrics]:
+        def learn(carried: tuple, chosen: list[Array]) -> tuple[tuple, Metrics]:
             parameters, optimiser = carried
-            gradients, metrics = jax.grad(self.loss, has_aux=True)(
-                parameters,
-                jax.tree.map(lambda x: x[chosen], carries),
-                jax.tree.map(lambda x: x[:, chosen], samples),
-            )
+            minibatches = map(Sequences.take, batches, chosen)
+            gradients, metrics = jax.grad(self.loss, has_aux=True)(parameters, *minibatches)
             return self.optimiser.step(parameters, gradients, optimiser, clock.progress), metrics
 
         start = ((state.policy.network, state.critic), state.optimiser)
-        minibatches = self._minibatches(samples.acted.shape[1], copies, key)
-        ((network, critic), optimiser), metrics = jax.lax.scan(learn, start, minibatches)
+        copies = rollout.acted.shape[1]
+        orders = [self._minibatches(each.samples.valid.shape[1], copies, key) for each in batches]
+        ((network, critic), optimiser), metrics = jax.lax.scan(learn, start, orders)
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
         policy = StochasticPolicy(self.team, state.policy.preprocessor.updated(frames), network)
-        state_stats = updated_state_stats(state.state_stats, frames)
-        state = PPOState(policy, critic, critic_carry, optimiser, state_stats, value_stats)
+        state = state._replace(policy=policy, critic=critic, optimiser=optimiser)
+        state = state._replace(state_stats=updated_state_stats(state.state_stats, frames))
         return state, jax.tree.map(jnp.mean, metrics)
 
-    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[Samples, RunningStats, Tree]:
-        """The samples, the stats of their returns, and the critic's carry for the next time."""
-        s, team, preprocessor = self.settings, self.team, state.policy.preprocessor
-        _, observed = preprocessor.observe(rollout.carry.history, rollout.frames)
-        all_rows = preprocessor.critic_input(observed, rollout.frames, state.state_stats)
+    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[PPOState, list[Sequences]]:
+        """The state with the rollout taken in, and the sequences to learn from.
+
+        Those are the rollout's own, and any held rows whose decisions have now closed.
+        """
+        s, held = self.settings, state.held
+        carries = rollout.carry.network, state.critic_carry
+        rows, values, critic_carry = self._rows(state, rollout)
+        lives, turn_based = Lives.of(self.team, rollout.frames), self.team.spec.turn_based
+        decisions, pending = find_decisions(lives, state.pending, s.gamma, turn_based)
+        valid, reward, discount, span = decisions
+
+        # Row 0 has the decisions of earlier rollouts. Count their spans from there.
+        span = span.at[0].add(1 - state.pending.age)
+        next_value = at_next(values, span)
+        value = jnp.concatenate([jnp.zeros_like(values[:1]), rows.value])
+        if held:
+            next_value = next_value.at[0].set(
+                jnp.where(span[0] > 1, next_value[0], held.next_value)
+            )
+            value = value.at[0].set(jnp.where(held.holds, held.rows[1].value, 0).sum(0))
+            by_row = self._carries_by_row(state, carries, rows)
+            kept, still_open = hold(held, (by_row, rows), pending, next_value)
+            valid = valid.at[0].set(valid[0] & held.holds.any(0)) & ~still_open
+            state = state._replace(held=kept)
+
+        returns = targets.lambda_returns(reward, discount, next_value, span, valid, s.gae_lambda)
+        stats = (
+            state.value_stats.updated(returns, valid) if s.normalise_values else state.value_stats
+        )
+        scores = losses.standardised(returns - value, valid), stats.standardise(returns), valid
+        samples = Samples(rows, *(x[1:] for x in scores))
+        if _has_memory(carries):
+            batches = [Sequences(carries, samples)]
+        else:  # every step can be shuffled on its own
+            batches = [_single_steps(self._carries_by_row(state, carries, rows), samples)]
+        if held:
+            own = (jnp.where(held.holds, x[0], jnp.zeros_like(x[0])) for x in scores)
+            batches.append(_single_steps(held.rows[0], Samples(held.rows[1], *own)))
+        return state._replace(
+            critic_carry=critic_carry, value_stats=stats, pending=pending
+        ), batches
+
+    def loss(
+        self, parameters: tuple[Network, Critic], *minibatches: Sequences
+    ) -> tuple[Array, Metrics]:
+        s, (network, critic) = self.settings, parameters
+        policy_sums, value_sums = [], []
+        for carries, (rows, advantage, target, valid) in minibatches:
+            _, outputs = network(carries[0], rows.inputs)
+            _, values = critic(carries[1], rows.critic_input)
+            value_sums.append(jnp.where(valid, losses.squared_loss(values - target), 0).sum())
+            for group, slot in self.team.slots():
+                own = outputs[group.name], rows.masks.get(group.name), rows.draws[group.name]
+                flat = as_rows((*own, advantage[..., slot], valid[..., slot]), valid.ndim)
+                policy_sums.append(self._policy_sums(group.action, *flat))
+        count = jnp.maximum(sum(each.samples.valid.sum() for each in minibatches), 1)
+        mean = jax.tree.map(lambda *sums: sum(sums) / count, *policy_sums)
+        mean["value_loss"] = sum(value_sums) / count
+        regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
+        return mean["policy_loss"] + regulariser, mean
+
+    def _rows(self, state: PPOState, rollout: Rollout) -> tuple[Rows, Array, Tree]:
+        """The T rows, the values of all T + 1, and the critic's carry for the next rollout."""
+        preprocessor, frames = state.policy.preprocessor, rollout.frames
+        _, observed = preprocessor.observe(rollout.carry.history, frames)
+        all_rows = preprocessor.critic_input(observed, frames, state.state_stats)
         inputs, critic_input, masks = jax.tree.map(
-            lambda x: x[:-1],
-            (preprocessor.inputs(observed, rollout.frames), all_rows, rollout.frames.step.masks),
+            lambda x: x[:-1], (preprocessor.inputs(observed, frames), all_rows, frames.step.masks)
         )
         critic_carry, values = state.critic(state.critic_carry, critic_input)
         _, last_value = state.critic(critic_carry, jax.tree.map(lambda x: x[-1:], all_rows))
         values = state.value_stats.restore(jnp.concatenate([values, last_value]))
-
-        acted = team.take(rollout.acted)
-        reward, bootstraps = team.take(rollout.reward), team.take(rollout.bootstraps)
-        returns = losses.lambda_returns(
-            reward, values[1:], bootstraps, acted, s.gamma, s.gae_lambda
-        )
-        stats = state.value_stats
-        stats = stats.updated(returns, acted) if s.normalise_values else stats
-        advantage = losses.standardised(returns - values[:-1], acted)
+        acted = self.team.take(rollout.acted)
         draws = {
             group.name: _zero_unless(acted[..., slot], rollout.extras[group.name])
-            for group, slot in team.slots()
+            for group, slot in self.team.slots()
         }
-        samples = Samples(
-            inputs, critic_input, masks, draws, advantage, stats.standardise(returns), acted
-        )
-        return samples, stats, critic_carry
+        return Rows(inputs, critic_input, masks, draws, values[:-1]), values, critic_carry
 
-    def loss(
-        self, parameters: tuple[Network, Critic], carries: tuple, samples: Samples
-    ) -> tuple[Array, Metrics]:
-        s, (network, critic) = self.settings, parameters
-        _, outputs = network(carries[0], samples.inputs)
-        _, values = critic(carries[1], samples.critic_input)
-        by_group = []
-        for group, slot in self.team.slots():
-            name, acted = group.name, samples.acted[..., slot]
-            own = outputs[name], samples.masks.get(name), samples.draws[name]
-            rows = as_rows((*own, samples.advantage[..., slot], acted), acted.ndim)
-            by_group.append(self._policy_sums(group.action, *rows))
-        count = jnp.maximum(samples.acted.sum(), 1)
-        mean = jax.tree.map(lambda *sums: sum(sums) / count, *by_group)
-        errors = losses.squared_loss(values - samples.target)
-        mean["value_loss"] = losses.masked_mean(errors, samples.acted)
-        regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
-        return mean["policy_loss"] + regulariser, mean
+    def _carries_by_row(self, state: PPOState, carries: tuple, rows: Rows) -> tuple:
+        """The network's and the critic's memory before each row."""
+        if not _has_memory(carries):
+            return jax.tree.map(lambda x: x[None].repeat(len(rows.value), 0), carries)
+
+        def advance(before: tuple, row: Rows) -> tuple[tuple, tuple]:
+            row = jax.tree.map(lambda x: x[None], row)
+            network, _ = state.policy.network(before[0], row.inputs)
+            critic, _ = state.critic(before[1], row.critic_input)
+            return (network, critic), before
+
+        return jax.lax.scan(advance, carries, rows)[1]
 
     def _policy_sums(
         self,
@@ -174,12 +244,12 @@ class PPOLearner(Learner):
         mask: Array | None,
         draw: Draw,
         advantage: Array,
-        acted: Array,
+        valid: Array,
     ) -> Metrics:
         s = self.settings
         distribution = Distribution(spec, s.distribution, outputs, mask)
         log_ratio = jnp.where(
-            acted, distribution.log_probability(draw.action) - draw.log_probability, 0
+            valid, distribution.log_probability(draw.action) - draw.log_probability, 0
         )
         ratio = jnp.exp(log_ratio.clip(max=20))
         terms = {
@@ -188,7 +258,7 @@ class PPOLearner(Learner):
             "kl": ratio - 1 - log_ratio,
             "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
         }
-        return {name: jnp.where(acted, term, 0).sum() for name, term in terms.items()}
+        return {name: jnp.where(valid, term, 0).sum() for name, term in terms.items()}
 
     def _minibatches(self, sequences: int, copies: int, key: Array) -> Array:
         """The sequences of every minibatch of every epoch. Any left over sit an epoch out.
@@ -200,8 +270,20 @@ class PPOLearner(Learner):
         draws = uniform(key, s.epochs, copies + steps)
         shuffled, turns = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
         orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
-        size = sequences // s.minibatches
-        return orders.reshape(s.epochs, -1)[:, : size * s.minibatches].reshape(-1, size)
+        size = max(sequences // s.minibatches, 1)
+        taken = np.arange(size * s.minibatches) % sequences  # held rows may be fewer than needed
+        return orders.reshape(s.epochs, -1)[:, taken].reshape(-1, size)
+
+
+def _has_memory(carries: tuple) -> bool:
+    return any(leaf.size for leaf in jax.tree.leaves(carries))
+
+
+def _single_steps(carries_by_row: tuple, samples: Samples) -> Sequences:
+    """Every row of every copy as a sequence of its own."""
+    return Sequences(
+        as_rows(carries_by_row, 2), jax.tree.map(lambda x: x[None], as_rows(samples, 2))
+    )
 
 
 def _zero_unless(valid: Array, tree: Tree) -> Tree:

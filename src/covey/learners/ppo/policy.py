@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from jax import Array
+
 from covey.learners.actor import ActionInputs, Actor
 from covey.nn.distributions import DISTRIBUTIONS, Distribution
-from covey.types import Action, ActionSpec, Array
+from covey.types import Action, ActionSpec
 
 
 class Draw(NamedTuple):

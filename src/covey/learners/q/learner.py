@@ -5,19 +5,22 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.errors import InputError
-from covey.learners import losses
+from covey.learners import losses, targets
 from covey.learners.actor import actor_parts, replaced
 from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.decisions import at_next
 from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
 from covey.learners.optimise import Optimiser, follow, linear_schedule
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
+from covey.learners.replay import Batch, Window
 from covey.nn import heads
 from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import ByGroup, Inputs, Network
-from covey.types import Array, Clock, Rollout, Team, Tree
+from covey.types import Clock, Team, Tree
 
 LONGEST_WHOLE_EPISODE = 200
 DEFAULT_WINDOW = 32
@@ -45,6 +48,11 @@ class QLearner(OffPolicyLearner):
                     f"IQL, VDN and QMIX need discrete actions, and those of {group.name} are "
                     "continuous. Use mappo, ippo, maddpg, matd3 or ddpg."
                 )
+        if settings.mixer and team.spec.turn_based:
+            raise InputError(
+                "A mixer joins the values of agents that act at once, and in a turn-based game "
+                "only one acts at a time. Use iql, ippo or mappo."
+            )
         if settings.mixer and not any(set(team.roles) <= set(side) for side in team.spec.sides):
             raise InputError(
                 f"A mixer learns one reward for its team, but the roles {team.name} are on "
@@ -52,9 +60,6 @@ class QLearner(OffPolicyLearner):
             )
         self.pools_rewards = bool(settings.mixer)
         self.optimiser = Optimiser(settings, settings.learning_rate, settings.optimiser)
-        self.whole_episodes = (
-            not settings.window and 0 < team.spec.max_steps <= LONGEST_WHOLE_EPISODE
-        )
 
     def new_policy(self, key: Array) -> GreedyPolicy:
         s = self.settings
@@ -74,17 +79,14 @@ class QLearner(OffPolicyLearner):
         s = self.settings
         return linear_schedule(s.epsilon_start, s.epsilon_end, clock.progress / s.epsilon_fraction)
 
-    def may_start(self, rollout: Rollout) -> Array:
-        if self.whole_episodes:
-            return rollout.frames.fresh[:-1].all(-1) & rollout.acted.any(-1)
-        return self.team.take(rollout.acted).any(-1)
-
-    def window(self, peers: Sequence[TeamPolicy]) -> tuple[int, int]:
-        # A sequence isn't padded after a short episode: it runs on into the next ones.
-        s = self.settings
-        if self.whole_episodes:
-            return 0, self.team.spec.max_steps
-        return s.history - 1 + s.burn_in * s.has_memory, s.window or DEFAULT_WINDOW
+    def window(self, peers: Sequence[TeamPolicy], rows: int) -> Window:
+        s, longest = self.settings, self.team.spec.max_steps
+        # In a shorter ring, an episode's start would be overwritten before its end was drawn.
+        if not s.window and 0 < longest <= LONGEST_WHOLE_EPISODE and rows >= 2 * (longest + 1):
+            # A sequence isn't padded after a short episode: it runs on into the next ones.
+            return Window(0, longest, whole_episode=True)
+        before = s.history - 1 + (s.burn_in if s.has_memory else 0)
+        return Window(self.rows_for(before), s.window or DEFAULT_WINDOW)
 
     def learn(
         self, policy: GreedyPolicy, training: Training, given: UpdateBatch
@@ -92,11 +94,10 @@ class QLearner(OffPolicyLearner):
         s, preprocessor, batch = self.settings, policy.preprocessor, given.batch
         _, observed = preprocessor.observe(preprocessor.initial_carry(s.batch_size), batch.frames)
         inputs = preprocessor.inputs(observed, batch.frames)
-        global_state = preprocessor.critic_input(
-            observed, batch.frames, given.state_stats
-        ).global_state
-        before, _ = self.window(given.peers)
-        batch, global_state = jax.tree.map(lambda x: x[before:], (batch, global_state))
+        state = preprocessor.critic_input(observed, batch.frames, given.state_stats).global_state
+        rows = len(batch.acted) + 1
+        frames, global_state = jax.tree.map(lambda x: x[-rows:], (batch.frames, state))
+        batch = batch._replace(frames=frames)
 
         model = Model(policy.network, training.mixer)
         gradients, metrics = jax.grad(self.loss, has_aux=True)(
@@ -109,33 +110,31 @@ class QLearner(OffPolicyLearner):
         return replaced(policy, network=model.network), training, metrics
 
     def loss(
-        self, model: Model, target: Model, inputs: Inputs, global_state: Array, batch: Rollout
+        self, model: Model, target: Model, inputs: Inputs, global_state: Array, batch: Batch
     ) -> tuple[Array, Metrics]:
         """`inputs` may start before `batch` does: those rows are the burn-in."""
-        s, team = self.settings, self.team
+        s, team, step = self.settings, self.team, batch.frames.step
         values = self._values(model.network, inputs, len(global_state))
         target_values = self._values(target.network, inputs, len(global_state))
+        selector = values if s.double_q else target_values
         taken, best = [], []
         for group in team.groups:
-            name, spec = group.name, group.action
+            name, spec, mask = group.name, group.action, step.masks.get(group.name)
             taken.append(heads.chosen(spec, values[name][:-1], batch.actions[name].discrete))
-            judge = (values if s.double_q else target_values)[name]
-            choice = heads.best_choices(spec, heads.bar(judge, batch.frames.step.masks.get(name)))
-            best.append(heads.chosen(spec, target_values[name], choice)[1:])
+            best.append(targets.double_q_value(spec, selector[name], target_values[name], mask)[1:])
 
-        valid, bootstraps = team.take(batch.acted), team.take(batch.bootstraps)
-        value = jnp.where(valid, jnp.concatenate(taken, -1), 0)
-        next_value = jnp.where(bootstraps, jnp.concatenate(best, -1), 0)
-        reward = jnp.where(valid, team.take(batch.reward), 0)
+        value = jnp.where(team.take(batch.acted), jnp.concatenate(taken, -1), 0)
+        later = jnp.where(team.take(step.present[1:]), jnp.concatenate(best, -1), 0)
         if model.mixer and target.mixer:
-            value = model.mixer(value, global_state[:-1])
-            next_value = target.mixer(next_value, global_state[1:])
-            reward, valid, bootstraps = reward.mean(-1), valid.any(-1), bootstraps.any(-1)
+            value = model.mixer(value, global_state[:-1])[..., None]
+            later = target.mixer(later, global_state[1:])[..., None]
 
-        returns = losses.lambda_returns(reward, next_value, bootstraps, valid, s.gamma, s.td_lambda)
+        made, reward, discount, span = batch.decisions
+        next_value = at_next(later, span)
+        returns = targets.lambda_returns(reward, discount, next_value, span, made, s.td_lambda)
         penalty = losses.huber_loss if s.loss == "huber" else losses.squared_loss
-        loss = losses.masked_mean(penalty(value - returns), valid)
-        return loss, {"loss": loss, "value": losses.masked_mean(value, valid)}
+        loss = losses.weighted_mean(penalty(value - returns), batch.weights)
+        return loss, {"loss": loss, "value": losses.weighted_mean(value, batch.weights)}
 
     def _values(self, network: Network, inputs: Inputs, rows: int) -> ByGroup:
         """Action values for the last rows. Those before them warm the memory, without gradient."""

@@ -1,10 +1,11 @@
 """An epsilon-greedy policy over action values."""
 
 import jax.numpy as jnp
+from jax import Array
 
 from covey.learners.actor import ActionInputs, Actor
 from covey.nn import heads
-from covey.types import Action, ActionSpec, Array
+from covey.types import Action, ActionSpec
 
 
 def action_values(spec: ActionSpec, outputs: Array) -> Array:
@@ -21,6 +22,14 @@ class GreedyPolicy(Actor):
 
     def noise_per_agent(self, spec: ActionSpec) -> int:
         return spec.choices + 1
+
+    def exploring_probabilities(
+        self, spec: ActionSpec, outputs: Array, mask: Array | None
+    ) -> Array:
+        best = heads.best_choices(spec, heads.bar(action_values(spec, outputs), mask))
+        epsilon = jnp.where(self.warming_up, 1, self.exploration)
+        at_random = super().exploring_probabilities(spec, jnp.zeros_like(outputs), mask)
+        return (1 - epsilon) * heads.one_hot(spec, best) + epsilon * at_random
 
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
         scores = action_values(inputs.spec, inputs.outputs)

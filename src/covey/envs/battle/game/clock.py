@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
+from jax import Array
 
 from covey.envs.batching import copies_last
 from covey.envs.battle.game.combat import fight
@@ -11,7 +12,6 @@ from covey.envs.battle.game.movement import separate, steer, walk
 from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.script import choose_targets
 from covey.envs.battle.game.units import Units
-from covey.types import Array
 
 LOOPS_A_STEP = 8
 LOOPS_A_THOUGHT = 2  # how often units look for targets, steer and push

@@ -1,11 +1,13 @@
 """One loop of attacks, damage, healing and regeneration."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
-from covey.types import Array
 
 ARC = 0.95  # the cosine of the angle by which a unit may face away from its target, and attack
 LEAST_DAMAGE = 0.5
@@ -74,7 +76,7 @@ def _would_be_wasted(roster: Roster, units: Units) -> Array:
 
 def _take_hits(roster: Roster, units: Units) -> Units:
     explodes = roster.blast > 0
-    landing: Array = sum(
+    landing: Any = sum(
         (units.landed >= time) & (units.landed < time + 1) for time in roster.hit_times
     )
     struck = units.victim[:, None] == roster.number

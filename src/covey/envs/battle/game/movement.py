@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, line, of, offsets, towards
-from covey.types import Array
 
 TURN = np.radians(1000 / LOOPS_A_SECOND)
 LOOK_AHEAD = 0.1  # how near an obstacle must be for a unit to steer round it

@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
-from covey.types import Array
 
 LEAST_SCAN, PATIENT_SCAN = 5.0, 6.0
 CALL_RADIUS, CALL_PERIOD = 4.0, 32.0

@@ -4,9 +4,9 @@ from functools import cache, cached_property
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.battle.data import SIDE
-from covey.types import Array
 
 MARGIN = 2  # the playable square leaves this much of the map on each side
 FINENESS = 4  # samples of the walls for each cell, along each axis
@@ -27,7 +27,7 @@ class Terrain:
         return on_map & jnp.asarray(self.walkable.ravel())[_cell(x, y, 1)]
 
     def confine(
-        self, x: Array, y: Array, radius: Array, strides: Array, flies: Array
+        self, x: Array, y: Array, radius: np.ndarray, strides: np.ndarray, flies: np.ndarray
     ) -> tuple[Array, Array]:
         """Push units out of the nearest wall, so that they slide along it."""
         if not self.is_rectangle:
@@ -40,7 +40,7 @@ class Terrain:
         return x.clip(low[0], high[0]), y.clip(low[1], high[1])
 
     def next_stop(
-        self, x: Array, y: Array, goal_x: Array, goal_y: Array, walks: Array
+        self, x: Array, y: Array, goal_x: Array, goal_y: Array, walks: np.ndarray
     ) -> tuple[Array, Array]:
         """The goal if the way is straight, and otherwise the first corner of the shortest path."""
         if self.is_rectangle:

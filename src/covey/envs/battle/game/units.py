@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
 from covey.envs.battle.game.roster import Roster
-from covey.types import Array
 
 NOBODY = -1
 LONG_AGO = 1e4
@@ -44,7 +45,7 @@ class Units(NamedTuple):
         return self.life > 0
 
 
-def muster(roster: Roster, facing: Array, marching: Array, goal: Array) -> Units:
+def muster(roster: Roster, facing: Array, marching: Array | np.ndarray, goal: Array) -> Units:
     """One copy's units at the start, as arrays [units]."""
     zero, never = jnp.zeros(roster.size), jnp.full(roster.size, LONG_AGO, jnp.float32)
     nobody = jnp.full(roster.size, NOBODY, jnp.int32)
@@ -92,7 +93,7 @@ def offsets(units: Units) -> tuple[Array, Array]:
     return units.x - units.x[:, None], units.y - units.y[:, None]
 
 
-def of(values: Array, whom: Array) -> Array:
+def of(values: Array | np.ndarray, whom: Array) -> Array:
     """For each unit, the value of the unit that it names. Of nobody, it is the first unit's."""
     values = jnp.broadcast_to(values, whom.shape)
     return jnp.take_along_axis(

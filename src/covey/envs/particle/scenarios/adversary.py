@@ -1,4 +1,5 @@
 import jax.numpy as jnp
+from jax import Array
 
 from covey.envs.particle.scenario import (
     Agents,
@@ -10,7 +11,6 @@ from covey.envs.particle.scenario import (
     distances,
 )
 from covey.settings.base import Count
-from covey.types import Array
 
 LANDMARK_SIZE = 0.08
 
@@ -55,7 +55,7 @@ class Adversary(Scenario):
     def count(self, world: World) -> dict[str, Array]:
         return {"adversary_frames_on_goal": self.measure(world)["adversary_success"]}
 
-    def targets(self, world: World) -> dict[str, int]:
+    def targets(self, world: World) -> dict[str, int | Array]:
         return {"adversary_0": world.goals[0]}
 
     def caption(self, world: World) -> str:

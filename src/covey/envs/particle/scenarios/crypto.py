@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from covey.envs.particle.scenario import (
     Agents,
@@ -8,7 +9,6 @@ from covey.envs.particle.scenario import (
     View,
     World,
 )
-from covey.types import Array
 
 EVE, BOB, ALICE = range(3)
 

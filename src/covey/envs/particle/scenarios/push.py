@@ -1,8 +1,8 @@
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
-from covey.types import Array
 
 LANDMARK_COLOURS = [(0.1, 0.9, 0.1), (0.1, 0.1, 0.9)]
 GOAL_HINTS = [(0.25, 0.75, 0.25), (0.25, 0.25, 0.75)]
@@ -29,7 +29,8 @@ class Push(Scenario):
             return [view.velocity, view.landmarks, view.others]
         goal = view.world.goal_position() - view.position
         hint = view.world.of_goal(np.array(GOAL_HINTS))
-        return [view.velocity, goal, hint, view.landmarks, np.array(LANDMARK_COLOURS), view.others]
+        colours = jnp.array(LANDMARK_COLOURS)
+        return [view.velocity, goal, hint, view.landmarks, colours, view.others]
 
     def reward(self, world: World) -> Array:
         adversary, agent = distance(world.position, world.goal_position())
@@ -39,5 +40,5 @@ class Push(Scenario):
         adversary, agent = distance(world.position, world.goal_position()) < 2 * SIZE
         return {"adversary_frames_on_goal": adversary, "agent_frames_on_goal": agent}
 
-    def targets(self, world: World) -> dict[str, int]:
+    def targets(self, world: World) -> dict[str, int | Array]:
         return {"agent_0": world.goals[0]}

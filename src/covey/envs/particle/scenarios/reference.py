@@ -1,9 +1,9 @@
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
 from covey.settings.base import Fraction
-from covey.types import Array
 
 COLOURS = [(0.75, 0.25, 0.25), (0.25, 0.75, 0.25), (0.25, 0.25, 0.75)]
 
@@ -34,7 +34,7 @@ class Reference(Scenario):
     def measure(self, world: World) -> dict[str, Array]:
         return {"final_distance": self._gaps(world).mean()}
 
-    def targets(self, world: World) -> dict[str, int]:
+    def targets(self, world: World) -> dict[str, int | Array]:
         return {"agent_0": world.goals[1], "agent_1": world.goals[0]}
 
     def caption(self, world: World) -> str:

@@ -1,7 +1,7 @@
 import jax.numpy as jnp
+from jax import Array
 
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
-from covey.types import Array
 
 
 class Simple(Scenario):
@@ -22,5 +22,5 @@ class Simple(Scenario):
     def measure(self, world: World) -> dict[str, Array]:
         return {"final_distance": distance(world.position[0], world.landmarks[0])}
 
-    def targets(self, world: World) -> dict[str, int]:
+    def targets(self, world: World) -> dict[str, int | Array]:
         return {"agent_0": 0}

@@ -1,8 +1,8 @@
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
-from covey.types import Array
 
 COLOURS = [(0.65, 0.15, 0.15), (0.15, 0.65, 0.15), (0.15, 0.15, 0.65)]
 AGENT_SIZE, LANDMARK_SIZE = 0.075, 0.04
@@ -37,7 +37,7 @@ class SpeakerListener(Scenario):
         gap = distance(world.position[1], world.goal_position())
         return {"final_distance": gap, "target_reached": gap < AGENT_SIZE + LANDMARK_SIZE}
 
-    def targets(self, world: World) -> dict[str, int]:
+    def targets(self, world: World) -> dict[str, int | Array]:
         return {"listener_0": world.goals[0]}
 
     def caption(self, world: World) -> str:

@@ -1,9 +1,9 @@
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distances
 from covey.settings.base import Count, Fraction
-from covey.types import Array
 
 SIZE = 0.15
 

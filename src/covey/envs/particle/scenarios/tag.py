@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import jax.numpy as jnp
+from jax import Array
 
 from covey.envs.particle.scenario import (
     Agents,
@@ -11,7 +12,6 @@ from covey.envs.particle.scenario import (
     distances,
 )
 from covey.settings.base import Count, Whole
-from covey.types import Array
 
 PREDATOR = Agents("adversary", 1, 0.075, (0.85, 0.35, 0.35), acceleration=3.0, max_speed=1.0)
 PREY = Agents("agent", 1, 0.05, (0.35, 0.85, 0.35), acceleration=4.0, max_speed=1.3)

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import jax.numpy as jnp
+from jax import Array
 
 from covey.envs.particle.physics import each
 from covey.envs.particle.scenario import (
@@ -13,7 +14,6 @@ from covey.envs.particle.scenario import (
 )
 from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, straying
 from covey.settings.base import Count, Whole
-from covey.types import Array
 
 LEADER = replace(PREDATOR, role="leadadversary", colour=(0.65, 0.15, 0.15), speaks=True)
 FORAGER = replace(PREY, size=0.045)

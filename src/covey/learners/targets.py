@@ -1,0 +1,67 @@
+"""What values are trained towards, as short functions of arrays. Time comes first."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from covey.nn import heads
+from covey.types import ActionSpec
+
+Values = Float[Array, "*batch"]
+NOISE_CLIP = 2.5  # standard deviations
+
+
+def td_target(reward: Values, discount: Values, next_value: Values) -> Values:
+    return reward + discount * jnp.where(discount > 0, next_value, 0)
+
+
+def lambda_returns(
+    reward: Values,
+    discount: Values,
+    next_value: Values,
+    span: Int[Array, "*batch"],
+    valid: Bool[Array, "*batch"],
+    decay: float,
+) -> Values:
+    """TD(lambda) targets; less the values, they are generalised advantage estimates.
+
+    A return reaches into the decision `span` rows on only if that one is valid, so it stops at an
+    episode's end, and at the end of the arrays.
+    """
+
+    def earlier(later: tuple[Array, Array], row: tuple) -> tuple[tuple[Array, Array], Array]:
+        later_return, distance = later  # of the nearest valid decision; 0 if there is none
+        reward, discount, next_value, span, valid = row
+        blend = decay * later_return + (1 - decay) * next_value
+        future = jnp.where((distance == span) & (distance > 0), blend, next_value)
+        target = jnp.where(valid, td_target(reward, discount, future), 0)
+        distance = jnp.where(valid, 1, distance + (distance > 0))
+        return (jnp.where(valid, target, later_return), distance), target
+
+    end = jnp.zeros_like(reward[0]), jnp.zeros_like(span[0])
+    return jax.lax.scan(earlier, end, (reward, discount, next_value, span, valid), reverse=True)[1]
+
+
+def double_q_value(
+    spec: ActionSpec,
+    selector: Float[Array, "*batch choices"],
+    evaluator: Float[Array, "*batch choices"],
+    mask: Bool[Array, "*batch choices"] | None,
+) -> Values:
+    """One network's value of the legal action that the other prefers (van Hasselt et al. 2016)."""
+    return heads.chosen(spec, evaluator, heads.best_choices(spec, heads.bar(selector, mask)))
+
+
+def clipped_double_q_target(
+    reward: Values, discount: Values, next_values: Sequence[Values]
+) -> Values:
+    """It bootstraps from the lowest of the critics (Fujimoto et al. 2018)."""
+    return td_target(reward, discount, reduce(jnp.minimum, next_values))
+
+
+def smoothed_target_action(action: Values, noise: Values, deviation: float) -> Values:
+    """Target policy smoothing, from the same paper. `noise` is standard normal."""
+    return (action + deviation * noise.clip(-NOISE_CLIP, NOISE_CLIP)).clip(-1, 1)

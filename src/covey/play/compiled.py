@@ -1,0 +1,77 @@
+"""The back end for compiled environments: playing is traced, and runs as one program."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from covey.compiler import Integer, Purpose, compiled, key_for
+from covey.envs.base import Env
+from covey.nn.noise import uniform
+from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act
+from covey.types import Actions, TimeStep, Tree
+
+
+class CompiledBackend(Backend):
+    resumes_episodes = True
+
+    def __init__(self, env: Env, copies: int) -> None:
+        self.env, self.spec, self.copies = env, env.spec, copies
+        self._reset = jax.jit(jax.vmap(env.reset))  # so that it is traced once for all its uses
+
+    def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        return compiled(function, **options)
+
+    def shapes(self) -> tuple[Tree, TimeStep]:
+        return jax.eval_shape(self.start_training, np.uint32(0), 0)
+
+    def start_training(self, seed: Integer, iteration: Integer) -> tuple[Tree, TimeStep]:
+        return self._reset(jax.random.split(key_for(seed, Purpose.START, iteration), self.copies))
+
+    def start_evaluation(
+        self, seed: Integer, purpose: Purpose, first: Integer, count: Integer, noise_size: int
+    ) -> tuple[Tree, TimeStep, Randomness]:
+        keys = jax.vmap(lambda i: key_for(seed, purpose, i))(first + jnp.arange(self.copies))
+
+        def randomness(time: Integer) -> tuple[Array, Array]:
+            noise_key, world_key = jax.random.split(jax.random.fold_in(keys[0], time + 2**20))
+            return uniform(noise_key, self.copies, noise_size), world_key
+
+        world, step = self._reset(keys)
+        return world, step, randomness
+
+    def act(self, policies: Policies, state: RolloutState, noise: Array, explore: bool) -> Move:
+        return act(policies, state.carries, state.frame, noise, explore, self.spec)
+
+    def step(
+        self, state: RolloutState, actions: Actions, key: Array, restart: bool
+    ) -> tuple[Tree, TimeStep, Array]:
+        bounded = {
+            g.name: actions[g.name]._replace(
+                continuous=g.action.to_bounds(actions[g.name].continuous)
+            )
+            for g in self.spec.groups
+        }
+        keys, over = jax.random.split(key, self.copies), state.frame.step.last
+        result = jax.vmap(self.env.step)(state.world, bounded, keys)
+
+        def start_anew(stepped: Tree) -> Tree:
+            choose = jax.vmap(jnp.where)
+            return jax.tree.map(lambda new, old: choose(over, new, old), self._reset(keys), stepped)
+
+        world, step = (
+            jax.lax.cond(over.any(), start_anew, lambda x: x, result) if restart else result
+        )
+        return world, step, ~over
+
+    def metrics(self, step: TimeStep) -> dict[str, Array]:
+        return step.metrics
+
+    def scan(self, body: Callable[..., Any], start: Tree, noise: Array, key: Array) -> Tree:
+        return jax.lax.scan(body, start, (noise, jax.random.split(key, len(noise))))
+
+    def while_loop(self, going: Callable[..., Any], body: Callable[..., Any], start: Tree) -> Tree:
+        return jax.lax.while_loop(going, body, start)
