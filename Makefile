@@ -9,7 +9,7 @@ demo: .venv/.installed
 	$(BIN)/covey train maddpg simple_speaker_listener --out $$out && $(BIN)/covey render $$out
 
 test: .venv/.dev-installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-slow: .venv/.dev-installed
 	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow
@@ -18,6 +18,7 @@ lint: .venv/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
 	$(BIN)/python benchmarks/speed.py \
