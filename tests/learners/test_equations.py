@@ -4,7 +4,7 @@ import pytest
 from support import bools, floats
 
 from covey.learners import losses, targets
-from covey.learners.optimise import Optimiser, follow, linear_schedule
+from covey.learners.optimise import Optimiser, linear_schedule
 from covey.learners.q.policy import action_values
 from covey.learners.settings import LearnerSettings
 from covey.types import ActionSpec
@@ -69,14 +69,13 @@ def test_a_dueling_head_adds_the_value_to_centred_advantages():
     assert action_values(ActionSpec((3,)), floats(1, 2, 6, 10)).tolist() == [8, 9, 13]
 
 
-def test_schedules_stay_at_their_floor_and_targets_follow():
+def test_schedules_stay_at_their_floor():
     assert [linear_schedule(1, 0.25, jnp.float32(p)) for p in (0, 0.5, 1, 3)] == [
         1,
         0.625,
         0.25,
         0.25,
     ]
-    assert follow(floats(0), floats(8), 0.25) == 2
 
 
 @pytest.mark.parametrize(

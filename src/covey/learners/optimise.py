@@ -1,4 +1,4 @@
-"""Gradient steps, schedules and target networks."""
+"""Gradient steps and schedules."""
 
 from dataclasses import dataclass, replace
 
@@ -19,7 +19,8 @@ _RULES = {
 
 
 def linear_schedule(start: float, end: float, progress: Array) -> Array:
-    return start + (end - start) * jnp.minimum(progress, 1)
+    """`progress` is the share of the schedule that is done. Past 1 it stays at `end`."""
+    return jnp.asarray(optax.linear_schedule(start, end, 1)(progress))
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,16 @@ class Optimiser:
         if self.stacked:
             each = jax.vmap(replace(self, stacked=False).step, (0, 0, 0, None))
             return each(parameters, gradients, state, progress)
-        limit, decay = self.settings.max_grad_norm, self.settings.weight_decay
+        s, rule = self.settings, _RULES[self.rule]
+        clip = optax.clip_by_global_norm(s.max_grad_norm) if s.max_grad_norm else optax.identity()
+        decay = optax.add_decayed_weights(s.weight_decay) if s.weight_decay else optax.identity()
+        links = (clip, rule, decay) if self.rule == "adamw" else (clip, decay, rule)
+        # Only the rule has a state, and it is stored alone, so these settings can change.
+        states = tuple(state if link is rule else optax.EmptyState() for link in links)
         gradient, unravel = ravel_pytree(gradients)
-        if limit:
-            gradient *= limit / jnp.maximum(jnp.linalg.norm(gradient), limit)
-        decoupled = self.rule == "adamw"
-        if decay and not decoupled:
-            gradient += decay * ravel_pytree(parameters)[0]
-        direction, state = _RULES[self.rule].update(gradient, state)
-        rate = self.rate * linear_schedule(1, self.settings.final_rate_fraction, progress)
-        kept = 1 - rate * decay if decay and decoupled else 1
-        return jax.tree.map(lambda p, d: kept * p - rate * d, parameters, unravel(direction)), state
-
-
-def follow(target: Tree, online: Tree, fraction: float | Array) -> Tree:
-    """Move a target network towards the online one. A fraction of 1 copies it exactly."""
-    return jax.tree.map(lambda old, new: (1 - fraction) * old + fraction * new, target, online)
+        direction, states = optax.chain(*links).update(
+            gradient, states, ravel_pytree(parameters)[0]
+        )
+        rate = self.rate * linear_schedule(1, s.final_rate_fraction, progress)
+        stepped = jax.tree.map(lambda p, d: p - rate * d, parameters, unravel(direction))
+        return stepped, states[links.index(rule)]

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from covey.learners import losses
 from covey.learners.base import Metrics
 from covey.learners.ddpg.settings import DDPGSettings
-from covey.learners.optimise import Optimiser, follow
+from covey.learners.optimise import Optimiser
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.replay import Batch
 from covey.nn import heads
@@ -64,7 +65,7 @@ class Inference:
         network, optimiser = self._optimiser.step(
             models.network, gradients, models.optimiser, progress
         )
-        target = follow(models.target, network, self.settings.tau)
+        target = optax.incremental_update(network, models.target, self.settings.tau)
         return Models(network, target, optimiser), jax.tree.map(jnp.mean, metrics)
 
     def predict(self, models: Models, frames: Frame, key: Array) -> ByGroup:

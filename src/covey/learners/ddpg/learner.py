@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from covey.learners import losses, targets
@@ -15,7 +16,7 @@ from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
 from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings
 from covey.learners.off_policy import OffPolicyLearner, OffPolicyState, UpdateBatch
-from covey.learners.optimise import Optimiser, follow, linear_schedule
+from covey.learners.optimise import Optimiser, linear_schedule
 from covey.learners.replay import Window
 from covey.nn import heads
 from covey.nn.critics import Critic, CriticInput
@@ -121,8 +122,8 @@ class DDPGLearner(OffPolicyLearner):
                 policy.network, gradients, training.actor_optimiser, given.progress
             )
             improved = training._replace(
-                target_network=follow(training.target_network, network, s.tau),
-                target_critics=follow(training.target_critics, critics, s.tau),
+                target_network=optax.incremental_update(network, training.target_network, s.tau),
+                target_critics=optax.incremental_update(critics, training.target_critics, s.tau),
                 actor_optimiser=optimiser,
             )
             return network, improved, loss

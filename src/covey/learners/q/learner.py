@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from covey.errors import InputError
@@ -13,7 +14,7 @@ from covey.learners.actor import actor_parts, replaced
 from covey.learners.base import Metrics, TeamPolicy
 from covey.learners.decisions import at_next
 from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
-from covey.learners.optimise import Optimiser, follow, linear_schedule
+from covey.learners.optimise import Optimiser, linear_schedule
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
 from covey.learners.replay import Batch, Window
@@ -105,7 +106,7 @@ class QLearner(OffPolicyLearner):
         )
         model, optimiser = self.optimiser.step(model, gradients, training.optimiser, given.progress)
         due = (given.number + 1) % s.target_interval == 0
-        target = follow(training.target, model, s.tau * due)
+        target = optax.incremental_update(model, training.target, s.tau * due)
         training = Training(model.mixer, target, optimiser)
         return replaced(policy, network=model.network), training, metrics
 
