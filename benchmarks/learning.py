@@ -1,7 +1,7 @@
 """Trains each claim's preset, and judges it with `covey.load` driving mpe2's own environment.
 
-Battles are judged in the simulator. Episodes come from seeds 1,000,000 onwards, which nothing was
-tuned on.
+Battles are judged in the simulator, and tic-tac-toe in PettingZoo's game. Episodes come from seeds
+1,000,000 onwards, which nothing was tuned on.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from measure import train
 
 import covey
@@ -18,6 +19,7 @@ import covey
 EPISODES, FIRST_SEED = 1000, 1_000_000
 CONTINUOUS = "env.continuous_actions=true"
 SPEAKER, SPREAD, REFERENCE = "simple_speaker_listener", "simple_spread", "simple_reference"
+TICTACTOE = "pettingzoo:pettingzoo.classic.tictactoe_v3"
 VERSIONS = {SPEAKER: 4, SPREAD: 4, REFERENCE: 3}
 
 
@@ -39,6 +41,7 @@ CLAIMS = {
     "qmix-3m": Claim("qmix 3m", 0.95),
     **{f"qmix-{name}": Claim(f"qmix {name}", 0.9) for name in ("8m", "3s_vs_3z", "2s3z")},
     **{f"mappo-{name}": Claim(f"mappo {name}", 0.9) for name in ("3m", "2s3z")},
+    "ippo-tictactoe": Claim(f"ippo {TICTACTOE} --team=player_2=random", 0.95),
 }
 for name in ("maddpg", "mappo"):
     CLAIMS |= {
@@ -52,7 +55,28 @@ for name in ("maddpg", "mappo"):
     }
 
 
+def tictactoe_win_rate(policy):
+    """The policy moves first, against random legal moves. A draw is not a win."""
+    env, wins = covey.make(TICTACTOE), 0
+    for seed in range(FIRST_SEED, FIRST_SEED + EPISODES):
+        random = np.random.default_rng(seed)
+        env.reset(seed=seed)
+        policy.reset()
+        for agent in env.agent_iter():
+            observation, reward, terminated, truncated, _ = env.last()
+            if terminated or truncated:
+                wins += agent == "player_1" and reward > 0
+                env.step(None)
+            elif agent == "player_1":
+                env.step(policy.act({agent: observation}, agents=env.agents)[agent])
+            else:
+                env.step(random.choice(np.flatnonzero(observation["action_mask"])))
+    return wins / EPISODES
+
+
 def judge(run, line):
+    if TICTACTOE in line:
+        return tictactoe_win_rate(covey.load(run))
     scenario = next((name for name in VERSIONS if name in line), None)
     if not scenario:
         return covey.open(run).evaluate(EPISODES, seed=FIRST_SEED)["metrics"]["win_rate"]
@@ -63,7 +87,8 @@ def judge(run, line):
         observations, infos = env.reset(seed=FIRST_SEED + episode)
         policy.reset()
         while env.agents:
-            observations, rewards, _, _, infos = env.step(policy.act(observations, infos))
+            actions = policy.act(observations, infos, agents=env.agents)
+            observations, rewards, _, _, infos = env.step(actions)
             total += rewards[env.possible_agents[0]]
     return total / EPISODES
 

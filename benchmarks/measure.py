@@ -14,7 +14,7 @@ def train(line, out=None, cold=True):
 
     KEY=VALUE words are settings. If `cold`, the compilation cache starts empty.
     """
-    words = [w for word in line.split() for w in (["--set", word] if "=" in word else [word])]
+    words = [f"--set={word}" if "=" in word and word[0] != "-" else word for word in line.split()]
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(out or Path(scratch, "run"))
         command = [sys.executable, "-m", "covey", "train", *words, "--quiet", "--out", out]

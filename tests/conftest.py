@@ -5,11 +5,13 @@ from importlib.metadata import version
 # Tests are tiny, so their time goes into compiling. Child processes inherit this.
 if not os.environ.get("COVEY_FULL_SPEED"):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    os.environ["NPROC"] = "1"  # two test processes share the cores, so XLA's threads only contend
     if version("jaxlib").startswith("0.10."):  # its older code generator is three times as quick
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child process compiles covey again
 
 import pytest
 from hypothesis import settings
@@ -68,6 +70,14 @@ def shared_programs():
             ["_program"],
             lambda self, source, spec, *_: (source, spec, self.backend.copies, self.limit),
         )
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_curves():
+    """Drawing is a fifth of a tiny run's time. Runs in child processes still draw theirs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("covey.training.recorder.write_curve", lambda path, *_: path.touch())
         yield
 
 

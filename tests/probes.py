@@ -39,10 +39,13 @@ class Counter(Probe):
 
 
 class Uneven(Probe):
-    """Episodes of 2 to 6 steps. Agent 0 terminates after one, and then shows NaN."""
+    """Episodes of 2 to 6 steps. Agent 0 terminates after one, and then shows NaN.
 
-    def __init__(self, continuous=False):
-        self.continuous = continuous
+    If `scored`, each agent is also paid the number of its action.
+    """
+
+    def __init__(self, continuous=False, scored=False):
+        self.continuous, self.scored = continuous, scored
         action = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(3)
         self.describe(3, 2, action, max_steps=6, position_size=1)
 
@@ -52,7 +55,10 @@ class Uneven(Probe):
 
     def step(self, state, actions, key):
         state = state.at[0].add(1)
-        return state, self.view(state, jnp.array([state[0] == 1, 1, 2]))
+        reward = jnp.array([state[0] == 1, 1, 2])
+        if self.scored:
+            reward += actions["agent"].discrete[:, 0] * (reward > 0)
+        return state, self.view(state, reward)
 
     def view(self, state, reward):
         dead = jnp.array([state[0] >= 1, False, False])

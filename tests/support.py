@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 import covey
 from covey.cli import main
 from covey.config.plan import gather, plan_run
+from covey.learners import replay
 from covey.learners.algorithms import ALGORITHMS
 from covey.play.policy import Policy
 from covey.spaces.layout import make_spec
@@ -84,6 +85,19 @@ def collect(trainer, state, iteration=0):
     return trainer.collector.collect(policies, state.rollout_state, trainer.seed, iteration)[1]
 
 
+def batch_of(trainer, state, size=16, rollout=None):
+    """Single steps, drawn from the first team's replay of one rollout."""
+    learner, window = trainer.learners[0], replay.Window(0, 1)
+    rollout = rollout or collect(trainer, state).rollout(0)
+
+    def draw(own, rollout):
+        ring, _ = learner.store(own, rollout, window)
+        key, all_act = jax.random.key(0), learner.team.spec.all_act
+        return replay.sample(ring, rollout.frames, key, size, window, all_act)
+
+    return jax.jit(draw)(state.learners[0], rollout)
+
+
 def team_of(agents, size=2, action=None):
     observations = dict.fromkeys(agents, spaces.Box(-1, 1, (size,)))
     spec = make_spec(observations, dict.fromkeys(agents, action or spaces.Discrete(2)))
@@ -127,12 +141,12 @@ def spawn(*words, **options):
     return subprocess.Popen(command, **pipes, **options)
 
 
-def wait_for(condition, process=None, seconds=180):
+def wait_for(condition, process=None, seconds=180, pause=0.005):
     deadline = time.monotonic() + seconds
     while not condition():
         assert process is None or process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def living(processes):

@@ -48,7 +48,8 @@ def test_it_trains_in_workers_saves_a_replay_and_moves_to_the_simulator(stand_in
     status, out, _ = cli(capsys, "eval", run.path, "--episodes", 3, "--save-replay", "r", "--json")
     assert (status, "win_rate" in json.loads(out)["metrics"]) == (0, True)
     assert (tmp_path / "r/3m.SC2Replay").read_text() == "3 episodes"
-    assert run.evaluate(2, env="3m")["metrics"]["dead_allies"] >= 0
+    assert json.loads(out)["metrics"]["dead_allies"] == 0  # nobody shoots back in the stand-in
+    assert run.evaluate(2, env="3m")["metrics"]["dead_allies"] > 0
     with pytest.raises(covey.InputError, match="can't draw the real game"):
         run.render()
     with pytest.raises(covey.InputError, match="Only the real game writes replays"):

@@ -8,7 +8,8 @@ from support import cli, flags, logged, newest_checkpoint, probe, same, spawn, t
 
 import covey
 
-ENV, SETTINGS = probe("Uneven"), tiny("iql", **{"algo.network": "mlp", "run.evaluations": 3})
+ENV = probe("Uneven")
+SETTINGS = tiny("iql", **{"algo.network": "mlp", "run.evaluations": 3, "env.scored": True})
 TRAIN = ["train", "iql", ENV, "--steps", 900, *flags(SETTINGS)]
 
 
@@ -50,7 +51,10 @@ def test_seeds_stop_resume_and_match_a_run_alone(alone, capsys):
 
     figures = json.loads(cli(capsys, "eval", "both@best", "--episodes", 9, "--json")[1])
     assert figures["seeds"]["4"] == covey.open(f"{alone}@best").evaluate(9)
-    assert figures["return"] == figures["seeds"]["3"]["return"]  # no action changes it here
+    untrained = covey.open("both@0").evaluate(9)
+    one, other = (untrained["seeds"][seed]["return"] for seed in "34")
+    assert one != other
+    assert untrained["return"] == pytest.approx({a: (one[a] + other[a]) / 2 for a in one})
     assert "such as both/seed-3" in cli(capsys, "render", "both")[2]
     with pytest.raises(covey.InputError, match="already holds a run"):
         covey.train("iql", ENV, **options)

@@ -36,8 +36,8 @@ def test_draws_cover_their_ranges_and_more_samples_keep_the_first():
 @pytest.mark.filterwarnings("ignore:.*algo.warmup")
 def test_a_setting_goes_only_to_the_algorithms_that_have_it(tmp_path):
     search = BASE | {"algorithms": ["ippo", "ddpg"], "grid": {"algo.clip": [0.1, 0.2]}}
-    trials = plan_trials(Sweep.parse(search | {"seeds": [5, 7]}), tmp_path)
-    found = [(t.config.algorithm, t.config.algo.get("clip"), t.config.seed) for t, _ in trials]
+    planned = plan_trials(Sweep.parse(search | {"seeds": [5, 7]}), tmp_path)
+    found = [(t.config.algorithm, t.config.algo.get("clip"), t.config.seed) for t, _ in planned]
     variants = [("ippo", 0.1), ("ippo", 0.2), ("ddpg", None)]
     assert found == [(*variant, seed) for seed in (5, 7) for variant in variants]
     assert len(list(read_sweep(ROOT / "examples/sweep.toml").points())) == 2
@@ -72,11 +72,12 @@ def test_a_failed_trial_stops_no_other_and_finished_ones_are_skipped(tmp_path, c
     assert (status, "0 runs to train" in progress) == (0, True)
 
 
-def descendants(process, word):
-    found = []
-    for child in psutil.Process(process.pid).children(recursive=True):
+def trials(driver):
+    found = set()
+    for child in psutil.Process(driver.pid).children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * (word in " ".join(child.cmdline()))
+            if "covey.experiments.child" in " ".join(child.cmdline()):
+                found.add(child)
     return found
 
 
@@ -88,7 +89,7 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
         """A process that holds the lock on a run that has a checkpoint."""
 
         def under_way():
-            for trial in descendants(driver, "covey.experiments.child"):
+            for trial in trials(driver):
                 with suppress(psutil.Error):
                     locks = [f.path for f in trial.open_files() if f.path.endswith(".lock")]
                     if locks and any(Path(locks[0]).parent.glob("checkpoints/[0-9]*")):
@@ -96,7 +97,7 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
             return found
 
         found = []
-        wait_for(under_way, driver)
+        wait_for(under_way, driver, pause=0.2)
         return found[0]
 
     driver = spawn("sweep", file, "--ray", "local")
@@ -107,16 +108,14 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
             with suppress(psutil.Error):
                 servers = [c for c in member.net_connections() if c.status == "LISTEN"]
                 assert all(c.laddr.ip.endswith(("127.0.0.1", "::1")) for c in servers), member
-        killed = {trial.pid for trial in descendants(driver, "covey.experiments.child")}
+        killed = trials(driver)
         first.parent().kill()
-        wait_for(
-            lambda: {t.pid for t in descendants(driver, "covey.experiments.child")} - killed, driver
-        )
+        wait_for(lambda: trials(driver) - killed, driver, pause=0.2)
         family += psutil.Process(driver.pid).children(recursive=True)
     finally:
         driver.kill()
     driver.wait()
-    wait_for(lambda: not living(family))
+    wait_for(lambda: not living(family), pause=0.2)
     assert not (out / "trials.csv").exists()
 
     again = spawn("sweep", file, "--ray", "local")

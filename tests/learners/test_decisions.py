@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from support import team_of
 
 from covey.learners import replay
 from covey.learners.decisions import Lives, Pending, find_decisions
@@ -57,6 +58,19 @@ def test_a_decision_that_is_open_at_a_rollouts_end_comes_first_in_the_next():
         found, pending = find(part, pending, 0.5, False)
         carried.append([x[0, 0, 0].item() for x in found])
     assert carried == [[False, 0, 0, 0], [False, 0, 0, 0], [True, 15.5, 1 / 32, 5]]
+
+
+def test_a_decision_is_not_paid_from_the_new_episodes_of_a_resumed_run():
+    _, pending = find(lives("aww", [0, 8, 8]), Pending.none(1, 1), 0.5, False)
+    assert pending.reward.item() == 12
+    found, _ = find(lives("aaD", [0, 1, 1]), pending, 0.5, False)
+    assert found.reward[:, 0, 0].tolist() == [0, 1, 1]
+
+
+def test_a_team_that_pools_its_rewards_is_paid_their_mean():
+    yes, paid = np.ones((1, 1, 2), bool), np.float32([[[1, 5]]])
+    frames = Frame(TimeStep({}, {}, paid, paid, yes, yes, paid, {}), yes, {})
+    assert Lives.of(team_of(["a_0", "a_1"]), frames, pooled=True).reward.item() == 3
 
 
 def test_replay_bootstraps_each_agent_from_its_own_next_turn_and_weighs_all_alike():

@@ -4,7 +4,7 @@ import pytest
 from support import probe, start, team_of, tiny
 
 from covey.learners import replay
-from covey.learners.decisions import Lives, Pending, find_decisions
+from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
 from covey.types import Frame, Rollout, TimeStep
 
 STEPS, COPIES, BLOCKS = 4, 2, 3
@@ -51,6 +51,31 @@ def test_windows_are_consecutive_and_never_cross_the_write_cursor(written, all_a
     np.testing.assert_array_equal(batch.acted[..., 0], made)
     np.testing.assert_array_equal(batch.weights[..., 0], made)
     np.testing.assert_array_equal(batch.decisions.reward[made, 0], expected[3:][made])
+
+
+@pytest.mark.parametrize(("age", "written_back"), [(2, True), (STEPS * BLOCKS + 2, False)])
+def test_a_late_decision_goes_back_to_its_row_unless_that_was_overwritten(age, written_back):
+    ring, always = replay.new_ring(rollout(0), 1, STEPS * COPIES * BLOCKS), np.ones((4, 2), bool)
+    shape = STEPS + 1, COPIES, 1
+    paid = np.zeros(shape, "f")
+    paid[0] = 7
+    late = Decisions(np.ones(shape, bool), paid, paid, np.ones(shape, "i"))
+    ring = jax.jit(replay.add)(ring, rollout(0), late, np.full((COPIES, 1), age), always)
+    assert np.flatnonzero(ring.decisions.reward[0]).tolist() == [STEPS * BLOCKS - 2] * written_back
+
+
+def test_a_wait_that_leads_into_the_new_episode_of_a_resumed_run_is_not_learnt_from():
+    shape, from_row_0 = (STEPS + 1, COPIES, 1), np.arange(STEPS)[:, None].repeat(COPIES, 1) == 0
+    fresh = np.zeros(shape, bool)
+    fresh[2, 1] = True
+    frames = rollout(0).frames._replace(fresh=fresh)
+    ones = np.ones(shape, "f")
+    waits = Decisions(ones > 0, ones, ones, np.full(shape, 2, "i"))
+    ring = replay.new_ring(Rollout(frames), 1, 1)
+    ring = jax.jit(replay.add)(ring, Rollout(frames), waits, np.full((COPIES, 1), 99), from_row_0)
+    batch = sample(ring, frames, KEY, 50, replay.Window(0, 1), False)
+    copy = batch.frames.step.features["a"][0, :, 0, 0] // 100
+    assert set(zip(copy.tolist(), batch.weights.ravel().tolist(), strict=True)) == {(0, 1), (1, 0)}
 
 
 def test_a_ring_without_starts_gives_nothing_to_learn_from():

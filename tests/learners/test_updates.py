@@ -6,14 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, advance, collect, floats, probe, same, start, tiny
+from support import CLOCK, advance, batch_of, collect, floats, probe, same, start, tiny
 
-from covey.learners import replay
 from covey.learners.actor import replaced
 from covey.learners.off_policy import UpdateBatch
 from covey.learners.ppo.learner import Sequences
-from covey.learners.q.learner import Model
-from covey.nn.networks import Network
 from covey.nn.running_stats import RunningStats
 
 KEY = jax.random.key(0)
@@ -130,6 +127,15 @@ def test_advantages_put_values_and_returns_on_one_scale():
     assert advantage[0] == advantage[1] > 0 > advantage[2]
 
 
+def test_an_advantage_is_the_return_less_the_value(uneven):
+    trainer, state, rollout = uneven
+    after, (sequences, _) = jax.jit(trainer.learners[0].prepare)(state.learners[0], rollout)
+    rows, advantage, target, valid = jax.tree.map(np.asarray, sequences.samples)
+    gaps = np.asarray(after.value_stats.restore(target) - rows.value)[..., 1][valid[..., 1]]
+    # The rest of standardising is a shift and a scale, which held decisions also have a part in.
+    assert np.corrcoef(gaps, advantage[..., 1][valid[..., 1]])[0, 1] == pytest.approx(1, abs=1e-5)
+
+
 def spoiled(rollout):
     """The same rollout with NaN and nonsense wherever nothing should be read."""
 
@@ -244,78 +250,6 @@ def test_each_agent_explores_on_its_own_and_within_its_mask():
         act(replaced(policy, exploration=jnp.float32(1)), frame, True)[:, 0].tolist()
         == [1, 0] * 2000
     )
-
-
-class Table(Network):
-    """The same action values at every step."""
-
-    values: jax.Array
-
-    def __call__(self, carry, inputs):
-        return carry, {"agent": jnp.broadcast_to(self.values, (*inputs.fresh.shape, 2))}
-
-
-def batch_of(trainer, state, size=16, rollout=None):
-    """Single steps, drawn from the first team's replay of one rollout."""
-    learner, window = trainer.learners[0], replay.Window(0, 1)
-    rollout = rollout or collect(trainer, state).rollout(0)
-
-    def draw(own, rollout):
-        ring, _ = learner.store(own, rollout, window)
-        return replay.sample(ring, rollout.frames, KEY, size, window, learner.team.spec.all_act)
-
-    return jax.jit(draw)(state.learners[0], rollout)
-
-
-@pytest.mark.parametrize(
-    ("double_q", "mask", "next_value"),
-    [
-        (False, [1, 1], 5 + 7),  # each agent's own best; one for both gives 8
-        (False, [1, 0], 1 + 7),  # the barred 5 is not used
-        (False, [0, 0], 5 + 7),  # a final mask that allows nothing bars nothing
-        (True, [1, 1], 1 + 7),  # the trained network prefers action 0
-    ],
-)
-def test_the_vdn_target_by_hand(double_q, mask, next_value):
-    settings = {"env.agents": 2, "env.limit": 1, "algo.gamma": 0.5, "algo.double_q": double_q}
-    trainer, state = start("vdn", probe("Counter"), tiny("vdn", **settings))
-    learner, own = trainer.learners[0], state.learners[0]
-
-    def with_mask(rollout):
-        step = rollout.frames.step
-        masks = {"agent": jnp.broadcast_to(np.array(mask, bool), (*step.acting.shape, 2))}
-        return rollout._replace(frames=rollout.frames._replace(step=step._replace(masks=masks)))
-
-    rollout = with_mask(collect(trainer, state).rollout(0))
-    state = state._replace(learners=(own._replace(replay=replay.new_ring(rollout, 1, 1)),))
-    batch = batch_of(trainer, state, 4, rollout)
-    inputs = own.policy.preprocessor.inputs(batch.frames.step.features, batch.frames)
-    model = Model(Table(jnp.zeros((2, 2))), own.training.mixer)
-    target = model._replace(network=Table(floats([1, 5], [7, 2])))
-    loss, _ = jax.jit(learner.loss)(model, target, inputs, jnp.zeros((2, 4, 1)), batch)
-    assert loss == (1 + 0.5 * next_value) ** 2
-
-
-def test_matd3_bootstraps_from_the_lower_of_its_target_critics():
-    settings = tiny("matd3", **{"algo.gamma": 0.5, "algo.batch_size": 16})
-    trainer, state = start("matd3", probe("Counter"), settings)
-    learner, own = trainer.learners[0], state.learners[0]
-    given = UpdateBatch(batch_of(trainer, state), own.state_stats, [], 0.0, 0, KEY, None)
-
-    def saying(value):
-        def fill(path, x):
-            return jnp.full_like(x, value if jax.tree_util.keystr(path).endswith("bias") else 0)
-
-        return jax.tree.map_with_path(fill, own.training.critics[0])
-
-    @jax.jit
-    def target(critics):
-        training = own.training._replace(target_critics=critics)
-        return learner.critic_target(training, learner.rows(own.policy, given)[1], None, given, KEY)
-
-    for values in [(4, 10), (10, 4)]:
-        found = target(tuple(map(saying, values)))
-        assert set(found[given.batch.decisions.made].tolist()) == {1 + 0.5 * 4}
 
 
 def test_the_next_state_has_its_own_graph():

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from mpe2 import simple_reference_v3, simple_spread_v4
 from PIL import Image
 from safetensors.numpy import load_file, save_file
-from support import logged, play, probe, same, tiny_run
+from support import logged, play, probe, same, spawn, tiny_run
 
 import covey
 
@@ -24,14 +25,25 @@ def test_the_run_folder_holds_what_the_docs_say(spread_run):
     assert -60 < float(row["train/return/agent"]) < -15
 
 
-def test_evaluation_agrees_with_playing_mpe2_by_hand(spread_run):
-    figures = spread_run.evaluate(1500)
-    assert figures == spread_run.evaluate(1500) != spread_run.evaluate(1500, seed=1)
+def test_evaluation_repeats_for_one_seed(spread_run):
+    figures = spread_run.evaluate(8)
+    assert figures == spread_run.evaluate(8) != spread_run.evaluate(8, seed=1)
     assert list(figures) == ["episodes", "return", "metrics", "team_return", "episodes_cut"]
-    by_hand = play(spread_run.policy, simple_spread_v4.parallel_env(), 60)[:, 0]
-    assert figures["return"]["agent_0"] == pytest.approx(
-        by_hand.mean(), abs=3 * by_hand.std() / 60**0.5
-    )
+
+
+def test_the_compilation_that_ships_learns_and_eval_agrees_with_playing_mpe2_by_hand(tmp_path):
+    for_tests = {"JAX_DISABLE_MOST_OPTIMIZATIONS", "XLA_FLAGS"}
+    shipped = {name: value for name, value in os.environ.items() if name not in for_tests}
+    words = ["mappo", "simple_spread", "--steps", "600k", "--set", "run.evaluations=2"]
+    process = spawn("train", *words, "--out", "run", env=shipped)
+    _, errors = process.communicate()
+    assert process.returncode == 0, errors
+    assert Image.open("run/curve.png").width > 300
+    run = covey.open("run")
+    score = run.evaluate(1000)["return"]["agent_0"]
+    assert score > -19  # random play gets -26
+    by_hand = play(run.policy, simple_spread_v4.parallel_env(), 60)[:, 0]
+    assert by_hand.mean() == pytest.approx(score, abs=2.5)  # four standard errors
 
 
 def test_snapshots_and_the_best(spread_run):

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -30,10 +31,13 @@ class Memory(NamedTuple):
     previous: Actions
 
     @classmethod
-    def blank(cls, policies: Policies, spec: EnvSpec, copies: int) -> "Memory":
+    def blank(cls, policies: Policies, spec: EnvSpec, copies: int, xp: Any = np) -> "Memory":
+        """`xp` is NumPy, or JAX's, which allocates nothing while shapes are traced."""
         carries = tuple(policy.initial_carry(copies) for policy in policies)
-        nobody: Any = np.zeros((copies, len(spec.agents)), bool)
-        return cls(carries, nobody, AgentCodec(spec).blank_actions(copies))
+        previous = jax.tree.map(
+            lambda x: xp.zeros((copies, *x.shape[1:]), x.dtype), AgentCodec(spec).blank_actions(1)
+        )
+        return cls(carries, xp.zeros((copies, len(spec.agents)), bool), previous)
 
     def frame(self, step: TimeStep) -> Frame:
         return Frame(step, ~self.alive, self.previous)
@@ -135,7 +139,7 @@ def respond(
 
 
 def begin(backend: Backend, policies: Policies, world: Tree, step: TimeStep) -> RolloutState:
-    memory = Memory.blank(policies, backend.spec, backend.copies)
+    memory = Memory.blank(policies, backend.spec, backend.copies, step.acting.__array_namespace__())
     return RolloutState(world, memory.frame(step), memory.carries)
 
 
