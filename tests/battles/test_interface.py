@@ -129,7 +129,7 @@ def test_it_is_a_pettingzoo_environment():
 
 def test_the_example_battle_trains_and_renders():
     run = tiny_run("qmix", f"battle:{ROOT / 'examples/ambush.toml'}", steps=300)
-    untrained = covey.open(f"{run.path}@0").evaluate(4)["metrics"]
+    untrained = run.summary["evaluation"]["metrics"]  # it has had four updates
     assert (untrained["win_rate"], untrained["dead_allies"] > 2) == (0, True)  # they are overrun
     assert Image.open(run.render(episodes=1)).n_frames > 3
 
