@@ -82,7 +82,9 @@ def trials(driver):
 
 
 @pytest.mark.parametrize("seeds", [2, pytest.param(12, marks=pytest.mark.slow)])
-def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_path):
+def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_path, monkeypatch):
+    # Ray's agents otherwise look for their dead server for a minute before they end.
+    monkeypatch.setenv("RAY_gcs_server_request_timeout_seconds", "20")
     file, out = write(tmp_path, seeds=seeds, steps=8000), tmp_path / "runs/study"
 
     def trial_under_way(driver):
@@ -111,11 +113,12 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
         killed = trials(driver)
         first.parent().kill()
         wait_for(lambda: trials(driver) - killed, driver, pause=0.2)
+        running = trials(driver)
         family += psutil.Process(driver.pid).children(recursive=True)
     finally:
         driver.kill()
     driver.wait()
-    wait_for(lambda: not living(family), pause=0.2)
+    wait_for(lambda: not living(running), pause=0.2)
     assert not (out / "trials.csv").exists()
 
     again = spawn("sweep", file, "--ray", "local")
@@ -129,6 +132,7 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
     alone = covey.train("ippo", probe("Counter"), config=config, seeds=2, quiet=True)
     for ours, theirs in zip(runs, alone, strict=False):
         assert same(newest_checkpoint(ours.path), newest_checkpoint(theirs.path))
+    wait_for(lambda: not living(family), pause=0.2)
 
 
 @pytest.mark.slow
