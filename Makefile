@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow test-outside lint bench
 
 demo: .venv/.installed
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -13,6 +13,10 @@ test: .venv/.dev-installed
 
 test-slow: .venv/.dev-installed
 	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow
+
+test-outside: .venv-outside/.installed
+	.venv-outside/bin/python -m pip install --quiet -e .
+	COVEY_FULL_SPEED=1 .venv-outside/bin/pytest -v -m slow tests/slow/test_outside.py
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .

@@ -1,13 +1,14 @@
 """Trains each claim's preset, and judges it with `covey.load` driving mpe2's own environment.
 
-Battles are judged in the simulator, and tic-tac-toe in PettingZoo's game. Episodes come from seeds
-1,000,000 onwards, which nothing was tuned on.
+Battles are judged in the simulator, and other packages' environments in themselves. Episodes come
+from seeds 1,000,000 onwards, which nothing was tuned on.
 """
 
 import argparse
 import sys
 import tempfile
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ VERSIONS = {SPEAKER: 4, SPREAD: 4, REFERENCE: 3}
 class Claim(NamedTuple):
     line: str
     least: float  # the first agent's mean return, or the win rate, in every seed
+    episodes: int = EPISODES
 
 
 CLAIMS = {
@@ -42,7 +44,11 @@ CLAIMS = {
     **{f"qmix-{name}": Claim(f"qmix {name}", 0.9) for name in ("8m", "3s_vs_3z", "2s3z")},
     **{f"mappo-{name}": Claim(f"mappo {name}", 0.9) for name in ("3m", "2s3z")},
     "ippo-tictactoe": Claim(f"ippo {TICTACTOE} --team=player_2=random", 0.95),
+    "mappo-pistonball": Claim("mappo pettingzoo:pettingzoo.butterfly.pistonball_v6", 50, 32),
+    "mappo-cartpole": Claim("mappo gymnasium:CartPole-v1", 475, 100),
 }
+if find_spec("jaxmarl"):
+    CLAIMS["mappo-overcooked"] = Claim("mappo jaxmarl:overcooked", 200)  # a soup pays 20
 for name in ("maddpg", "mappo"):
     CLAIMS |= {
         f"{name}-speaker-continuous": Claim(f"{name} {SPEAKER} {CONTINUOUS}", -9.5),
@@ -74,12 +80,14 @@ def tictactoe_win_rate(policy):
     return wins / EPISODES
 
 
-def judge(run, line):
+def judge(run, claim):
+    line = claim.line
     if TICTACTOE in line:
         return tictactoe_win_rate(covey.load(run))
     scenario = next((name for name in VERSIONS if name in line), None)
     if not scenario:
-        return covey.open(run).evaluate(EPISODES, seed=FIRST_SEED)["metrics"]["win_rate"]
+        figures = covey.open(run).evaluate(claim.episodes, seed=FIRST_SEED)
+        return figures["metrics"].get("win_rate", next(iter(figures["return"].values())))
     module = import_module(f"mpe2.{scenario}_v{VERSIONS[scenario]}")
     env, policy = module.parallel_env(continuous_actions=CONTINUOUS in line), covey.load(run)
     total = 0.0
@@ -98,7 +106,7 @@ def measure(claim, seed):
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "run")
         seconds = train(f"{claim.line} --seed {seed}", run, cold=seed == 1)["wall_seconds"]
-        return judge(run, claim.line), seconds
+        return judge(run, claim), seconds
 
 
 def main():

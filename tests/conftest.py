@@ -65,6 +65,8 @@ def shared_programs():
                 plan.teams,
                 plan.run.num_envs,
                 plan.run.rollout_length,
+                plan.run.team_reward,
+                plan.run.shaping,
             ),
         )
         share(

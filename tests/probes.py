@@ -143,6 +143,27 @@ class Neighbour(Probe):
         )
 
 
+class Goal(Probe):
+    """Each of two agents must name the quarter of its own 32 x 32 picture that holds the goal."""
+
+    def __init__(self):
+        seen = dict.fromkeys(["agent_0", "agent_1"], spaces.Box(0, 255, (32, 32, 3), np.uint8))
+        self.spec = make_spec(seen, dict.fromkeys(seen, spaces.Discrete(4)), max_steps=1)
+
+    def reset(self, key):
+        cells = jax.random.randint(key, (2, 2), 0, 8)
+        return cells, self.view(cells)
+
+    def step(self, cells, actions, key):
+        right = actions["agent"].discrete[:, 0] == 2 * (cells[:, 0] // 4) + cells[:, 1] // 4
+        return cells, self.view(cells, reward=right, terminated=True)
+
+    def view(self, cells, **more):
+        rows, columns = (jnp.arange(32) // 4 == cells[:, i, None] for i in (0, 1))
+        goal = rows[:, :, None, None] & columns[:, None, :, None]
+        return self.time_step({"agent": jnp.where(goal, jnp.array([255, 200, 0]), 30)}, **more)
+
+
 class Misshapen(Counter):
     def reset(self, key):
         return jnp.int32(0), self.time_step({"agent": jnp.zeros((1, 4))})

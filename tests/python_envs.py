@@ -135,6 +135,10 @@ class Picture(Counter):
         return {agent: (1, pixels, np.float32([self.time])) for agent in self.possible_agents}
 
 
+class SteeredPicture(Picture):
+    moves = spaces.Box(-1, 1, (2,))
+
+
 class Unbounded(Counter):
     moves = spaces.Box(-np.inf, np.inf, (1,))
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import psutil
+import pytest
 from gymnasium import spaces
 from safetensors.numpy import load_file
 
@@ -36,12 +37,21 @@ Q = REPLAY | {"algo.batch_size": 32, "algo.update_interval": 20, "algo.learning_
 QUICK = {"mappo": PPO, "ippo": PPO, "maddpg": DDPG, "ddpg": DDPG, "qmix": Q, "vdn": Q, "iql": Q}
 
 
+def slow(*values):
+    """A case that only `make test-slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def probe(factory):
     return f"jax:{TESTS / 'probes.py'}:{factory}"
 
 
 def hosted(factory):
     return f"pettingzoo:{TESTS / 'python_envs.py'}:{factory}"
+
+
+def foreign(factory):
+    return f"pettingzoo:{TESTS / 'foreign_envs.py'}:{factory}"
 
 
 def tiny(algorithm, **more):

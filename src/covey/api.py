@@ -1,5 +1,6 @@
 """The functions that `import covey` offers."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from covey.compiler import use_compilation_cache
 from covey.config.plan import gather, plan_run
 from covey.envs.source import Environment, open_source
 from covey.experiments.seeds import Seeds, create_seeds, seed_folders
-from covey.hosts.turns import TurnTaking
+from covey.hosts.adapters.turns import TurnTaking
 from covey.play.policy import Policy
 from covey.run import Dotted, Run, load
 from covey.store.folder import Place
@@ -36,7 +37,7 @@ def train(
 ) -> Any:
     """Train as `covey train` does. It returns a `Run`, or `Seeds` if `seeds` is given.
 
-    `env` is a name, or a callable that makes a PettingZoo environment. `settings` has dotted keys,
+    `env` is a name, or a callable that makes an environment. `settings` has dotted keys,
     such as "algo.gamma". `callback` is given each evaluation's figures with their `steps` and
     `seed`, and stops that seed's run by returning True.
     """
@@ -49,6 +50,8 @@ def train(
         teams=teams and {roles: str(who) for roles, who in teams.items()},
     )
     plan, made_by = plan_run(algorithm, env, given), None if isinstance(env, str) else env
+    for note in () if quiet else plan.notes:
+        print(note, file=sys.stderr)
     if seeds is not None:
         return Seeds(create_seeds(plan, seeds, out), made_by).resume(callback=callback, quiet=quiet)
     with stop_requests() as stop, launch.starting(plan, out) as loop:

@@ -50,3 +50,9 @@ def command(*words: object) -> str:
     """A covey command to suggest, quoted so that a shell takes a user's path as text."""
     join = list2cmdline if os.name == "nt" else shlex.join
     return join(["covey", *map(str, words)])
+
+
+def brief(value: object) -> str:
+    """A user's value, on one short line."""
+    text = " ".join(str(value).split())
+    return text if len(text) < 100 else f"{text[:97]}..."

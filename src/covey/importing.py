@@ -3,35 +3,42 @@
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import reduce
+from importlib.machinery import PathFinder
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from covey.errors import CoveyError, InputError, unknown
 
+_FOLDERS: list[str] = []  # those of the users' files, the latest last
+
 
 def anchor(target: str) -> str:
     """The same target with any file's path made absolute, so that it works from any folder."""
-    place, name = _split(target)
+    place, name = split_target(target)
     if place.endswith(".py"):
         place = str(Path(place).expanduser().resolve())
     return f"{place}:{name}" if name else place
 
 
+def import_place(place: str) -> ModuleType:
+    """A module by name, or a file."""
+    with _users_code(f"Importing {place}"):
+        return _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+
+
 def find_factory(target: str, *defaults: str) -> Callable[..., Any]:
     """A target that names no factory gets the first of `defaults` that its module has."""
-    place, name = _split(target)
-    try:
-        module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
-    except CoveyError:
-        raise
-    except Exception as error:
-        raise InputError(f"Importing {place} failed: {blame(error)}") from error
+    place, name = split_target(target)
+    module = import_place(place)
     name = name or next((each for each in defaults if hasattr(module, each)), defaults[0])
     try:
         factory: Any = reduce(getattr, name.split("."), module)
@@ -49,16 +56,42 @@ def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> A
     except ValueError:  # a compiled callable that doesn't say what it takes
         pass
     else:
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        if (config := _sole_config(parameters)) and config.name not in arguments:
+            if arguments or config.default is config.empty:
+                arguments = {config.name: dict(arguments)}
+        elif not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             for key in arguments:
                 if key not in parameters:
                     raise unknown("setting", key, parameters, "env.")
-    try:
+    with _users_code("Making the environment"):
         return factory(**arguments)
+
+
+def _sole_config(parameters: Mapping[str, inspect.Parameter]) -> inspect.Parameter | None:
+    """RLlib's environments take all their settings in one dict."""
+    named = [each for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
+    sole = len(parameters) == len(named) == 1 and named[0].name in ("config", "env_config")
+    return named[0] if sole else None
+
+
+@contextmanager
+def _users_code(doing: str) -> Iterator[None]:
+    """Its failures are wrong input. If it parses the command line, it doesn't speak as covey."""
+    program = sys.argv[:1]
+    sys.argv[:1] = ["environment"]
+    try:
+        yield
     except CoveyError:
         raise
+    except SystemExit as ending:
+        raise InputError(
+            f"{doing} failed: it exited with status {ending.code}. If it parses arguments or runs "
+            'as a script, put that under `if __name__ == "__main__":`.'
+        ) from None
     except Exception as error:
-        raise InputError(f"Making the environment failed: {blame(error)}") from error
+        raise InputError(f"{doing} failed: {blame(error)}") from error
+    finally:
+        sys.argv[:1] = program
 
 
 def blame(error: BaseException) -> str:
@@ -68,7 +101,7 @@ def blame(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}{where}"
 
 
-def _split(target: str) -> tuple[str, str]:
+def split_target(target: str) -> tuple[str, str]:
     place, colon, name = target.rpartition(":")  # from the right: a Windows path has a colon too
     return (place, name) if colon and not name.endswith(".py") else (target, "")
 
@@ -76,17 +109,31 @@ def _split(target: str) -> tuple[str, str]:
 def _import_module(name: str) -> ModuleType:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # the `covey` command doesn't look here, as `python` does
-    return importlib.import_module(name)
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        package, _, last = name.rpartition(".")
+        offered = error.name == name and getattr(sys.modules.get(package), last, None)
+        if isinstance(offered, ModuleType):  # as in `from package import last`
+            return offered
+        raise
 
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
+    packages = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
+    source = path.read_bytes()
+    if not re.search(rb"^\s*from\s+\.", source, re.MULTILINE):
+        packages = []  # so that no __init__.py is run needlessly
+    elif not packages:
+        packages = [path.parent]
+    for folder in [each.parent for each in packages[-1:]] + [path.parent]:
+        _look_in(folder)
     # Named by its place and content: it shadows no other module, and an edit takes effect.
-    name = f"{path.stem}_{zlib.crc32(bytes(path) + path.read_bytes()):08x}".replace(".", "_")
+    stem = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}".replace(".", "_")
+    name = ".".join([*(folder.name for folder in reversed(packages)), stem])
     if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec
         assert spec.loader
@@ -97,3 +144,30 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _look_in(folder: Path) -> None:
+    """Have imports find this folder's modules, and not those of an earlier file's folder.
+
+    Installed packages still come first, so that a user's file shadows none of them.
+    """
+    here = str(folder)
+    if _FOLDERS[-1:] == [here] and here in sys.path:
+        return
+    others = [each for each in _FOLDERS if each != here]
+    _FOLDERS[:] = [*others, here]
+    if here not in sys.path:
+        sys.path.append(here)
+    first = min(sys.path.index(each) for each in _FOLDERS if each in sys.path)
+    sys.path.insert(first, sys.path.pop(sys.path.index(here)))
+    for top in {entry.stem for entry in folder.iterdir()}.intersection(sys.modules):
+        found = PathFinder.find_spec(top, [here])
+        if found and _folder_of(sys.modules[top]) in others:
+            for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+                del sys.modules[name]
+
+
+def _folder_of(module: ModuleType) -> str:
+    """The folder in which a top-level module or package was found."""
+    place = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
+    return str(Path(place).parent) if place else ""

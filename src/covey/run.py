@@ -8,10 +8,10 @@ from typing import Any
 from covey.compiler import Purpose, use_compilation_cache
 from covey.config.file import RunSettings, read_config
 from covey.config.inherit import check_fit
-from covey.config.plan import settings_table
+from covey.config.plan import reopen, settings_table
 from covey.config.presets import preset
 from covey.config.twins import carried_arguments
-from covey.envs.source import Environment, Source, open_source
+from covey.envs.source import Environment, Source
 from covey.errors import InputError
 from covey.hosts.recipe import close
 from covey.play import render
@@ -172,7 +172,7 @@ def open_for_play(
     given, policy = settings_table(settings, ("env", "run")), read_policy(path)
     arguments = carried_arguments(config.environment, config.env, env) if env else config.env
     arguments = merge(arguments, given.get("env", {}))
-    source = open_source(env or own_env or config.environment, arguments)
+    source = reopen(config, env or own_env or config.environment, arguments, policy.teams.spec)
     check_fit(run, policy, source)
     # Another environment has its own ideas of how many copies can run, and where.
     usual = (

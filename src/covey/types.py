@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -71,12 +72,39 @@ class Group:
 
 @dataclass(frozen=True)
 class Image:
-    """A part of a group's observation that keeps its shape and type."""
+    """A part of a group's observation that is held as a picture, for a convolutional encoder."""
 
     group: str
     start: int  # where it would begin, were the whole observation flat
-    shape: tuple[int, ...]
-    dtype: str
+    shape: tuple[int, ...]  # as the environment gives it
+    row_axis: int  # the columns come next, and any other axes are channels
+    dtype: str  # this and the rest: as it is held
+    height: int
+    width: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}@{self.start}"
+
+    @property
+    def held_shape(self) -> tuple[int, int, int]:
+        rows, columns = self.shape[self.row_axis : self.row_axis + 2]
+        return self.height, self.width, prod(self.shape) // (rows * columns)
+
+    @property
+    def description(self) -> str:
+        given, held = (" x ".join(map(str, each)) for each in (self.shape, self.held_shape))
+        shrunk = "" if prod(self.shape) == prod(self.held_shape) else f", shrunk to {held}"
+        return f"A convolutional encoder reads {self.group}'s image of {given}{shrunk}."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A number far from zero, such as a clock's. It is subtracted before float32 can round it."""
+
+    agent: str
+    index: int  # in the whole flat observation
+    value: float
 
 
 @dataclass(frozen=True)
@@ -93,6 +121,10 @@ class EnvSpec:
     all_act: bool = False  # every agent is known to act at every step, which saves work
     masked: bool = False  # it is known to give action masks
     dead_action: int | None = None  # in a battle, the dead stay on with this one legal action
+    origins: tuple[Origin, ...] = ()
+    mask_orders: tuple[tuple[str, tuple[int, ...]], ...] = ()  # by agent: see `mask_order`
+    respawns: bool = False  # an agent may end and be back in one step
+    shaped: bool = False  # its time steps have `shaping`
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -105,6 +137,22 @@ class EnvSpec:
     def slots(self) -> Iterator[tuple[Group, slice]]:
         """Each group, with its place on the axis of all agents."""
         return _slots(self.groups)
+
+    def images_in(self, group: Group) -> list[Image]:
+        return [image for image in self.images if image.group == group.name]
+
+    def vector_size(self, group: Group) -> int:
+        """Of a group's observation, without its images."""
+        return group.observation_size - sum(prod(image.shape) for image in self.images_in(group))
+
+    def origin_of(self, group: Group) -> np.ndarray | None:
+        """What to subtract from a group's flat observations. Its agents must share it."""
+        own = [origin for origin in self.origins if origin.agent in group.agents]
+        if not own:
+            return None
+        flat = np.zeros(group.observation_size)
+        flat[[origin.index for origin in own]] = [origin.value for origin in own]
+        return flat
 
 
 @dataclass(frozen=True)
@@ -174,10 +222,11 @@ class TimeStep(NamedTuple):
     acting: Array  # bool [N]
     reward: Array  # float32 [N], earned by the step that led here, whether or not it acted
     metrics: dict[str, Array]  # scalars, read on an episode's last step
-    # A compiled environment has none of the rest.
+    # `Env.time_step` gives none of the rest.
     waiting: Array | None = None  # bool [N]: it is in the episode, but doesn't act now
     away: Array | None = None  # bool [N]: it is out of the episode, but hasn't ended
-    images: dict[str, dict[int, Array]] | None = None  # by group and `Image.start`: [n, *shape]
+    images: dict[str, dict[int, Array]] | None = None  # by group, then start: [n, *held_shape]
+    shaping: Array | None = None  # float32 [N]: a further reward that is only for early learning
 
     @property
     def alive(self) -> Array:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from support import cli, flags, hosted, tiny
 
 import covey
+from covey.cli.printing import only_results
 from covey.envs.catalogue import BUILT_IN
 from covey.learners.algorithms import ALGORITHMS
 
@@ -84,5 +86,24 @@ def test_check_finds_a_state_whose_size_changes(capsys):
     assert (status, "state() must always give 1 numbers" in report) == (2, True)
 
 
-def test_check_warns_that_images_are_flattened(capsys):
-    assert "image of shape (8, 8, 3)" in cli(capsys, "check", hosted("Picture"))[1]
+def test_check_says_how_images_are_read(capsys):
+    report = cli(capsys, "check", hosted("Picture"), "--set", "algo.image_size=4")[1]
+    assert "image of 8 x 8 x 3, shrunk to 4 x 4 x 3" in report
+
+
+def test_evaluations_during_training_may_sample_and_small_returns_keep_their_digits(capsys):
+    settings = flags(tiny("ippo", **{"run.eval_episodes": 64, "algo.learning_rate": 1e-9}))
+    returns = []
+    for more in ([], ["--set", "run.eval_sample=true"]):
+        results = cli(capsys, "train", "ippo", hosted("Vandal"), "--steps", 1, *settings, *more)[1]
+        assert ("sampling actions" in results) == bool(more)
+        returns.append(float(results.partition("agent_0")[2].split()[0]))
+    assert 0 < abs(returns[0]) < 0.05  # an untrained policy's likeliest action is near 0
+    assert returns[1] != returns[0]
+
+
+def test_what_an_environment_prints_below_python_stays_out_of_the_results(capfd):
+    with only_results():
+        os.write(1, b"chatter")
+    os.write(1, b"results")
+    assert capfd.readouterr() == ("results", "chatter")

@@ -56,7 +56,9 @@ def test_a_lost_worker_is_replaced_and_its_episode_is_truncated(fault, told, tmp
         "run.worker_timeout": 2,
         "run.rollout_length": 5,
     }
+    (tmp_path / "once").touch()  # so that the inspection goes well
     trainer, state = start("ippo", COUNTER, tiny("ippo", **settings))
+    (tmp_path / "once").unlink()
     try:
         with pytest.warns(UserWarning, match=told):
             rollout = collect(trainer, state).rollout(0)
@@ -83,6 +85,7 @@ def test_restarts_are_bounded(tmp_path):
 def test_no_child_outlives_kill_9_even_when_hung_with_children_of_its_own(tmp_path):
     (pids := tmp_path / "pids").mkdir()
     settings = {"env.fault": "hang", "env.pids": pids, "run.workers": 2, "run.worker_timeout": 600}
+    settings |= {"env.at": 20}  # after the inspection
     process = spawn("train", "ippo", COUNTER, *flags(tiny("ippo", **settings)))
     try:
         wait_for(lambda: len(list(pids.iterdir())) == 2, process)

@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pytest
 import python_envs
-from gymnasium import spaces
 from PIL import Image
 from support import (
     ROOT,
@@ -23,7 +22,6 @@ from support import (
 import covey
 from covey.envs.source import open_source
 from covey.hosts.pool import Pool, WorkerSettings
-from covey.nn.encoders import flat_features
 
 
 def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):
@@ -132,9 +130,8 @@ def test_policies_move_between_a_scenario_and_its_twin_both_ways():
 
 
 @pytest.mark.parametrize("algorithm", ["mappo", "maddpg"])
-@pytest.mark.filterwarnings("ignore:.*image")
 def test_one_of_pettingzoos_own_environments(algorithm):
-    settings = {"env.max_cycles": 10, "env.n_pursuers": 3, "env.n_evaders": 3, "env.obs_range": 3}
+    settings = {"env.max_cycles": 10, "env.n_pursuers": 3, "env.n_evaders": 3}
     run = tiny_run(algorithm, "pettingzoo:pettingzoo.sisl.pursuit_v6", settings, steps=300)
     assert list(run.evaluate(2)["return"]) == ["pursuer_0", "pursuer_1", "pursuer_2"]
     assert any(key.startswith("learn/") for key in logged(run.path)[-1])
@@ -156,15 +153,12 @@ def test_a_mixer_warns_of_rewards_that_pull_against_each_other():
         tiny_run("vdn", hosted("Rivals"), {"algo.network": "mlp"})
 
 
-@pytest.mark.filterwarnings("ignore:.*image")
-def test_pictures_stay_bytes_up_to_the_encoder_which_sees_the_whole_observation():
-    trainer, state = start("iql", hosted("Picture"), tiny("iql"))
-    step, env = collect(trainer, state).frames.step, python_envs.Picture()
-    assert (step.images["agent"][2].dtype, step.images["agent"][2].shape[3:]) == (
-        "uint8",
-        (8, 8, 3),
-    )
+def test_pictures_are_shrunk_by_the_worker_and_stay_bytes_in_the_replay():
+    trainer, state = start("iql", hosted("Picture"), tiny("iql", **{"algo.image_size": 4}))
+    step = collect(trainer, state).frames.step
+    pixels = step.images["agent"][2]
+    assert (pixels.dtype, pixels.shape[3:]) == ("uint8", (4, 4, 3))
+    assert pixels[1, 0, 0, 0, 0].tolist() == [15, 16, 17]  # red is the mean of 1, 4, 25 and 28
+    assert step.features["agent"][1, 0, 0].tolist() == [0, 1, 1]
     tables = state.learners[0].replay.tables
-    assert tables["float32"].shape[-1] < 10 < tables["uint8"].shape[-1] == 2 * 192
-    expected = spaces.flatten(env.seen, env.reset()[0]["agent_1"])
-    np.testing.assert_array_equal(flat_features(step)["agent"][0, 0, 1], expected)
+    assert tables["float32"].shape[-1] < 10 < tables["uint8"].shape[-1] == 2 * 48

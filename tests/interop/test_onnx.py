@@ -36,6 +36,11 @@ def leaves(name, action):
         ("qmix", "3m", {"algo.share_parameters": False}),
         ("ddpg", "simple_push", {"algo.ensemble": 2, "algo.see_all": True}),
         ("mappo", hosted("Dozen"), {"algo.distribution": "gaussian", "algo.network": "gru"}),
+        (
+            "ippo",
+            hosted("SteeredPicture"),
+            {"algo.image_size": 5, "algo.history": 2, "algo.see_all": True},
+        ),
     ],
 )
 def test_an_exported_policy_acts_as_the_loaded_one(algorithm, env, settings, tmp_path):
@@ -54,7 +59,7 @@ def test_an_exported_policy_acts_as_the_loaded_one(algorithm, env, settings, tmp
             given |= {"memory": memory, "noise": random.random(np.shape(given.get("noise")), "f")}
             for agent in env.agents:
                 sight, space = observations[agent], without_mask(env.observation_space(agent))
-                offered = infos[agent] | (sight if isinstance(sight, dict) else {})
+                offered = infos.get(agent, {}) | (sight if isinstance(sight, dict) else {})
                 offered |= {"observation": spaces.flatten(space, sight), "present": True}
                 given.pop(f"{agent}.action_mask", None)
                 given |= {f"{agent}.{key}": value for key, value in offered.items()}

@@ -18,6 +18,7 @@ from covey.play.policy import Policy
 from covey.play.stepper import advance, begin, noise_size
 from covey.types import Rollout, Team
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*missing")  # the inspection tells of their habits
 EPISODES, ROWS = 4, 12
 REMEMBERING = {"algo.see_all": True, "algo.history": 2, "algo.see_last_action": True}
 NETWORKS = {

@@ -66,16 +66,6 @@ def test_a_factored_action_counts_its_first_head_fastest():
     assert codec.from_space(38)[0].tolist() == [3, 7]
 
 
-def test_masks_are_read_flat_or_nested():
-    parts = {"a": spaces.MultiDiscrete([2, 3]), "b": spaces.Box(0, 1), "c": spaces.MultiBinary(2)}
-    codec = ActionCodec(spaces.Dict(parts), action_spec(spaces.Dict(parts)))
-    expected = [0, 1, 1, 1, 0, 1, 0, 1, 1]
-    nested = {"c": np.array([0, 2]), "a": (np.array([0, 1]), np.array([1, 1, 0]))}
-    assert codec.flatten_mask(nested).tolist() == codec.flatten_mask(expected).tolist() == expected
-    with pytest.raises(ValueError, match="2 entries for 9 choices"):
-        codec.flatten_mask([1, 0])
-
-
 def test_agents_and_keys_are_matched_by_name():
     names = [f"agent_{i}" for i in range(12)]
     seen = spaces.Dict(
@@ -108,3 +98,9 @@ def test_unlike_agents_of_one_role_get_groups_of_their_own():
 def test_an_unsupported_space_is_named():
     with pytest.raises(InputError, match="Text"):
         to_text(spaces.Text(4))
+
+
+@pytest.mark.parametrize(("bound", "dtype"), [(np.inf, "f"), (3e38, "f"), (2**31 - 1, "int32")])
+def test_bounds_too_vast_to_mean_anything_are_no_bounds(bound, dtype):
+    with pytest.raises(InputError, match="finite bounds"):
+        action_spec(spaces.Box(0, bound, (1,), dtype))

@@ -16,9 +16,16 @@ from covey.settings.base import Settings
 from covey.spaces.layout import group_rows
 
 OWN_ENVIRONMENTS = [
-    ("pettingzoo:MODULE", "The module's parallel_env."),
-    ("pettingzoo:MODULE:FACTORY", "A function or class that makes a PettingZoo environment."),
+    ("pettingzoo:MODULE", "The module's parallel_env, or else its env."),
+    (
+        "pettingzoo:MODULE:FACTORY",
+        "A function or class that makes one of PettingZoo's or RLlib's shape.",
+    ),
     ("pettingzoo:FILE.py:FACTORY", "The same, in a file."),
+    ("gymnasium:ID", "A Gymnasium environment: one agent, or several in Tuple spaces."),
+    ("gymnasium:MODULE:ID", "The same, once MODULE has registered it."),
+    ("gymnasium:FILE.py:FACTORY", "A function or class that makes one."),
+    ("jaxmarl:NAME", "One of JaxMARL's, compiled. It needs the jaxmarl extra."),
     ("jax:MODULE:FACTORY", "A compiled environment or particle scenario."),
     ("jax:FILE.py:FACTORY", "The same, in a file."),
     ("battle:FILE.toml", "A battle of your own, in the simulator."),

@@ -1,8 +1,9 @@
 """Results as plain text."""
 
+import os
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,19 @@ if TYPE_CHECKING:
     from covey.training.check import Report
 
 
-def only_results() -> AbstractContextManager[Any]:
-    """Keep what a user's environment prints out of standard output."""
-    return redirect_stdout(sys.stderr)
+@contextmanager
+def only_results() -> Iterator[None]:
+    """Keep what a user's environment prints out of standard output, even from C."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if sys.__stdout__:  # JaxMARL goes back to it as it is imported
+            sys.__stdout__.flush()
+        os.dup2(results, 1)
+        os.close(results)
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:
@@ -28,19 +39,25 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
     """With several seeds, a column for their mean and one for each."""
+    from covey.settings.text import figure
+
     seeds = figures.get("seeds", {})
     heading = [("", "mean", *(f"seed {seed}" for seed in seeds))] * bool(seeds)
 
-    def part(key: str, form: str) -> str:
+    def part(key: str, decimals: int) -> str:
         columns = [each[key] for each in (figures, *seeds.values())]
-        rows = [(name, *(format(c.get(name, nan), form) for c in columns)) for name in figures[key]]
+        rows = [
+            (name, *(figure(c.get(name, nan), decimals) for c in columns)) for name in figures[key]
+        ]
         return table(heading + rows)
 
     manner = "sampling actions" if sample else "acting greedily"
     text = f"Each agent's episode return, mean of {figures['episodes']} episodes, {manner}:\n"
-    text += part("return", ".2f")
+    text += part("return", 2)
+    if 0 < len(figures.get("team_return", ())) < len(figures["return"]):
+        text += "\nEach team's, summed over its agents:\n" + part("team_return", 2)
     if figures["metrics"]:
-        text += "\nMetrics, mean over the episodes:\n" + part("metrics", ".3f")
+        text += "\nMetrics, mean over the episodes:\n" + part("metrics", 3)
     for setting, steps in figures.get("cut_by", {}).items():
         episodes = figures["episodes"] * max(len(seeds), 1)
         text += (
@@ -61,17 +78,28 @@ def trained(run: "Run | Seeds") -> None:
         f"and the rest {summary['train_seconds']:.1f} s, "
         f"at {summary['steps_per_second']:,.0f} steps a second."
     )
-    print(evaluation(summary["evaluation"]))
+    print(evaluation(summary["evaluation"], _sampled(run)))
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
     suggest(command("eval", run.path), command("render", run.path), more)
+
+
+def _sampled(run: "Run") -> bool:
+    from covey.config.file import read_config
+
+    return bool(read_config(run.path / "config.toml").run.get("eval_sample"))
 
 
 def _trained_seeds(seeds: "Seeds") -> None:
     from covey.experiments.seeds import pool
 
     print(f"Trained {len(seeds)} seeds.")
-    print(evaluation(pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds})))
+    print(
+        evaluation(
+            pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds}),
+            _sampled(seeds[0]),
+        )
+    )
     print("Next:")
     suggest(
         *(command(name, seeds.path) for name in ("eval", "report")),

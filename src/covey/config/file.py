@@ -1,17 +1,18 @@
 """A run's config, as users give it and as config.toml holds it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from covey.errors import prefaced
 from covey.hosts.pool import WorkerSettings
-from covey.settings.base import Count, NonNegative, Positive, Seed, Settings, Whole
+from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, read_toml, to_toml
 from covey.store.tensors import FORMAT, check_format
 
 TABLES = ("env", "algo", "team", "run")
+DEFAULT_STEPS = 1_000_000
 
 
 class RunSettings(Settings):
@@ -25,16 +26,24 @@ class RunSettings(Settings):
     """Evaluations in each horizon. Each gives a row of the logs and a snapshot."""
     eval_episodes: Count = 256
     """Episodes in each of those evaluations."""
+    eval_sample: bool = False
+    """Have those evaluations draw their actions, and not take the likeliest."""
     eval_step_limit: Count = 10_000
     """Steps after which an evaluated or rendered episode is cut short, if it has no limit."""
     checkpoint_seconds: NonNegative = 60.0
     """Time between checkpoints."""
     workers: Whole = 0
-    """Processes that step a PettingZoo environment; 0 steps it in covey's own."""
+    """Processes that step a Python environment; 0 steps it in covey's own."""
     worker_timeout: Annotated[Positive, Field(le=1e6)] = 60.0
     """Seconds that a worker may take to step all its copies once, before it counts as hung."""
     worker_restarts: Whole = 3
     """How many dead or hung workers are replaced before the run fails."""
+    roles: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    """By role, a pattern such as car*. Agents whose names match it take that role."""
+    team_reward: Literal["own", "sum", "mean"] = "own"
+    """What each agent learns from: its own reward, or the sum or the mean of its team's."""
+    shaping: Fraction = 0.6
+    """The part of the horizon over which an environment's shaped reward fades; 0 ignores it."""
     wandb_project: str = ""
     """Also log to this Weights & Biases project. It needs the wandb extra."""
 
@@ -49,9 +58,10 @@ class Config(Settings):
     format: int = FORMAT
     algorithm: str
     environment: str
-    steps: Count = 1_000_000
+    steps: Count = DEFAULT_STEPS
     seed: Seed = 0
     init: str = ""
+    started_in: str = ""  # the working folder, from which a user's environment may read files
     teams: dict[str, str] = Field(default_factory=dict)
     env: dict[str, Any] = Field(default_factory=dict)
     algo: dict[str, Any] = Field(default_factory=dict)

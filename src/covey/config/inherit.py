@@ -35,11 +35,11 @@ def frozen_source(run: str, roles: Sequence[str], source: Source) -> Teams:
 def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int, TeamPolicy]:
     """By team number, the policies that don't start untrained."""
     skeletons = jax.eval_shape(teams.new_policies, 0)
-    start = read_fitting(config.init, source) if config.init else None
+    start = read_alike(config.init, source) if config.init else None
     policies: dict[int, TeamPolicy] = {}
     for i, (player, team) in enumerate(zip(teams.players, teams, strict=True)):
         if player.source:
-            frozen = teams_with(player.roles, read_fitting(config.teams[team.name], source))
+            frozen = teams_with(player.roles, read_alike(config.teams[team.name], source))
             policies[i] = FrozenPolicy(team, frozen.policies)
         elif player.learns and start:
             try:
@@ -72,7 +72,22 @@ def read_fitting(run: str, source: Source) -> StoredPolicy:
     if policy.teams.spec.groups != source.spec.groups:
         raise InputError(
             f"The policy of {run} can play {source.label} only in `covey eval` and `covey render`. "
-            "Its own environment orders the agents, or splits their actions, differently."
+            "Its own environment orders the agents or splits their actions differently, or it "
+            "had other run.roles."
+        )
+    return policy
+
+
+def read_alike(run: str, source: Source) -> StoredPolicy:
+    """A policy that can share rollouts with others, which read the environment as `source` does."""
+    policy = read_fitting(run, source)
+    if (policy.teams.spec.images, policy.teams.spec.origins) != (
+        source.spec.images,
+        source.spec.origins,
+    ):
+        raise InputError(
+            f"The policy of {run} reads its observations otherwise than the rest. All must have "
+            "one algo.encoder and algo.image_size, and any clock in them must start alike."
         )
     return policy
 

@@ -1,22 +1,28 @@
 """Turns a request into a plan that is known to be sound, before anything is compiled or written."""
 
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from covey.config.file import TABLES, Config, RunSettings, read_config_table
-from covey.config.inherit import frozen_source
+from covey.config.file import DEFAULT_STEPS, TABLES, Config, RunSettings, read_config_table
+from covey.config.inherit import frozen_source, read_fitting
 from covey.config.presets import preset
+from covey.config.reading import as_read, may_read_state, reading_defaults
+from covey.config.sizing import sized_copies, sized_lengths, sized_replay
 from covey.config.teams import assign_roles, check_who, make_player, own_settings
+from covey.config.vetting import vet
 from covey.envs.source import Environment, Source, open_source
 from covey.errors import InputError, command, unknown
+from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
 from covey.learners.teams import FROZEN, RANDOM, Player, Teams
-from covey.settings.text import Table, merge, nest
-from covey.spaces.layout import describe_mismatch
+from covey.settings.text import Table, flatten, merge, nest
+from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
+from covey.types import EnvSpec
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Plan:
     run: RunSettings
     source: Source
     teams: Teams
+    chosen: Table = field(default_factory=dict)  # dotted settings, fitted to the environment
 
     def __post_init__(self) -> None:
         if not any(player.learns for player in self.teams.players):
@@ -34,11 +41,31 @@ class Plan:
         if self.run.wandb_project:
             check_wandb()
         if self.run.workers and not self.source.compiled:
-            pack(self.source.recipe, self.source.spec, 0)
+            pack(self.source.recipe)
 
     @property
     def title(self) -> str:
         return f"{self.config.algorithm} on {self.source.label}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the run was set up."""
+        notes = [image.description for image in self.teams.spec.images]
+        if self.teams.spec.shaped and self.run.shaping:
+            notes.append(
+                "Its shaped reward is learnt from too, and fades over the first "
+                f"{self.run.shaping:.0%} of the run (run.shaping). No return counts it."
+            )
+        if "env.render_mode" in self.chosen:
+            notes.append(MUST_RENDER)
+        if self.chosen:
+            values = ", ".join(f"{key}={str(x).lower()}" for key, x in self.chosen.items())
+            notes.append(f"Chosen to fit this environment: {values}.")
+        return notes
+
+    def reading(self, spec: EnvSpec) -> "Plan":
+        source, teams = replace(self.source, spec=spec), replace(self.teams, spec=spec)
+        return replace(self, source=source, teams=teams)
 
 
 def settings_table(settings: Mapping[str, Any] | None, tables: tuple[str, ...] = TABLES) -> Table:
@@ -68,14 +95,55 @@ def gather(file: Path | None, settings: Mapping[str, Any] | None, **flags: Any) 
 
 
 def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
+    plan, _ = draft_run(algorithm, environment, given)
+    found = vet(plan.source, plan.run)
+    if found.must_render:
+        plan, _ = draft_run(algorithm, environment, merge(given, {"env": RENDERING}))
+        plan = replace(plan, chosen=flatten({"env": RENDERING}) | plan.chosen)
+    return plan.reading(replace(plan.teams.spec, respawns=found.respawns))
+
+
+def draft_run(algorithm: str, environment: Environment, given: Table) -> tuple[Plan, EnvSpec]:
+    """The plan before its environment is inspected, and all that the environment offers."""
     if algorithm not in ALGORITHMS and isinstance(environment, str) and environment in ALGORITHMS:
         raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
     find_algorithm(algorithm)  # an unknown name fails before the environment is opened
     asked = Config.parse(given | {"algorithm": algorithm, "environment": ""})
-    RunSettings.parse(asked.run, "run.")
-    source = open_source(environment, asked.env)
+    roles = RunSettings.parse(asked.run, "run.").roles
+    source = open_source(environment, asked.env, may_read_state(asked))
+    source = replace(source, spec=with_roles(source.spec, roles))
     given = given | {"algorithm": algorithm, "environment": source.name, "env": source.arguments}
+    given |= {"started_in": "" if source.is_built_in else str(Path.cwd())}
     given.pop("format", None)  # a new run has today's, whichever its config file had
+
+    # How the environment is read decides its size, and that decides how much of it fits.
+    usual = _resolve(source, given, {})
+    earlier = [player.source.spec for player in usual.teams.players if player.source]
+    earlier += [read_fitting(asked.init, source).teams.spec] if asked.init else []
+    chosen: Table = {
+        "algo": reading_defaults(usual.teams, earlier, from_format_1=asked.format == 1)
+    }
+    by_algorithm = {p.algorithm: chosen for p in usual.teams.players if p.learns}
+    compiled = source.compiled is not None
+    spec = as_read(_resolve(source, given, by_algorithm).teams, earlier, compiled)
+    if not source.is_built_in:
+        steps = preset(algorithm, source.name, {}).get("steps", DEFAULT_STEPS)
+        episodes = usual.run.eval_episodes
+        if not compiled:
+            steps, episodes = sized_lengths(source.spec, steps, episodes)
+        run = {"num_envs": sized_copies(spec, usual.run), "eval_episodes": episodes}
+        chosen |= {"steps": steps, "run": run}
+        for player in (player for player in usual.teams.players if player.learns):
+            sized = {"algo": sized_replay(spec, player.settings, steps)}
+            by_algorithm[player.algorithm] = merge(chosen, sized)
+    plan = _resolve(source, given, {algorithm: chosen} | by_algorithm).reading(spec)
+    return replace(plan, chosen=_differences(usual.config, plan.config)), source.spec
+
+
+def _resolve(source: Source, given: Table, chosen: Mapping[str, Table]) -> Plan:
+    """Lay the user's settings over those `chosen` for each algorithm, and those over its preset."""
+    asked = Config.parse(given)
+    algorithm = asked.algorithm
     for role in asked.team:
         if role not in source.spec.roles:
             raise unknown("role", role, source.spec.roles, "team.")
@@ -83,11 +151,12 @@ def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
 
     def preset_for(who: str, own: Table) -> Table:
         """A team's own settings meet the presets' conditions as `algo.*` settings do."""
-        return preset(who, source.name, merge(given, {"algo": own}))
+        facts = merge(given, {"algo": own, "images": bool(source.spec.images)})
+        table = merge(preset(who, source.name, facts), chosen.get(who, {}))
+        return table | {"algo": find_algorithm(who).settings_among(table.get("algo", {}))}
 
     def base(who: str, own: Table) -> Table:
-        shared = find_algorithm(who).settings_among(asked.algo)
-        return merge(preset_for(who, own).get("algo", {}), shared)
+        return merge(preset_for(who, own)["algo"], find_algorithm(who).settings_among(asked.algo))
 
     usual = preset_for(algorithm, {})
     main_teams = [roles for roles, who in assigned.items() if who == algorithm]
@@ -114,9 +183,31 @@ def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
     return Plan(config, run, source, Teams(source.spec, tuple(players)))
 
 
+def _differences(usual: Config, chosen: Config) -> Table:
+    before, after = (flatten(each.model_dump()) for each in (usual, chosen))
+    del after["run.horizon"]  # it only follows the steps
+    return {key: value for key, value in after.items() if before.get(key) != value}
+
+
+def reopen(config: Config, environment: Environment, arguments: Table, trained: EnvSpec) -> Source:
+    """A stored run's environment. A module that was beside the run's start is found again."""
+    moved = config.started_in not in ("", str(Path.cwd())) and environment == config.environment
+    if moved and config.started_in not in sys.path:
+        sys.path.append(config.started_in)
+    try:
+        return open_source(environment, arguments, with_state=bool(trained.state_size))
+    except InputError as error:
+        if not moved:
+            raise
+        raise InputError(
+            f"{error}\nThe run was started in {config.started_in}. If its environment reads files "
+            "from there, run the command there."
+        ) from None
+
+
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
     """The plan of an existing run. Its frozen teams come from its own copy of them."""
-    source = open_source(environment or config.environment, config.env)
+    source = reopen(config, environment or config.environment, config.env, stored.spec)
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
 
@@ -131,7 +222,8 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
         raise unknown("algorithm", who, ALGORITHMS)
 
     players = tuple(player(*team) for team in assign_roles(config, stored.spec).items())
-    spec = replace(stored.spec, all_act=source.spec.all_act, masked=source.spec.masked)
+    known = {name: getattr(source.spec, name) for name in ("all_act", "masked", "mask_orders")}
+    spec = replace(stored.spec, **known)
     return Plan(config, _run_settings(config), source, Teams(spec, players))
 
 

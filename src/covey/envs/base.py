@@ -43,12 +43,13 @@ class Env(ABC):
     ) -> TimeStep:
         """Build a time step. Rewards and endings are one value for all, or one for each agent.
 
+        `features` are by role, with a row for each agent. A picture may keep its shape.
         `terminated` must stay true for as long as an agent is out of the episode.
         """
         agents = len(self.spec.agents)
         present = ~jnp.broadcast_to(jnp.asarray(terminated, bool), agents)
         return TimeStep(
-            features={name: jnp.asarray(each, jnp.float32) for name, each in features.items()},
+            features={name: _flat_rows(each) for name, each in features.items()},
             masks={name: jnp.asarray(each, bool) for name, each in (masks or {}).items()},
             state=jnp.asarray(() if state is None else state, jnp.float32),
             position=jnp.asarray(
@@ -59,3 +60,8 @@ class Env(ABC):
             reward=jnp.broadcast_to(jnp.asarray(reward, jnp.float32), agents),
             metrics={name: jnp.asarray(each, "float32") for name, each in (metrics or {}).items()},
         )
+
+
+def _flat_rows(features: Array) -> Array:
+    rows = jnp.asarray(features, jnp.float32)
+    return rows.reshape(len(rows), -1) if rows.ndim > 2 else rows

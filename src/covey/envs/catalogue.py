@@ -8,6 +8,7 @@ from covey.envs.base import Env
 from covey.envs.battle.data import MAPS, read_map
 from covey.envs.battle.env import BattleEnv
 from covey.envs.battle.settings import BattleSettings
+from covey.envs.jaxmarl import make_jaxmarl
 from covey.envs.particle.env import ParticleEnv
 from covey.envs.particle.scenario import Scenario
 from covey.envs.particle.scenarios import SCENARIOS
@@ -36,6 +37,9 @@ def make_compiled(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[st
         battle = MAPS.get(name) or read_map(Path(name.removeprefix(BATTLE)))
         settings = BattleSettings.parse(arguments, "env.")
         return BattleEnv(battle, settings), settings.model_dump()
+
+    if name.startswith("jaxmarl:"):
+        return make_jaxmarl(name.removeprefix("jaxmarl:"), arguments), dict(arguments)
 
     factory: Any
     if name.startswith("jax:"):

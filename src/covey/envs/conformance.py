@@ -25,6 +25,7 @@ def check_shapes(env: Env) -> TimeStep:
     masks = {name: mask for name, mask in blank.masks.items() if name in first[1].masks}
     metrics = dict.fromkeys(first[1].metrics, np.float32(0))
     expected = blank._replace(masks=masks, metrics=metrics, waiting=None, away=None)
+    expected = expected._replace(shaping=blank.reward if env.spec.shaped else None)
     _compare(expected, first[1], "its spec", "reset()")
     _compare(first[1], second[1], "reset()", "step()")
     _compare({"state": first[0]}, {"state": second[0]}, "reset()", "step()")

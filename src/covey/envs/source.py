@@ -11,14 +11,17 @@ from covey.envs.catalogue import make_compiled
 from covey.envs.conformance import check_shapes
 from covey.envs.parallel import RENDER_MODES, CompiledParallelEnv
 from covey.errors import InputError, unknown
+from covey.hosts.adapters.gym import make_gymnasium
+from covey.hosts.adapters.smac import StarCraft
 from covey.hosts.probe import probe
 from covey.hosts.recipe import Recipe
-from covey.hosts.smac import StarCraft
 from covey.importing import anchor
+from covey.spaces.images import images_of
 from covey.types import EnvSpec
 
 Environment = str | Callable[..., Any]
 CALLABLE = "callable:"
+KINDS = ["pettingzoo:", "gymnasium:", "jaxmarl:", "jax:", "battle:", "smac:"]
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,32 @@ class Source:
     compiled: Env | None = None
 
     @property
+    def is_ours(self) -> bool:
+        """Whether covey's own code stands between it and a run, so that its copies are apart."""
+        return bool(self.compiled) or self.name.startswith("smac:")
+
+    @property
+    def is_built_in(self) -> bool:
+        return ":" not in self.name or self.name.startswith(("battle:", "smac:"))
+
+    @property
     def label(self) -> str:
         """A short name, for titles and folders."""
         parts = self.name.split(":")
         files = [Path(part).stem for part in parts if part.endswith((".py", ".toml"))]
-        return files[0] if files else parts[min(1, len(parts) - 1)].strip("<>")
+        named = parts[-1] if parts[0] == "gymnasium" else parts[min(1, len(parts) - 1)]
+        return files[0] if files else named.strip("<>").replace("/", "-")
 
 
-def open_source(environment: Environment, arguments: Mapping[str, Any]) -> Source:
+def open_source(
+    environment: Environment, arguments: Mapping[str, Any], with_state: bool = False
+) -> Source:
+    """Unless `with_state`, a Python environment's `state()` isn't called, and is left out."""
+
+    def hosted(name: str, factory: Environment) -> Source:
+        recipe = Recipe(factory, dict(arguments))
+        return Source(name, recipe.arguments, probe(recipe, with_state), recipe)
+
     arguments = dict(arguments)
     if not isinstance(environment, str):
         if not callable(environment):
@@ -46,7 +67,7 @@ def open_source(environment: Environment, arguments: Mapping[str, Any]) -> Sourc
                 f"`lambda: {type(environment).__name__}()`: covey needs several copies."
             )
         name = CALLABLE + getattr(environment, "__name__", type(environment).__name__)
-        return _hosted(name, Recipe(environment, arguments))
+        return hosted(name, environment)
 
     kind, colon, target = environment.partition(":")
     if not colon:
@@ -57,18 +78,18 @@ def open_source(environment: Environment, arguments: Mapping[str, Any]) -> Sourc
             "Open it with covey.open(path, env=callable), or name an environment with --env."
         )
     if kind == "pettingzoo":
-        return _hosted(f"{kind}:{anchor(target)}", Recipe(anchor(target), arguments))
+        return hosted(f"{kind}:{anchor(target)}", anchor(target))
+    if kind == "gymnasium":
+        return hosted(f"{kind}:{anchor(target)}", partial(make_gymnasium, anchor(target)))
+    if kind == "jaxmarl":
+        return _compiled(environment, arguments)
     if kind == "jax":
         return _compiled(f"{kind}:{anchor(target)}", arguments)
     if kind == "battle":
         return _compiled(f"{kind}:{Path(target).expanduser().resolve()}", arguments)
     if kind == "smac":
-        return _hosted(environment, Recipe(partial(StarCraft, target), arguments))
-    raise unknown("kind of environment", kind + colon, ["pettingzoo:", "jax:", "battle:", "smac:"])
-
-
-def _hosted(name: str, recipe: Recipe) -> Source:
-    return Source(name, recipe.arguments, probe(recipe), recipe)
+        return hosted(environment, partial(StarCraft, target))
+    raise unknown("kind of environment", kind + colon, KINDS)
 
 
 def _compiled(name: str, arguments: dict[str, Any]) -> Source:
@@ -77,6 +98,7 @@ def _compiled(name: str, arguments: dict[str, Any]) -> Source:
         raise unknown("render_mode", str(mode), RENDER_MODES)
     env, arguments = make_compiled(name, arguments)
     spec = env.spec
-    if name.startswith("jax:"):
-        spec = replace(spec, masked=bool(check_shapes(env).masks))
+    if name.startswith(("jax:", "jaxmarl:")):
+        images = tuple(image for group in spec.groups for image in images_of(group))
+        spec = replace(spec, masked=bool(check_shapes(env).masks), images=images)
     return Source(name, arguments, spec, Recipe(partial(CompiledParallelEnv, env, name)), env)

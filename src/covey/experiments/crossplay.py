@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.compiler import Purpose
-from covey.config.inherit import read_fitting, teams_with
+from covey.config.inherit import read_alike, teams_with
 from covey.errors import InputError
 from covey.experiments.statistics import Estimate, mean
 from covey.learners.fixed import FrozenPolicy
@@ -47,7 +48,9 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
         raise InputError("Cross-play needs at least 3 episodes for its intervals.")
     first, source, settings = open_for_play(runs[0])
     teams = _split(first.teams)
-    policies = [read_fitting(run, source) for run in runs]
+    own = {name: getattr(first.teams.spec, name) for name in ("groups", "images", "origins")}
+    source = replace(source, spec=replace(source.spec, **own))
+    policies = [read_alike(run, source) for run in runs]
     rows, columns = (
         [FrozenPolicy(team, teams_with(team.roles, each).policies) for each in policies]
         for team in teams

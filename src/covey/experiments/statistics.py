@@ -18,7 +18,8 @@ class Estimate(NamedTuple):
     low: Any = None
     high: Any = None
 
-    def text(self, form: str = ".2f") -> str:
+    def text(self, form: str = "") -> str:
+        form = form or (".3g" if 0 < abs(self.value) < 0.01 else ".2f")
         interval = "too few seeds" if self.low is None else f"{self.low:{form}}, {self.high:{form}}"
         return f"{self.value:{form}} [{interval}]"
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.errors import InputError
-from covey.hosts.attendance import Attendance
+from covey.hosts.episode import Episode
 from covey.hosts.probe import read_sized_state
 from covey.hosts.recipe import Recipe, close
 from covey.spaces.agents import AgentCodec
@@ -25,7 +24,8 @@ class Copies:
     def __init__(self, recipe: Recipe, spec: EnvSpec, count: int) -> None:
         self.codec = AgentCodec(spec)
         self.envs = [recipe.make() for _ in range(count)]
-        self.episodes: dict[int, Attendance] = {}  # by copy, those under way
+        self.episodes: dict[int, Episode] = {}  # by copy, those under way
+        self._respawns = spec.respawns
 
     def reset(self, seeds: Sequence[int]) -> Batch:
         """Start an episode in each copy that has a seed. The seed decides its later ones too."""
@@ -55,33 +55,25 @@ class Copies:
         return Batch(self.codec.blank_step(count), np.ones(count, bool), [{} for _ in self.envs])
 
     def _start(self, batch: Batch, copy: int) -> None:
-        env = self.envs[copy]
-        observations, infos = env.reset(seed=int(self.random[copy].integers(2**31)))
-        self.episodes[copy] = Attendance(env, observations)
-        self._show(batch.step, copy, observations, infos or {})
+        seed = int(self.random[copy].integers(2**31))
+        self.episodes[copy] = Episode(self.envs[copy], self.codec, seed, self._respawns)
+        self._show(batch.step, copy)
 
     def _advance(self, batch: Batch, copy: int, actions: Actions) -> None:
-        env, attendance = self.envs[copy], self.episodes[copy]
-        result = env.step(self.codec.read_actions(actions, copy, attendance.acting))
-        if len(result) != 5:
-            raise InputError(
-                "step() must return (observations, rewards, terminations, truncations, infos)."
-            )
-        observations, rewards, terminated, truncated, infos = result
-        if getattr(env, "step_was_lost", False):  # so its episode ends truncated at the row before
+        episode = self.episodes[copy]
+        episode.step(actions, copy)
+        self._respawns |= episode.respawns
+        if getattr(episode.env, "step_was_lost", False):  # so it ends truncated at the row before
             del self.episodes[copy]
             return
         batch.first[copy] = False
-        for agent, reward in rewards.items():
-            batch.step.reward[copy, self.codec.seat(agent).column] = np.asarray(reward).item()
-        attendance.update(observations, terminated, truncated)
-        self._show(batch.step, copy, observations, infos or {})
-        if not attendance.alive:
-            batch.metrics[copy] = _mean_metrics(infos or {})
+        self._show(batch.step, copy)
+        if not episode.alive:
+            batch.metrics[copy] = _mean_metrics(episode.infos)
             del self.episodes[copy]
 
-    def _show(self, step: TimeStep, copy: int, observations: Mapping, infos: Mapping) -> None:
-        self.episodes[copy].write(self.codec, step, copy, observations, infos)
+    def _show(self, step: TimeStep, copy: int) -> None:
+        self.episodes[copy].write(step, copy)
         if step.state.size and step.present[copy].any():
             step.state[copy] = read_sized_state(self.envs[copy], step.state.shape[1])
 

@@ -1,172 +1,201 @@
-"""Plays a PettingZoo environment at random, and notes what would break or hurt training."""
+"""Plays a Python environment at random, and notes what would break or hurt training.
 
-from collections.abc import Mapping
-from copy import deepcopy
+`covey train` runs the quick part before it starts, and `covey check` runs all of it.
+"""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
-from covey.hosts.attendance import Attendance
-from covey.hosts.probe import read_sized_state
+from covey.hosts.episode import Episode
+from covey.hosts.findings import Findings
+from covey.hosts.recipe import Recipe, close
 from covey.importing import blame
-from covey.spaces.agents import AgentCodec, finite_observations
-from covey.types import Action, EnvSpec, TimeStep
+from covey.spaces.agents import AgentCodec
+from covey.types import Actions, EnvSpec, TimeStep
 
-EPISODES = 5
-MOST_STEPS, MOST_SECONDS = 10_000, 10.0  # for one episode
-COMPARED_STEPS = 20
-HUGE_REWARD = 1_000.0
+QUICK_STEPS, QUICK_SECONDS = 16, 0.5  # for each of the quick part's plays
+EPISODES, MOST_STEPS, MOST_SECONDS = 5, 10_000, 10.0
+RENDERING = {"render_mode": "rgb_array"}
+MUST_RENDER = (
+    "Its images change only when it renders, so training makes it with render_mode='rgb_array'. "
+    "Do the same wherever you play the policy."
+)
+ONE_PROCESS_EACH = (
+    "Give each copy a process of its own: set run.workers equal to run.num_envs, as in "
+    "--set run.workers=2 --set run.num_envs=2. Or keep all of a copy's state in its own object."
+)
+
+
+@dataclass
+class Record:
+    """What one play showed, step by step, to compare with a replay."""
+
+    steps: list[np.ndarray] = field(default_factory=list)
+    pictures: set[bytes] = field(default_factory=set)
+
+    def add(self, step: TimeStep) -> None:
+        images = [image for each in (step.images or {}).values() for image in each.values()]
+        self.pictures.add(b"".join(image.tobytes() for image in images))
+        parts = *step.features.values(), *images, step.reward, step.acting
+        self.steps.append(np.concatenate([part.ravel() for part in parts]))
+
+    def agrees_with(self, other: "Record") -> bool:
+        pairs = zip(self.steps, other.steps, strict=False)
+        return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
 
 
 class Inspection:
-    """Findings are kept by kind, so that each is told once."""
+    def __init__(self, recipe: Recipe, spec: EnvSpec) -> None:
+        self._recipe, self._codec = recipe, AgentCodec(spec)
+        self._found = Findings()
+        self._envs: list[ParallelEnv] = []
 
-    def __init__(self, env: ParallelEnv, spec: EnvSpec) -> None:
-        self.env, self.codec = env, AgentCodec(spec)
-        self.faults: dict[str, str] = {}
-        self.risks: dict[str, str] = {}
-        self.lengths: list[int] = []
-        self.rewards: list[np.ndarray] = []
-        self.seconds = 0.0
-        self.masked = False
+    def open(self) -> None:
+        self._envs.append(self._recipe.make())
 
-    def run(self) -> None:
+    def run(self, share_a_process: bool, whole_episodes: bool) -> Findings:
+        """`share_a_process` says whether several copies are to run in one."""
+        found = self._found
         try:
-            first = self._play(0, MOST_STEPS)
-            for seed in range(1, EPISODES):
-                if "endless" not in self.risks:
-                    self._play(seed, MOST_STEPS)
-            if not np.array_equal(first, self._play(0, COMPARED_STEPS), equal_nan=True):
-                self.risks["seed"] = (
-                    "reset(seed=...) is ignored: the same seed and actions gave two different "
-                    "episodes, so runs won't repeat. Draw all randomness from that seed."
-                )
+            first = self._record()
+            if self._codec.spec.images and len(first.pictures) == 1:
+                first = self._try_rendering(first)
+            if share_a_process and not found.faults:
+                self._try_beside_another(first)
+            if whole_episodes:
+                self._play_whole_episodes(first)
         except InputError as error:
-            self.faults["input"] = str(error)
+            found.faults["input"] = str(error)
         except Exception as error:
-            self.faults["raised"] = f"The environment raised {blame(error)}."
-        if not self.faults and not np.any(self.rewards):
-            self.risks["sparse"] = "Random play earned no reward at all, so learning may not start."
+            found.faults["raised"] = f"The environment raised {blame(error)}."
+        found.conclude(whole_episodes)
+        return found
 
-    def _play(self, seed: int, limit: int) -> np.ndarray:
-        """One episode. Returns what was seen in its first steps, to compare with a replay."""
-        env, random, started = self.env, np.random.default_rng(seed), perf_counter()
-        observations, infos = env.reset(seed=seed)
-        attendance = Attendance(env, observations)
-        step = self._read(attendance, observations, infos)
-        seen, steps = _observed(step), 0
-        while attendance.alive and steps < limit and perf_counter() - started < MOST_SECONDS:
-            agents = attendance.acting
-            actions = self.codec.read_actions(self._random_actions(step, random), 0, agents)
-            before = perf_counter()
-            result = env.step(deepcopy(actions))
-            self.seconds += perf_counter() - before
-            if len(result) != 5:
-                raise InputError(f"step() must return five dicts, but it returned {len(result)}.")
-            observations, rewards, terminated, truncated, infos = result
-            ended = {a for a in agents if terminated.get(a) or truncated.get(a)}
-            self._check_departures(agents, ended, result)
-            attendance.update(observations, terminated, truncated)
-            step = self._read(attendance, observations, infos)
-            self._check_rewards(step, rewards)
-            steps += 1
-            if steps <= COMPARED_STEPS:
-                seen += [*_observed(step), step.reward]
-        if attendance.alive and limit == MOST_STEPS:
-            self.risks["endless"] = (
-                f"An episode hadn't ended after {steps:,} steps. If episodes never end, training "
-                "logs no returns and evaluations are slow. Truncate them after some steps."
+    def close(self) -> None:
+        while self._envs:
+            close(self._envs.pop())
+
+    def _try_rendering(self, still: Record) -> Record:
+        """Some environments, such as pistonball, draw what agents see only when they render."""
+        plain, offered = (
+            self._recipe,
+            getattr(self._envs[0], "metadata", {}).get("render_modes", ()),
+        )
+        if "rgb_array" not in offered or getattr(self._envs[0], "render_mode", None):
+            return still
+        self.close()
+        self._recipe = replace(plain, arguments=RENDERING | plain.arguments)
+        drawn = None
+        with suppress(Exception):  # rendering was only covey's idea, so its failure is no fault
+            self.open()
+            drawn = self._record()
+        if drawn and len(drawn.pictures) > 1:
+            self._found.must_render = True
+            return drawn
+        if not drawn or "render_mode" in plain.arguments:
+            self._found.risks["still"] = (
+                "Its images didn't change as random actions were taken. If it draws them only "
+                "when it renders, make it with render_mode='rgb_array'."
             )
-        elif limit == MOST_STEPS:
-            self.lengths.append(steps)
-        return np.concatenate([part.ravel() for part in seen])
+        self.close()
+        self._recipe = plain
+        self.open()
+        return still
 
-    def _read(
-        self, attendance: Attendance, observations: Mapping, infos: Mapping | None
-    ) -> TimeStep:
-        spec, step, acting = self.codec.spec, self.codec.blank_step(1), attendance.acting
-        for agent in attendance.alive:
-            if agent not in self.env.possible_agents:
-                raise InputError(f"{agent} is in env.agents, but missing from possible_agents.")
-        if attendance.waiting and not spec.turn_based:
-            self.risks.setdefault(
-                "waits",
-                f"{attendance.waiting[0]} is in env.agents, but its observation is missing. "
-                "It is taken to wait, and is given no action for that step.",
+    def _try_beside_another(self, alone: Record) -> None:
+        """If a replay repeats when it is alone, but not beside a second copy, they share state."""
+        try:
+            self.open()
+        except InputError as error:
+            told = f"A second copy can't be made in the same process. {error}"
+            raise InputError(f"{told.rstrip('.')}. {ONE_PROCESS_EACH}") from None
+        env, other = self._envs
+        beside = self._play(other, seed=1)
+
+        def step_the_other() -> None:
+            with _own_generators(1):  # sharing those does no harm
+                next(beside, None)
+
+        shared = getattr(env, "unwrapped", env) is getattr(other, "unwrapped", other)
+        try:
+            shared = shared or not alone.agrees_with(self._record(step_the_other))
+        except Exception:
+            shared = True  # unless it fails alone too, just below
+        if shared and (env is other or alone.agrees_with(self._record())):
+            self._found.faults = {
+                "shared": "Two copies in one process disturb each other: stepping one changed "
+                f"what the other saw. {ONE_PROCESS_EACH}"
+            }
+
+    def _play_whole_episodes(self, first: Record) -> None:
+        found, spent = self._found, 0.0
+        if not first.agrees_with(self._record(global_seed=1)):
+            found.risks["seed"] = (
+                "reset(seed=...) is ignored: the same seed and actions gave two different "
+                "episodes, so runs won't repeat. Draw all randomness from that seed."
             )
-        attendance.write(self.codec, step, 0, observations, infos or {})
-        agents, finite = acting + attendance.truncated, finite_observations(step, spec)
-        for agent in agents:
-            observation, space = observations[agent], self.env.observation_space(agent)
-            group, row, column = self.codec.seat(agent)
-            if not finite[0, column]:
-                self.faults.setdefault("nan", f"An observation of {agent} holds NaN or infinity.")
-            elif not space.contains(observation):
-                self.risks.setdefault(
-                    "outside", f"An observation of {agent} is outside its space, {_brief(space)}."
-                )
-            if group.name in step.masks and agent in acting:
-                mask = step.masks[group.name][0, row]
-                self.masked |= not mask.all()
-                if not all(head.any() for head in group.action.by_head(mask)):
-                    self.risks.setdefault("mask", f"The mask of {agent} once allowed no action.")
-        size = step.state.size
-        if agents and size and not np.isfinite(read_sized_state(self.env, size)).all():
-            self.faults["state"] = "state() holds NaN or infinity."
-        return step
+        for seed in range(EPISODES):
+            play = self._play(self._envs[0], seed)
+            next(play)  # however slow reset() is, it isn't the episode's time
+            started = perf_counter()
+            for steps, step in enumerate(play, 1):
+                if step.last.all():
+                    found.lengths.append(steps)
+                elif steps == MOST_STEPS or spent + perf_counter() - started > MOST_SECONDS:
+                    found.stopped_early(steps, at_limit=steps == MOST_STEPS)
+                    return
+            spent += perf_counter() - started
 
-    def _check_departures(self, agents: list[Any], ended: set[Any], result: tuple) -> None:
-        observations, rewards, terminated, *_ = result
-        for agent in agents:
-            if agent not in rewards:
-                self.risks.setdefault("unpaid", f"The reward of {agent} is missing; 0 is used.")
-            if agent not in ended and agent not in self.env.agents:
-                self.risks.setdefault(
-                    "vanished",
-                    f"{agent} went missing from env.agents without being terminated or truncated. "
-                    "If it comes back, its memory starts anew. To have it wait and keep its "
-                    "memory, leave it in env.agents and give it no observation.",
-                )
-            elif agent in ended and not terminated.get(agent) and agent not in observations:
-                self.risks.setdefault(
-                    "final",
-                    f"{agent} was truncated with no observation, so it counts as terminated.",
-                )
+    def _record(self, between: Callable[[], None] = lambda: None, global_seed: int = 0) -> Record:
+        """The start of the first copy's episode 0."""
+        record, started = Record(), None
+        with _own_generators(global_seed):
+            for step in islice(self._play(self._envs[0], seed=0), QUICK_STEPS + 1):
+                record.add(step)
+                started = started or perf_counter()
+                if len(record.steps) > 2 and perf_counter() - started > QUICK_SECONDS:
+                    break
+                between()
+        return record
 
-    def _check_rewards(self, step: TimeStep, rewards: Mapping) -> None:
-        for agent, reward in rewards.items():
-            if np.size(reward) != 1:
-                raise InputError(f"The reward of {agent} isn't one number: {_brief(reward)}.")
-            value = float(np.asarray(reward).item())
-            if not np.isfinite(value):
-                self.faults.setdefault("reward", f"A reward of {agent} is NaN or infinite.")
-                continue
-            if abs(value) > HUGE_REWARD:
-                self.risks.setdefault(
-                    "huge", f"A reward of {agent} is huge ({value:.3g}). Scale rewards to about 1."
-                )
-            step.reward[0, self.codec.seat(agent).column] = value
-        self.rewards.append(np.asarray(step.reward[0]))
+    def _play(self, env: ParallelEnv, seed: int) -> Iterator[TimeStep]:
+        found, choices = self._found, np.random.default_rng(seed)
+        episode = Episode(env, self._codec, seed, found.respawns)
+        yield (step := found.read(episode, []))
+        while episode.alive:
+            acted, actions = episode.acting, self._random_actions(step, choices)
+            started = perf_counter()
+            episode.step(actions, 0)
+            found.seconds += perf_counter() - started
+            yield (step := found.read(episode, acted))
 
-    def _random_actions(self, step: TimeStep, random: np.random.Generator) -> dict[str, Action]:
-        actions = self.codec.blank_actions(1)
-        for group in self.codec.spec.groups:
+    def _random_actions(self, step: TimeStep, choices: np.random.Generator) -> Actions:
+        actions = self._codec.blank_actions(1)
+        for group in self._codec.spec.groups:
             discrete, continuous = actions[group.name]
-            continuous[:] = random.uniform(-1, 1, continuous.shape)
+            continuous[:] = choices.uniform(-1, 1, continuous.shape)
             if group.action.heads:
-                scores = step.masks[group.name] + random.random(step.masks[group.name].shape)
+                scores = step.masks[group.name] + choices.random(step.masks[group.name].shape)
                 discrete[:] = np.stack([x.argmax(-1) for x in group.action.by_head(scores)], -1)
         return actions
 
 
-def _observed(step: TimeStep) -> list[Any]:
-    images = [image for each in (step.images or {}).values() for image in each.values()]
-    return [*step.features.values(), *images]
-
-
-def _brief(value: object) -> str:
-    text = " ".join(str(value).split())
-    return text if len(text) < 100 else f"{text[:97]}..."
+@contextmanager
+def _own_generators(seed: int) -> Iterator[None]:
+    """Seed the global generators of `random` and NumPy, and then put them back."""
+    python, numpy = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.hosts.copies import Batch
+from covey.hosts.copies import Batch, Copies
 from covey.hosts.recipe import Recipe
 from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost
 from covey.types import Action, Actions, EnvSpec
@@ -56,7 +57,7 @@ class Pool:
     def _start_worker(self, share: slice) -> Worker | InProcess:
         kind = Worker if self._settings.workers else InProcess
         seed = int(self._random.integers(2**32))
-        return kind(self._recipe, self._spec, int(share.stop - share.start), seed)
+        return kind(partial(Copies, self._recipe, self._spec, int(share.stop - share.start)), seed)
 
     def _gather(self) -> Batch:
         batches = [self._answer(i) for i in range(len(self._workers))]
@@ -90,6 +91,8 @@ class Pool:
 
 def _concatenate(parts: list[Any]) -> Any:
     first = parts[0]
+    if first is None:
+        return None
     if isinstance(first, np.ndarray):
         return np.concatenate(parts)
     if isinstance(first, dict):

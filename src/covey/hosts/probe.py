@@ -1,77 +1,96 @@
 """Learns an environment's spec by making one copy and starting an episode."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from covey.errors import CoveyError, InputError
+from covey.hosts.adapters.turns import TurnTaking
+from covey.hosts.episode import start
 from covey.hosts.recipe import Recipe, close
-from covey.hosts.turns import TurnTaking
 from covey.importing import blame
-from covey.spaces.layout import group_agents, images_of, role_of
-from covey.spaces.observations import find_mask
-from covey.types import EnvSpec
+from covey.spaces.images import images_of
+from covey.spaces.layout import group_agents, role_of
+from covey.spaces.masks import find_mask, mask_order
+from covey.spaces.observations import leaves_with_values, without_mask
+from covey.spaces.text import from_text, to_text
+from covey.types import EnvSpec, Origin
+
+FAR = 1e5  # from here on, float32 has no digit for a hundredth
 
 
-def probe(recipe: Recipe) -> EnvSpec:
+def probe(recipe: Recipe, with_state: bool) -> EnvSpec:
     env = recipe.make()
     try:
-        spec = _read_spec(env)
+        return _read_spec(env, with_state)
     except CoveyError:
         raise
     except Exception as error:
         raise InputError(f"Starting the environment failed: {blame(error)}") from error
     finally:
         close(env)
-    for image in (image for group in spec.groups for image in images_of(group)):
-        warnings.warn(
-            f"{image.group} observes an image of shape {image.shape}. covey has no convolutional "
-            "network, so it is flattened, and will be slow to learn from.",
-            stacklevel=1,
-        )
-    return spec
 
 
-def _read_spec(env: ParallelEnv) -> EnvSpec:
-    result = env.reset(seed=0)
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
-        raise InputError("reset() must return (observations, infos), each a dict by agent.")
+def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
+    given, all_infos = start(env, 0)
     if not hasattr(env, "possible_agents"):
         raise InputError("The environment must list every agent it may have in possible_agents.")
-    observations, turn_based = result[0], isinstance(env, TurnTaking)
-    infos = {agent: (result[1] or {}).get(agent) or {} for agent in observations}
-    positions = [np.size(info["position"]) for info in infos.values() if "position" in info]
-    state = None if _repeats_observations(env) else read_state(env)
+    agents, turn_based = env.possible_agents, isinstance(env, TurnTaking)
+    observations = {agent: given[agent] for agent in agents if agent in given}
+    infos = {agent: all_infos.get(agent) or {} for agent in observations}
+    positions = {_size_of_position(info.get("position")) for info in infos.values()}
+    state = read_state(env) if with_state and not _repeats_observations(env) else None
     unwrapped = getattr(env, "unwrapped", env)
-    limit = getattr(unwrapped, "max_cycles", 0)
+    limit = getattr(env, "max_cycles", None) or getattr(unwrapped, "max_cycles", 0)
     groups = group_agents(
-        {str(agent): env.observation_space(agent) for agent in env.possible_agents},
-        {str(agent): env.action_space(agent) for agent in env.possible_agents},
+        {str(agent): env.observation_space(agent) for agent in agents},
+        {str(agent): env.action_space(agent) for agent in agents},
         # Those who take turns are mostly rivals, so each has a role and a side of its own.
         str if turn_based else role_of,
     )
     roles = tuple(dict.fromkeys(group.role for group in groups))
     images = tuple(image for group in groups for image in images_of(group))
+    if images and not all(env.observation_space(a).contains(x) for a, x in observations.items()):
+        # A picture that is declared as uint8 may then hold fractions.
+        images = tuple(replace(image, dtype="float32") for image in images)
+    orders = ((str(agent), mask_order(env.action_space(agent))) for agent in agents)
     return EnvSpec(
         groups,
         sides=tuple((role,) for role in roles) if turn_based else (roles,),
         state_size=0 if state is None else state.size,
-        position_size=positions[0] if positions and len(positions) == len(infos) else 0,
+        position_size=positions.pop() if len(positions) == 1 else 0,
         max_steps=limit if isinstance(limit, int) and not turn_based else 0,
-        images=images if images and _keeps_to_its_spaces(env, observations) else (),
+        images=images,
         turn_based=turn_based,
         masked=any(find_mask(observations[agent], infos[agent]) is not None for agent in infos),
         dead_action=getattr(unwrapped, "dead_action", None),
+        origins=tuple(
+            origin
+            for agent, observation in observations.items()
+            for origin in _far_values(str(agent), env.observation_space(agent), observation)
+        ),
+        mask_orders=tuple((agent, order) for agent, order in orders if order),
     )
 
 
-def _keeps_to_its_spaces(env: ParallelEnv, observations: Mapping) -> bool:
-    """If it doesn't, a picture that is declared as uint8 may hold fractions."""
-    given = [agent for agent in env.possible_agents if agent in observations]
-    return all(env.observation_space(agent).contains(observations[agent]) for agent in given)
+def _size_of_position(position: Any) -> int:
+    """0 unless it is numbers. An environment may mean something else by the word."""
+    values = np.asarray(position, object)
+    return values.size if all(isinstance(x, int | float | np.number) for x in values.flat) else 0
+
+
+def _far_values(agent: str, space: spaces.Space, observation: Any) -> Iterator[Origin]:
+    start = 0
+    for leaf, value in leaves_with_values(without_mask(from_text(to_text(space))), observation):
+        if isinstance(leaf, spaces.Box) and leaf.dtype in ("float64", "int64", "int32"):
+            values = np.asarray(value, float).ravel()
+            for i in np.flatnonzero(np.isfinite(values) & (abs(values) > FAR)).tolist():
+                yield Origin(agent, start + i, values[i].item())
+        start += spaces.flatdim(leaf)
 
 
 def _repeats_observations(env: ParallelEnv) -> bool:
@@ -82,8 +101,13 @@ def _repeats_observations(env: ParallelEnv) -> bool:
 
 def read_state(env: ParallelEnv) -> np.ndarray | None:
     """`state()` as a vector, or None where the environment has none."""
+    # A wrapper always has the method, though what it wraps may use the name for a variable.
+    if not all(
+        callable(getattr(each, "state", None)) for each in (env, getattr(env, "unwrapped", env))
+    ):
+        return None
     try:
-        state = env.state() if hasattr(env, "state") and callable(env.state) else None
+        state = env.state()
     except NotImplementedError:
         return None
     return None if state is None else _numbers(state)
@@ -92,7 +116,7 @@ def read_state(env: ParallelEnv) -> np.ndarray | None:
 def read_sized_state(env: ParallelEnv, size: int) -> np.ndarray:
     state = read_state(env)
     if state is None or state.shape != (size,):
-        raise InputError(f"state() must always give {size} numbers.")
+        raise InputError(f"state() must always give {size} numbers. Or set algo.use_state=false.")
     return state
 
 

@@ -1,17 +1,18 @@
-"""How to make a user's PettingZoo environment, in this process or another."""
+"""How to make a user's Python environment, in this process or another."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
 
 from covey.errors import InputError
-from covey.hosts.turns import TurnTaking
+from covey.hosts.adapters.gym import GymAgents
+from covey.hosts.adapters.rllib import RLlibAgents, has_rllibs_shape
+from covey.hosts.adapters.turns import TurnTaking
 from covey.importing import call_factory, find_factory
-
-_PARALLEL_METHODS = ("reset", "step", "observation_space", "action_space")
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,35 @@ class Recipe:
         factory = self.factory
         if isinstance(factory, str):
             factory = find_factory(factory, "parallel_env", "env")
-        env = call_factory(factory, self.arguments | more)
-        if isinstance(env, AECEnv):
-            in_rounds = getattr(env, "metadata", {}).get("is_parallelizable")
-            return aec_to_parallel(env) if in_rounds else TurnTaking(env)
-        if not all(callable(getattr(env, name, None)) for name in _PARALLEL_METHODS):
-            raise InputError(
-                f"The factory returned a {type(env).__name__}, not a PettingZoo environment."
-            )
+        env = _as_parallel(call_factory(factory, self.arguments | more))
+        if isinstance(env, aec_to_parallel_wrapper) and type(env.aec_env).last is AECEnv.last:
+            # The converter has every agent observe twice at each step, and drops the first.
+            env.aec_env.last = partial(env.aec_env.last, observe=False)
         return env
+
+
+def _as_parallel(env: Any) -> ParallelEnv:
+    """Its interface is told by its shape, whichever kind it was named under."""
+
+    def has_methods(*names: str) -> bool:
+        return all(callable(getattr(env, name, None)) for name in names)
+
+    if isinstance(env, AECEnv):
+        in_rounds = getattr(env, "metadata", {}).get("is_parallelizable")
+        return aec_to_parallel(env) if in_rounds else TurnTaking(env)
+    if has_methods("reset", "step"):
+        if has_methods("observation_space", "action_space"):
+            return env
+        if has_rllibs_shape(env):
+            return RLlibAgents(env)
+        if all(
+            getattr(env, name, None) is not None for name in ("observation_space", "action_space")
+        ):
+            return GymAgents(env)
+    raise InputError(
+        f"The factory returned a {type(env).__name__}, not a PettingZoo environment, nor one of "
+        "Gymnasium's or RLlib's. It needs reset(), step() and its spaces."
+    )
 
 
 def close(env: ParallelEnv) -> None:

@@ -56,7 +56,7 @@ def take_streams() -> tuple[IO[bytes], IO[bytes]]:
 
 
 def main() -> None:
-    end_with_parent(int(sys.argv[1]))
+    end_with_parent(int(sys.argv.pop()))
     calls, replies = take_streams()
     sys.path[:], seed, pickled = pickle.load(calls)
 
@@ -64,14 +64,12 @@ def main() -> None:
 
     import numpy as np
 
-    from covey.hosts.copies import Copies
-
     random.seed(seed)  # for environments that draw from the global generators
     np.random.seed(seed)
     inbox: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=_read_calls, args=(calls, inbox), daemon=True).start()
     try:
-        copies = Copies(*pickle.loads(pickled))
+        copies = pickle.loads(pickled)()
         for method, arguments in iter(inbox.get, None):
             send(replies, ("result", getattr(copies, method)(*arguments)))
     except Exception:

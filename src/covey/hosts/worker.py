@@ -1,4 +1,4 @@
-"""The parent's handle on some copies: in a worker process, or in this one."""
+"""The parent's handle on some copies, or their inspection: in a worker process, or in this one."""
 
 import os
 import queue
@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,10 +14,7 @@ import cloudpickle
 
 from covey.errors import InputError, RunError
 from covey.hosts import serve
-from covey.hosts.copies import Copies
 from covey.hosts.interpreter import Interpreter
-from covey.hosts.recipe import Recipe
-from covey.types import EnvSpec
 
 START_SECONDS = 60.0  # on top of the time limit, for importing and making the environments
 CLOSE_SECONDS = 2.0
@@ -30,9 +28,9 @@ class WorkerLost(Exception):
     """A worker died or hung. The message says which."""
 
 
-def pack(recipe: Recipe, spec: EnvSpec, count: int) -> bytes:
+def pack(make: object) -> bytes:
     try:
-        return cloudpickle.dumps((recipe, spec, count))
+        return cloudpickle.dumps(make)
     except Exception as error:
         raise InputError(
             f"The environment can't be sent to a worker process ({error}). Set run.workers=0."
@@ -40,10 +38,10 @@ def pack(recipe: Recipe, spec: EnvSpec, count: int) -> bytes:
 
 
 class Worker:
-    """Copies in a process of their own, which ends when this one does."""
+    """What `make` makes, in a process of its own, which ends when this one does."""
 
-    def __init__(self, recipe: Recipe, spec: EnvSpec, count: int, seed: int) -> None:
-        start = (sys.path, seed, pack(recipe, spec, count))
+    def __init__(self, make: Callable[[], Any], seed: int) -> None:
+        start = (sys.path, seed, pack(make))
         watched, self._lifeline = os.pipe()
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ
         self.process = Interpreter([serve.__file__, str(watched)], variables, [watched])
@@ -94,8 +92,8 @@ class Worker:
 class InProcess:
     """Answers as a worker does, without a process of its own."""
 
-    def __init__(self, recipe: Recipe, spec: EnvSpec, count: int, seed: int) -> None:
-        self._copies = Copies(recipe, spec, count)
+    def __init__(self, make: Callable[[], Any], seed: int) -> None:
+        self._copies = make()
 
     def call(self, method: str, *arguments: Any) -> None:
         self._call = method, arguments

@@ -14,6 +14,7 @@ from covey.learners.preprocessor import Preprocessor
 from covey.learners.settings import CentralSettings, LearnerSettings
 from covey.nn import heads
 from covey.nn.critics import CentralCritic, Critic, LocalCritic
+from covey.nn.encoders import EncodedCritic, EncodedNetwork
 from covey.nn.layers import as_rows
 from covey.nn.networks import NETWORKS, ByGroup, Network
 from covey.types import Action, Actions, ActionSpec, Frame, Group, Team, Tree
@@ -73,10 +74,6 @@ class Actor(TeamPolicy):
         everyone_hears = self.settings.neighbours >= self.team.size - 1
         return bool(self.settings.uses_positions and given and not everyone_hears)
 
-    @property
-    def reads_images(self) -> bool:
-        return True
-
     def initial_carry(self, copies: int) -> Memory:
         drift = {g.name: jnp.zeros((copies, g.size, g.action.continuous)) for g in self.team.groups}
         return Memory(
@@ -132,20 +129,28 @@ def actor_parts(
         {group.name: outputs(group) for group in team.groups},
         gain,
     )
-    return team, preprocessor, NETWORKS[settings.network](spec, key)
+    network = NETWORKS[settings.network](spec, key)
+    if encoder := preprocessor.encoder(settings.see_all, key):
+        network = EncodedNetwork(encoder, network, team, settings.see_all)
+    return team, preprocessor, network
 
 
 def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> Critic:
     """A central critic if the settings describe one, and otherwise a local one."""
     groups, settings = preprocessor.team.spec.groups, preprocessor.settings
     widths = {g.name: g.action.width if sees_actions else 0 for g in groups}
-    nodes = {g.name: preprocessor.observed_size(g) + widths[g.name] for g in groups}
+    nodes = {g.name: preprocessor.encoded_size(g) + widths[g.name] for g in groups}
     spec = preprocessor.network_spec(nodes, dict.fromkeys(nodes, 1), gain=0.3)
-    if not isinstance(settings, CentralSettings):
-        return LocalCritic(spec, key)
-    actions = sum(g.size * widths[g.name] for g in groups)
-    size = preprocessor.global_state_size + actions
-    return CentralCritic(spec, settings.critic, settings.shared_critic, size, key)
+    critic: Critic
+    if isinstance(settings, CentralSettings):
+        size = preprocessor.global_state_size + sum(g.size * widths[g.name] for g in groups)
+        critic = CentralCritic(spec, settings.critic, settings.shared_critic, size, key)
+        if settings.critic == "mlp" and preprocessor.state_size:
+            return critic
+    else:
+        critic = LocalCritic(spec, key)
+    encoder = preprocessor.encoder(isinstance(settings, CentralSettings), key)
+    return EncodedCritic(encoder, critic) if encoder else critic
 
 
 def replaced(module: Any, **fields: Any) -> Any:

@@ -9,7 +9,6 @@ import jax
 from jax import Array
 
 from covey.errors import InputError
-from covey.nn.encoders import flat_frames
 from covey.nn.heads import one_hot
 from covey.nn.noise import uniform
 from covey.types import Actions, Clock, Frame, Rollout, Team, Tree
@@ -35,11 +34,6 @@ class TeamPolicy(eqx.Module):
 
     @property
     def needs_positions(self) -> bool:
-        return False
-
-    @property
-    def reads_images(self) -> bool:
-        """If not, its frames have any images flattened into their `features`."""
         return False
 
     def initial_carry(self, copies: int) -> Tree:
@@ -71,7 +65,6 @@ class TeamPolicy(eqx.Module):
     def act_after(self, frames: Frame, key: Array) -> Actions:
         """What the team would do at the last of some frames, having seen those before it."""
         recent = jax.tree.map(lambda x: x[-1 - self.lookback :], frames)
-        recent = recent if self.reads_images else flat_frames(recent)
         steps, copies = recent.fresh.shape[:2]
         noise = uniform(key, steps, copies, self.noise_size)
         _, actions = jax.lax.scan(
@@ -93,8 +86,7 @@ def act_together(
     """Each policy's next carry, everyone's actions, and each policy's extras."""
     next_carries, extras, actions = [], [], {}
     for policy, carry, own in _each(policies, carries, noise):
-        shown = frame if policy.reads_images else flat_frames(frame)
-        carry, chosen, noted = policy.act(carry, shown, own, explore)
+        carry, chosen, noted = policy.act(carry, frame, own, explore)
         next_carries.append(carry)
         extras.append(noted)
         actions.update(chosen)
@@ -131,7 +123,6 @@ class Learner(ABC):
 
     pools_rewards = False  # whether it learns from the mean of its agents' rewards
     reads_decisions = False  # and not single transitions, so that it can learn turn-based games
-    reads_images = False  # if not, its rollouts have any images flattened into their `features`
 
     def __init__(self, settings: Any, team: Team) -> None:
         self.settings, self.team = settings, team

@@ -34,10 +34,6 @@ class EnsemblePolicy(TeamPolicy):
     def needs_positions(self) -> bool:
         return self.members[0].needs_positions
 
-    @property
-    def reads_images(self) -> bool:
-        return self.members[0].reads_images
-
     def initial_carry(self, copies: int) -> ByMember:
         carries = tuple(member.initial_carry(copies) for member in self.members)
         return ByMember(jnp.zeros(copies, jnp.int32), carries)
@@ -90,7 +86,7 @@ class EnsembleLearner(Learner):
     def __init__(self, learner: Learner, size: int) -> None:
         super().__init__(learner.settings, learner.team)
         self.learner, self.size, self.pools_rewards = learner, size, learner.pools_rewards
-        self.reads_decisions, self.reads_images = learner.reads_decisions, learner.reads_images
+        self.reads_decisions = learner.reads_decisions
 
     def check(self, copies: int, rollout_length: int) -> None:
         self.learner.check(copies, rollout_length)

@@ -58,10 +58,6 @@ class FrozenPolicy(TeamPolicy):
     def needs_positions(self) -> bool:
         return any(source.needs_positions for source in self.sources)
 
-    @property
-    def reads_images(self) -> bool:
-        return True  # each source is shown what it reads
-
     def initial_carry(self, copies: int) -> Tree:
         return tuple(source.initial_carry(copies) for source in self.sources)
 
@@ -92,7 +88,7 @@ class FixedState(NamedTuple):
 class FixedLearner(Learner):
     """Plays at random, or as the learners in `sources` once taught their teams to."""
 
-    reads_decisions = reads_images = True  # it reads nothing, so anything will do
+    reads_decisions = True  # it reads nothing, so anything will do
 
     def __init__(self, team: Team, sources: Sequence[Learner] = ()) -> None:
         super().__init__(None, team)

@@ -18,6 +18,9 @@ from covey.nn.heads import open_if_shut
 from covey.nn.running_stats import RunningStats
 from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
 
+# Networks start with outputs near 1, and Adam moves them at a fixed pace, whatever the rewards.
+LEARNABLE_REWARDS = 0.25, 50.0
+
 
 class OffPolicyState(NamedTuple):
     policy: Any  # an Actor
@@ -27,6 +30,7 @@ class OffPolicyState(NamedTuple):
     pending: Pending
     steps_since_update: Array
     updates: Array
+    largest_reward: Array
 
 
 class UpdateBatch(NamedTuple):
@@ -42,7 +46,7 @@ class UpdateBatch(NamedTuple):
 
 
 class OffPolicyLearner(Learner):
-    reads_decisions = reads_images = True
+    reads_decisions = True
 
     @abstractmethod
     def start_training(self, policy: Any, key: Array) -> Tree: ...
@@ -76,6 +80,7 @@ class OffPolicyLearner(Learner):
             Pending.none(example.acted.shape[1], deciders),
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
+            largest_reward=jnp.float32(0),
         )
 
     def rows_for(self, steps: int) -> int:
@@ -117,13 +122,18 @@ class OffPolicyLearner(Learner):
         due = jnp.clip(clock.steps - s.warmup, 0, rollout.steps).astype(jnp.int32)
         rounds, steps_since_update = jnp.divmod(state.steps_since_update + due, s.update_interval)
         updates = rounds * s.updates_per_round
+        paid = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)
+        largest = jnp.maximum(state.largest_reward, abs(paid).max())
+        scale = reward_scale(largest) if s.scale_rewards else 1
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
             # The ring is read from outside the loop: carrying it would copy it.
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
             shape = frames, batch_key, s.batch_size, window, self.team.spec.all_act
+            batch = replay.sample(ring, *shape)
+            decisions = batch.decisions._replace(reward=scale * batch.decisions.reward)
             given = UpdateBatch(
-                replay.sample(ring, *shape),
+                batch._replace(decisions=decisions),
                 stats,
                 peers,
                 clock.progress,
@@ -146,10 +156,15 @@ class OffPolicyLearner(Learner):
         network, training, sums = jax.lax.fori_loop(jnp.int32(0), updates, add_up, (*start, zeros))
         metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
         policy = replaced(policy, network=network)
-        state = OffPolicyState(
-            policy, training, stats, ring, pending, steps_since_update, state.updates + updates
-        )
+        metrics["value"] /= scale
+        counts = steps_since_update, state.updates + updates
+        state = OffPolicyState(policy, training, stats, ring, pending, *counts, largest)
         return state, metrics | {"exploration": policy.exploration, "updates": updates}
+
+
+def reward_scale(largest: Array) -> Array:
+    """What brings the largest reward so far within the range that is learnt from well."""
+    return jnp.where(largest > 0, largest.clip(*LEARNABLE_REWARDS) / largest, 1)
 
 
 def _with_final_masks_open(spec: EnvSpec, frames: Frame) -> Frame:

@@ -1,5 +1,8 @@
 """Turns frames into what networks read."""
 
+from collections.abc import Iterator
+from math import prod
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,9 +11,9 @@ from jax import Array
 from covey.errors import InputError
 from covey.learners.settings import LearnerSettings
 from covey.nn.critics import CriticInput
-from covey.nn.encoders import flat_features
+from covey.nn.encoders import Encoder, code_size
 from covey.nn.heads import as_vector
-from covey.nn.networks import ByGroup, Inputs, NetworkSpec, join
+from covey.nn.networks import ByGroup, Images, Inputs, NetworkSpec, join
 from covey.nn.running_stats import RunningStats
 from covey.types import Frame, Group, Team, TimeStep
 
@@ -27,43 +30,49 @@ class Preprocessor(eqx.Module):
 
     def __init__(self, team: Team, settings: LearnerSettings) -> None:
         self.team, self.settings = team, settings
-        groups = team.spec.groups if settings.normalise_observations else ()
-        self.stats = {group.name: RunningStats.start(group.observation_size) for group in groups}
+        spec = team.spec
+        sizes = {group.name: spec.vector_size(group) for group in spec.groups}
+        sizes |= {image.name: image.held_shape[-1] for image in spec.images}  # by channel
+        normalised = sizes if settings.normalise_observations else {}
+        self.stats = {name: RunningStats.start(size) for name, size in normalised.items()}
         for group in team.groups:
-            if settings.position_slice[1] > group.observation_size:
+            if settings.position_slice[1] > sizes[group.name]:
                 raise InputError(
                     f"algo.position_slice ends at {settings.position_slice[1]}, but {group.name} "
-                    f"observes only {group.observation_size} numbers."
+                    f"observes only {sizes[group.name]} numbers."
                 )
 
     def updated(self, frames: Frame) -> "Preprocessor":
-        features, acting = flat_features(frames.step), frames.step.acting
-        stats = {
-            g.name: self.stats[g.name].updated(features[g.name], acting[..., slot, None])
-            for g, slot in self.team.spec.slots()
-            if g.name in self.stats
-        }
+        stats = {}
+        for name, _, slot, x in self._parts(frames.step) if self.stats else ():
+            acting = frames.step.acting[..., slot]
+            counted = jnp.expand_dims(acting, range(acting.ndim, x.ndim))
+            counted = jnp.broadcast_to(counted, (*x.shape[:-1], 1))
+            stats[name] = self.stats[name].updated(x, counted)
         return eqx.tree_at(lambda preprocessor: preprocessor.stats, self, stats)
 
     def initial_carry(self, copies: int) -> ByGroup:
-        earlier = self.settings.history - 1
-        return {
-            g.name: jnp.zeros((copies, g.size, earlier * self._row_size(g)))
-            for g in self.team.spec.groups
-        }
+        spec, earlier = self.team.spec, self.settings.history - 1
+        sizes = {g.name: (g.size, self._row_size(g)) for g in spec.groups}
+        sizes |= {i.name: (sizes[i.group][0], prod(i.held_shape)) for i in spec.images}
+        return {name: jnp.zeros((copies, n, earlier * size)) for name, (n, size) in sizes.items()}
 
     def observe(self, carry: ByGroup, frames: Frame) -> tuple[ByGroup, ByGroup]:
         """The next carry, and by group [T, B, n, size]: what each agent has observed of late.
 
         That is its standardised observation and any last action, and then the same of earlier
-        steps, if `algo.history` asks for them.
+        steps, if `algo.history` asks for them. Each image has an entry of its own, flat.
         """
-        carry, observed, step = dict(carry), flat_features(frames.step), frames.step
-        for group, slot in self.team.spec.slots():
-            name, fresh = group.name, frames.fresh[..., slot]
-            x = observed[name]
-            x = self.stats[name].standardise_input(x) if name in self.stats else x
-            if self.settings.see_last_action:
+        carry, observed, step = dict(carry), {}, frames.step
+        for name, group, slot, x in self._parts(step):
+            fresh = frames.fresh[..., slot]
+            if name in self.stats:
+                x = self.stats[name].standardise_input(x)
+            elif x.dtype == jnp.uint8:
+                x = x / 255
+            if name != group.name:
+                x = x.reshape(*fresh.shape, -1)
+            elif self.settings.see_last_action:
                 x = jnp.concatenate([x, as_vector(group.action, frames.previous[name], ~fresh)], -1)
             present = step.present[..., slot, None]
             observed[name] = jnp.where(present, x, 0)
@@ -93,34 +102,52 @@ class Preprocessor(eqx.Module):
             features[group.name] = jnp.concatenate(parts, -1)
         flags = frames.fresh, visible & self._living(step), step.waiting
         fresh, present, waiting = jax.tree.map(team.take, flags)
-        return Inputs(features, fresh, present, self._position(step), waiting)
+        images = Images(pixels, visible) if (pixels := self._pixels(observed)) else None
+        return Inputs(features, fresh, present, self._position(step), waiting, images)
 
     def critic_input(
         self, observed: ByGroup, frames: Frame, state_stats: RunningStats
     ) -> CriticInput:
         """What critics and mixers read, as yet without actions."""
         step = frames.step
-        if not self.team.spec.state_size:
+        if not self.state_size:
             state = self._joined(observed)
         else:
             state = state_stats.standardise_input(step.state) if self.stats else step.state
             state = jnp.where(step.present.any(-1, keepdims=True), state, 0)
         global_state = jnp.concatenate([state, ~step.present], -1)
-        no_actions = {name: x[..., :0] for name, x in observed.items()}
-        living = self._living(step)
-        return CriticInput(observed, no_actions, global_state, frames.fresh, living, step.waiting)
+        vectors = {group.name: observed[group.name] for group in self.team.spec.groups}
+        no_actions = {name: x[..., :0] for name, x in vectors.items()}
+        flags = frames.fresh, self._living(step), step.waiting
+        return CriticInput(vectors, no_actions, global_state, *flags, self._pixels(observed))
+
+    def encoder(self, everyones: bool, key: Array) -> Encoder | None:
+        """A new one for the team's images, or everyone's, if there are any."""
+        spec = self.team.spec
+        groups = spec.groups if everyones else self.team.groups
+        return (
+            Encoder(spec, groups, self.settings.history, key) if code_size(spec, *groups) else None
+        )
 
     def observed_size(self, group: Group) -> int:
         return self._row_size(group) * self.settings.history
 
+    def encoded_size(self, group: Group) -> int:
+        """With its images' codes."""
+        return self.observed_size(group) + code_size(self.team.spec, group)
+
+    @property
+    def state_size(self) -> int:
+        return self.team.spec.state_size if self.settings.use_state else 0
+
     @property
     def global_state_size(self) -> int:
-        return (self.team.spec.state_size or self._joined_size) + len(self.team.spec.agents)
+        return (self.state_size or self._joined_size) + len(self.team.spec.agents)
 
     def input_size(self, group: Group) -> int:
         others = self._joined_size if self.settings.see_all else 0
         number = group.size if self._numbered(group) else 0
-        return self.observed_size(group) + others + number
+        return self.encoded_size(group) + others + number
 
     def network_spec(
         self, inputs: dict[str, int], outputs: dict[str, int], gain: float
@@ -140,7 +167,19 @@ class Preprocessor(eqx.Module):
         )
 
     def _row_size(self, group: Group) -> int:
-        return group.observation_size + (group.action.width if self.settings.see_last_action else 0)
+        last_action = group.action.width if self.settings.see_last_action else 0
+        return self.team.spec.vector_size(group) + last_action
+
+    def _parts(self, step: TimeStep) -> Iterator[tuple[str, Group, slice, Array]]:
+        """Each group's vector and images, by name."""
+        for group, slot in self.team.spec.slots():
+            yield group.name, group, slot, step.features[group.name]
+            for image in self.team.spec.images_in(group):
+                assert step.images
+                yield image.name, group, slot, step.images[group.name][image.start]
+
+    def _pixels(self, observed: ByGroup) -> dict[str, Array] | None:
+        return {image.name: observed[image.name] for image in self.team.spec.images} or None
 
     def _numbered(self, group: Group) -> bool:
         return self.settings.see_number and self.settings.share_parameters and group.size > 1
@@ -152,7 +191,7 @@ class Preprocessor(eqx.Module):
 
     @property
     def _joined_size(self) -> int:
-        return sum(group.size * self.observed_size(group) for group in self.team.spec.groups)
+        return sum(group.size * self.encoded_size(group) for group in self.team.spec.groups)
 
     def _living(self, step: TimeStep) -> Array:
         """Those present, less a battle's dead, who stay in the episode with nothing to do."""
@@ -166,9 +205,7 @@ class Preprocessor(eqx.Module):
     def _position(self, step: TimeStep) -> Array:
         team, (start, stop) = self.team, self.settings.position_slice
         if stop:
-            position = join(
-                team, {name: x[..., start:stop] for name, x in flat_features(step).items()}
-            )
+            position = join(team, {name: x[..., start:stop] for name, x in step.features.items()})
         else:
             position = team.take(step.position[..., : team.spec.position_size], -2)
         return jnp.where(team.take(step.present)[..., None], position, 0)

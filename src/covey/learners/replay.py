@@ -157,7 +157,9 @@ def _choose_last_row(
 
 def _kept(frames: Frame) -> Frame:
     """Who waits or is away is in the decisions already."""
-    return frames._replace(step=frames.step._replace(metrics={}, waiting=None, away=None))
+    return frames._replace(
+        step=frames.step._replace(metrics={}, waiting=None, away=None, shaping=None)
+    )
 
 
 def _pack(frames: Tree) -> dict[str, Array]:

@@ -35,6 +35,12 @@ class LearnerSettings(Settings):
     """How many of the latest observations an agent sees at once."""
     normalise_observations: bool = True
     """Standardise observations by their running mean and variance."""
+    encoder: Literal["conv", "flat"] = "conv"
+    """How images are read: by a convolutional encoder, or flattened at their full size."""
+    image_size: Annotated[Count, Field(ge=4)] = 64
+    """For the convolutional encoder, images are shrunk to at most this on their longer side."""
+    use_state: bool = True
+    """Let MLP central critics and mixers read state(), and not the joined observations."""
     recurrent: bool = False
     """Give a gcn or gat network a GRU as well."""
     neighbours: Count = 3
@@ -81,6 +87,11 @@ class LearnerSettings(Settings):
         return self.recurrent or self.network == "gru"
 
     @property
+    def reads_state(self) -> bool:
+        central = getattr(self, "critic", "") == "mlp" or "mixer" in type(self).model_fields
+        return self.use_state and central
+
+    @property
     def uses_positions(self) -> bool:
         return self.network not in ("mlp", "gru")
 
@@ -101,3 +112,5 @@ class ReplaySettings(LearnerSettings):
     """Steps between rounds of updates."""
     updates_per_round: Count = 1
     """Updates in each round."""
+    scale_rewards: bool = True
+    """Scale rewards for learning while the largest so far is under 0.25 or over 50."""

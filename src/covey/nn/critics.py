@@ -29,6 +29,7 @@ class CriticInput(NamedTuple):
     fresh: Array  # [T, B, N]
     present: Array  # [T, B, N]
     waiting: Array | None = None
+    pixels: dict[str, Array] | None = None  # as in `Images`, for an `EncodedCritic`
 
     def nodes(self, team: Team) -> Inputs:
         features = {

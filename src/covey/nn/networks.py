@@ -18,6 +18,13 @@ from covey.types import Team, Tree
 ByGroup = dict[str, Array]
 
 
+class Images(NamedTuple):
+    """Those of all the environment's agents, for an `EncodedNetwork`."""
+
+    pixels: dict[str, Array]  # by `Image.name`: [T, B, n, size], standardised
+    visible: Array  # bool [T, B, all agents]: the others may see its image
+
+
 class Inputs(NamedTuple):
     """T steps of B copies, for a team of N agents."""
 
@@ -26,6 +33,7 @@ class Inputs(NamedTuple):
     present: Array  # bool [T, B, N]: it is here and living, so others may hear it
     position: Array  # [T, B, N, size], of size 0 where there are none
     waiting: Array | None = None  # bool [T, B, N]: memory must stay as it is over this step
+    images: Images | None = None
 
 
 @dataclass(frozen=True)
@@ -143,3 +151,4 @@ NETWORKS: dict[str, Callable[[NetworkSpec, Array], Network]] = {
     "gcn": partial(Communicating, attention=False),
     "gat": partial(Communicating, attention=True),
 }
+BUILT_IN_NETWORKS = frozenset(NETWORKS)

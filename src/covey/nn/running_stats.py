@@ -31,7 +31,9 @@ class RunningStats(NamedTuple):
 
     @property
     def deviation(self) -> Array:
-        return jnp.sqrt(self.variance + 1e-8)
+        # The floor shrinks with numbers under 0.01, so that their unit doesn't matter.
+        smallness = jnp.minimum(1e4 * (jnp.square(self.mean) + self.variance), 1)
+        return jnp.sqrt(self.variance + 1e-8 * smallness + 1e-36)
 
     def standardise(self, x: Array) -> Array:
         return (x - self.mean) * (1 / self.deviation)

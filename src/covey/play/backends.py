@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from covey.envs.adapted import adapted, can_adapt
 from covey.envs.source import Source
 from covey.hosts.pool import Pool, WorkerSettings
 from covey.play.compiled import CompiledBackend
@@ -11,13 +12,13 @@ from covey.types import EnvSpec
 
 
 def runs_compiled(source: Source, spec: EnvSpec) -> bool:
-    """A policy from a twin that splits its actions differently plays through PettingZoo's API."""
-    return source.compiled is not None and source.spec.groups == spec.groups
+    """Otherwise a compiled environment plays through PettingZoo's API."""
+    return source.compiled is not None and can_adapt(source.compiled, spec)
 
 
 def open_backend(source: Source, spec: EnvSpec, copies: int, workers: WorkerSettings) -> Backend:
     """`spec` is that of the policies that will play."""
     if source.compiled and runs_compiled(source, spec):
-        return CompiledBackend(source.compiled, copies)
+        return CompiledBackend(adapted(source.compiled, spec), copies)
     workers = workers._replace(workers=0) if source.compiled else workers
     return HostedBackend(partial(Pool, source.recipe, spec, copies, workers), spec, copies)

@@ -12,7 +12,7 @@ from covey.errors import InputError
 from covey.learners.base import probabilities_together
 from covey.play.stepper import Memory, noise_size, respond
 from covey.spaces.agents import AgentCodec, finite_observations
-from covey.spaces.observations import find_mask
+from covey.spaces.masks import find_mask
 from covey.store.policies import StoredPolicy
 from covey.types import TimeStep
 

@@ -109,3 +109,8 @@ def flatten(table: Mapping[str, Any], is_value: Callable[[Any], bool] = lambda _
         else:
             dotted[key] = value
     return dotted
+
+
+def figure(number: float, decimals: int = 2) -> str:
+    """With so many decimals, or with three significant digits if those would hide it."""
+    return f"{number:.3g}" if 0 < abs(number) < 10 ** (1 - decimals) else f"{number:.{decimals}f}"

@@ -1,4 +1,4 @@
-"""Actions and action masks, between a Gymnasium space and an `ActionSpec`."""
+"""Actions, between a Gymnasium space and an `ActionSpec`."""
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
@@ -9,24 +9,35 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.errors import InputError
+from covey.errors import InputError, brief
 from covey.spaces.observations import leaves_of, parts_of
 from covey.types import ActionSpec
+
+VAST = 1e12
 
 
 def action_spec(space: spaces.Space) -> ActionSpec:
     boxes = [leaf for leaf in leaves_of(space) if isinstance(leaf, spaces.Box)]
     for box in boxes:
-        if not box.is_bounded():
-            raise InputError(f"The action space {box} is unbounded. Give it finite bounds.")
+        if not box.is_bounded() or _is_vast(box):
+            raise InputError(
+                f"The action space {brief(box)} is unbounded, or as good as. Give it finite "
+                "bounds: the range in which actions make sense."
+            )
     return ActionSpec(
-        heads=tuple(head for leaf in leaves_of(space) for head in _heads(leaf)),
+        heads=tuple(head for leaf in leaves_of(space) for head in heads_of(leaf)),
         low=tuple(float(bound) for box in boxes for bound in box.low.flat),
         high=tuple(float(bound) for box in boxes for bound in box.high.flat),
     )
 
 
-def _heads(leaf: spaces.Space) -> list[int]:
+def _is_vast(box: spaces.Box) -> bool:
+    """Bounds such as a type's largest number only stand for infinity."""
+    bounds = abs(np.concatenate([box.low.ravel(), box.high.ravel()], dtype=float))
+    return bool(((bounds >= VAST) | np.isin(bounds, [2**31 - 1, 2**31, 2**32 - 1])).any())
+
+
+def heads_of(leaf: spaces.Space | None) -> list[int]:
     match leaf:
         case spaces.Discrete():
             return [int(leaf.n)]
@@ -67,13 +78,13 @@ class ActionCodec:
     def from_space(self, value: Any) -> tuple[np.ndarray, np.ndarray]:
         discrete: list[Any] = []
         continuous: list[Any] = []
-        for leaf, part in _pair_leaves(self.space, value):
+        for leaf, part in pair_leaves(self.space, value):
             flat = np.reshape(part, prod(leaf.shape or ()))
             if isinstance(leaf, spaces.Box):
                 continuous.extend(flat.clip(leaf.low.ravel(), leaf.high.ravel()))
             else:
                 index = flat - np.ravel(getattr(leaf, "start", 0))
-                if ((index % 1 != 0) | (index < 0) | (index >= _heads(leaf))).any():
+                if ((index % 1 != 0) | (index < 0) | (index >= heads_of(leaf))).any():
                     raise ValueError(f"{part!r} is outside {leaf}")
                 discrete.extend(index.astype(int))
         if self._factored:
@@ -83,15 +94,6 @@ class ActionCodec:
             discrete = [head.argmax() for head in self.spec.by_head(tail)]
             continuous = continuous[: self.spec.continuous]
         return np.array(discrete, np.int32), np.array(continuous, np.float32)
-
-    def flatten_mask(self, mask: Any) -> np.ndarray:
-        """One flag a choice, from a mask that is flat already or nested as `Space.sample` takes."""
-        nested = isinstance(self.space, spaces.Dict | spaces.Tuple) and _is_nested(mask)
-        pairs = _pair_leaves(self.space, mask) if nested else [(self.space, mask)]
-        flat = np.concatenate([_flatten_leaf_mask(leaf, part) for leaf, part in pairs])
-        if flat.size != self.spec.choices:
-            raise ValueError(f"it has {flat.size} entries for {self.spec.choices} choices")
-        return flat
 
 
 def _assemble(space: spaces.Space, discrete: Iterator[int], continuous: Iterator[float]) -> Any:
@@ -112,28 +114,10 @@ def _assemble(space: spaces.Space, discrete: Iterator[int], continuous: Iterator
     return np.asarray(values + getattr(space, "start", 0), space.dtype)
 
 
-def _pair_leaves(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:
+def pair_leaves(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return [(space, value)]
     if isinstance(value, Mapping):
-        return [p for key, part in parts_of(space) for p in _pair_leaves(part, value.get(key))]
+        return [p for key, part in parts_of(space) for p in pair_leaves(part, value.get(key))]
     values = [None] * len(space) if value is None else value
-    return [p for key, part in parts_of(space) for p in _pair_leaves(part, values[key])]
-
-
-def _is_nested(mask: Any) -> bool:
-    if isinstance(mask, list | tuple):
-        return not all(np.isscalar(part) for part in mask)
-    return isinstance(mask, Mapping)
-
-
-def _flatten_leaf_mask(leaf: spaces.Space, mask: Any) -> np.ndarray:
-    if mask is None or isinstance(leaf, spaces.Box):
-        return np.ones(sum(_heads(leaf)), bool)
-    if _is_nested(mask):
-        return np.concatenate([_flatten_leaf_mask(spaces.Space(), part) for part in mask])
-    flat = np.ravel(mask)
-    if isinstance(leaf, spaces.MultiBinary) and flat.size == prod(leaf.shape):
-        # Gymnasium's convention: 0 or 1 fixes the bit, and 2 leaves it free.
-        return np.stack([flat != 1, flat != 0], -1).ravel()
-    return flat.astype(bool)
+    return [p for key, part in parts_of(space) for p in pair_leaves(part, values[key])]

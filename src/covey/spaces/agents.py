@@ -1,14 +1,15 @@
 """Translates between PettingZoo's dictionaries of agents and stacked arrays, matching by name."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.errors import InputError, unknown
 from covey.spaces.actions import ActionCodec
-from covey.spaces.observations import find_mask, flatten, split, without_mask
+from covey.spaces.images import shrink, split_flat
+from covey.spaces.masks import find_mask, flatten_mask
+from covey.spaces.observations import flatten, split, without_mask
 from covey.spaces.text import from_text
 from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 
@@ -30,11 +31,13 @@ class AgentCodec:
             for row, agent in enumerate(group.agents)
         }
         self._seen = {g.name: without_mask(from_text(g.observation_space)) for g in spec.groups}
-        self._images = {g.name: [i for i in spec.images if i.group == g.name] for g in spec.groups}
-        self._vector_sizes = {
-            g.name: g.observation_size - sum(prod(i.shape) for i in self._images[g.name])
+        self._images = {g.name: {i.start: i for i in spec.images_in(g)} for g in spec.groups}
+        self._origins = {
+            g.name: split_flat(origin, spec.images_in(g))[0]
             for g in spec.groups
+            if (origin := spec.origin_of(g)) is not None
         }
+        self._mask_orders = dict(spec.mask_orders)
         self._actions = {
             g.name: ActionCodec(from_text(g.action_space), g.action) for g in spec.groups
         }
@@ -49,7 +52,7 @@ class AgentCodec:
         spec, everyone = self.spec, (copies, len(self._seats))
         return TimeStep(
             features={
-                g.name: _zeros((copies, g.size, self._vector_sizes[g.name]), np.float32)
+                g.name: _zeros((copies, g.size, spec.vector_size(g)), np.float32)
                 for g in spec.groups
             },
             masks={
@@ -66,9 +69,9 @@ class AgentCodec:
             waiting=_zeros(everyone, bool),
             away=_zeros(everyone, bool),
             images={
-                g.name: {i.start: _zeros((copies, g.size, *i.shape), i.dtype) for i in images}
+                g.name: {i.start: _zeros((copies, g.size, *i.held_shape), i.dtype) for i in images}
                 for g in spec.groups
-                if (images := self._images[g.name])
+                if (images := spec.images_in(g))
             },
         )
 
@@ -88,16 +91,24 @@ class AgentCodec:
         group, row, column = self.seat(agent)
         mask, what = find_mask(observation, info), "observation"
         try:
-            space, images = self._seen[group.name], (step.images or {}).get(group.name)
-            vector, apart = (
-                split(space, observation, images) if images else (flatten(space, observation), {})
-            )
-            step.features[group.name][copy, row] = vector
-            for start, image in (images or {}).items():
-                image[copy, row] = _pixels(apart[start], image.dtype)
+            space, images = self._seen[group.name], self._images[group.name]
+            origin = self._origins.get(group.name)
+            dtype = np.float32 if origin is None else np.float64
+            if images and step.images:
+                vector, apart = split(space, observation, images, dtype)
+                for start, held in step.images[group.name].items():
+                    held[copy, row] = shrink(_checked(apart[start], held.dtype), images[start])
+            else:
+                vector = flatten(space, observation, dtype)
+            step.features[group.name][copy, row] = vector if origin is None else vector - origin
             what = "action mask"
             if mask is not None and group.action.heads:
-                step.masks[group.name][copy, row] = self._actions[group.name].flatten_mask(mask)
+                step.masks[group.name][copy, row] = flatten_mask(
+                    self._actions[group.name].space,
+                    mask,
+                    group.action.choices,
+                    self._mask_orders.get(str(agent), ()),
+                )
             what = "position"
             if self.spec.position_size and "position" in info:
                 step.position[copy, column] = np.reshape(info["position"], self.spec.position_size)
@@ -152,7 +163,7 @@ def finite_observations(step: TimeStep, spec: EnvSpec) -> np.ndarray:
     for group in spec.groups:
         vector, images = step.features[group.name], (step.images or {}).get(group.name, {})
         finite = np.isfinite(vector).all(-1)
-        for image in images.values():
+        for image in (image for image in images.values() if image.dtype.kind == "f"):
             finite &= np.isfinite(image).reshape(*finite.shape, -1).all(-1)
         found.append(finite)
     return np.concatenate(found, -1)
@@ -163,8 +174,7 @@ def _zeros(shape: tuple[int, ...], dtype: Any) -> Any:
     return np.zeros(shape, dtype)
 
 
-def _pixels(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    pixels = image.astype(dtype, copy=False)
-    if pixels is not image and dtype == np.uint8 and not np.array_equal(pixels, image):
+def _checked(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype == np.uint8 != image.dtype and not np.array_equal(image.astype(dtype), image):
         raise ValueError("its space says uint8, but it has other than whole numbers from 0 to 255")
-    return pixels
+    return image

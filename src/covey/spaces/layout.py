@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
 
 from gymnasium import spaces
 
 from covey.errors import InputError
 from covey.spaces.actions import action_spec
-from covey.spaces.observations import is_image, leaves_of, without_mask
+from covey.spaces.observations import leaves_of, without_mask
 from covey.spaces.text import from_text, to_text
-from covey.types import EnvSpec, Group, Image
+from covey.types import EnvSpec, Group
 
 
 def role_of(agent: str) -> str:
@@ -43,30 +46,57 @@ def group_agents(
 ) -> tuple[Group, ...]:
     if not observation_spaces:
         raise InputError("The environment has no agents.")
-    alike = defaultdict(list)
-    for agent, space in observation_spaces.items():
-        alike[role_for(agent), to_text(space), to_text(action_spaces[agent])].append(agent)
 
+    @cache
+    def describe(observation: str, action: str) -> Group:
+        size = sum(map(spaces.flatdim, leaves_of(without_mask(from_text(observation)))))
+        return Group("", "", (), size, action_spec(from_text(action)), observation, action)
+
+    by_agent = {}
+    for agent, space in observation_spaces.items():
+        kind = describe(to_text(space), to_text(action_spaces[agent]))
+        if not kind.action.width:
+            raise InputError(f"{agent} has an empty action space. Give it Discrete(1).")
+        by_agent[agent] = replace(kind, role=role_for(agent))
+    return _grouped(by_agent)
+
+
+def with_roles(spec: EnvSpec, patterns: Mapping[str, str]) -> EnvSpec:
+    """Agents whose names match a role's pattern take that role. Its agents' sides become one."""
+    if not patterns:
+        return spec
+    old = {agent: group for group in spec.groups for agent in group.agents}
+    roles = {agent: group.role for agent, group in old.items()}
+    for role, pattern in reversed(list(patterns.items())):  # so that the first to match wins
+        matching = [agent for agent in old if agent == pattern or fnmatchcase(agent, pattern)]
+        if not matching:
+            raise InputError(f"run.roles.{role}={pattern} matches none of the {_roster(spec)}.")
+        if "," in role:
+            raise InputError(f"The role {role!r} can't have a comma, since --team lists roles.")
+        roles |= dict.fromkeys(matching, role)
+    groups = _grouped({agent: replace(group, role=roles[agent]) for agent, group in old.items()})
+    sides: list[set[str]] = []
+    for side in spec.sides:
+        new = {roles[agent] for agent, group in old.items() if group.role in side}
+        sides = [s for s in sides if not s & new] + [new.union(*(s for s in sides if s & new))]
+    order = dict.fromkeys(group.role for group in groups)
+    images = [replace(i, group=g.name) for g in groups for i in spec.images_in(old[g.agents[0]])]
+    in_order = tuple(tuple(role for role in order if role in side) for side in sides)
+    return replace(spec, groups=groups, sides=in_order, images=tuple(images))
+
+
+def _grouped(by_agent: Mapping[str, Group]) -> tuple[Group, ...]:
+    """From a group that describes each agent, those of the agents that are alike."""
+    alike = defaultdict(list)
+    for agent, group in by_agent.items():
+        alike[replace(group, name="", agents=())].append(agent)
     groups = []
     seen: Counter[str] = Counter()
-    for (role, observation, action), agents in alike.items():
-        seen[role] += 1
-        name = role if seen[role] == 1 else f"{role}~{seen[role]}"
-        size = sum(map(spaces.flatdim, leaves_of(without_mask(from_text(observation)))))
-        spec = action_spec(from_text(action))
-        if not spec.width:
-            raise InputError(f"{agents[0]} has an empty action space. Give it Discrete(1).")
-        groups.append(Group(name, role, tuple(agents), size, spec, observation, action))
+    for kind, agents in alike.items():
+        seen[kind.role] += 1
+        name = kind.role if seen[kind.role] == 1 else f"{kind.role}~{seen[kind.role]}"
+        groups.append(replace(kind, name=name, agents=tuple(agents)))
     return tuple(groups)
-
-
-def images_of(group: Group) -> Iterator[Image]:
-    start = 0
-    for leaf in leaves_of(without_mask(from_text(group.observation_space))):
-        if is_image(leaf):
-            dtype = "uint8" if leaf.dtype == "uint8" else "float32"
-            yield Image(group.name, start, leaf.shape or (), dtype)
-        start += spaces.flatdim(leaf)
 
 
 def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:

@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium import spaces
 
 MASK_KEY = "action_mask"
-SMALLEST_IMAGE, SMALLEST_GREY_IMAGE = 7, 16  # pixels on a side
 
 
 def without_mask(space: spaces.Space) -> spaces.Space:
@@ -18,47 +17,52 @@ def without_mask(space: spaces.Space) -> spaces.Space:
     return space
 
 
-def find_mask(observation: Any, info: Mapping[str, Any]) -> Any:
-    mask = observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
-    return info.get(MASK_KEY) if mask is None else mask
-
-
-def flatten(space: spaces.Space, value: Any) -> np.ndarray:
+def flatten(space: spaces.Space, value: Any, dtype: type = np.float32) -> np.ndarray:
     """Numbers as they are, discrete values one-hot, and the parts of a Dict found by name."""
     match space:
         case spaces.Box():
             pass  # the commonest, and each test of a space's class is slow
         case spaces.Dict() | spaces.Tuple():
-            parts = [flatten(part, value[key]) for key, part in parts_of(space)]
+            parts = [flatten(part, value[key], dtype) for key, part in parts_of(space)]
             return np.concatenate(parts) if parts else np.zeros(0, np.float32)
         case spaces.Discrete():
             return _one_hot(space, value, np.array([space.n]), space.start)
         case spaces.MultiDiscrete():
             return _one_hot(space, value, space.nvec.ravel(), space.start.ravel())
-    flat = np.asarray(value, np.float32).ravel()
+    flat: np.ndarray = np.asarray(value, dtype).ravel()
     if flat.size != prod(space.shape or ()):
         raise ValueError(f"it has shape {np.shape(value)}, but its space has shape {space.shape}")
     return flat
 
 
-def split(space: spaces.Space, value: Any, images: Container[int]) -> tuple[np.ndarray, dict]:
+def split(
+    space: spaces.Space, value: Any, images: Container[int], dtype: type = np.float32
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """As `flatten`, but the parts that would start at `images` are kept apart, as they are."""
     vector, apart, start = [np.zeros(0, np.float32)], {}, 0
     for leaf, part in leaves_with_values(space, value):
-        if start in images and is_image(leaf):
-            apart[start] = np.reshape(part, leaf.shape or ())
+        size = prod(leaf.shape) if isinstance(leaf, spaces.Box) else spaces.flatdim(leaf)
+        if start in images and size:
+            if np.size(part) != size or (np.ndim(part) > 1 and _sides(part) != _sides(leaf)):
+                raise ValueError(
+                    f"it has shape {np.shape(part)}, but its space has shape {leaf.shape}"
+                )
+            apart[start] = np.reshape(np.asarray(part), leaf.shape or ())
         else:
-            vector.append(flatten(leaf, part))
-        start += spaces.flatdim(leaf)
+            vector.append(flatten(leaf, part, dtype))
+        start += size
     return np.concatenate(vector), apart
 
 
-def is_image(space: spaces.Space) -> bool:
-    """Smaller grids, such as a game's board, do as well flat."""
-    shape = sorted(space.shape or ())
-    if not isinstance(space, spaces.Box) or len(shape) < 2 or not shape[0]:
-        return False
-    return shape[-2] >= (SMALLEST_IMAGE if len(shape) > 2 else SMALLEST_GREY_IMAGE)
+def within(space: spaces.Space, value: Any) -> bool:
+    """Whether its numbers are within their bounds, whatever their type."""
+    pairs = leaves_with_values(without_mask(space), value)
+    boxes = [(leaf, np.ravel(np.asarray(x))) for leaf, x in pairs if isinstance(leaf, spaces.Box)]
+    return all(((box.low.ravel() <= x) & (x <= box.high.ravel())).all() for box, x in boxes)
+
+
+def _sides(shaped: Any) -> list[int]:
+    return [side for side in np.shape(shaped) if side > 1]
 
 
 def leaves_with_values(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:

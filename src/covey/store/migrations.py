@@ -43,6 +43,8 @@ def upgrade_checkpoint(contents: Contents, skeleton: Tree, teams: Teams) -> Tens
         for name, shape in by_name(skeleton).items():
             if re.search(_EMPTY_IN_1, name):
                 tensors.setdefault(name, np.zeros(shape.shape, shape.dtype))
+            elif name.endswith("/largest_reward"):
+                tensors.setdefault(name, np.ones((), np.float32))  # its values' scale so far
             elif ring := re.fullmatch(r"(learners/(\d+)/(\d+/)?replay/)decisions/made", name):
                 tensors |= _decisions_from_1(tensors, ring[1], teams.learners[int(ring[2])])
     return tensors
@@ -64,7 +66,18 @@ def _renamed_from_1(tensors: Tensors, skeleton: Tree) -> Tensors:
 
     # A user's own learner may have fields of the same names, and those haven't changed.
     wanted = by_name(skeleton)
-    return {name if name in wanted else renamed(name): x for name, x in tensors.items()}
+    tensors = {name if name in wanted else renamed(name): x for name, x in tensors.items()}
+    return tensors | _floors_from_1(tensors)
+
+
+def _floors_from_1(tensors: Tensors) -> Tensors:
+    """Format 1 added 1e-8 to every variance, so its networks never learnt from tiny features."""
+    floored = {}
+    for name, variance in tensors.items():
+        if re.search(r"preprocessor/stats/.*/variance$", name):
+            size = 1e4 * (np.square(tensors[name.removesuffix("variance") + "mean"]) + variance)
+            floored[name] = np.where(size > 0, variance + 1e-8 * (1 - size.clip(max=1)), variance)
+    return floored
 
 
 def _decisions_from_1(tensors: Tensors, ring: str, learner: Learner) -> Tensors:

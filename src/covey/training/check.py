@@ -1,16 +1,16 @@
 """`covey check`: what an environment is, and what is wrong with it."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.config.plan import settings_table
-from covey.envs.source import open_source
+from covey.config.plan import draft_run, settings_table
+from covey.config.reading import LARGEST_STATE
+from covey.config.vetting import inspect
 from covey.errors import InputError
-from covey.hosts.inspection import Inspection
-from covey.hosts.recipe import close
+from covey.hosts.findings import Findings
+from covey.hosts.inspection import MUST_RENDER
 from covey.learners.algorithms import ALGORITHMS
 from covey.learners.teams import Player
 from covey.spaces.layout import group_rows
@@ -27,39 +27,44 @@ class Report(NamedTuple):
 
 
 def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("always", module="covey.*")
-        source = open_source(name, settings_table(settings, ("env",)).get("env", {}))
-        seen = Inspection(source.recipe.make(), source.spec)
-        try:
-            seen.run()
-        finally:
-            close(seen.env)
-    spec = source.spec
-    facts = [
-        f"Central critics and mixers read state(), of {spec.state_size} numbers."
-        if spec.state_size
-        else "Central critics and mixers read the joined observations.",
-        f"Action masks: {'in use' if seen.masked else 'none seen'}. "
-        f"Positions for graph networks: {'given' if spec.position_size else 'none'}.",
-    ]
-    if spec.turn_based:
-        facts.insert(
-            0, "It is turn-based. Each agent is a team of its own, and a step is one move."
-        )
-    if seen.lengths:
-        facts.append(f"Random episodes took {min(seen.lengths)} to {max(seen.lengths)} steps.")
-    if source.compiled:
-        facts.append("Speed: it is compiled, so it runs inside the training program.")
-    elif seen.rewards:
-        facts.append(
-            f"Speed: {len(seen.rewards) / seen.seconds:,.0f} steps a second, for one copy."
-        )
-    rewards = np.reshape(seen.rewards, (-1, len(spec.agents)))
+    """It is read as MAPPO would read it, since that takes any actions and reads the state."""
+    plan, offered = draft_run("mappo", name, settings_table(settings, ("env", "run", "algo")))
+    spec, found = plan.teams.spec, inspect(plan.source, plan.run, whole_episodes=True)
+    facts = [*_reading(spec, offered), *_playing(found, compiled=bool(plan.source.compiled))]
+    facts.append(
+        f"Action masks: {'in use' if found.masked else 'none seen'}. "
+        f"Positions for graph networks: {'given' if offered.position_size else 'none'}."
+    )
+    rewards = np.reshape(found.rewards, (-1, len(spec.agents)))
     facts.append(f"Algorithms that fit: {', '.join(_fitting(spec, rewards))}.")
-    risks = [*seen.risks.values(), *(str(each.message) for each in caught)]
-    return Report(source.name, group_rows(spec), facts, [*seen.faults.values()], risks)
+    findings = [*found.faults.values()], [*found.risks.values()]
+    return Report(plan.source.name, group_rows(spec), facts, *findings)
+
+
+def _reading(spec: EnvSpec, offered: EnvSpec) -> list[str]:
+    facts = [image.description for image in spec.images]
+    if spec.turn_based:
+        facts.append("It is turn-based. Each agent is a team of its own, and a step is one move.")
+    if spec.state_size:
+        return [*facts, f"Central critics and mixers read state(), of {spec.state_size:,} numbers."]
+    facts.append("Central critics and mixers read the joined observations.")
+    if offered.state_size > LARGEST_STATE:
+        facts[-1] += f" state() has {offered.state_size:,} numbers, which is too many for an MLP."
+    return facts
+
+
+def _playing(found: Findings, compiled: bool) -> list[str]:
+    facts = [MUST_RENDER] if found.must_render else []
+    if found.lengths:
+        facts.append(f"Random episodes took {min(found.lengths)} to {max(found.lengths)} steps.")
+    elif found.unfinished and "endless" not in found.risks:
+        facts.append(f"This check ran out of time {found.unfinished:,} steps into an episode.")
+    if compiled:
+        facts.append("Speed: it is compiled, so it runs inside the training program.")
+    elif found.rewards:
+        speed = len(found.rewards) / found.seconds
+        facts.append(f"Speed: {speed:,.0f} steps a second, for one copy.")
+    return facts
 
 
 def _fitting(spec: EnvSpec, rewards: np.ndarray) -> list[str]:

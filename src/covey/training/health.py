@@ -2,12 +2,12 @@
 
 import warnings
 from math import isfinite, prod
-from pathlib import Path
 
 import jax
 import numpy as np
-import psutil
 
+from covey.config.plan import Plan
+from covey.config.sizing import MIB, memory_limit, step_bytes
 from covey.errors import InputError, RunError
 from covey.learners.teams import Teams
 from covey.spaces.agents import finite_observations
@@ -18,42 +18,46 @@ from covey.types import EnvSpec, Frame, Rollout, Team, Tree
 GIB = 2**30
 WATCHED_ROLLOUTS, FEWEST_REWARDS, CONFLICTING_CORRELATION = 30, 20, -0.4
 WORKING_COPIES = 8  # of a rollout, while it is gathered and learnt from
-CGROUP_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+LARGE_STEP = MIB // 10  # bytes
+UNPAID_STEPS = 20_000
 
 
 class NotFinite(RunError):
     """A NaN or an infinity was found, so the state isn't worth saving."""
 
 
-def check_memory(shapes: State, rollout_length: int) -> None:
+def check_memory(shapes: State, plan: Plan) -> None:
     """Twice the learners' state must fit, since reading a checkpoint holds it twice."""
     kept = 2 * _bytes(shapes.learners)
-    passing = WORKING_COPIES * rollout_length * _bytes(shapes.rollout_state)
-    room = _memory_limit()
+    passing = WORKING_COPIES * plan.run.rollout_length * _bytes(shapes.rollout_state)
+    room = memory_limit()
     if kept + passing > room:
         if passing > kept:
-            what, cure = "rollouts need", "run.num_envs or run.rollout_length"
+            what, cure = "rollouts need", "Lower run.num_envs or run.rollout_length."
         elif any("/replay/" in name for name in by_name(shapes.learners)):
-            what, cure = "replay buffer and networks need", "algo.replay_size"
+            what, cure = "replay buffer and networks need", "Lower algo.replay_size."
         else:
-            what, cure = "networks need", "algo.hidden"
+            what, cure = "networks need", "Lower algo.hidden."
         raise InputError(
             f"The {what} about {max(kept, passing) / GIB:.1f} GiB of memory, and this machine has "
-            f"{room / GIB:.1f} GiB. Lower {cure}."
+            f"{room / GIB:.1f} GiB. {_largest_part(plan.teams.spec)}{cure}"
         )
+
+
+def _largest_part(spec: EnvSpec) -> str:
+    part, size = max(step_bytes(spec).items(), key=lambda item: item[1])
+    if size < LARGE_STEP:
+        return ""
+    name, cure = {
+        "state": ("state()", "Set algo.use_state=false."),
+        "images": ("the images", "Lower algo.image_size."),
+        "observations": ("the flat observations", "If they are images, set algo.encoder=conv."),
+    }[part]
+    return f"Most of each step is {name}, at {size / MIB:.2g} MiB. {cure} Or else: "
 
 
 def _bytes(shapes: Tree) -> int:
     return sum(prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-
-
-def _memory_limit() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in map(Path, CGROUP_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
-    return min([*limits, device] if device else limits)
 
 
 def check_outcome(outcome: Outcome, spec: EnvSpec, steps: int) -> None:
@@ -88,6 +92,23 @@ def _blame_environment(frames: Frame, spec: EnvSpec) -> str | None:
 def _not_finite(what: str, steps: int, blames_learning: bool) -> NotFinite:
     cure = "Try lower learning rates." if blames_learning else "`covey check` may find out why."
     return NotFinite(f"{what} became NaN or infinite by step {steps:,}. {cure}")
+
+
+class RewardWatch:
+    """Warns once if a run has gone far, or to its end, without any reward."""
+
+    def __init__(self, total: int, resumed: bool) -> None:
+        self.due, self.settled = min(total, UNPAID_STEPS), resumed
+
+    def see(self, outcome: Outcome, steps: int) -> None:
+        self.settled |= outcome.paid
+        if not self.settled and steps >= self.due:
+            self.settled = True
+            warnings.warn(
+                f"No agent has had any reward in {steps:,} steps, so there is nothing to learn "
+                "from yet. If rewards are rare, train for longer, or reward some steps on the way.",
+                stacklevel=1,
+            )
 
 
 class ConflictWatch:

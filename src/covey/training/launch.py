@@ -29,7 +29,7 @@ from covey.training.trainer import Trainer
 def validate(plan: Plan) -> tuple[Trainer, dict[int, TeamPolicy]]:
     """The checks that take tracing, but no compiling."""
     trainer = Trainer(plan)
-    check_memory(trainer.shapes(), plan.run.rollout_length)
+    check_memory(trainer.shapes(), plan)
     _warn_if_all_warm_up(plan)
     return trainer, inherited_policies(plan.config, plan.teams, plan.source)
 
@@ -81,7 +81,7 @@ def resuming(
         stored = read_policy(first if first.exists() else locate_policy(folder.path)[1])
         _refuse_to_start_over(folder)
         trainer = Trainer(plan_resume(config, stored.teams, environment))
-        check_memory(trainer.shapes(), trainer.plan.run.rollout_length)
+        check_memory(trainer.shapes(), trainer.plan)
         loop = make_loop(folder, trainer)
         if steps is not None:
             write_bytes(folder.config, config.to_toml())

@@ -20,7 +20,7 @@ from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.store.policies import read_policy
 from covey.store.tensors import from_tensors, to_tensors
-from covey.training.health import ConflictWatch, NotFinite, check_outcome, check_state
+from covey.training.health import ConflictWatch, NotFinite, RewardWatch, check_outcome, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
 from covey.training.trainer import Outcome, State, Trainer
@@ -78,7 +78,8 @@ class Loop:
         stop: threading.Event,
     ) -> Generator[None, None, str]:
         history, total = self.history, self.plan.config.steps
-        watch, last_save = ConflictWatch(self.plan.teams), perf_counter()
+        conflicts, rewards = ConflictWatch(self.plan.teams), RewardWatch(total, history.steps > 0)
+        last_save = perf_counter()
         while not stop.is_set():
             if self._evaluation_due():
                 figures = self._evaluate(evaluator, recorder)
@@ -91,7 +92,9 @@ class Loop:
                 self._save(recorder, "running")
                 last_save = perf_counter()
             yield
-            self._iterate(watch)
+            outcome = self._iterate()
+            conflicts.see(outcome)
+            rewards.see(outcome, history.steps)
             display.update(history, total)
         return "interrupted"
 
@@ -102,7 +105,7 @@ class Loop:
         self.state, outcome = self.trainer.iterate(self.state, history.iteration, history.steps)
         return outcome, perf_counter() - started
 
-    def _iterate(self, watch: ConflictWatch) -> None:
+    def _iterate(self) -> Outcome:
         history, (outcome, seconds) = self.history, self._advance()
         if self._compiled:
             history.train_seconds += seconds
@@ -114,7 +117,7 @@ class Loop:
         history.steps += outcome.steps
         check_outcome(outcome, self.plan.teams.spec, history.steps)
         history.add(outcome.sums)
-        watch.see(outcome)
+        return outcome
 
     def _evaluation_due(self) -> bool:
         run, now, last = self.plan.run, self.history.steps, self.history.logged_steps
@@ -124,7 +127,8 @@ class Loop:
     def _evaluate(self, evaluator: Evaluator, recorder: Recorder) -> Figures:
         policies = self.trainer.policies(self.state)
         check_state(policies, self.history.steps)
-        figures = evaluator.play(policies, self.plan.config.seed, Purpose.MONITOR, False).figures()
+        seed, sample = self.plan.config.seed, self.plan.run.eval_sample
+        figures = evaluator.play(policies, seed, Purpose.MONITOR, sample).figures()
         recorder.add_evaluation(figures, policies)
         return figures
 

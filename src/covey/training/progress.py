@@ -6,6 +6,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from covey.settings.text import figure
 from covey.training.recorder import History
 
 
@@ -81,7 +82,9 @@ def _pace(history: History, total: int) -> str:
 def _score(history: History) -> str:
     row = history.rows[-1] if history.rows else {}
     returns = {key.split("/", 2)[2]: x for key, x in row.items() if key.startswith("eval/return/")}
-    named = [f"{name} {x:.2f}" if len(returns) > 1 else f"{x:.2f}" for name, x in returns.items()]
+    named = [
+        f"{name} {figure(x)}" if len(returns) > 1 else figure(x) for name, x in returns.items()
+    ]
     wins = row.get("eval/metrics/win_rate")
     return ("return " + ", ".join(named)) * bool(named) + (
         "" if wins is None else f"  won {wins:.0%}"

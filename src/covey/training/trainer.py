@@ -10,13 +10,14 @@ import numpy as np
 from jax import Array
 
 from covey.compiler import Integer, Purpose, compiled, key_for
+from covey.config.file import RunSettings
 from covey.config.plan import Plan
-from covey.learners.base import Learner, TeamPolicy
-from covey.nn.encoders import flat_frames
+from covey.learners.base import TeamPolicy
+from covey.learners.optimise import linear_schedule
 from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience
 from covey.play.stepper import Policies, RolloutState
-from covey.types import Clock, Frame, Rollout, Tree
+from covey.types import Clock, Frame, Rollout, Team, Tree
 
 Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
 
@@ -31,6 +32,7 @@ class Outcome(NamedTuple):
     steps: int
     sums: Sums
     frames: Callable[[], Frame]  # seldom looked at
+    paid: bool  # whether any reward wasn't 0
 
 
 class SumTable(eqx.Module):
@@ -96,7 +98,8 @@ class Trainer:
         for name in {name for metrics in episodes for name in metrics}:
             values = [metrics[name] for metrics in episodes if name in metrics]
             sums[f"train/metrics/{name}"] = sum(values), len(values)
-        return Outcome(int(sums.pop("steps")[0]), sums, frames)
+        steps, paid = sums.pop("steps")
+        return Outcome(int(steps), sums, frames, bool(paid))
 
     def learn(
         self,
@@ -116,7 +119,7 @@ class Trainer:
         updated = []
         for i, learner in enumerate(self.learners):
             peers = targets[:i] + targets[i + 1 :]
-            own = _as_read_by(learner, experience.rollout(i))
+            own = as_paid(experience.rollout(i), learner.team, self.plan.run, clock)
             state, metrics = learner.update(states[i], own, peers, clock, keys[i])
             updated.append(state)
             weight = metrics.pop("updates", 1)
@@ -138,7 +141,9 @@ class Trainer:
             f"train/return/{team.name}": team.take(running).mean(-1) for team in self.plan.teams
         } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
         sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
-        return returns, sums | {"steps": (rollout.steps, 1)}
+        rewards = [x[1:] for x in (step.reward, step.shaping) if x is not None]
+        paid = (moved[..., None] & (jnp.stack(rewards) != 0)).any()
+        return returns, sums | {"steps": (rollout.steps, paid)}
 
     def _no_returns(self) -> Tree:
         return np.zeros((self.plan.run.num_envs, len(self.plan.teams.spec.agents)), np.float32)
@@ -155,10 +160,18 @@ class Trainer:
         )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
         return tuple(
-            learner.init(policies[i], _as_read_by(learner, example.rollout(i)), keys[i])
+            learner.init(policies[i], example.rollout(i), keys[i])
             for i, learner in enumerate(self.learners)
         )
 
 
-def _as_read_by(learner: Learner, rollout: Rollout) -> Rollout:
-    return rollout if learner.reads_images else rollout._replace(frames=flat_frames(rollout.frames))
+def as_paid(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) -> Rollout:
+    """With the rewards that a team learns from, which may differ from those that are reported."""
+    step = rollout.frames.step
+    reward = step.reward
+    if step.shaping is not None and run.shaping:
+        reward += linear_schedule(1, 0, clock.progress / run.shaping) * step.shaping
+    if run.team_reward != "own":
+        shared = getattr(jnp, run.team_reward)(team.take(reward), -1, keepdims=True)
+        reward = reward.at[..., team.columns].set(shared)
+    return rollout._replace(frames=rollout.frames._replace(step=step._replace(reward=reward)))

@@ -16,7 +16,7 @@ from covey.store.folder import Place, RunFolder
 from covey.store.logs import Row, read_metrics
 
 # These change what is logged or how fast, and not what is learnt.
-INCIDENTAL = ("run.checkpoint_seconds", "run.worker", "run.eval", "run.wandb", "seed", "format")
+INCIDENTAL = ("run.checkpoint", "run.worker", "run.eval", "run.wandb", "seed", "format", "started")
 MOST_IN_A_LABEL = 3
 NAMELESS = ("callable:<lambda>", "callable:partial")
 

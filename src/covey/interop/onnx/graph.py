@@ -176,6 +176,13 @@ def _concatenate(g: Graph, s: Step) -> Value:
     return g.add("Concat", *parts, axis=s.params["dimension"])
 
 
+def _pad(g: Graph, s: Step) -> Value:
+    before, after, between = zip(*s.params["padding_config"], strict=True)
+    if any(between):
+        raise InputError("The policy pads between elements, which covey can't export.")
+    return g.add("Pad", s.inputs[0], _ints([*before, *after]), s.inputs[1])
+
+
 def _stack(g: Graph, s: Step) -> Value:
     axis = s.params["axis"]
     return g.add("Concat", *(g.add("Unsqueeze", x, _ints([axis])) for x in s.inputs), axis=axis)
@@ -233,6 +240,7 @@ RULES: dict[str, Rule] = {
     "integer_pow": lambda g, s: g.add("Pow", *s.inputs, np.float32(s.params["y"])),
     "log1p": lambda g, s: g.add("Log", g.add("Add", *s.inputs, np.float32(1))),
     "ne": lambda g, s: g.add("Not", g.add("Equal", *s.inputs)),
+    "pad": _pad,
     "reduce_and": _reduce("ReduceMin"),
     "reduce_max": _reduce("ReduceMax"),
     "reduce_min": _reduce("ReduceMin"),

@@ -21,6 +21,7 @@ from covey.interop.onnx.graph import OPSET, Graph, Value
 from covey.nn.heads import one_hot
 from covey.play.stepper import Memory, noise_size, respond
 from covey.spaces.agents import AgentCodec
+from covey.spaces.images import split_flat
 from covey.spaces.observations import parts_of, without_mask
 from covey.spaces.text import from_text
 from covey.store.files import write_bytes
@@ -82,14 +83,18 @@ class Exported:
             return jnp.stack([given.get(f"{agent}.{part}", missing) for agent in agents])[None]
 
         present, waiting = stack(spec.agents, "present"), stack(spec.agents, "waiting", False)
+        parts = {
+            g.name: split_flat(stack(g.agents, "observation"), spec.images_in(g))
+            for g in spec.groups
+        }
         step = self.codec.blank_step(1)._replace(
-            features={g.name: stack(g.agents, "observation") for g in spec.groups},
+            features={name: vector for name, (vector, _) in parts.items()},
             masks={g.name: stack(g.agents, "action_mask") for g in spec.groups if g.action.heads},
             position=stack(spec.agents, "position", np.zeros(spec.position_size, np.float32)),
             present=present & ~waiting,
             acting=present & ~waiting,
             waiting=None if spec.all_act else waiting,
-            images=None,  # they come flat, within the features
+            images={name: images for name, (_, images) in parts.items() if images},
         )
         memory, noise = _unpack(given["memory"], self._start), given["noise"][None]
         memory, actions = respond(self.policies, memory, step, noise, False, spec)
@@ -106,9 +111,13 @@ def export(policy: StoredPolicy, path: Path) -> None:
     exported = Exported(policy)
     inputs, graph = dict(sorted(exported.inputs().items())), Graph()
     traced, shapes = _trace(exported, {name: each.example for name, each in inputs.items()})
-    results = graph.run(
-        traced, [Value(name) if x.example.size else x.example for name, x in inputs.items()]
-    )
+    given = {name: Value(name) if x.example.size else x.example for name, x in inputs.items()}
+    for group in exported.spec.groups:  # JAX has no float64, so this step isn't traced
+        if (origin := exported.spec.origin_of(group)) is not None:
+            for name in (f"{agent}.observation" for agent in group.agents):
+                inputs[name] = inputs[name]._replace(example=np.zeros_like(origin))
+                given[name] = graph.cast(graph.add("Sub", given[name], origin), np.float32)
+    results = graph.run(traced, list(given.values()))
     outputs = []
     for (name, shape), result in zip(sorted(shapes.items()), results, strict=True):
         dtype = np.int64 if shape.dtype.kind == "i" else np.float32

@@ -56,7 +56,8 @@ class DDPGLearner(OffPolicyLearner):
     def critic_optimiser(self) -> Optimiser:
         s = self.settings
         one_each = isinstance(s, MADDPGSettings) and not s.shared_critic
-        return Optimiser(s, s.critic_rate, stacked=one_each)
+        # Where there are images the critics share an encoder, and so are clipped together.
+        return Optimiser(s, s.critic_rate, stacked=one_each and not self.team.spec.images)
 
     def new_policy(self, key: Array) -> DeterministicPolicy:
         s = self.settings

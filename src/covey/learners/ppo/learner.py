@@ -68,7 +68,7 @@ class Sequences(NamedTuple):
 
 class PPOLearner(Learner):
     settings: IPPOSettings
-    reads_decisions = reads_images = True
+    reads_decisions = True
 
     @property
     def optimiser(self) -> Optimiser:
@@ -174,7 +174,8 @@ class PPOLearner(Learner):
         stats = (
             state.value_stats.updated(returns, valid) if s.normalise_values else state.value_stats
         )
-        scores = losses.standardised(returns - value, valid), stats.standardise(returns), valid
+        advantages = (returns - value) / stats.deviation  # so that tiny ones stay above rounding
+        scores = losses.standardised(advantages, valid), stats.standardise(returns), valid
         samples = Samples(rows, *(x[1:] for x in scores))
         if _has_memory(carries):
             batches = [Sequences(carries, samples)]
@@ -217,6 +218,8 @@ class PPOLearner(Learner):
         critic_carry, values = state.critic(state.critic_carry, critic_input)
         _, last_value = state.critic(critic_carry, jax.tree.map(lambda x: x[-1:], all_rows))
         values = state.value_stats.restore(jnp.concatenate([values, last_value]))
+        if self.settings.normalise_values:  # until a return has been seen, values have no scale
+            values = jnp.where(state.value_stats.count > 0, values, 0)
         acted = self.team.take(rollout.acted)
         draws = {
             group.name: _zero_unless(acted[..., slot], rollout.extras[group.name])

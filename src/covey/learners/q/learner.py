@@ -19,6 +19,7 @@ from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
 from covey.learners.replay import Batch, Window
 from covey.nn import heads
+from covey.nn.encoders import Encoder
 from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.types import Clock, Team, Tree
@@ -30,10 +31,21 @@ DEFAULT_WINDOW = 32
 class Model(NamedTuple):
     network: Network
     mixer: Mixer | None
+    encoder: Encoder | None = None  # of the images that the mixer reads
+
+    def mixed(self, values: Array, global_state: Array, inputs: Inputs, rows: slice) -> Array:
+        """The team's value in some of the last rows of `inputs`, which `global_state` has."""
+        assert self.mixer
+        state = global_state[rows]
+        if self.encoder and inputs.images:
+            pixels = jax.tree.map(lambda x: x[-len(global_state) :][rows], inputs.images.pixels)
+            state = self.encoder.extend(state, pixels)
+        return self.mixer(values, state)[..., None]
 
 
 class Training(NamedTuple):
     mixer: Mixer | None
+    encoder: Encoder | None
     target: Model
     optimiser: Tree
 
@@ -68,13 +80,15 @@ class QLearner(OffPolicyLearner):
         return GreedyPolicy(*parts, jnp.float32(s.epsilon_start), jnp.bool(s.warmup > 0))
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
-        s, mixer = self.settings, None
+        s, preprocessor, mixer, encoder = self.settings, policy.preprocessor, None, None
         if not isinstance(s, IQLSettings):
             mixer = MIXERS[s.mixer](
-                self.team.size, policy.preprocessor.global_state_size, s.mixer_width, key
+                self.team.size, preprocessor.global_state_size, s.mixer_width, key
             )
-        model = Model(policy.network, mixer)
-        return Training(mixer, model, self.optimiser.init(model))
+        if isinstance(s, QMIXSettings) and not preprocessor.state_size:
+            encoder = preprocessor.encoder(everyones=True, key=key)
+        model = Model(policy.network, mixer, encoder)
+        return Training(mixer, encoder, model, self.optimiser.init(model))
 
     def exploration(self, clock: Clock) -> Array:
         s = self.settings
@@ -100,14 +114,14 @@ class QLearner(OffPolicyLearner):
         frames, global_state = jax.tree.map(lambda x: x[-rows:], (batch.frames, state))
         batch = batch._replace(frames=frames)
 
-        model = Model(policy.network, training.mixer)
+        model = Model(policy.network, training.mixer, training.encoder)
         gradients, metrics = jax.grad(self.loss, has_aux=True)(
             model, training.target, inputs, global_state, batch
         )
         model, optimiser = self.optimiser.step(model, gradients, training.optimiser, given.progress)
         due = (given.number + 1) % s.target_interval == 0
         target = optax.incremental_update(model, training.target, s.tau * due)
-        training = Training(model.mixer, target, optimiser)
+        training = Training(model.mixer, model.encoder, target, optimiser)
         return replaced(policy, network=model.network), training, metrics
 
     def loss(
@@ -126,9 +140,9 @@ class QLearner(OffPolicyLearner):
 
         value = jnp.where(team.take(batch.acted), jnp.concatenate(taken, -1), 0)
         later = jnp.where(team.take(step.present[1:]), jnp.concatenate(best, -1), 0)
-        if model.mixer and target.mixer:
-            value = model.mixer(value, global_state[:-1])[..., None]
-            later = target.mixer(later, global_state[1:])[..., None]
+        if model.mixer:
+            value = model.mixed(value, global_state, inputs, slice(None, -1))
+            later = target.mixed(later, global_state, inputs, slice(1, None))
 
         made, reward, discount, span = batch.decisions
         next_value = at_next(later, span)

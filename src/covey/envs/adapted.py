@@ -1,0 +1,71 @@
+"""A compiled environment as a run reads it: with the run's roles, and its images apart."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from covey.envs.base import Env
+from covey.spaces.images import split_flat
+from covey.types import Actions, EnvSpec, Group, TimeStep, Tree
+
+
+def can_adapt(env: Env, spec: EnvSpec) -> bool:
+    """Not if a policy from a twin splits its actions differently."""
+
+    def actions(of: EnvSpec) -> dict:
+        return {agent: group.action for group in of.groups for agent in group.agents}
+
+    return actions(env.spec) == actions(spec) and not spec.origins
+
+
+def adapted(env: Env, spec: EnvSpec) -> Env:
+    return env if spec.groups == env.spec.groups and not spec.images else Adapted(env, spec)
+
+
+class Adapted(Env):
+    def __init__(self, env: Env, spec: EnvSpec) -> None:
+        self._env, self.spec = env, spec
+
+    def reset(self, key: Array) -> tuple[Tree, TimeStep]:
+        state, step = self._env.reset(key)
+        return state, self._as_read(step)
+
+    def step(self, state: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
+        own = {g.name: _restacked(actions, self.spec, g) for g in self._env.spec.groups}
+        state, step = self._env.step(state, own, key)
+        return state, self._as_read(step)
+
+    def _as_read(self, step: TimeStep) -> TimeStep:
+        own, spec = self._env.spec, self.spec
+        parts = {
+            g.name: split_flat(_restacked(step.features, own, g), spec.images_in(g))
+            for g in spec.groups
+        }
+        masks = {
+            g.name: jnp.ones((g.size, g.action.choices), bool) for g in own.groups
+        } | step.masks
+        masked = [g for g in spec.groups if step.masks and g.action.heads]
+        order = np.array([own.agents.index(agent) for agent in spec.agents])
+        names = "position", "present", "acting", "reward", "shaping"
+        by_agent = {name: getattr(step, name) for name in names}
+        return step._replace(
+            features={name: vector for name, (vector, _) in parts.items()},
+            images={name: images for name, (_, images) in parts.items() if images},
+            masks={g.name: _restacked(masks, own, g) for g in masked},
+            **jax.tree.map(lambda x: x[order], by_agent),
+        )
+
+
+def _restacked(by_group: Mapping[str, Tree], spec: EnvSpec, group: Group) -> Tree:
+    """A group's rows, from arrays that are stacked as `spec` has them."""
+    if group in spec.groups:
+        return by_group[group.name]
+    seats = {agent: (g.name, row) for g in spec.groups for row, agent in enumerate(g.agents)}
+    rows = [
+        jax.tree.map(lambda x, row=row: x[row], by_group[name])
+        for name, row in map(seats.__getitem__, group.agents)
+    ]
+    return jax.tree.map(lambda *xs: jnp.stack(xs), *rows)

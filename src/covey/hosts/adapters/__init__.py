@@ -1,0 +1,1 @@
+"""Environments of other interfaces, shown as PettingZoo's parallel ones."""

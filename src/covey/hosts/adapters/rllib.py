@@ -1,0 +1,71 @@
+"""Environments of RLlib's shape, whose spaces are attributes and whose dicts say who acts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from covey.errors import InputError
+from covey.hosts.adapters.base import Adapter, ByAgent
+from covey.hosts.episode import check_reset, check_step, endings
+
+_ROSTERS = ("possible_agents", "_agent_ids")
+
+
+def has_rllibs_shape(env: Any) -> bool:
+    """Told from its attributes, so that Ray needn't be installed."""
+    inner = getattr(env, "unwrapped", env)
+    seen, moves = (_declared(env, name) for name in ("observation_space", "action_space"))
+    if seen is None or moves is None or isinstance(seen, spaces.Tuple | list):
+        return False
+    named = any(getattr(inner, name, None) for name in _ROSTERS)
+    derived = any(kind.__name__ == "MultiAgentEnv" for kind in type(inner).__mro__)
+    return named or derived or bool(_shared_keys(seen, moves))
+
+
+def _shared_keys(seen: Any, moves: Any) -> list[Any]:
+    """Spaces with the same keys for observations and actions are by agent."""
+    keyed = isinstance(seen, Mapping) and isinstance(moves, Mapping) and set(seen) == set(moves)
+    return list(seen) if keyed else []
+
+
+def _declared(env: Any, name: str) -> Any:
+    """The spaces by agent, or else the one space of all."""
+    one = getattr(env, name, None)
+    return getattr(env, f"{name}s", None) or (None if callable(one) else one)
+
+
+class RLlibAgents(Adapter):
+    """An agent acts when it is given an observation. Between those it waits, until it ends."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        seen, moves = (_declared(env, name) for name in ("observation_space", "action_space"))
+        inner = self.unwrapped
+        rosters = [getattr(inner, name, None) for name in _ROSTERS]
+        # `agents` may be only those who start, so the spaces' own keys come before it.
+        rosters += [_shared_keys(seen, moves), getattr(inner, "agents", None)]
+        if not (named := next(filter(None, rosters), None)):
+            raise InputError("The environment must list all its agents in possible_agents.")
+        self.possible_agents = sorted(named, key=str) if isinstance(named, set) else list(named)
+        self.observation_spaces, self.action_spaces = map(self._by_agent, (seen, moves))
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        observations, infos = check_reset(self.env.reset(seed=seed))
+        self.agents = list(observations)
+        return observations, infos
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        observations, rewards, terminated, truncated, infos = check_step(self.env.step(actions))
+        here = list(dict.fromkeys([*self.agents, *observations]))
+        ended = set().union(*endings(here, terminated, truncated))
+        self.agents = [agent for agent in here if agent not in ended]
+        return observations, rewards, terminated, truncated, infos
+
+    def _by_agent(self, declared: Any) -> ByAgent:
+        agents = self.possible_agents
+        if isinstance(declared, Mapping) and set(agents) <= set(declared):
+            return {agent: declared[agent] for agent in agents}
+        if not isinstance(declared, spaces.Space):
+            raise InputError(f"The environment's spaces must name each of its agents: {agents}.")
+        return dict.fromkeys(agents, declared)

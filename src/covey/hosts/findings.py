@@ -1,0 +1,130 @@
+"""What an inspection looks for at each step, and what it has found."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from covey.errors import InputError, brief
+from covey.hosts.adapters.rllib import RLlibAgents
+from covey.hosts.episode import Episode
+from covey.hosts.probe import read_sized_state
+from covey.spaces.agents import finite_observations
+from covey.spaces.masks import has_switches
+from covey.spaces.observations import within
+from covey.types import TimeStep
+
+HUGE_REWARD = 1_000.0
+
+
+@dataclass
+class Findings:
+    """Faults break training, and risks may hurt it. They are by kind, so each is told once."""
+
+    faults: dict[str, str] = field(default_factory=dict)
+    risks: dict[str, str] = field(default_factory=dict)
+    rewards: list[np.ndarray] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)  # of whole episodes
+    unfinished: int = 0  # the steps of an episode that was left under way
+    seconds: float = 0.0  # spent in step()
+    ended: bool = False
+    masked: bool = False
+    respawns: bool = False
+    must_render: bool = False  # its images change only when it has a render mode
+    had_a_choice: dict[Any, bool] = field(default_factory=dict)  # of agents with switches
+
+    def read(self, episode: Episode, acted: list[Any]) -> TimeStep:
+        """The episode's time step, looked over. `acted` is empty at its start."""
+        env, step = episode.env, episode.codec.blank_step(1)
+        for agent in episode.alive:
+            if agent not in env.possible_agents:
+                raise InputError(f"{agent} is in env.agents, but missing from possible_agents.")
+        episode.write(step, 0)
+        self.respawns |= episode.respawns
+        self.ended |= not episode.alive
+        self._check_observations(episode, step)
+        self._check_masks(episode, step)
+        self._check_attendance(episode, acted)
+        if acted:
+            self._check_rewards(episode)
+            self.rewards.append(np.asarray(step.reward[0]))
+        size = step.state.size
+        if size and step.present.any() and not np.isfinite(read_sized_state(env, size)).all():
+            self.faults["state"] = "state() holds NaN or infinity."
+        return step
+
+    def stopped_early(self, steps: int, at_limit: bool) -> None:
+        self.unfinished = steps
+        if at_limit:
+            self.risks["endless"] = (
+                f"An episode hadn't ended after {steps:,} steps, where this check stops. Training "
+                "logs a return only when one ends, and evaluations cut them at run.eval_step_limit."
+            )
+
+    def conclude(self, played_long: bool) -> None:
+        for agent in (agent for agent, chose in self.had_a_choice.items() if not chose):
+            self.faults["switches"] = (
+                f"The action mask of {agent} never left it a choice. For a MultiBinary, whole "
+                "numbers mean off (0), on (1) or free (2). To say which may be on, give booleans."
+            )
+        if played_long and not self.faults and not np.any(self.rewards):
+            self.risks["sparse"] = "Random play earned no reward at all, so learning may not start."
+
+    def _check_observations(self, episode: Episode, step: TimeStep) -> None:
+        finite = finite_observations(step, episode.codec.spec)[0]
+        for agent in episode.acting + episode.final:
+            space = episode.env.observation_space(agent)
+            if not finite[episode.codec.seat(agent).column]:
+                self.faults.setdefault("nan", f"An observation of {agent} holds NaN or infinity.")
+            elif "outside" not in self.risks and not within(space, episode.observations[agent]):
+                self.risks["outside"] = (
+                    f"An observation of {agent} is outside its space, {brief(space)}."
+                )
+
+    def _check_masks(self, episode: Episode, step: TimeStep) -> None:
+        for agent in episode.acting:
+            group, row, _ = episode.codec.seat(agent)
+            if group.name not in step.masks:
+                continue
+            mask = step.masks[group.name][0, row]
+            legal = [head.sum() for head in group.action.by_head(mask)]
+            self.masked |= not mask.all()
+            if not min(legal):
+                self.risks.setdefault("mask", f"The mask of {agent} once allowed no action.")
+            if has_switches(episode.env.action_space(agent)):
+                self.had_a_choice[agent] = self.had_a_choice.get(agent) or bool(max(legal) > 1)
+
+    def _check_attendance(self, episode: Episode, acted: list[Any]) -> None:
+        sparse = isinstance(episode.env, RLlibAgents)  # whose dicts leave agents out by design
+        if episode.waiting and not (episode.codec.spec.turn_based or sparse):
+            self.risks.setdefault(
+                "waits",
+                f"{episode.waiting[0]} is in env.agents, but its observation is missing. "
+                "It is taken to wait, and is given no action for that step.",
+            )
+        for agent in acted:
+            if agent not in episode.rewards and not sparse:
+                self.risks.setdefault("unpaid", f"The reward of {agent} is missing; 0 is used.")
+            if agent in episode.truncated and agent not in episode.observations:
+                self.risks.setdefault(
+                    "final",
+                    f"{agent} was truncated with no observation, so it counts as terminated.",
+                )
+            elif agent not in (*episode.terminated, *episode.truncated, *episode.env.agents):
+                self.risks.setdefault(
+                    "vanished",
+                    f"{agent} went missing from env.agents without being terminated or truncated. "
+                    "If it comes back, its memory starts anew. To have it wait and keep its "
+                    "memory, leave it in env.agents and give it no observation.",
+                )
+
+    def _check_rewards(self, episode: Episode) -> None:
+        for agent, reward in episode.rewards.items():
+            if not np.isfinite(reward):
+                self.faults.setdefault("reward", f"A reward of {agent} is NaN or infinite.")
+            elif abs(reward) > HUGE_REWARD:
+                self.risks.setdefault(
+                    "huge",
+                    f"A reward of {agent} is huge ({reward:.3g}). Any that are far smaller will "
+                    "hardly be learnt from.",
+                )

@@ -1,0 +1,114 @@
+"""Which parts of an observation are images, and how they are shrunk.
+
+The arithmetic takes NumPy's or JAX's arrays, and is exact for pixels. So a worker, a compiled
+environment and an exported model all see the same picture.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from covey.spaces.observations import leaves_of, without_mask
+from covey.spaces.text import from_text
+from covey.types import Group, Image
+
+SMALLEST, SMALLEST_GREY = 7, 16  # pixels on a side. Smaller grids, such as boards, do as well flat.
+MOST_COLOURS = 4
+
+
+def images_of(group: Group) -> Iterator[Image]:
+    """At their full size."""
+    start = 0
+    for leaf in leaves_of(without_mask(from_text(group.observation_space))):
+        if isinstance(leaf, spaces.Box) and _is_image(leaf):
+            # A grid of counts or flags would be rounded away as it is shrunk.
+            dtype = "uint8" if leaf.dtype == "uint8" and leaf.high.max() > 127 else "float32"
+            top = _row_axis(leaf.shape)
+            yield Image(group.name, start, leaf.shape, top, dtype, *leaf.shape[top : top + 2])
+        start += spaces.flatdim(leaf)
+
+
+def at_most(image: Image, longer_side: int) -> Image:
+    scale = min(longer_side / max(image.height, image.width), 1)
+    height, width = (max(round(side * scale), 1) for side in (image.height, image.width))
+    return replace(image, height=height, width=width)
+
+
+def shrink(pixels: Any, image: Image) -> Any:
+    """From [..., *image.shape] to [..., height, width, channels], each the mean of a block."""
+    xp, top = pixels.__array_namespace__(), image.row_axis
+    outer, (rows, columns) = pixels.shape[: -len(image.shape)], image.shape[top : top + 2]
+    x = pixels.reshape(*outer, prod(image.shape[:top]), rows, columns, -1)
+    if (rows, columns) != (image.height, image.width):
+        x = _block_sums(x, image.height, image.width)
+        down, across = _blocks(rows, image.height), _blocks(columns, image.width)
+        counts = np.outer(down.sum(1), across.sum(1))[..., None]
+        # The quarter keeps a mean off the halves, where rounding could go either way.
+        x = xp.floor((x + 0.25) / counts + 0.5) if image.dtype == "uint8" else x / counts
+    return xp.moveaxis(x, -4, -2).reshape(*outer, *image.held_shape).astype(image.dtype)
+
+
+def split_flat(flat: Any, images: Sequence[Image]) -> tuple[Any, dict[int, Any]]:
+    """Whole flat observations [..., size], as their vectors and their shrunk images."""
+    held = {}
+    for image in reversed(images):
+        before, stop = flat[..., : image.start], image.start + prod(image.shape)
+        pixels = flat[..., image.start : stop].reshape(*flat.shape[:-1], *image.shape)
+        held[image.start] = shrink(pixels, image)
+        flat = flat.__array_namespace__().concatenate([before, flat[..., stop:]], axis=-1)
+    return flat, held
+
+
+def _block_sums(x: Any, height: int, width: int) -> Any:
+    if isinstance(x, np.ndarray) and x.strides[-3] < x.strides[-2]:
+        # pygame's pictures lie on their side in memory, and turning one costs more than all this.
+        return _block_sums(x.swapaxes(-3, -2), width, height).swapaxes(-3, -2)
+    for blocks in (height, width):
+        sums = _row_sums(x.reshape(*x.shape[:-2], -1), blocks)
+        x = sums.reshape(*sums.shape[:-1], *x.shape[-2:]).swapaxes(-3, -2)
+    return x
+
+
+def _row_sums(x: Any, blocks: int) -> Any:
+    members = _blocks(x.shape[-2], blocks)
+    if not isinstance(x, np.ndarray):
+        return members @ x.astype("float32")
+    rows, counted = _rows_of_blocks(x.shape[-2], blocks)  # a worker skips the products with 0
+    return (counted @ x[..., rows, :].astype("float32"))[..., 0, :]
+
+
+def _is_image(space: spaces.Box) -> bool:
+    shape = space.shape
+    if len(shape) == 2:  # other tables of that size are mostly a row for each entity
+        return min(shape) >= SMALLEST_GREY and (shape[0] == shape[1] or space.dtype == "uint8")
+    top = _row_axis(shape)
+    return len(shape) in (3, 4) and min(shape) > 0 and min(shape[top : top + 2]) >= SMALLEST
+
+
+def _row_axis(shape: tuple[int, ...]) -> int:
+    """The columns come next. All other axes are channels, or stacked frames."""
+    match shape:
+        case (_, _, _, last):
+            return 1 if last <= MOST_COLOURS else 2
+        case (first, middle, last) if first != middle:
+            return int(middle == last or first < last)
+    return 0
+
+
+@cache
+def _blocks(size: int, blocks: int) -> np.ndarray:
+    """[blocks, size]: 1 where a pixel is in a block."""
+    return (np.arange(size) * blocks // size == np.arange(blocks)[:, None]).astype(np.float32)
+
+
+@cache
+def _rows_of_blocks(size: int, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's rows [blocks, most], padded, and which of them count [blocks, 1, most]."""
+    members = _blocks(size, blocks)
+    rows = np.argsort(-members, kind="stable")[:, : int(members.sum(1).max())]
+    return rows, np.take_along_axis(members, rows, 1)[:, None]
