@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from covey.config.file import RunSettings
+from covey.learners.q.learner import DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE
 from covey.nn.encoders import LARGEST_GRID
 from covey.settings.text import Table
 from covey.types import EnvSpec, Image
@@ -69,7 +70,7 @@ def sized_replay(spec: EnvSpec, settings: dict[str, Any], steps: int) -> Table:
     rows = 2 * _share() // (WORKING_COPIES * floats * settings["history"])
     found, length = {"warmup": min(settings["warmup"], steps // 10)}, 2
     if "window" in settings:
-        length = settings["window"] or min(spec.max_steps or 32, 200)
+        length = settings["window"] or min(spec.max_steps or DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE)
         if (length + settings["burn_in"]) * settings["batch_size"] > rows:
             found["window"] = length = min(length, SHORTEST_WINDOW)
         length += settings["burn_in"]

@@ -27,7 +27,6 @@ class Findings:
     lengths: list[int] = field(default_factory=list)  # of whole episodes
     unfinished: int = 0  # the steps of an episode that was left under way
     seconds: float = 0.0  # spent in step()
-    ended: bool = False
     masked: bool = False
     respawns: bool = False
     must_render: bool = False  # its images change only when it has a render mode
@@ -41,7 +40,6 @@ class Findings:
                 raise InputError(f"{agent} is in env.agents, but missing from possible_agents.")
         episode.write(step, 0)
         self.respawns |= episode.respawns
-        self.ended |= not episode.alive
         self._check_observations(episode, step)
         self._check_masks(episode, step)
         self._check_attendance(episode, acted)

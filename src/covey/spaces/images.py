@@ -46,8 +46,7 @@ def shrink(pixels: Any, image: Image) -> Any:
     x = pixels.reshape(*outer, prod(image.shape[:top]), rows, columns, -1)
     if (rows, columns) != (image.height, image.width):
         x = _block_sums(x, image.height, image.width)
-        down, across = _blocks(rows, image.height), _blocks(columns, image.width)
-        counts = np.outer(down.sum(1), across.sum(1))[..., None]
+        counts = _pixels_in_blocks(rows, columns, image.height, image.width)
         # The quarter keeps a mean off the halves, where rounding could go either way.
         x = xp.floor((x + 0.25) / counts + 0.5) if image.dtype == "uint8" else x / counts
     return xp.moveaxis(x, -4, -2).reshape(*outer, *image.held_shape).astype(image.dtype)
@@ -104,6 +103,11 @@ def _row_axis(shape: tuple[int, ...]) -> int:
 def _blocks(size: int, blocks: int) -> np.ndarray:
     """[blocks, size]: 1 where a pixel is in a block."""
     return (np.arange(size) * blocks // size == np.arange(blocks)[:, None]).astype(np.float32)
+
+
+@cache
+def _pixels_in_blocks(rows: int, columns: int, height: int, width: int) -> np.ndarray:
+    return np.outer(_blocks(rows, height).sum(1), _blocks(columns, width).sum(1))[..., None]
 
 
 @cache

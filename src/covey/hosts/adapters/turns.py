@@ -6,8 +6,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
 from covey.errors import InputError
-
-ByAgent = dict[Any, Any]
+from covey.hosts.adapters.base import ByAgent
 
 
 class TurnTaking(ParallelEnv):
