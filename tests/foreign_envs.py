@@ -122,6 +122,17 @@ class OneSimulator(Counter):
         self.is_open[0] = False
 
 
+class OneClock(OneSimulator):
+    """Only the end of an episode shows it."""
+
+    def __init__(self):
+        super().__init__()
+        self.limit = 50
+
+    def observe(self):
+        return {agent: np.float32([0]) for agent in self.possible_agents}
+
+
 class GlobalDice(Counter):
     def observe(self):
         return {agent: np.float32([np.random.random()]) for agent in self.possible_agents}

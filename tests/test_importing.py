@@ -7,6 +7,7 @@ import pytest
 from support import cli, tiny_run
 
 import covey
+from covey.cli import main
 
 ENV = """
 from python_envs import Counter
@@ -40,6 +41,34 @@ def test_a_relative_import_may_reach_up_a_package():
     write({"depot/__init__.py": "LIMIT = 3", "depot/envs/__init__.py": ""})
     write({"depot/envs/env.py": ENV.format("from .. import LIMIT")})
     assert covey.make("pettingzoo:depot/envs/env.py:make").limit == 3
+
+
+@pytest.mark.parametrize(
+    ("folder", "line", "more"),
+    [
+        ("exp-1.0", "from .rules import LIMIT", {}),
+        ("json", "from .rules import LIMIT", {}),
+        ("src/quay", "from quay.rules import LIMIT", {"src/quay/__init__.py": ""}),
+        ("wharf", "from wharf.rules import LIMIT", {}),
+    ],
+)
+def test_other_layouts_import(folder, line, more):
+    write({f"{folder}/env.py": ENV.format(line), f"{folder}/rules.py": "LIMIT = 6"} | more)
+    assert covey.make(f"pettingzoo:{folder}/env.py:make").limit == 6
+
+
+def test_a_neighbour_that_an_installed_package_hides_is_named():
+    write({"fork/env.py": ENV.format("import psutil\nLIMIT = 1"), "fork/psutil.py": ""})
+    with pytest.warns(UserWarning, match="psutil in .* not the one beside it"):
+        covey.make("pettingzoo:fork/env.py:make")
+
+
+def test_an_environment_does_not_see_coveys_flags(monkeypatch, capsys):
+    write({"nosy.py": ENV.format("import sys\nLIMIT = 1 + len(sys.argv)")})
+    monkeypatch.setattr(sys, "argv", ["covey", "check", "pettingzoo:nosy.py:make"])
+    with pytest.raises(SystemExit):
+        main()
+    assert "took 3 to 3 steps" in capsys.readouterr().out
 
 
 def test_a_file_that_parses_arguments_is_named_as_the_cause(capsys):

@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 import traceback
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -107,8 +108,7 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def _import_module(name: str) -> ModuleType:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # the `covey` command doesn't look here, as `python` does
+    _also_look_in(Path.cwd())  # the `covey` command doesn't look here, as `python` does
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -124,15 +124,18 @@ def _import_file(path: Path) -> ModuleType:
         raise InputError(f"There is no file {path}.")
     packages = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
     source = path.read_bytes()
-    if not re.search(rb"^\s*from\s+\.", source, re.MULTILINE):
-        packages = []  # so that no __init__.py is run needlessly
-    elif not packages:
-        packages = [path.parent]
     for folder in [each.parent for each in packages[-1:]] + [path.parent]:
         _look_in(folder)
+    _also_look_in(Path.cwd())
+    parents = [folder.name for folder in reversed(packages)]
+    if not re.search(rb"^\s*from\s+\.", source, re.MULTILINE):
+        parents = []  # so that no __init__.py is run needlessly
+    elif not packages:  # its folder's own name may be taken, or hold a dot
+        parents = [f"folder_{zlib.crc32(bytes(path.parent)):08x}"]
+        sys.modules.setdefault(parents[0], ModuleType(parents[0])).__path__ = [str(path.parent)]
     # Named by its place and content: it shadows no other module, and an edit takes effect.
     stem = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}".replace(".", "_")
-    name = ".".join([*(folder.name for folder in reversed(packages)), stem])
+    name = ".".join([*parents, stem])
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec
@@ -143,7 +146,25 @@ def _import_file(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        _warn_of_hidden_neighbours(path, source)
     return sys.modules[name]
+
+
+def _warn_of_hidden_neighbours(path: Path, source: bytes) -> None:
+    named = re.findall(rb"^\s*(?:from|import)\s+(\w+)", source, re.MULTILINE)
+    for name in {each.decode() for each in named}.intersection(sys.modules) - {path.stem}:
+        beside, used = PathFinder.find_spec(name, [str(path.parent)]), _folder_of(sys.modules[name])
+        if beside and beside.origin and used and Path(used).resolve() != path.parent:
+            warnings.warn(
+                f"{path.name} imports the {name} in {used}, and not the one beside it. "
+                f"To use that one, rename it, or put {path.parent} on PYTHONPATH.",
+                stacklevel=1,
+            )
+
+
+def _also_look_in(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def _look_in(folder: Path) -> None:
@@ -156,8 +177,7 @@ def _look_in(folder: Path) -> None:
         return
     others = [each for each in _FOLDERS if each != here]
     _FOLDERS[:] = [*others, here]
-    if here not in sys.path:
-        sys.path.append(here)
+    _also_look_in(folder)
     first = min(sys.path.index(each) for each in _FOLDERS if each in sys.path)
     sys.path.insert(first, sys.path.pop(sys.path.index(here)))
     for top in {entry.stem for entry in folder.iterdir()}.intersection(sys.modules):

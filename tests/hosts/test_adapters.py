@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from foreign_envs import Pair, Relay
+from gymnasium import spaces
 from support import TESTS, cli, foreign
 
 import covey
 from covey.config.plan import gather, plan_run
 from covey.hosts.copies import Copies
+from covey.hosts.recipe import Recipe
 
 FILE = TESTS / "foreign_envs.py"
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -52,6 +55,29 @@ def test_one_reward_is_everyones_and_a_list_of_flags_is_each_agents():
     assert column(steps, "acting") == [[1, 1], [0, 1], [0, 0]]
     with pytest.raises(covey.InputError, match="neither one value nor one for each of its 2"):
         episode(f"gymnasium:{FILE}:Pair", {"env.rewards": "three"})
+
+
+@pytest.mark.parametrize(
+    "info",
+    [
+        {"action_mask": {1: [0, 1, 1], 0: [1, 1, 0]}},
+        {"agent_0": {"action_mask": [1, 1, 0]}, "agent_1": {"action_mask": [0, 1, 1]}},
+    ],
+)
+def test_masks_may_be_by_an_agents_name_or_number(info):
+    by_key = type("ByKey", (Pair,), {"observe": lambda self: (Pair.observe(self)[0], info)})
+    assert episode(by_key)[1][0].masks["agent"].tolist() == [[[1, 1, 0], [0, 1, 1]]]
+
+
+def test_named_agents_may_share_a_tuple_observation():
+    class Tuples(Relay):
+        possible_agents = ["left", "right"]
+
+        def __init__(self):
+            self.observation_space = spaces.Tuple([spaces.Discrete(2)] * 2)
+            self.action_space = spaces.Discrete(2)
+
+    assert Recipe(Tuples).make().possible_agents == ["left", "right"]
 
 
 def test_a_single_agent_environment_is_a_team_of_one():

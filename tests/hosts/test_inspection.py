@@ -1,8 +1,12 @@
 """What `covey check` finds, `covey train` finds too, before it writes anything."""
 
+import numpy as np
 import pytest
+from gymnasium import spaces
+from python_envs import Counter
 from support import cli, flags, foreign, tiny_run
 
+import covey
 from covey.config.plan import gather, plan_run
 
 HERE = {"run.workers": 0}
@@ -56,3 +60,62 @@ def test_an_environment_that_draws_only_when_it_renders_is_made_to_render(capsys
 def test_a_run_that_never_sees_a_reward_says_so():
     with pytest.warns(UserWarning, match="No agent has had any reward"):
         tiny_run("ippo", foreign("Mistaken"), {"env.mistake": "nothing"}, steps=100)
+
+
+def variant(seen=None, look=None, info=None, **members):
+    """A Counter that shows `look(self)` in the space `seen`, with `info` for each agent."""
+
+    def reset(self, seed=None, options=None):
+        observations, _ = Counter.reset(self)
+        return observations, dict.fromkeys(observations, info or {})
+
+    if seen:
+        members |= {
+            "observation_space": lambda self, agent: seen,
+            "observe": lambda self: dict.fromkeys(self.possible_agents, look(self)),
+        }
+    return type("Variant", (Counter,), {"reset": reset} | members)
+
+
+def clock(dtype):
+    return spaces.Box(0, 2**32 - 1, (1,), dtype)
+
+
+@pytest.mark.parametrize(
+    ("env", "told"),
+    [
+        (variant(info={"legal_actions": [1]}), r"\['legal_actions'\] isn't read as an action mask"),
+        (variant(action_masks=lambda self: {}), r"action_masks\(\) isn't read"),
+        (variant(clock(float), lambda e: [1.7e9 + e.time if e.time else 0]), "rounds away"),
+        (variant(state=lambda self: [1.7e9 + self.time]), r"state\(\) has a number near 1.7e"),
+        (variant(clock(float), lambda e: np.random.default_rng().random(1)), "can't tell whether"),
+    ],
+)
+def test_what_may_be_misread_is_warned_of(env, told):
+    with pytest.warns(UserWarning, match=told):
+        plan_run("mappo", env, gather(None, HERE))
+
+
+@pytest.mark.parametrize("state", [lambda self: "running", lambda self, agent: [0]])
+def test_a_state_of_another_meaning_is_refused_with_the_cure(state):
+    with pytest.raises(covey.InputError, match=r"set algo\.use_state=false"):
+        plan_run("mappo", variant(state=state), gather(None, HERE))
+
+
+def test_unsigned_clocks_pictures_of_flags_and_additive_masks_in_observations_are_read():
+    def spec_of(*how):
+        return plan_run("mappo", variant(*how), gather(None, HERE)).teams.spec
+
+    assert (
+        spec_of(clock(np.uint32), lambda e: np.uint32([1.7e9 + e.time])).origins[0].value == 1.7e9
+    )
+    flags = spec_of(spaces.Box(0, 255, (80, 80), np.uint8), lambda e: np.eye(80, dtype=np.uint8))
+    assert flags.images[0].dtype == "float32"
+    both = spaces.Dict(time=clock(float), action_masks=spaces.Box(-np.inf, 0, (2,)))
+    masked = spec_of(both, lambda e: {"time": [e.time], "action_masks": [0, -np.inf]})
+    assert (masked.masked, masked.groups[0].observation_size) == (True, 1)
+
+
+def test_check_finds_copies_that_share_only_the_clock_of_a_long_episode(capsys):
+    status, report, _ = cli(capsys, "check", foreign("OneClock"))
+    assert (status, "disturb each other" in report) == (2, True)

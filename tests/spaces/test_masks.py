@@ -26,6 +26,7 @@ def read(space, mask):
         (THREE, np.float32([0, 0, 0]), [1, 1, 1]),
         (THREE, np.int8([0, 0, 0]), [0, 0, 0]),
         (SWITCHES, np.array([True, False, True]), [1, 1, 1, 0, 1, 1]),
+        (SWITCHES, np.float32([0, -np.inf, 0]), [1, 1, 1, 0, 1, 1]),
         (SWITCHES, np.int8([0, 1, 2]), [1, 0, 0, 1, 1, 1]),
         (MIXED, {"c": [0, 2], "a": ([0, 1], [1, 1, 0])}, [0, 1, 1, 1, 0, 1, 0, 1, 1]),
         (MIXED, [0, 1, 1, 1, 0, 1, 0, 1, 1], [0, 1, 1, 1, 0, 1, 0, 1, 1]),
@@ -37,10 +38,17 @@ def test_each_dialect_is_read_as_meant(space, mask, legal):
     assert read(space, mask) == legal
 
 
-@pytest.mark.parametrize("mask", [[0, 2], [0, 1, 2], [1, -1, 1], [1, np.nan, 1], ["a", "b", "c"]])
+@pytest.mark.parametrize(
+    "mask", [[0, 2], [2, 0, 1], [1, 2, 0], [1, -1, 1], [1, np.nan, 1], ["a", "b", "c"]]
+)
 def test_what_is_no_mask_is_refused(mask):
     with pytest.raises(ValueError, match="a flag for each action"):
         read(THREE, mask)
+
+
+def test_a_misspelt_part_is_refused():
+    with pytest.raises(ValueError, match="the key 'move_mask'"):
+        read(UNSORTED, {"turn": [1, 0], "move_mask": [0, 0, 1]})
 
 
 @pytest.mark.parametrize("key", ["action_mask", "action_masks", "avail_actions"])

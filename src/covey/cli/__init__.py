@@ -10,6 +10,8 @@ from covey.errors import CoveyError, InputError
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     gc.set_threshold(20_000)  # importing and tracing make many objects that are here to stay
+    if arguments is None:  # an environment that parses the command line must not find our flags
+        arguments, sys.argv[2:] = sys.argv[1:], []
     import typer
 
     from covey.cli.commands import app

@@ -125,7 +125,8 @@ def draft_run(algorithm: str, environment: Environment, given: Table) -> tuple[P
     }
     by_algorithm = {p.algorithm: chosen for p in usual.teams.players if p.learns}
     compiled = source.compiled is not None
-    spec = as_read(_resolve(source, given, by_algorithm).teams, earlier, compiled)
+    plan = _resolve(source, given, by_algorithm) if chosen["algo"] else usual
+    spec = as_read(plan.teams, earlier, compiled)
     if not source.is_built_in:
         steps = preset(algorithm, source.name, {}).get("steps", DEFAULT_STEPS)
         episodes = usual.run.eval_episodes
@@ -136,8 +137,8 @@ def draft_run(algorithm: str, environment: Environment, given: Table) -> tuple[P
         for player in (player for player in usual.teams.players if player.learns):
             sized = {"algo": sized_replay(spec, player.settings, steps)}
             by_algorithm[player.algorithm] = merge(chosen, sized)
-    plan = _resolve(source, given, {algorithm: chosen} | by_algorithm).reading(spec)
-    return replace(plan, chosen=_differences(usual.config, plan.config)), source.spec
+        plan = _resolve(source, given, {algorithm: chosen} | by_algorithm)
+    return replace(plan.reading(spec), chosen=_differences(usual.config, plan.config)), source.spec
 
 
 def _resolve(source: Source, given: Table, chosen: Mapping[str, Table]) -> Plan:

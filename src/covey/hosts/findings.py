@@ -1,20 +1,24 @@
 """What an inspection looks for at each step, and what it has found."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from covey.errors import InputError, brief
-from covey.hosts.adapters.rllib import RLlibAgents
 from covey.hosts.episode import Episode
 from covey.hosts.probe import read_sized_state
 from covey.spaces.agents import finite_observations
-from covey.spaces.masks import has_switches
+from covey.spaces.masks import find_mask, has_switches, switch_heads
 from covey.spaces.observations import within
+from covey.spaces.text import from_text
 from covey.types import TimeStep
 
 HUGE_REWARD = 1_000.0
+COARSE, FEW_DIGITS = 2.0**24, 1e-5  # float32 skips whole numbers from the first on
+LIKE_A_MASK = re.compile(r"mask|(action|move)s?_?masks?|(legal|valid|avail\w*)_?(action|move)s?")
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Findings:
     respawns: bool = False
     must_render: bool = False  # its images change only when it has a render mode
     had_a_choice: dict[Any, bool] = field(default_factory=dict)  # of agents with switches
+    far: dict[str, list[np.ndarray]] = field(default_factory=dict)  # NaN where a value isn't
 
     def read(self, episode: Episode, acted: list[Any]) -> TimeStep:
         """The episode's time step, looked over. `acted` is empty at its start."""
@@ -46,9 +51,18 @@ class Findings:
         if acted:
             self._check_rewards(episode)
             self.rewards.append(np.asarray(step.reward[0]))
-        size = step.state.size
-        if size and step.present.any() and not np.isfinite(read_sized_state(env, size)).all():
-            self.faults["state"] = "state() holds NaN or infinity."
+        else:
+            self._look_for_unread_masks(episode)
+        numbers: dict[str, Any] = {
+            f"An observation of {name}": x for name, x in step.features.items()
+        }
+        if step.state.size and step.present.any():
+            numbers["state()"] = read_sized_state(env, step.state.size)
+            if not np.isfinite(numbers["state()"]).all():
+                self.faults["state"] = "state() holds NaN or infinity."
+        for name, values in numbers.items():
+            if (far := abs(values) > COARSE).any() and len(self.far.setdefault(name, [])) < 100:
+                self.far[name].append(np.where(far, values, np.nan))
         return step
 
     def stopped_early(self, steps: int, at_limit: bool) -> None:
@@ -65,6 +79,14 @@ class Findings:
                 f"The action mask of {agent} never left it a choice. For a MultiBinary, whole "
                 "numbers mean off (0), on (1) or free (2). To say which may be on, give booleans."
             )
+        for name, seen in self.far.items():
+            low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
+            steady = (np.isfinite(seen).sum(0) > 2) & (high - low < FEW_DIGITS * abs(high))
+            if steady.any():
+                self.risks["rounded"] = (
+                    f"{name} has a number near {high[steady][0]:.3g}, whose changes float32 "
+                    "rounds away. Subtract its offset in the environment."
+                )
         if played_long and not self.faults and not np.any(self.rewards):
             self.risks["sparse"] = "Random play earned no reward at all, so learning may not start."
 
@@ -90,10 +112,31 @@ class Findings:
             if not min(legal):
                 self.risks.setdefault("mask", f"The mask of {agent} once allowed no action.")
             if has_switches(episode.env.action_space(agent)):
-                self.had_a_choice[agent] = self.had_a_choice.get(agent) or bool(max(legal) > 1)
+                free = np.array(legal)[switch_heads(from_text(group.action_space))].max() > 1
+                self.had_a_choice[agent] = self.had_a_choice.get(agent) or bool(free)
+
+    def _look_for_unread_masks(self, episode: Episode) -> None:
+        agent = episode.acting[0]
+        seen, info = episode.observations[agent], episode.infos.get(agent) or {}
+        if not episode.codec.seat(agent).group.action.heads or find_mask(seen, info) is not None:
+            return
+        holders = {"observation": seen, "infos[agent]": info, "infos": episode.infos}
+        places = [
+            f"{name}[{key!r}]"
+            for name, holder in holders.items()
+            for key in (holder if isinstance(holder, Mapping) else ())
+            if LIKE_A_MASK.fullmatch(str(key)) and holder[key] is not None
+        ]
+        if hasattr(getattr(episode.env, "unwrapped", episode.env), "action_masks"):
+            places.append("action_masks()")
+        if places:
+            self.risks["unread"] = (
+                f"{places[0]} isn't read as an action mask, so every action counts as legal. "
+                "If it is one, put a flag for each action in infos[agent]['action_mask']."
+            )
 
     def _check_attendance(self, episode: Episode, acted: list[Any]) -> None:
-        sparse = isinstance(episode.env, RLlibAgents)  # whose dicts leave agents out by design
+        sparse = getattr(episode.env, "leaves_agents_out", False)
         if episode.waiting and not (episode.codec.spec.turn_based or sparse):
             self.risks.setdefault(
                 "waits",

@@ -28,6 +28,10 @@ MUST_RENDER = (
     "Its images change only when it renders, so training makes it with render_mode='rgb_array'. "
     "Do the same wherever you play the policy."
 )
+IGNORES_SEED = (
+    "reset(seed=...) is ignored: the same seed and actions gave two different episodes, so runs "
+    "won't repeat. Draw all randomness from that seed."
+)
 ONE_PROCESS_EACH = (
     "Give each copy a process of its own: set run.workers equal to run.num_envs, as in "
     "--set run.workers=2 --set run.num_envs=2. Or keep all of a copy's state in its own object."
@@ -57,6 +61,7 @@ class Inspection:
         self._recipe, self._codec = recipe, AgentCodec(spec)
         self._found = Findings()
         self._envs: list[ParallelEnv] = []
+        self._most_steps = QUICK_STEPS
 
     def open(self) -> None:
         self._envs.append(self._recipe.make())
@@ -64,8 +69,11 @@ class Inspection:
     def run(self, share_a_process: bool, whole_episodes: bool) -> Findings:
         """`share_a_process` says whether several copies are to run in one."""
         found = self._found
+        self._most_steps = MOST_STEPS if whole_episodes else QUICK_STEPS
         try:
             first = self._record()
+            if found.respawns:  # found out part-way, so a replay would differ
+                first = self._record()
             if self._codec.spec.images and len(first.pictures) == 1:
                 first = self._try_rendering(first)
             if share_a_process and not found.faults:
@@ -134,14 +142,16 @@ class Inspection:
                 "shared": "Two copies in one process disturb each other: stepping one changed "
                 f"what the other saw. {ONE_PROCESS_EACH}"
             }
+        elif shared:
+            self._found.risks["seed"] = (
+                f"{IGNORES_SEED} Until then, covey can't tell whether copies in one process "
+                "disturb each other. If they share a simulator, set run.workers to run.num_envs."
+            )
 
     def _play_whole_episodes(self, first: Record) -> None:
         found, spent = self._found, 0.0
         if not first.agrees_with(self._record(global_seed=1)):
-            found.risks["seed"] = (
-                "reset(seed=...) is ignored: the same seed and actions gave two different "
-                "episodes, so runs won't repeat. Draw all randomness from that seed."
-            )
+            found.risks.setdefault("seed", IGNORES_SEED)
         for seed in range(EPISODES):
             play = self._play(self._envs[0], seed)
             next(play)  # however slow reset() is, it isn't the episode's time
@@ -158,7 +168,7 @@ class Inspection:
         """The start of the first copy's episode 0."""
         record, started = Record(), None
         with _own_generators(global_seed):
-            for step in islice(self._play(self._envs[0], seed=0), QUICK_STEPS + 1):
+            for step in islice(self._play(self._envs[0], seed=0), self._most_steps + 1):
                 record.add(step)
                 started = started or perf_counter()
                 if len(record.steps) > 2 and perf_counter() - started > QUICK_SECONDS:

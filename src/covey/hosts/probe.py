@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from covey.errors import CoveyError, InputError
+from covey.errors import CoveyError, InputError, brief
 from covey.hosts.adapters.turns import TurnTaking
 from covey.hosts.episode import start
 from covey.hosts.recipe import Recipe, close
@@ -21,6 +21,7 @@ from covey.spaces.text import from_text, to_text
 from covey.types import EnvSpec, Origin
 
 FAR = 1e5  # from here on, float32 has no digit for a hundredth
+FAINTEST = 3  # of 255: no picture is that dark
 
 
 def probe(recipe: Recipe, with_state: bool) -> EnvSpec:
@@ -54,8 +55,9 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
     )
     roles = tuple(dict.fromkeys(group.role for group in groups))
     images = tuple(image for group in groups for image in images_of(group))
-    if images and not all(env.observation_space(a).contains(x) for a, x in observations.items()):
-        # A picture that is declared as uint8 may then hold fractions.
+    if images and not all(
+        _holds_pixels(env.observation_space(a), x) for a, x in observations.items()
+    ):
         images = tuple(replace(image, dtype="float32") for image in images)
     orders = ((str(agent), mask_order(env.action_space(agent))) for agent in agents)
     return EnvSpec(
@@ -77,6 +79,14 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
     )
 
 
+def _holds_pixels(space: spaces.Space, observation: Any) -> bool:
+    """What is declared as uint8 may hold fractions, or flags that shrinking would round away."""
+    if not space.contains(observation):
+        return False
+    pairs = leaves_with_values(without_mask(space), observation)
+    return not any(np.ndim(x) > 1 and 0 < np.max(x, initial=0) <= FAINTEST for _, x in pairs)
+
+
 def _size_of_position(position: Any) -> int:
     """0 unless it is numbers. An environment may mean something else by the word."""
     values = np.asarray(position, object)
@@ -86,7 +96,7 @@ def _size_of_position(position: Any) -> int:
 def _far_values(agent: str, space: spaces.Space, observation: Any) -> Iterator[Origin]:
     start = 0
     for leaf, value in leaves_with_values(without_mask(from_text(to_text(space))), observation):
-        if isinstance(leaf, spaces.Box) and leaf.dtype in ("float64", "int64", "int32"):
+        if isinstance(leaf, spaces.Box) and leaf.dtype.itemsize >= 4 and leaf.dtype != "float32":
             values = np.asarray(value, float).ravel()
             for i in np.flatnonzero(np.isfinite(values) & (abs(values) > FAR)).tolist():
                 yield Origin(agent, start + i, values[i].item())
@@ -108,9 +118,14 @@ def read_state(env: ParallelEnv) -> np.ndarray | None:
         return None
     try:
         state = env.state()
+        return None if state is None else _numbers(state)
     except NotImplementedError:
         return None
-    return None if state is None else _numbers(state)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"state() must take no arguments and give numbers, but: {brief(error)}. "
+            "If it isn't meant for central critics, set algo.use_state=false."
+        ) from error
 
 
 def read_sized_state(env: ParallelEnv, size: int) -> np.ndarray:

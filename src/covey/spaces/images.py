@@ -7,7 +7,7 @@ environment and an exported model all see the same picture.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from math import prod
+from math import log, prod
 from typing import Any
 
 import numpy as np
@@ -92,10 +92,12 @@ def _is_image(space: spaces.Box) -> bool:
 def _row_axis(shape: tuple[int, ...]) -> int:
     """The columns come next. All other axes are channels, or stacked frames."""
     match shape:
-        case (_, _, _, last):
-            return 1 if last <= MOST_COLOURS else 2
-        case (first, middle, last) if first != middle:
-            return int(middle == last or first < last)
+        case (_, second, third, last):
+            return 1 if last <= MOST_COLOURS or second == third != last else 2
+        case (first, middle, last) if first != middle and middle > 0:
+            if min(first, last) < SMALLEST:
+                return int(middle == last or first < last)
+            return int(abs(log(middle / last)) < abs(log(middle / first)))  # the squarer pair
     return 0
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.spaces.actions import heads_of, pair_leaves
-from covey.spaces.observations import MASK_KEY, leaves_of, parts_of
+from covey.spaces.observations import MASK_KEYS, leaves_of, parts_of
 
-MASK_KEYS = (MASK_KEY, "action_masks", "avail_actions", "available_actions")
 BARRING_LOGIT = -100.0  # and all below it
 FORMS = "Give a flag for each action, 1 where it is legal, and not a list of the legal ones"
 
@@ -32,10 +31,13 @@ def flatten_mask(
     `order` is from `mask_order`, of the space as its environment has it.
     """
     nested = isinstance(space, spaces.Dict | spaces.Tuple) and _is_nested(mask)
+    if nested:
+        _check_keys(space, mask)
     pairs = pair_leaves(space, mask) if nested else [(space, mask)]
     flat = np.concatenate([_of_leaf(leaf, part) for leaf, part in pairs])
     if flat.size != choices:
-        raise ValueError(f"it has {flat.size} entries for {choices} choices. {FORMS}")
+        cure = "Nest it as the action space is" if has_switches(space) and not nested else FORMS
+        raise ValueError(f"it has {flat.size} entries for {choices} choices. {cure}")
     return flat[list(order)] if order and not nested else flat
 
 
@@ -59,6 +61,21 @@ def has_switches(space: spaces.Space) -> bool:
     return any(isinstance(leaf, spaces.MultiBinary) for leaf in leaves_of(space))
 
 
+def switch_heads(space: spaces.Space) -> list[bool]:
+    """For each head, whether it is a MultiBinary's."""
+    return [has_switches(leaf) for leaf in leaves_of(space) for _ in heads_of(leaf)]
+
+
+def _check_keys(space: spaces.Space, mask: Any) -> None:
+    """A part may have no mask, so a misspelt key would leave it free."""
+    if isinstance(space, spaces.Dict | spaces.Tuple) and isinstance(mask, Mapping):
+        parts = dict(parts_of(space))
+        for key, own in mask.items():
+            if key not in parts:
+                raise ValueError(f"it has the key {key!r}, and the action's parts are {[*parts]}")
+            _check_keys(parts[key], own)
+
+
 def _is_nested(mask: Any) -> bool:
     if isinstance(mask, list | tuple):
         return not all(np.isscalar(part) for part in mask)
@@ -72,6 +89,8 @@ def _of_leaf(leaf: spaces.Space | None, mask: Any) -> np.ndarray:
         return np.concatenate([_of_leaf(None, part) for part in mask])
     flat = np.ravel(mask)
     if isinstance(leaf, spaces.MultiBinary) and flat.size == prod(leaf.shape):
+        if _is_additive(flat) or not np.isin(flat, (0, 1, 2)).all():
+            flat = _flags(flat)
         # Booleans say which may be on. Gymnasium's 0 or 1 fixes a switch, and its 2 leaves it free.
         may_be_off = np.ones_like(flat) if flat.dtype == bool else flat != 1
         return np.stack([may_be_off, flat != 0], -1).ravel()
@@ -81,9 +100,15 @@ def _of_leaf(leaf: spaces.Space | None, mask: Any) -> np.ndarray:
 def _flags(numbers: np.ndarray) -> np.ndarray:
     if numbers.dtype.kind not in "iuf":
         raise ValueError(f"it isn't numbers. {FORMS}")
-    low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
-    if high <= 0 and (low <= BARRING_LOGIT or (low == 0 and numbers.dtype.kind == "f")):
-        return numbers > BARRING_LOGIT  # it is for adding to logits
-    if not low >= 0 or (high > 1 and np.array_equal(numbers, np.arange(numbers.size))):
-        raise ValueError(f"it holds {low if low < 0 else high}. {FORMS}")
+    if _is_additive(numbers):
+        return numbers > BARRING_LOGIT
+    if not (flags := (numbers >= 0) & (numbers <= 1)).all():
+        raise ValueError(f"it holds {numbers[~flags][0]}. {FORMS}")
     return numbers > 0
+
+
+def _is_additive(numbers: np.ndarray) -> bool:
+    """Whether it is for adding to logits."""
+    if numbers.dtype.kind not in "if" or not numbers.size or not numbers.max() <= 0:
+        return False
+    return numbers.min() <= BARRING_LOGIT or (numbers.min() == 0 and numbers.dtype.kind == "f")

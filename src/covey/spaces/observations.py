@@ -8,13 +8,20 @@ import numpy as np
 from gymnasium import spaces
 
 MASK_KEY = "action_mask"
+MASK_KEYS = (MASK_KEY, "action_masks", "avail_actions", "available_actions")
 
 
 def without_mask(space: spaces.Space) -> spaces.Space:
     """The part of an observation space that networks see."""
-    if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
-        return spaces.Dict([(key, part) for key, part in space.items() if key != MASK_KEY])
+    if isinstance(space, spaces.Dict) and any(_is_hidden(*item) for item in space.items()):
+        return spaces.Dict([item for item in space.items() if not _is_hidden(*item)])
     return space
+
+
+def _is_hidden(key: Any, part: spaces.Space) -> bool:
+    """Stored policies read a mask under any other name, unless it may hold -inf."""
+    additive = isinstance(part, spaces.Box) and (part.high <= 0).all()
+    return key == MASK_KEY or (key in MASK_KEYS and bool(additive))
 
 
 def flatten(space: spaces.Space, value: Any, dtype: type = np.float32) -> np.ndarray:

@@ -11,7 +11,7 @@ from covey.errors import InputError
 from covey.hosts.adapters.base import Adapter, ByAgent
 from covey.hosts.episode import check_reset, check_step
 from covey.importing import call_factory, find_factory, import_place, split_target
-from covey.spaces.masks import MASK_KEYS
+from covey.spaces.observations import MASK_KEYS
 
 
 def make_gymnasium(target: str, /, **arguments: Any) -> Any:
@@ -81,6 +81,14 @@ class GymAgents(Adapter):
             )
         return self._named(np.broadcast_to(values, agents).tolist())
 
+    def _by_agent(self, values: Any) -> ByAgent:
+        """From a dict by name or by number, or a list with an entry for each."""
+        agents = self.possible_agents
+        if isinstance(values, Mapping):
+            return {a: values[k] for i, a in enumerate(agents) for k in (a, i) if k in values}
+        fits = hasattr(values, "__len__") and len(values) == len(agents)
+        return self._named(values) if fits else {}
+
     def _infos(self, info: Any) -> ByAgent:
         if isinstance(info, Sequence) and len(info) == len(self.possible_agents):
             return self._named(info)
@@ -91,10 +99,12 @@ class GymAgents(Adapter):
         if not self._several:
             return self._named([info])
         infos = {agent: {"metrics": info.get("metrics")} for agent in self.possible_agents}
+        for agent, own in self._by_agent(info).items():
+            infos[agent] |= own if isinstance(own, Mapping) else {}
         for key in (*MASK_KEYS, "position"):
-            if hasattr(values := info.get(key), "__len__") and len(values) == len(infos):
-                for own, value in zip(infos.values(), values, strict=True):
-                    own[key] = value
+            if len(each := self._by_agent(values := info.get(key))) == len(infos):
+                for agent, value in each.items():
+                    infos[agent][key] = value
             elif values is not None and key in MASK_KEYS:
                 raise InputError(f"info[{key!r}] must hold one mask for each agent.")
         return infos

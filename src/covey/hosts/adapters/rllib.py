@@ -16,10 +16,12 @@ def has_rllibs_shape(env: Any) -> bool:
     """Told from its attributes, so that Ray needn't be installed."""
     inner = getattr(env, "unwrapped", env)
     seen, moves = (_declared(env, name) for name in ("observation_space", "action_space"))
-    if seen is None or moves is None or isinstance(seen, spaces.Tuple | list):
+    if seen is None or moves is None:
         return False
     named = any(getattr(inner, name, None) for name in _ROSTERS)
     derived = any(kind.__name__ == "MultiAgentEnv" for kind in type(inner).__mro__)
+    if isinstance(seen, spaces.Tuple | list) and isinstance(moves, spaces.Tuple | list):
+        return derived and isinstance(seen, spaces.Tuple)  # otherwise their entries are agents
     return named or derived or bool(_shared_keys(seen, moves))
 
 
@@ -37,6 +39,8 @@ def _declared(env: Any, name: str) -> Any:
 
 class RLlibAgents(Adapter):
     """An agent acts when it is given an observation. Between those it waits, until it ends."""
+
+    leaves_agents_out = True
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
