@@ -1,8 +1,10 @@
 PYTHON ?= python3
+# The newest that every package of the tests has wheels for.
+NEWEST_PYTHON ?= 3.14
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-slow test-outside lint bench
+.PHONY: demo test test-slow test-outside test-lowest test-newest lint bench
 
 demo: .venv/.installed
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -17,6 +19,18 @@ test-slow: .venv/.dev-installed
 test-outside: .venv-outside/.installed
 	.venv-outside/bin/python -m pip install --quiet -e .
 	COVEY_FULL_SPEED=1 .venv-outside/bin/pytest -v -m slow tests/slow/test_outside.py
+
+test-lowest: .venv-uv/.installed
+	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-lowest
+	.venv-uv/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		-r pyproject.toml --extra onnx --extra ray --extra video --extra wandb
+	.venv-uv/bin/uv pip install --quiet --python .venv-lowest --no-deps -e .
+	.venv-lowest/bin/python tests/slow/tour.py
+
+test-newest: .venv-uv/.installed
+	.venv-uv/bin/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv-newest
+	.venv-uv/bin/uv pip install --quiet --python .venv-newest --upgrade -e ".[dev]"
+	.venv-newest/bin/pytest -q -n 2 --dist worksteal
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .

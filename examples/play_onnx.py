@@ -11,7 +11,6 @@ import numpy as np
 import onnxruntime
 from mpe2 import simple_spread_v4
 
-onnxruntime.set_default_logger_severity(3)  # it would remark on each optional input
 model = onnxruntime.InferenceSession(sys.argv[1])
 team = json.loads(model.get_modelmeta().custom_metadata_map["agents"])
 env = simple_spread_v4.parallel_env(N=len(team))

@@ -1,6 +1,8 @@
 """Environments as other people write them: to other interfaces, and with other habits."""
 
+import signal
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -158,6 +160,31 @@ class Sluggish(Counter):
     def step(self, actions):
         time.sleep(0.002)
         return super().step(actions)
+
+
+class Deaf(Counter):
+    """Once training has begun, it keeps signals from Python's handlers, as XLA's compiler does."""
+
+    def step(self, actions):
+        if Path("run/config.toml").exists():
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            Path("deaf").touch()
+            time.sleep(600)
+        return super().step(actions)
+
+
+class Tokyo(Counter):
+    possible_agents = ["東京_0", "東京_1"]
+
+    def step(self, actions):
+        *rest, _ = super().step(actions)
+        return *rest, {agent: {"metrics": {"\x1b[2Jwiped": 1}} for agent in actions}
+
+
+class LateVector(Counter):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, dict.fromkeys(rewards, np.zeros(1 + self.time // 40)), *rest
 
 
 class Screen(Counter):

@@ -8,7 +8,8 @@ from typing import Any
 from covey.compiler import use_compilation_cache
 from covey.config.plan import gather, plan_run
 from covey.envs.source import Environment, open_source
-from covey.experiments.seeds import Seeds, create_seeds, seed_folders
+from covey.errors import printable
+from covey.experiments.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
 from covey.hosts.adapters.turns import TurnTaking
 from covey.play.policy import Policy
 from covey.run import Dotted, Run, load
@@ -49,9 +50,10 @@ def train(
         init=init and str(init),
         teams=teams and {roles: str(who) for roles, who in teams.items()},
     )
-    plan, made_by = plan_run(algorithm, env, given), None if isinstance(env, str) else env
+    plan = plan_run(algorithm, env, given, None if seeds is None else cores_for_each(seeds))
+    made_by = None if isinstance(env, str) else env
     for note in () if quiet else plan.notes:
-        print(note, file=sys.stderr)
+        print(printable(note), file=sys.stderr)
     if seeds is not None:
         return Seeds(create_seeds(plan, seeds, out), made_by).resume(callback=callback, quiet=quiet)
     with stop_requests() as stop, launch.starting(plan, out) as loop:
@@ -64,7 +66,7 @@ def open(run: Place, env: Environment | None = None) -> Any:
 
     A run that was trained on a callable needs it as `env`.
     """
-    return Seeds(run, env) if seed_folders(run) else Run(run, env)
+    return Seeds(run, env) if holds_seeds(run) else Run(run, env)
 
 
 def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> Any:

@@ -2,18 +2,27 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
+from jax._src import compilation_cache
 from platformdirs import user_cache_path
 
 # A GPU is shared with the processes of seeds and trials. JAX would take three quarters at once.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 Integer = int | np.integer | Array
+LARGEST_CACHE = 2**29  # bytes
+XLA_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+if jax.lib.__version__ == "0.10.2":
+    # It gets a product wrong if it fuses it with a sum: https://github.com/jax-ml/jax/issues/39103
+    XLA_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
 
 class Purpose(IntEnum):
@@ -37,16 +46,47 @@ def seeds_for(seed: int, purpose: Purpose, number: int, count: int) -> list[int]
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for a whole program, with the CPU's widest vectors. It can't be nested."""
-    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512}, **options)
+    return jax.jit(function, compiler_options=XLA_OPTIONS, **options)
 
 
 def use_compilation_cache() -> None:
     """Keep compiled programs between runs, unless the user has told JAX where to."""
+    _drop_unreadable_entries()
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         folder = user_cache_path("covey") / "compiled"
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError:
             return  # a read-only home costs only time
+        trim_cache(folder, LARGEST_CACHE)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def trim_cache(folder: Path, room: int) -> None:
+    """Keep the entries last used. JAX's own limit fails on those from before it was set."""
+    with suppress(OSError):  # another run may be at it too
+        entries = {path: path.stat() for path in folder.glob("*-cache")}
+        for path in sorted(entries, key=lambda path: -entries[path].st_mtime):
+            if (room := room - entries[path].st_size) < 0:
+                path.unlink()
+
+
+@cache
+def _drop_unreadable_entries() -> None:
+    """JAX warns of an entry that was cut short, never replaces it, and offers no hook."""
+    if not (read := getattr(compilation_cache, "get_executable_and_time", None)):
+        return
+
+    def read_or_drop(key: str, *arguments: Any, **options: Any) -> Any:
+        entry = Path(jax.config.jax_compilation_cache_dir or "", f"{key}-cache")  # type: ignore[attr-defined]
+        try:
+            found = read(key, *arguments, **options)
+        except Exception:
+            entry.unlink(missing_ok=True)
+            return None, None
+        with suppress(OSError):
+            os.utime(entry)  # for `trim_cache`
+        return found
+
+    compilation_cache.get_executable_and_time = read_or_drop  # type: ignore[assignment]

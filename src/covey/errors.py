@@ -1,6 +1,7 @@
 """The errors that covey raises."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -56,3 +57,8 @@ def brief(value: object) -> str:
     """A user's value, on one short line."""
     text = " ".join(str(value).split())
     return text if len(text) < 100 else f"{text[:97]}..."
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a user's text can't drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)

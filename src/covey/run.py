@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from covey.compiler import Purpose, use_compilation_cache
-from covey.config.file import RunSettings, read_config
+from covey.config.file import Episodes, RunSettings, read_config
 from covey.config.inherit import check_fit
+from covey.config.places import read_run_config
 from covey.config.plan import reopen, settings_table
 from covey.config.presets import preset
 from covey.config.twins import carried_arguments
@@ -31,8 +34,12 @@ Dotted = Mapping[str, Any]
 
 
 class Play(Settings):
-    episodes: Count
+    episodes: Episodes
     seed: Seed
+
+
+class Show(Play):
+    episodes: Annotated[Count, Field(le=1000)]
 
 
 class Run:
@@ -66,17 +73,22 @@ class Run:
         self,
         steps: int | str | None = None,
         *,
+        env: str | None = None,
         callback: Callback | None = None,
         quiet: bool = False,
     ) -> "Run":
-        """Go on from the newest checkpoint. `steps` is the new total."""
+        """Go on from the newest checkpoint.
+
+        `steps` is the new total, and `env` the environment's name from now on, if it has moved.
+        """
         if Path(self._name).expanduser() != self.path:
             raise InputError(
                 f"Only a whole run can be resumed, not {self._name}. "
                 "To train on from that policy, start a new run with --init."
             )
         vars(self).pop("_policy", None)
-        with stop_requests() as stop, launch.resuming(self._folder, steps, self._env) as loop:
+        session = launch.resuming(self._folder, steps, self._env, moved_to=env)
+        with stop_requests() as stop, session as loop:
             launch.show_training(loop, quiet, callback, stop)
         return self
 
@@ -119,7 +131,7 @@ class Run:
 
         `show` plays the episodes in a window, and then writes a file only if `out` is given.
         """
-        asked = Play.parse({"episodes": episodes, "seed": seed})
+        asked = Show.parse({"episodes": episodes, "seed": seed})
         path = Path(out).expanduser() if out else None if show else self.path / "episodes.gif"
         if game_map := self._real_game_map(env):
             raise InputError(
@@ -168,7 +180,7 @@ def open_for_play(
     """A run's policy, and an environment that it fits: `env`, or else the run's own."""
     use_compilation_cache()
     folder, path = locate_policy(run)
-    config = read_config(RunFolder.existing(folder.path).config)
+    config = read_run_config(RunFolder.existing(folder.path))
     given, policy = settings_table(settings, ("env", "run")), read_policy(path)
     arguments = carried_arguments(config.environment, config.env, env) if env else config.env
     arguments = merge(arguments, given.get("env", {}))

@@ -14,8 +14,8 @@ import covey
 @pytest.fixture(autouse=True)
 def forget_smac():
     yield
-    for name in ("smac", "smac.env"):
-        sys.modules.pop(name, None)
+    for name in [name for name in sys.modules if name.partition(".")[0] == "smac"]:
+        del sys.modules[name]
 
 
 @pytest.fixture
@@ -35,16 +35,21 @@ def test_a_time_out_is_a_truncation_a_win_is_an_ending_and_no_reset_repeats(stan
         assert not env.agents
 
 
-def test_a_crash_truncates_the_episode_at_its_last_good_step(stand_in):
-    settings = {"env.crash_at": 2, "run.num_envs": 1, "run.workers": 0, "run.rollout_length": 4}
+def test_a_crash_truncates_the_episode_at_its_last_good_step(stand_in, monkeypatch):
+    monkeypatch.setenv("STAND_IN", "step 2")
+    settings = {"run.num_envs": 1, "run.workers": 0, "run.rollout_length": 4}
     rollout = collect(*start("qmix", "smac:3m", settings)).rollout(0)
     assert rollout.acted[:, 0, 0].tolist() == [True, False, False, True]
     assert rollout.bootstraps[0].all()
     assert np.allclose(rollout.frames.step.state[[0, 1, 3, 4], 0, 0], [0, 0.2, 0, 0.2])
 
 
-def test_it_trains_in_workers_saves_a_replay_and_moves_to_the_simulator(stand_in, capsys, tmp_path):
+def test_it_trains_in_workers_saves_a_replay_and_moves_to_the_simulator(
+    stand_in, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("STAND_IN", str(tmp_path))
     run = tiny_run("qmix", "smac:3m", {"run.workers": 2}, steps=300)
+    assert np.loadtxt(tmp_path / "games.txt").cumsum().max() == 4  # evaluating opens no more
     status, out, _ = cli(capsys, "eval", run.path, "--episodes", 3, "--save-replay", "r", "--json")
     assert (status, "win_rate" in json.loads(out)["metrics"]) == (0, True)
     assert (tmp_path / "r/3m.SC2Replay").read_text() == "3 episodes"
@@ -66,7 +71,45 @@ def test_what_is_missing_is_named(monkeypatch, tmp_path):
         covey.make("smac:3m")
 
 
-def test_a_missing_game_is_named_and_leaves_no_run(stand_in, capsys, tmp_path):
-    status, _, errors = cli(capsys, "train", "qmix", "smac:3m", "--set", "env.game=false")
+def test_a_missing_game_is_named_and_leaves_no_run(stand_in, capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAND_IN", "no game")
+    status, _, errors = cli(capsys, "train", "qmix", "smac:3m")
     assert (status, "StarCraft II didn't start" in errors) == (2, True), errors
     assert not list(tmp_path.iterdir())
+
+
+def test_a_crash_as_an_episode_begins_is_no_win(stand_in, monkeypatch):
+    monkeypatch.setenv("STAND_IN", "reset 2")
+    env = covey.make("smac:3m")
+    for _ in range(2):
+        env.reset()
+        infos = [env.step(dict.fromkeys(env.possible_agents, 1))[4] for _ in range(5)]
+        assert [info["agent_0"].get("metrics", {}).get("win_rate") for info in infos] == [
+            None
+        ] * 4 + [0]
+    monkeypatch.setenv("STAND_IN", "reset 1")
+    with pytest.raises(covey.RunError, match="crashed 3 times in a row"):
+        covey.make("smac:3m")
+
+
+def test_the_game_and_the_simulator_agree_on_the_time_in_an_observation(stand_in):
+    for name in ("smac:3m", "3m"):
+        env = covey.make(name, obs_timestep_number=True, **{"difficulty": 7} if ":" in name else {})
+        env.reset(seed=0)
+        seen = env.step(dict.fromkeys(env.agents, 1))[0]["agent_0"]
+        assert seen.shape == env.observation_space("agent_0").shape == (32,)
+    assert seen[-3:] == pytest.approx([1, 0, 1 / 60])  # its life, SMAC's blank, and the time
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("smac:3mm", {}, "Did you mean 'smac:3m'"),
+        ("smac:3m", {"difficulty": 10}, "Unknown env.difficulty"),
+        ("smac:3m", {"game_version": 4.10}, "must be text"),
+        ("smac:3m", {"stepmul": 8}, "Did you mean 'env.step_mul'"),
+    ],
+)
+def test_wrong_arguments_are_named(stand_in, name, arguments, message):
+    with pytest.raises(covey.InputError, match=message):
+        covey.make(name, **arguments)

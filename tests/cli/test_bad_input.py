@@ -59,6 +59,14 @@ CASES = [
     (f"train qmix {hosted('Nim')}", "in a turn-based game only one acts"),
     (f"train mappo {hosted('Unbounded')}", "finite bounds"),
     (f"train mappo {hosted('not_an_environment')}", "not a PettingZoo environment"),
+    (f"{SPREAD} --set env.N=1000", "Lower env.N."),
+    (f"{SPREAD} --set algo.history=1000 --set run.num_envs=30k", "Lower algo.history."),
+    ("train qmix 3m --set algo.window=100k --set algo.batch_size=5k", "an update's batch"),
+    pytest.param(f"{SPREAD} --set algo.hidden=[{'8,' * 5000}]", "at most 64", id="deep network"),
+    pytest.param(f"{SPREAD} --set env.N={'9' * 5000}", "env.N: a value has more", id="digits"),
+    pytest.param(f"{SPREAD} --set env.N=0x{'f' * 5000}", "env.N: value has more", id="hex"),
+    pytest.param(f"{SPREAD} --set env.N={'[' * 2000}", "env.N: a value is nested", id="nested"),
+    pytest.param(f"{SPREAD} --set env{'.a' * 2000}=1", "nested more than 32", id="dotted"),
     ("eval nowhere", "no run folder at nowhere"),
     pytest.param(f"eval {'x' * 300}", "File name too long", id="long name"),
     ("resume .", "no config.toml"),
@@ -108,6 +116,16 @@ def test_an_existing_run_is_left_as_it_was(line, cause, capsys, spread_run, tmp_
     assert status == 2
     assert cause in message
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "text", ["a = " + "[" * 2000 + "]" * 2000, "a" + ".a" * 2000 + " = 1"], ids=len
+)
+@pytest.mark.parametrize("line", [f"{SPREAD} --config ", "sweep ", "train qmix battle:"])
+def test_a_file_nested_past_reason_is_refused(line, text, capsys, tmp_path):
+    (tmp_path / "deep.toml").write_text(text)
+    status, _, message = cli(capsys, *f"{line}deep.toml".split())
+    assert (status, "deep.toml" in message, "nested more than 32" in message) == (2, True, True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

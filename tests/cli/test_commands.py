@@ -1,12 +1,14 @@
+import io
 import json
 import os
 import subprocess
 import sys
 
 import pytest
-from support import cli, flags, hosted, tiny
+from support import cli, flags, foreign, hosted, tiny, tiny_run
 
 import covey
+from covey.cli import main
 from covey.cli.printing import only_results
 from covey.envs.catalogue import BUILT_IN
 from covey.learners.algorithms import ALGORITHMS
@@ -107,3 +109,12 @@ def test_what_an_environment_prints_below_python_stays_out_of_the_results(capfd)
         os.write(1, b"chatter")
     os.write(1, b"results")
     assert capfd.readouterr() == ("results", "chatter")
+
+
+def test_results_print_in_any_encoding_and_names_stay_text(monkeypatch):
+    run, screen = tiny_run("ippo", foreign("Tokyo"), steps=100), io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(screen, "cp1252"))
+    with pytest.raises(SystemExit, match="0"):
+        main(["eval", str(run.path), "--episodes", "1"])
+    assert rb"\u6771\u4eac_0" in screen.getvalue()
+    assert rb"\x1b[2Jwiped" in screen.getvalue()

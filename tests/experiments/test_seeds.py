@@ -7,6 +7,7 @@ import pytest
 from support import cli, flags, logged, newest_checkpoint, probe, same, spawn, tiny, wait_for
 
 import covey
+from covey.training import launch
 
 ENV = probe("Uneven")
 SETTINGS = tiny("iql", **{"algo.network": "mlp", "run.evaluations": 3, "env.scored": True})
@@ -69,6 +70,24 @@ def test_ctrl_c_saves_every_seed_under_way(tmp_path):
     assert covey.open("all")[0].summary["status"] == "interrupted"
     with pytest.raises(covey.InputError, match="has been trained yet"):
         covey.open("all").evaluate()
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monkeypatch):
+    create = launch.create
+
+    def only_the_first(folder, *rest):
+        if folder.path.name != "seed-3":
+            raise KeyboardInterrupt
+        create(folder, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(launch, "create", only_the_first)
+        status, _, message = cli(capsys, *TRAIN, "--seed", 3, "--seeds", 2, "--out", "all")
+    assert (status, "covey resume all" in message) == (130, True)
+    assert len(covey.open("all")) == 1
+    assert "Trained 2 seeds" in cli(capsys, "resume", "all")[1]
+    assert same(newest_checkpoint(covey.open("all")[1].path), newest_checkpoint(alone))
 
 
 def test_on_several_devices_seeds_are_vmapped_and_resume(alone, tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import site
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,6 +56,9 @@ def test_a_setting_goes_only_to_the_algorithms_that_have_it(tmp_path):
         ({"algorithms": ["ippo", "qmx"]}, "Did you mean 'qmix'"),
         ({"seed": 2}, "Did you mean 'seeds'"),
         ({"seeds": 0}, "seeds = 0"),
+        ({"grid": {f"env.{key}": list(range(1000)) for key in "abc"}}, "make 1,000,000,000, with"),
+        ({"grid": {"env.a": list(range(200))}, "seeds": 1000}, "100,000 trials"),
+        ({"ray": {"gpus": 1.5}}, "ray.gpus = 1.5: should be a part of one GPU"),
     ],
 )
 def test_every_trial_is_validated_before_the_first_starts(changes, message, tmp_path, capsys):
@@ -68,8 +72,16 @@ def test_a_failed_trial_stops_no_other_and_finished_ones_are_skipped(tmp_path, c
     status, _, errors = cli(capsys, "sweep", file)
     assert (status, "1 of 2 runs failed" in errors, "became NaN" in errors) == (1, True, True)
     assert sorted(statuses(out)) == ["failed", "finished"]
+    assert len(list(out.glob("*/seeds.toml"))) == 2
     status, _, progress = cli(capsys, "sweep", write(tmp_path, grid={"env.broken_after": [0]}))
     assert (status, "0 runs to train" in progress) == (0, True)
+
+
+def test_a_trial_that_ends_untrained_is_not_called_finished(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("covey.experiments.study.supervise", lambda *_: None)
+    status, _, errors = cli(capsys, "sweep", write(tmp_path))
+    assert (status, "ended before its last step" in errors) == (1, True)
+    assert statuses(tmp_path / "runs/study") == ["failed"]
 
 
 def trials(driver):
@@ -110,6 +122,10 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
             with suppress(psutil.Error):
                 servers = [c for c in member.net_connections() if c.status == "LISTEN"]
                 assert all(c.laddr.ip.endswith(("127.0.0.1", "::1")) for c in servers), member
+        assert first.environ()["CUDA_VISIBLE_DEVICES"] == ""  # it asked for no GPU
+        assert first.environ()["PYTHONUSERBASE"] == site.getuserbase()
+        assert first.parent().environ()["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
+        (out / ".stop").touch()  # as an earlier release may have left it
         killed = trials(driver)
         first.parent().kill()
         wait_for(lambda: trials(driver) - killed, driver, pause=0.2)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from python_envs import Counter
-from support import cli, flags, foreign, tiny_run
+from support import cli, flags, foreign, tiny, tiny_run
 
 import covey
 from covey.config.plan import gather, plan_run
@@ -119,3 +119,11 @@ def test_unsigned_clocks_pictures_of_flags_and_additive_masks_in_observations_ar
 def test_check_finds_copies_that_share_only_the_clock_of_a_long_episode(capsys):
     status, report, _ = cli(capsys, "check", foreign("OneClock"))
     assert (status, "disturb each other" in report) == (2, True)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_fault_past_the_inspection_is_still_wrong_input(workers, capsys):
+    settings = tiny("ippo", **{"env.limit": 50, "run.workers": workers})
+    status, _, message = cli(capsys, "train", "ippo", foreign("LateVector"), *flags(settings))
+    assert (status, "Traceback" in message, "weigh them into one" in message) == (2, False, True)
+    assert "Last good checkpoint: step 104" in message

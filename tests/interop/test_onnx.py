@@ -83,9 +83,10 @@ def test_the_example_plays_mpe2_without_jax_or_covey(spread_run, capsys):
     code = "import runpy, sys; sys.modules.update(jax=None, covey=None); sys.argv.pop(0); "
     code += "runpy.run_path(sys.argv[0])"
     command = [sys.executable, "-c", code, ROOT / "examples/play_onnx.py", "team.onnx"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "agent_0.present" not in ended.stderr  # onnxruntime has no remark on optional inputs
     expected = play(covey.load(spread_run.path), simple_spread_v4.parallel_env(), 1)[0, 0]
-    assert printed.endswith(f"{expected:.2f}\n")
+    assert ended.stdout.endswith(f"{expected:.2f}\n")
     assert cli(capsys, "export", spread_run.path, "--out", "team.txt")[0] == 2
 
 

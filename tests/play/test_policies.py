@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from support import logged, play, probe, same, spawn, tiny_run
 
 import covey
+from covey.store.folder import locate_policy
 
 
 def test_the_run_folder_holds_what_the_docs_say(spread_run):
@@ -52,8 +53,8 @@ def test_snapshots_and_the_best(spread_run):
         f"{spread_run.path}@{best}"
     ).evaluate(8)
     assert covey.open(f"{spread_run.path}@0").evaluate(8) != spread_run.evaluate(8)
-    with pytest.raises(covey.InputError, match="0, 300, 600"):
-        covey.load(f"{spread_run.path}@123")
+    with pytest.warns(UserWarning, match="the nearest is taken: step 300"):
+        assert locate_policy(f"{spread_run.path}@0.4k")[1].name == "300.safetensors"
 
 
 def test_sampling_is_repeatable_and_differs_from_greedy_play(spread_run):

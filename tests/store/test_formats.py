@@ -13,6 +13,8 @@ import pytest
 from support import TESTS, cli, logged, newest_checkpoint
 
 import covey
+from covey.config.file import read_config
+from covey.settings.text import read_toml, to_toml
 from covey.store.folder import RunFolder
 from covey.store.tensors import FORMAT
 from covey.training import launch
@@ -74,3 +76,11 @@ def test_stored_runs_and_seeds_are_reported(capsys, tmp_path):
     assert all(name in page for name in ("simple_push", "3m", "Dozen", "Uneven"))
     assert list(covey.open(runs / "format-1/seeds").evaluate(2)["seeds"]) == ["0", "1"]
     assert contents(runs) == before
+
+
+def test_a_battle_from_before_format_3_keeps_its_shorter_observation(tmp_path):
+    config = read_toml(FIXTURES / "format-1/battle/config.toml")
+    config["env"]["obs_timestep_number"] = True
+    (tmp_path / "config.toml").write_text(to_toml(config))
+    old = covey.make("3m", **read_config(tmp_path / "config.toml").env)
+    assert old.observation_space("agent_0").shape == (31,)

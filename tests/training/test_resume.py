@@ -1,15 +1,26 @@
 """Nothing is lost: stops of every kind, really caused."""
 
-import json
 import resource
 import shutil
 import signal
 import struct
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import flags, logged, newest_checkpoint, probe, same, spawn, tiny, tiny_run, wait_for
+from support import (
+    flags,
+    foreign,
+    logged,
+    newest_checkpoint,
+    probe,
+    same,
+    spawn,
+    tiny,
+    tiny_run,
+    wait_for,
+)
 from tensorboardX.proto.event_pb2 import Event
 
 import covey
@@ -52,7 +63,7 @@ def saved_steps(run):
     return max((int(path.stem) for path in run.glob("checkpoints/[0-9]*")), default=0)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_the_resumed_run_is_identical(number, undisturbed, tmp_path):
     run = tmp_path / "a run"
     process = begin(run)
@@ -88,6 +99,7 @@ def test_kill_9_at_any_moment_loses_nothing(undisturbed, tmp_path):
         process = None
     assert_identical(covey.open(run).resume(quiet=True).path, undisturbed)
     assert len(list((run / "checkpoints").iterdir())) == 2
+    assert not (run / "set-aside").exists()
 
 
 def test_a_damaged_checkpoint_falls_back_on_the_one_before(undisturbed):
@@ -152,10 +164,61 @@ def test_evaluating_more_often_does_not_change_training(spread_run):
     assert not same(newest_checkpoint(different.path), newest_checkpoint(spread_run.path))
 
 
-def test_a_run_without_checkpoints_is_not_started_over(spread_run, tmp_path):
-    run = shutil.copytree(
-        spread_run.path, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints")
+def test_a_closed_pipe_and_under_nohup_a_hang_up_do_not_end_the_run(undisturbed, tmp_path):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        process = begin(run := tmp_path / "run")
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    process.stdout.close()
+    wait_for(lambda: saved_steps(run), process)
+    process.stderr.close()
+    process.send_signal(signal.SIGHUP)
+    assert (process.wait(), covey.open(run).summary["status"]) == (0, "finished")
+    assert_identical(run, undisturbed)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [(SystemExit, "failed"), (KeyboardInterrupt, "interrupted")]
+)
+def test_any_way_out_saves_and_leaves_a_true_status(ending, status, spread_run, tmp_path):
+    run = covey.open(shutil.copytree(spread_run.path, tmp_path / "run"))
+
+    def leave(figures):
+        assert run.summary["status"] == "running"
+        if figures["steps"] == 1200:
+            raise ending
+
+    with pytest.raises(ending):
+        run.resume(3000, callback=leave, quiet=True)
+    assert (run.summary["status"], run.summary["steps"], saved_steps(run.path)) == (
+        status,
+        1200,
+        1200,
     )
-    with pytest.raises(covey.InputError, match="no checkpoints"):
-        covey.open(run).resume(2000)
-    assert json.loads((run / "summary.json").read_text())["steps"] == 600
+
+
+def test_ctrl_c_ends_a_first_iteration_that_python_cannot_interrupt(tmp_path):
+    process = spawn("train", "ippo", foreign("Deaf"), *flags(tiny("ippo")), "--out", "run")
+    try:
+        wait_for((tmp_path / "deaf").exists, process)
+        process.send_signal(signal.SIGINT)
+        _, errors = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert (process.returncode, covey.open("run").summary["status"]) == (130, "interrupted")
+    assert "Interrupted before training began. Go on with: covey resume run" in errors
+
+
+def test_a_log_that_is_open_elsewhere_waits_for_the_next_time(spread_run, monkeypatch):
+    replace, closed = Path.replace, []
+
+    def as_on_windows(path, target):
+        if target.name == "metrics.csv" and not closed:
+            raise PermissionError(13, "Access is denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.warns(UserWarning, match="Access is denied. The run goes on") as told:
+        run = tiny_run("mappo", "simple_spread", callback=closed.append)
+    assert (len(told), logged(run.path)) == (1, logged(spread_run.path))

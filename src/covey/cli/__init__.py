@@ -5,25 +5,23 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from covey.errors import CoveyError, InputError
+from covey.cli.streams import forgiving_streams
+from covey.errors import CoveyError, InputError, printable
+from covey.training.signals import INTERRUPTED, owning_the_process
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     gc.set_threshold(20_000)  # importing and tracing make many objects that are here to stay
     if arguments is None:  # an environment that parses the command line must not find our flags
         arguments, sys.argv[2:] = sys.argv[1:], []
-    import typer
-
-    from covey.cli.commands import app
-
-    with warnings.catch_warnings():
+    with forgiving_streams(), owning_the_process(_say), warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            status = app(arguments, prog_name="covey", standalone_mode=False)
+            status = _run(arguments)
         except CoveyError as error:
             _fail(f"error: {error}", 2 if isinstance(error, InputError) else 1)
-        except (KeyboardInterrupt, typer.Abort):
-            _fail("Interrupted.", 130)
+        except KeyboardInterrupt:
+            _fail("Interrupted.", INTERRUPTED)
         except OSError as error:
             if not error.filename:
                 raise
@@ -35,10 +33,25 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     sys.exit(status or 0)
 
 
+def _run(arguments: list[str]) -> int | None:
+    import typer
+
+    from covey.cli.commands import app
+
+    try:
+        return app(arguments, prog_name="covey", standalone_mode=False)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
 def _fail(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr)
+    _say(message)
     sys.exit(status)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    _say(f"warning: {message}")

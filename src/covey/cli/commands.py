@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 import covey
 from covey.cli import options, printing, studies
-from covey.errors import InputError, Interrupted, command
+from covey.errors import InputError, Interrupted, command, printable
 
 
 class Commands(TyperGroup):
@@ -19,7 +19,7 @@ class Commands(TyperGroup):
         try:
             return super().invoke(context)
         except Interrupted as error:  # typer would end on it without a word
-            print(error, file=sys.stderr)
+            print(printable(str(error)), file=sys.stderr)
             raise
 
 
@@ -82,11 +82,14 @@ def train(
 def resume(
     run: options.Run,
     steps: Annotated[str | None, Option(metavar="N", help="The new total.")] = None,
+    env: Annotated[
+        str | None, Option("--env", metavar="ENV", help="The run's environment, if it has moved.")
+    ] = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Go on from a run's newest checkpoint."""
     with printing.only_results():
-        resumed = covey.open(run).resume(steps, quiet=quiet)
+        resumed = covey.open(run).resume(steps, env=env, quiet=quiet)
     printing.trained(resumed)
 
 
@@ -166,7 +169,7 @@ def import_(
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
     assignments: options.Assignments = None,
 ) -> None:
-    """Turn a PyMARL-style recurrent agent into a run."""
+    """Turn PyMARL's or EPyMARL's agent into a run."""
     from covey.interop.pymarl import import_agent
 
     with printing.only_results():

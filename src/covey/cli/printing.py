@@ -8,7 +8,8 @@ from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from covey.errors import command
+from covey.cli.streams import Forgiving
+from covey.errors import command, printable
 
 if TYPE_CHECKING:
     from covey import Run, Seeds
@@ -26,13 +27,13 @@ def only_results() -> Iterator[None]:
             yield
     finally:
         if sys.__stdout__:  # JaxMARL goes back to it as it is imported
-            sys.__stdout__.flush()
+            Forgiving(sys.__stdout__).flush()
         os.dup2(results, 1)
         os.close(results)
 
 
 def table(rows: Iterable[Sequence[str]]) -> str:
-    rows = list(rows)
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

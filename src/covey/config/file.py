@@ -7,32 +7,34 @@ from pydantic import Field
 
 from covey.errors import prefaced
 from covey.hosts.pool import WorkerSettings
-from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
+from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Steps, Whole
 from covey.settings.text import Table, read_toml, to_toml
+from covey.store.migrations import upgrade_config
 from covey.store.tensors import FORMAT, check_format
 
 TABLES = ("env", "algo", "team", "run")
 DEFAULT_STEPS = 1_000_000
+Episodes = Annotated[Count, Field(le=10_000_000)]
 
 
 class RunSettings(Settings):
-    num_envs: Count = 64
+    num_envs: Annotated[Count, Field(le=1_000_000)] = 64
     """Copies of the environment that run side by side."""
-    rollout_length: Count = 26
+    rollout_length: Annotated[Count, Field(le=100_000)] = 26
     """Moves of each copy between updates. Starting a new episode takes one of them."""
     horizon: Whole = 0
     """Steps over which the schedules run; 0 takes the steps that the run starts with."""
-    evaluations: Count = 40
+    evaluations: Annotated[Count, Field(le=1_000_000)] = 40
     """Evaluations in each horizon. Each gives a row of the logs and a snapshot."""
-    eval_episodes: Count = 256
+    eval_episodes: Episodes = 256
     """Episodes in each of those evaluations."""
     eval_sample: bool = False
     """Have those evaluations draw their actions, and not take the likeliest."""
-    eval_step_limit: Count = 10_000
+    eval_step_limit: Steps = 10_000
     """Steps after which an evaluated or rendered episode is cut short, if it has no limit."""
     checkpoint_seconds: NonNegative = 60.0
     """Time between checkpoints."""
-    workers: Whole = 0
+    workers: Annotated[Whole, Field(le=1024)] = 0
     """Processes that step a Python environment; 0 steps it in covey's own."""
     worker_timeout: Annotated[Positive, Field(le=1e6)] = 60.0
     """Seconds that a worker may take to step all its copies once, before it counts as hung."""
@@ -62,6 +64,7 @@ class Config(Settings):
     seed: Seed = 0
     init: str = ""
     started_in: str = ""  # the working folder, from which a user's environment may read files
+    from_run: dict[str, str] = Field(default_factory=dict)  # see places.py
     teams: dict[str, str] = Field(default_factory=dict)
     env: dict[str, Any] = Field(default_factory=dict)
     algo: dict[str, Any] = Field(default_factory=dict)
@@ -75,7 +78,7 @@ class Config(Settings):
 def read_config_table(path: Path) -> Table:
     table = read_toml(path)
     check_format(table.get("format", FORMAT), path)
-    return table
+    return upgrade_config(table)
 
 
 def read_config(path: Path) -> Config:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from covey import machine
 from covey.config.file import DEFAULT_STEPS, TABLES, Config, RunSettings, read_config_table
 from covey.config.inherit import frozen_source, read_fitting
 from covey.config.presets import preset
@@ -13,7 +14,7 @@ from covey.config.reading import as_read, may_read_state, reading_defaults
 from covey.config.sizing import sized_copies, sized_lengths, sized_replay
 from covey.config.teams import assign_roles, check_who, make_player, own_settings
 from covey.config.vetting import vet
-from covey.envs.source import Environment, Source, open_source
+from covey.envs.source import Environment, Source, open_source, place_of
 from covey.errors import InputError, command, unknown
 from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
@@ -94,16 +95,21 @@ def gather(file: Path | None, settings: Mapping[str, Any] | None, **flags: Any) 
     return merge(table, given, flags)
 
 
-def plan_run(algorithm: str, environment: Environment, given: Table) -> Plan:
-    plan, _ = draft_run(algorithm, environment, given)
+def plan_run(
+    algorithm: str, environment: Environment, given: Table, cores: int | None = None
+) -> Plan:
+    """`cores` are those that the run will have, if it must share the machine."""
+    plan, _ = draft_run(algorithm, environment, given, cores)
     found = vet(plan.source, plan.run)
     if found.must_render:
-        plan, _ = draft_run(algorithm, environment, merge(given, {"env": RENDERING}))
+        plan, _ = draft_run(algorithm, environment, merge(given, {"env": RENDERING}), cores)
         plan = replace(plan, chosen=flatten({"env": RENDERING}) | plan.chosen)
     return plan.reading(replace(plan.teams.spec, respawns=found.respawns))
 
 
-def draft_run(algorithm: str, environment: Environment, given: Table) -> tuple[Plan, EnvSpec]:
+def draft_run(
+    algorithm: str, environment: Environment, given: Table, cores: int | None = None
+) -> tuple[Plan, EnvSpec]:
     """The plan before its environment is inspected, and all that the environment offers."""
     if algorithm not in ALGORITHMS and isinstance(environment, str) and environment in ALGORITHMS:
         raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
@@ -114,7 +120,8 @@ def draft_run(algorithm: str, environment: Environment, given: Table) -> tuple[P
     source = replace(source, spec=with_roles(source.spec, roles))
     given = given | {"algorithm": algorithm, "environment": source.name, "env": source.arguments}
     given |= {"started_in": "" if source.is_built_in else str(Path.cwd())}
-    given.pop("format", None)  # a new run has today's, whichever its config file had
+    for key in ("format", "from_run"):  # a new run has its own, whatever its config file had
+        given.pop(key, None)
 
     # How the environment is read decides its size, and that decides how much of it fits.
     usual = _resolve(source, given, {})
@@ -133,6 +140,7 @@ def draft_run(algorithm: str, environment: Environment, given: Table) -> tuple[P
         if not compiled:
             steps, episodes = sized_lengths(source.spec, steps, episodes)
         run = {"num_envs": sized_copies(spec, usual.run), "eval_episodes": episodes}
+        run["workers"] = min(usual.run.workers, cores or machine.cores())
         chosen |= {"steps": steps, "run": run}
         for player in (player for player in usual.teams.players if player.learns):
             sized = {"algo": sized_replay(spec, player.settings, steps)}
@@ -198,12 +206,18 @@ def reopen(config: Config, environment: Environment, arguments: Table, trained: 
     try:
         return open_source(environment, arguments, with_state=bool(trained.state_size))
     except InputError as error:
+        if environment == config.environment and _is_gone(place_of(config.environment)):
+            raise InputError(f"{error} If it has moved, name it with --env.") from None
         if not moved:
             raise
         raise InputError(
             f"{error}\nThe run was started in {config.started_in}. If its environment reads files "
             "from there, run the command there."
         ) from None
+
+
+def _is_gone(place: str) -> bool:
+    return Path(place).is_absolute() and not Path(place).exists()
 
 
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:

@@ -1,13 +1,12 @@
 """Defaults that fit: steps, copies, replay, batches and evaluations, sized to the observation."""
 
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
+from covey import machine
 from covey.config.file import RunSettings
 from covey.learners.q.learner import DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE
 from covey.nn.encoders import LARGEST_GRID
@@ -20,16 +19,12 @@ LARGEST_SHARE, SHARES = 512 * MIB, 12
 WORKING_COPIES = 6  # of what is learnt from, as floats, with its activations and gradients
 FEWEST_COPIES, SMALLEST_BATCH, SHORTEST_WINDOW = 2, 4, 8
 RUN_SECONDS, EVALUATION_SECONDS, UNKNOWN_EPISODE, FEWEST_STEPS = 600, 10, 500, 10_000
-CGROUP_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
 def memory_limit() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in map(Path, CGROUP_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
+    """The machine's, or its accelerator's if that is less."""
     device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
-    return min([*limits, device] if device else limits)
+    return min(machine.memory(), device) if device else machine.memory()
 
 
 def step_bytes(spec: EnvSpec, as_floats: bool = False) -> dict[str, int]:

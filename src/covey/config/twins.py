@@ -5,10 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from covey.envs.catalogue import BUILT_IN
-from covey.envs.source import Environment
-from covey.importing import anchor
+from covey.envs.source import Environment, anchored
 
-_ONLY_COMPILED = ("walls", "discrete_messages", "reward_regeneration", "scripted_allies")
+_ONLY_COMPILED = (
+    "walls",
+    "discrete_messages",
+    "reward_regeneration",
+    "scripted_allies",
+    "obs_timestep_blank",
+)
 
 
 def carried_arguments(
@@ -17,8 +22,7 @@ def carried_arguments(
     """All for the same environment, those in common for a built-in one's twin, or else none."""
     if not isinstance(other, str):
         return dict(arguments) if trained_on.startswith("callable:") else {}
-    kind, _, target = other.partition(":")
-    if trained_on in (other, f"{kind}:{anchor(target)}"):
+    if trained_on in (other, anchored(other)):
         return dict(arguments)
     scenario = _scenario(other)
     if scenario not in BUILT_IN or scenario != _scenario(trained_on):

@@ -15,7 +15,7 @@ from covey.hosts.adapters.gym import make_gymnasium
 from covey.hosts.adapters.smac import StarCraft
 from covey.hosts.probe import probe
 from covey.hosts.recipe import Recipe
-from covey.importing import anchor
+from covey.importing import anchor, split_target
 from covey.spaces.images import images_of
 from covey.types import EnvSpec
 
@@ -35,7 +35,11 @@ class Source:
     @property
     def is_ours(self) -> bool:
         """Whether covey's own code stands between it and a run, so that its copies are apart."""
-        return bool(self.compiled) or self.name.startswith("smac:")
+        return bool(self.compiled) or self.is_real_game
+
+    @property
+    def is_real_game(self) -> bool:
+        return self.name.startswith("smac:")
 
     @property
     def is_built_in(self) -> bool:
@@ -69,8 +73,9 @@ def open_source(
         name = CALLABLE + getattr(environment, "__name__", type(environment).__name__)
         return hosted(name, environment)
 
+    environment = anchored(environment)
     kind, colon, target = environment.partition(":")
-    if not colon:
+    if not colon or kind in ("jaxmarl", "jax", "battle"):
         return _compiled(environment, arguments)
     if kind + colon == CALLABLE:
         raise InputError(
@@ -78,18 +83,26 @@ def open_source(
             "Open it with covey.open(path, env=callable), or name an environment with --env."
         )
     if kind == "pettingzoo":
-        return hosted(f"{kind}:{anchor(target)}", anchor(target))
+        return hosted(environment, target)
     if kind == "gymnasium":
-        return hosted(f"{kind}:{anchor(target)}", partial(make_gymnasium, anchor(target)))
-    if kind == "jaxmarl":
-        return _compiled(environment, arguments)
-    if kind == "jax":
-        return _compiled(f"{kind}:{anchor(target)}", arguments)
-    if kind == "battle":
-        return _compiled(f"{kind}:{Path(target).expanduser().resolve()}", arguments)
+        return hosted(environment, partial(make_gymnasium, target))
     if kind == "smac":
         return hosted(environment, partial(StarCraft, target))
     raise unknown("kind of environment", kind + colon, KINDS)
+
+
+def anchored(name: str) -> str:
+    """The same name with any file's path made absolute, so that it works from any folder."""
+    kind, _, target = name.partition(":")
+    if kind == "battle":
+        return f"{kind}:{Path(target).expanduser().resolve()}"
+    return f"{kind}:{anchor(target)}" if kind in ("pettingzoo", "gymnasium", "jax") else name
+
+
+def place_of(name: str) -> str:
+    """The file or the module that a name has after its kind."""
+    kind, _, target = name.partition(":")
+    return target if kind == "battle" else split_target(target)[0]
 
 
 def _compiled(name: str, arguments: dict[str, Any]) -> Source:

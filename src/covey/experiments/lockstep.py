@@ -1,6 +1,6 @@
 """Seeds as one vmapped program on each device: the way to fill an accelerator."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from time import perf_counter
@@ -12,6 +12,7 @@ from jax import Array
 
 from covey.compiler import compiled
 from covey.config.file import Config
+from covey.config.sizing import memory_limit
 from covey.envs.source import open_source
 from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
@@ -41,6 +42,7 @@ class Lane(Loop):
 
     batch: "Batch"
     index: int
+    is_alone = False
 
     @cached_property
     def state(self) -> State:  # type: ignore[override]
@@ -91,37 +93,52 @@ class Batch:
 def in_lockstep(
     trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
 ) -> Failures:
-    failures = {}
-    with ExitStack() as stack:
-        lanes = [
-            stack.enter_context(launch.resuming(RunFolder(trial.path), None, None, Lane))
-            for trial in trials
-        ]
-        devices = jax.devices()[: len(lanes)]
-        batches = [Batch(lanes[i :: len(devices)], device) for i, device in enumerate(devices)]
-        going = {
-            trial.name: stack.enter_context(
-                closing(lane.turns(board.lane(trial.name), callback, stop))
-            )
-            for trial, lane in zip(trials, lanes, strict=True)
-        }
-        while True:
-            for name, turns in list(going.items()):
-                try:
-                    with suppress(StopIteration, Interrupted):
-                        next(turns)
-                        continue
-                except RunError as error:
-                    failures[name] = str(error)
-                del going[name]
-                if not stop.is_set():
-                    board.end(name, "FAILED" if name in failures else "done")
-            if not going:
-                return failures
-            for batch in batches:
-                batch.start_iteration()
-            for batch in batches:
-                batch.finish_iteration()
+    """As many at a time as the memory holds."""
+    failures, waiting, room = Failures(), list(trials), memory_limit()
+    while waiting and not stop.is_set():
+        with ExitStack() as stack:
+            lanes, sizes = {}, list[int]()
+            while waiting and sum(sizes) + max(sizes, default=0) <= room:
+                folder = RunFolder((trial := waiting.pop(0)).path)
+                session = launch.resuming(folder, None, None, Lane, admit=sizes.append)
+                lanes[trial.name] = stack.enter_context(session)
+            going = {
+                name: stack.enter_context(closing(lane.turns(board.lane(name), callback, stop)))
+                for name, lane in lanes.items()
+            }
+            devices, each = jax.devices()[: len(lanes)], list(lanes.values())
+            batches = [Batch(each[i :: len(devices)], device) for i, device in enumerate(devices)]
+            failures |= _take_turns(going, batches, board, stop)
+    return failures
+
+
+def _take_turns(
+    going: dict[str, Generator], batches: Sequence[Batch], board: Board, stop: Stop
+) -> Failures:
+    failures, fatal = {}, None
+    while True:
+        for name, turns in list(going.items()):
+            try:
+                with suppress(StopIteration, Interrupted):
+                    next(turns)
+                    continue
+            except RunError as error:
+                failures[name] = str(error)
+            except BaseException as error:  # such as the callback's. The others save first.
+                fatal = error
+                stop.set()
+            del going[name]
+            if not stop.is_set():
+                board.end(name, "FAILED" if name in failures else "done")
+        if not going:
+            break
+        for batch in batches:
+            batch.start_iteration()
+        for batch in batches:
+            batch.finish_iteration()
+    if fatal:
+        raise fatal
+    return failures
 
 
 def _row(stacked: Tree, index: int) -> Tree:

@@ -1,7 +1,8 @@
 """One configuration with several seeds: a folder of run folders, seed-0 and so on."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,33 +11,35 @@ from typing import Annotated, Any, overload
 
 from pydantic import Field
 
+from covey import machine
+from covey.config import places
 from covey.config.file import Config
-from covey.config.plan import Plan
+from covey.config.plan import Plan, plan_run
 from covey.envs.source import Environment
-from covey.errors import InputError, command
+from covey.errors import InputError, Interrupted, command
 from covey.experiments import lockstep
+from covey.experiments.intent import MOST_SEEDS, Intent, read_intent, write_intent
 from covey.experiments.study import conduct, in_processes, raise_failures
 from covey.experiments.trial import Trial
+from covey.learners.base import TeamPolicy
 from covey.play.evaluate import Figures
 from covey.run import Run
 from covey.settings.base import Count, Settings
-from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
 from covey.training import launch
 from covey.training.loop import Callback
 
 
 class _Asked(Settings):
-    seeds: Annotated[Count, Field(le=1000)]
+    seeds: Annotated[Count, Field(le=MOST_SEEDS)]
 
 
 class Seeds(Sequence[Run]):
     """The runs of `covey.train(..., seeds=K)`, in the order of their seeds."""
 
     def __init__(self, path: Place, env: Environment | None = None) -> None:
-        self._folders, self._env = seed_folders(path), env
-        self.path, self._suffix = _split(path)
-        self._runs = [Run(f"{folder}{self._suffix}", env) for folder in self._folders.values()]
+        (self.path, self._suffix), self._env = _split(path), env
+        self._look()
 
     def __repr__(self) -> str:
         return f"covey.open({str(self.path) + self._suffix!r})"
@@ -55,23 +58,20 @@ class Seeds(Sequence[Run]):
         self,
         steps: int | str | None = None,
         *,
+        env: str | None = None,
         callback: Callback | None = None,
         quiet: bool = False,
     ) -> "Seeds":
-        """Train every seed that isn't finished. `steps` is the new total of each."""
+        """Train every seed that isn't finished. See `Run.resume`."""
         if self._suffix:
             raise InputError(f"Only whole runs can be resumed. Leave out {self._suffix}.")
-        folders = [RunFolder(path) for path in self._folders.values()]
-        configs = [launch.with_total(folder, steps) for folder in folders]
-        if steps is not None:
-            with RunFolder(self.path).locked():
-                for folder, config in zip(folders, configs, strict=True):
-                    write_bytes(folder.config, config.to_toml())
-        trials = [Trial(f.path.name, f.path, environment=self._env) for f in folders]
-        runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
         again = command("resume", self.path)
+        with RunFolder(self.path).locked(), _suggesting(again):
+            configs = self._amend(steps, env)
+        trials = [Trial(f.name, f, environment=self._env) for f in self._folders.values()]
+        runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
         failures = conduct(self.path, trials, partial(runner, callback=callback), again, quiet)
-        self._runs = [Run(folder.path, self._env) for folder in folders]
+        self._look()
         raise_failures(failures, len(trials))
         return self
 
@@ -81,6 +81,39 @@ class Seeds(Sequence[Run]):
         return pool(
             {seed: runs[seed].evaluate(episodes, **options) for seed in _trained(self.path)}
         )
+
+    def _look(self) -> None:
+        self._folders = seed_folders(self.path)
+        self._runs = [Run(f"{path}{self._suffix}", self._env) for path in self._folders.values()]
+
+    def _amend(self, steps: int | str | None, env: str | None) -> list[Config]:
+        """Store what is asked for, and then bring every seed's folder in line with it."""
+        self._look()
+        folders = [RunFolder(path) for path in self._folders.values()]
+        configs = [launch.amended(folder, steps, env) for folder in folders]
+        intent = read_intent(self.path) or Intent(configs[0], tuple(self._folders))
+        config, plan = launch.with_changes(intent.config, steps, env), None
+        if missing := [seed for seed in intent.seeds if seed not in self._folders]:
+            plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
+        elif env:
+            launch.replan(folders[0], configs[0], None)
+        if steps is not None or env:
+            write_intent(self.path, intent._replace(config=config))
+        for folder, own in zip(folders, configs, strict=True):
+            if steps is not None or env or own.steps < config.steps:
+                launch.store_config(folder, launch.with_changes(own, max(own.steps, config.steps)))
+        if plan:
+            _create(self.path, plan, launch.validate(plan).inherited, missing)
+        self._look()
+        return [places.read_run_config(RunFolder(path)) for path in self._folders.values()]
+
+
+@contextmanager
+def _suggesting(again: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(f"Interrupted before training began. Go on with: {again}") from None
 
 
 def pool(by_seed: dict[int, Figures]) -> Figures:
@@ -107,20 +140,26 @@ def seed_folders(path: Place) -> dict[int, Path]:
     return dict(sorted((int(seed), folder) for seed, folder in found.items() if seed.isdecimal()))
 
 
+def holds_seeds(path: Place) -> bool:
+    return bool(seed_folders(path)) or RunFolder(_split(path)[0]).intent.exists()
+
+
 def each_run(path: Place) -> list[str]:
     """The run itself, or each of its seeds that has a policy to show."""
-    if not seed_folders(path):
+    if not holds_seeds(path):
         return [str(path)]
     return [f"{folder}{_split(path)[1]}" for folder in _trained(path).values()]
 
 
 def _trained(path: Place) -> dict[int, Path]:
     """The seeds that have been evaluated. It warns of any that aren't finished."""
-    folders = seed_folders(path)
+    folders, parent = seed_folders(path), _split(path)[0]
     trained = {s: f for s, f in folders.items() if any(RunFolder(f).snapshot_steps())}
-    again = command("resume", _split(path)[0])
+    again = command("resume", parent)
     if not trained:
         raise InputError(f"No seed in {path} has been trained yet. Go on with: {again}")
+    if intent := read_intent(parent):
+        folders = {seed: parent / f"seed-{seed}" for seed in intent.seeds} | folders
     if unfinished := [f.name for f in folders.values() if not Trial(f.name, f).finished]:
         warnings.warn(
             f"Unfinished: {', '.join(unfinished)}. {len(folders) - len(trained)} of them, with no "
@@ -130,22 +169,32 @@ def _trained(path: Place) -> dict[int, Path]:
     return trained
 
 
+def cores_for_each(seeds: int) -> int:
+    return max(machine.cores() // _Asked.parse({"seeds": seeds}).seeds, 1)
+
+
 def create_seeds(plan: Plan, count: int, out: Place | None) -> Path:
     """Write every seed's folder at once, so that all that is left is to resume them."""
-    first, config = plan.config.seed, plan.config.model_dump()
-    seeds = range(first, first + _Asked.parse({"seeds": count}).seeds)
-    configs = [Config.parse(config | {"seed": seed}) for seed in seeds]
+    first = plan.config.seed
+    seeds = tuple(range(first, first + _Asked.parse({"seeds": count}).seeds))
+    Config.parse(plan.config.model_dump() | {"seed": seeds[-1]})
     if out is not None:
         RunFolder(out).refuse_if_taken()
-    _, inherited = launch.validate(plan)
-    parent = launch.claim(plan, out)
+    inherited, parent = launch.validate(plan).inherited, launch.claim(plan, out)
     with parent.locked():
         parent.refuse_if_taken()
-        for each in configs:
-            folder = RunFolder(parent.path / f"seed-{each.seed}")
-            with folder.writing():
-                launch.create(folder, replace(plan, config=each), inherited)
+        write_intent(parent.path, Intent(plan.config, seeds))
+        with _suggesting(command("resume", parent.path)):
+            _create(parent.path, plan, inherited, seeds)
     return parent.path
+
+
+def _create(path: Path, plan: Plan, inherited: dict[int, TeamPolicy], seeds: Iterable[int]) -> None:
+    for seed in seeds:
+        folder = RunFolder(path / f"seed-{seed}")
+        config = plan.config.model_copy(update={"seed": seed})
+        with folder.writing():
+            launch.create(folder, replace(plan, config=config), inherited)
 
 
 def _split(path: Place) -> tuple[Path, str]:

@@ -1,53 +1,95 @@
 """Trains the unfinished trials of a study, one to a core unless told how else."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from threading import Lock
+from queue import SimpleQueue
+from threading import Condition, Lock
 from typing import Any
 
+import jax
+
+from covey import machine
 from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
-from covey.experiments.trial import Trial, supervise
+from covey.experiments.intent import Intent, write_intent
+from covey.experiments.trial import Listener, Trial, supervise
 from covey.store.folder import RunFolder
 from covey.training.loop import Callback
 from covey.training.signals import Stop, stop_requests
 
 Failures = dict[str, str]  # by the trial's name
 Runner = Callable[[Sequence[Trial], Board, Stop], Failures]
+PROCESS_BYTES = 600 * 2**20  # of Python, JAX and the compiled programs
+
+
+class Room:
+    """The memory that trials share. One that is alone always gets in."""
+
+    def __init__(self, size: int, stop: Stop) -> None:
+        self._size, self._stop, self._taken, self._changed = size, stop, 0, Condition()
+
+    @contextmanager
+    def taking(self, size: int) -> Iterator[None]:
+        with self._changed:
+            while self._taken and self._taken + size > self._size and not self._stop.is_set():
+                self._changed.wait(0.2)
+            self._taken += size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= size
+                self._changed.notify_all()
+
+
+def seats() -> list[dict[str, str]]:
+    """The variables of each process that may train at once: one to a core, or one to a GPU."""
+    if jax.default_backend() != "gpu":
+        return [{}] * machine.cores()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else map(str, range(jax.device_count()))
+    return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][: machine.cores()]
 
 
 def in_processes(
     trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
 ) -> Failures:
-    failures, turn = {}, Lock()
+    failures, turn, room = {}, Lock(), Room(machine.memory(), stop)
+    free = SimpleQueue[dict[str, str]]()
+    for seat in seats():
+        free.put(seat)
 
-    def call_back(figures: dict[str, Any]) -> Any:
+    def call_back(figures: dict[str, Any]) -> bool:
         with turn:
-            return callback and callback(figures)
+            return bool(callback and callback(figures))
 
     def train(trial: Trial) -> None:
         if stop.is_set():
             return
-        try:
-            supervise(trial, board.lane(trial.name), call_back if callback else None, stop)
-        except RunError as error:
-            failures[trial.name] = str(error)
-        except BaseException:
-            stop.set()
-            raise
+        with ExitStack() as held:
+            held.callback(free.put, seat := free.get())
+            listener = Listener(
+                board.lane(trial.name).update,
+                call_back if callback else None,
+                admit=lambda size: held.enter_context(room.taking(size + PROCESS_BYTES)),
+            )
+            try:
+                supervise(trial, listener, stop, seat)
+            except RunError as error:
+                failures[trial.name] = str(error)
+            except BaseException:
+                stop.set()
+                raise
         if not stop.is_set():
             board.end(trial.name, "FAILED" if trial.name in failures else "done")
 
-    with ThreadPoolExecutor(cores()) as threads:
+    with ThreadPoolExecutor(free.qsize()) as threads:
         list(threads.map(train, trials))
     return failures
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def conduct(
@@ -55,12 +97,23 @@ def conduct(
 ) -> Failures:
     """A failed trial doesn't stop the rest. `again` is the command that goes on."""
     with stop_requests() as stop, RunFolder(path).locked():
+        _store_intents(trials)
         due = [trial for trial in trials if not trial.finished]
         with closing(Board(str(path), len(due), quiet)) as board:
             failures = runner(due, board, stop) if due else {}
     if stop.is_set():
-        raise Interrupted(f"Interrupted, with checkpoints saved. Go on with: {again}")
+        raise Interrupted(f"Interrupted. All that was trained is saved. Go on with: {again}")
     return failures
+
+
+def _store_intents(trials: Sequence[Trial]) -> None:
+    """So that each variant's folder knows its seeds, even if the study never reaches them."""
+    by_variant = defaultdict(list)
+    for trial in trials:
+        if trial.config:
+            by_variant[trial.path.parent].append(trial.config)
+    for folder, configs in by_variant.items():
+        write_intent(folder, Intent(configs[0], tuple(config.seed for config in configs)))
 
 
 def raise_failures(failures: Failures, trials: int) -> None:

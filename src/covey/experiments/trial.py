@@ -1,29 +1,25 @@
 """One run of a study, trained in a process of its own, on one core's worth of threads."""
 
 import os
-import queue
-import sys
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from subprocess import TimeoutExpired
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from covey.config.file import Config, read_config
 from covey.envs.source import Environment
 from covey.errors import CoveyError, InputError, RunError
-from covey.hosts.interpreter import Interpreter
-from covey.learners.algorithms import ALGORITHMS
-from covey.nn.mixers import MIXERS
-from covey.nn.networks import NETWORKS
+from covey.experiments.child import PATIENCE, REGISTRIES, Trainee
+from covey.processes.child import Child, Died, Failed, Silent
 from covey.store.folder import RunFolder
-from covey.training.loop import Callback
-from covey.training.progress import Display
-from covey.training.recorder import read_summary
+from covey.training.recorder import History, read_summary
 from covey.training.signals import Stop
 
-REGISTRIES: tuple[dict[str, Any], ...] = (ALGORITHMS, MIXERS, NETWORKS)
 # NPROC sizes XLA's thread pool, on which the order of its sums depends.
 ONE_CORE = {"NPROC": "1", "OMP_NUM_THREADS": "1"}
 
@@ -53,37 +49,33 @@ def seed_trial(out: Path, variant: str, config: Config, seed: int) -> Trial:
     return Trial(name, out.absolute() / name, config.model_copy(update={"seed": seed}))
 
 
-def supervise(trial: Trial, display: Display, callback: Callback | None, stop: Stop) -> None:
+class Listener(NamedTuple):
+    """What a trial's process may call in its parent."""
+
+    update: Callable[[History, int], None]
+    call_back: Callable[[dict[str, Any]], bool] | None = None
+    admit: Callable[[int], None] = lambda size: None  # returns once so many bytes are free
+
+
+def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[str, str]) -> None:
     """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
     try:
-        job = cloudpickle.dumps((trial, REGISTRIES, bool(callback)))
+        make = cloudpickle.dumps(partial(Trainee, trial, REGISTRIES))
     except Exception as error:
         raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
-    process = Interpreter(["-m", "covey.experiments.child"], os.environ | ONE_CORE)
+    child = Child(Trainee.__module__, make, {**os.environ, **ONE_CORE, **variables}, PATIENCE)
     try:
-        process.tell((sys.path, job))
-        while True:
-            if stop.at_once:
-                process.kill()
-            elif stop.is_set():
-                process.hang_up()  # it then saves and ends
-            try:
-                message = process.inbox.get(timeout=0.2)
-            except queue.Empty:
-                continue
-            match message:
-                case ("progress", history, total):
-                    display.update(history, total)
-                case ("evaluation", figures) if callback:
-                    process.tell(bool(callback(figures)))
-                case ("end", None):
-                    return
-                case ("end", failure):
-                    raise RunError(failure)
-                case None if stop.is_set():
-                    return
-                case None:
-                    raise TrialLost(f"Its process died with exit status {process.wait()}.")
+        child.call("train", bool(listener.call_back))
+        while not stop.is_set():
+            with suppress(Silent):
+                return child.answer(0.2, listener)
+    except Died as death:
+        raise TrialLost(f"Its process {death}.") from None
+    except Failed as failure:
+        raise RunError(str(failure)) from None
     finally:
-        process.hang_up()
-        process.wait()
+        child.hang_up()  # it then saves and ends
+        while child.poll() is None and not stop.at_once:
+            with suppress(TimeoutExpired):
+                child.wait(0.2)
+        child.kill()

@@ -1,20 +1,19 @@
 """The parent's handle on some copies, or their inspection: in a worker process, or in this one."""
 
 import os
-import queue
-import signal
-import subprocess
-import sys
+import pickle
+import random
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from covey.errors import InputError, RunError
-from covey.hosts import serve
-from covey.hosts.interpreter import Interpreter
+from covey.processes.child import Child, Died, Failed, Silent
 
 START_SECONDS = 60.0  # on top of the time limit, for importing and making the environments
 CLOSE_SECONDS = 2.0
@@ -41,52 +40,35 @@ class Worker:
     """What `make` makes, in a process of its own, which ends when this one does."""
 
     def __init__(self, make: Callable[[], Any], seed: int) -> None:
-        start = (sys.path, seed, pack(make))
-        watched, self._lifeline = os.pipe()
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ
-        self.process = Interpreter([serve.__file__, str(watched)], variables, [watched])
-        os.close(watched)
-        self._grace = START_SECONDS
-        self.process.tell(start)
-
-    def call(self, method: str, *arguments: Any) -> None:
-        self.process.tell((method, arguments))
+        child = self._child = Child(__name__, pack(partial(_seeded, pack(make), seed)), variables)
+        self.call, self.kill, self._grace = child.call, child.kill, START_SECONDS
 
     def answer(self, seconds: float) -> Any:
+        grace, self._grace = self._grace, 0
         try:
-            reply = self.process.inbox.get(timeout=seconds + self._grace)
-        except queue.Empty:
+            return self._child.answer(seconds + grace)
+        except Silent:
             raise WorkerLost(f"didn't answer in {seconds:g} s (run.worker_timeout)") from None
-        self._grace = 0
-        if reply is None:
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(CLOSE_SECONDS)
-            raise WorkerLost(f"died with exit status {self.process.returncode}")
-        if reply[0] == "error":
-            raise EnvironmentFailed(f"The environment raised an error:\n{reply[1]}")
-        return reply[1]
+        except Died as death:
+            raise WorkerLost(str(death)) from None
+        except Failed as failure:
+            if failure.blames_input:
+                raise InputError(str(failure)) from None
+            raise EnvironmentFailed(f"The environment raised an error:\n{failure}") from None
 
     def close(self) -> None:
-        if self.process.stdin.closed:
-            return
-        self._grace = 0
         self.call("close")
-        with suppress(WorkerLost, EnvironmentFailed):
-            while self.answer(CLOSE_SECONDS) is not None:
+        with suppress(Silent, Died, Failed):
+            while self._child.answer(CLOSE_SECONDS) is not None:
                 pass  # an answer to an earlier call
         self.kill()
 
-    def kill(self) -> None:
-        if self.process.stdin.closed:
-            return
-        with suppress(OSError):
-            if sys.platform == "win32":
-                self.process.kill()
-            else:
-                os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-        os.close(self._lifeline)
-        self.process.hang_up()
+
+def _seeded(make: bytes, seed: int, parent: object) -> Any:
+    random.seed(seed)  # for environments that draw from the global generators, even on import
+    np.random.seed(seed)
+    return pickle.loads(make)()
 
 
 class InProcess:
@@ -102,6 +84,8 @@ class InProcess:
         method, arguments = self._call
         try:
             return getattr(self._copies, method)(*arguments)
+        except InputError:
+            raise
         except Exception as error:
             message = f"The environment raised an error:\n{traceback.format_exc()}"
             raise EnvironmentFailed(message) from error

@@ -1,8 +1,9 @@
-"""`covey import`: a run from the weights of a PyMARL-style recurrent agent."""
+"""`covey import`: a run from the weights of PyMARL's or EPyMARL's agent."""
 
 from collections.abc import Mapping
 from contextlib import closing
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,15 @@ from safetensors.numpy import load
 from covey.config.plan import plan_run, settings_table
 from covey.envs.battle.data import MAPS
 from covey.envs.source import open_source
-from covey.errors import InputError
+from covey.errors import InputError, unknown
 from covey.store.folder import Place, RunFolder
 from covey.store.tensors import Tensors, by_name, from_tensors
 from covey.training.launch import write_start
 from covey.training.recorder import History, Recorder
 from covey.types import EnvSpec
 
-# Where each of PyTorch's tensors goes in the agent's torso.
-PLACES = {
+# Where each of PyTorch's tensors goes in the agent's torso, with a GRU and with EPyMARL's default.
+RECURRENT = {
     "fc1.weight": "mlp/layers/0/weight",
     "fc1.bias": "mlp/layers/0/bias",
     "rnn.weight_ih": "gru/from_input/weight",
@@ -32,27 +33,44 @@ PLACES = {
     "fc2.weight": "head/weight",
     "fc2.bias": "head/bias",
 }
+FEED_FORWARD = {
+    f"{layer}.{part}": f"mlp/layers/{i}/{part}"
+    for i, layer in enumerate(["fc1", "rnn", "fc2"])
+    for part in ("weight", "bias")
+}
+EXTRA_INPUTS = ("see_last_action", "see_number")  # PyMARL's obs_last_action and obs_agent_id
 
 
 def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any]) -> RunFolder:
-    folder, given = RunFolder(out), settings_table(settings, ("env",))
+    folder, given = RunFolder(out), settings_table(settings, ("env", "algo"))
+    for key in given.get("algo", {}).keys() - set(EXTRA_INPUTS):
+        raise unknown("setting", key, EXTRA_INPUTS, "algo.")
     folder.refuse_if_taken()
     tensors = _read(weights)
-    (width, inputs), actions = tensors["fc1.weight"].shape, len(tensors["fc2.weight"])
-    spec = open_source(env, given.get("env", {})).spec
-    if not (seen := _extra_inputs(spec, inputs, actions)):
+    places = RECURRENT if tensors.keys() == RECURRENT.keys() else FEED_FORWARD
+    (width, inputs), (actions, last) = tensors["fc1.weight"].shape, tensors["fc2.weight"].shape
+    spec, told = open_source(env, given.get("env", {})).spec, given.get("algo", {})
+    ways = [way for way in _extra_inputs(spec, inputs, actions) if way | told == way]
+    if not ways:
         fitting = [n for n in MAPS if _extra_inputs(open_source(n, {}).spec, inputs, actions)]
         raise InputError(
-            f"{weights} has {inputs} inputs and {actions} actions, which don't fit {env}. "
+            f"{weights} has {inputs} inputs and {actions} actions, which don't fit {env}"
+            + (" with those algo.* settings. " if told else ". ")
             + (f"They fit: {', '.join(fitting)}." if fitting else "They fit none of SMAC's maps.")
         )
-    network = {"network": "gru", "hidden": [width, len(tensors["rnn.bias_hh"]) // 3], "history": 1}
-    plain = {"normalise_observations": False, "dueling": False, "warmup": 0}
-    plan = plan_run("qmix", env, given | {"algo": network | plain | seen})
+    if len(ways) > 1:
+        raise InputError(
+            f"{env} has as many agents as actions, so {weights} doesn't show what the agent reads "
+            "after its observation. Add --set algo.see_last_action=true if it was trained with "
+            "obs_last_action, or --set algo.see_number=true for obs_agent_id."
+        )
+    network = {"network": "gru" if places is RECURRENT else "mlp", "hidden": [width, last]}
+    plain = {"normalise_observations": False, "dueling": False, "warmup": 0, "history": 1}
+    plan = plan_run("qmix", env, given | {"algo": network | plain | ways[0]})
 
     untrained = jax.jit(plan.teams.new_policies)(np.uint32(0))
     torso = f"0/network/torsos/{spec.groups[0].name}/torso/"
-    taken = {torso + PLACES[name]: np.ascontiguousarray(x.T) for name, x in tensors.items()}
+    taken = {torso + places[name]: np.ascontiguousarray(x.T) for name, x in tensors.items()}
     try:
         policies = from_tensors(untrained, by_name(untrained) | taken)
     except ValueError as error:
@@ -64,16 +82,16 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
     return folder
 
 
-def _extra_inputs(spec: EnvSpec, inputs: int, actions: int) -> dict[str, bool]:
-    """What the agent reads after its observation, or nothing if no choice makes the sizes fit."""
+def _extra_inputs(spec: EnvSpec, inputs: int, actions: int) -> list[dict[str, bool]]:
+    """Each choice of what the agent reads after its observation that makes the sizes fit."""
     group, *others = spec.groups
     if others or group.action.heads != (actions,) or group.action.continuous:
-        return {}
-    for last_action, number in [(True, True), (True, False), (False, True), (False, False)]:
-        numbers = group.size * (number and group.size > 1)
-        if inputs == group.observation_size + actions * last_action + numbers:
-            return {"see_last_action": last_action, "see_number": number}
-    return {}
+        return []
+    return [
+        dict(zip(EXTRA_INPUTS, (last_action, number), strict=True))
+        for last_action, number in product([True, False], {False, group.size > 1})
+        if inputs == group.observation_size + actions * last_action + group.size * number
+    ]
 
 
 def _read(path: Path) -> Tensors:
@@ -87,10 +105,11 @@ def _read(path: Path) -> Tensors:
         if not content.startswith((b"PK", b"\x80")):  # a zip file or a pickle, as PyTorch writes
             raise InputError(f"{path} can't be read as safetensors or PyTorch: {error}.") from None
         tensors = _read_torch(path)
-    if set(tensors) != set(PLACES):
+    if tensors.keys() not in (RECURRENT.keys(), FEED_FORWARD.keys()):
         raise InputError(
-            f"{path} isn't a PyMARL recurrent agent, whose tensors are {', '.join(PLACES)}. "
-            f"It has {', '.join(list(tensors)[: len(PLACES)]) or 'none'}."
+            f"{path} isn't a PyMARL recurrent agent, whose tensors are {', '.join(RECURRENT)}, "
+            "nor EPyMARL's without a GRU. "
+            f"It has {', '.join(list(tensors)[: len(RECURRENT)]) or 'none'}."
         )
     for name, tensor in tensors.items():
         if tensor.ndim != 1 + ("weight" in name) or not np.isfinite(tensor).all():

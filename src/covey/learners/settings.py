@@ -12,8 +12,13 @@ from covey.settings.base import (
     NonNegative,
     PositiveFraction,
     Settings,
+    Steps,
+    Weight,
     Whole,
 )
+
+Width = Annotated[Count, Field(le=65_536)]
+BatchSize = Annotated[Count, Field(le=1_000_000)]
 
 
 class LearnerSettings(Settings):
@@ -21,7 +26,7 @@ class LearnerSettings(Settings):
     """The discount."""
     network: str = "mlp"
     """The agents' network: mlp, gru, gcn or gat. With gcn or gat, agents communicate to act."""
-    hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (64, 64)
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (64, 64)
     """The widths of the hidden layers. Where there is a GRU, it is the last of them."""
     share_parameters: bool = True
     """Let the agents of one role use one network."""
@@ -31,31 +36,31 @@ class LearnerSettings(Settings):
     """Add each agent's last action to its observation, for critics too."""
     see_all: bool = False
     """Give each agent everyone's observations."""
-    history: Count = 1
+    history: Annotated[Count, Field(le=1000)] = 1
     """How many of the latest observations an agent sees at once."""
     normalise_observations: bool = True
     """Standardise observations by their running mean and variance."""
     encoder: Literal["conv", "flat"] = "conv"
     """How images are read: by a convolutional encoder, or flattened at their full size."""
-    image_size: Annotated[Count, Field(ge=4)] = 64
+    image_size: Annotated[Count, Field(ge=4, le=16_384)] = 64
     """For the convolutional encoder, images are shrunk to at most this on their longer side."""
     use_state: bool = True
     """Let MLP central critics and mixers read state(), and not the joined observations."""
     recurrent: bool = False
     """Give a gcn or gat network a GRU as well."""
-    neighbours: Count = 3
+    neighbours: Annotated[Count, Field(le=10_000)] = 3
     """How many of its nearest team-mates an agent hears, with gcn or gat."""
     position_slice: tuple[Whole, Whole] = (0, 0)
     """[start, stop] of the position in an observation; [0, 0] takes it from the environment."""
-    graph_layers: Count = 1
+    graph_layers: Annotated[Count, Field(le=32)] = 1
     """Rounds of exchange between neighbours."""
-    attention_heads: Count = 4
+    attention_heads: Annotated[Count, Field(le=1024)] = 4
     """The heads of a gat layer."""
     ensemble: Annotated[Count, Field(le=16)] = 1
     """Sub-policies. One is drawn for each episode, and learns only from its own episodes."""
     max_grad_norm: NonNegative = 10.0
     """Scale gradients down to this norm; 0 leaves them alone."""
-    weight_decay: NonNegative = 0.0
+    weight_decay: Weight = 0.0
     """Decay of the weights. It acts as in AdamW, unless a Q-learner's optimiser is another."""
     final_rate_fraction: PositiveFraction = 0.1
     """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
@@ -104,13 +109,13 @@ class CentralSettings(Settings):
 
 
 class ReplaySettings(LearnerSettings):
-    replay_size: Count = 100_000
+    replay_size: Steps = 100_000
     """Steps that the replay holds."""
-    warmup: Whole = 5_000
+    warmup: Annotated[Whole, Field(le=1_000_000_000)] = 5_000
     """Steps of random play before the first update."""
-    update_interval: Count = 100
+    update_interval: Steps = 100
     """Steps between rounds of updates."""
-    updates_per_round: Count = 1
+    updates_per_round: Annotated[Count, Field(le=10_000)] = 1
     """Updates in each round."""
     scale_rewards: bool = True
     """Scale rewards for learning while the largest so far is under 0.25 or over 50."""

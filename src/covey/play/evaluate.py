@@ -10,7 +10,7 @@ from covey.compiler import Integer, Purpose
 from covey.config.file import RunSettings
 from covey.envs.source import Source
 from covey.play.backends import open_backend, runs_compiled
-from covey.play.stepper import Policies, RolloutState, advance, begin, noise_size
+from covey.play.stepper import Backend, Policies, RolloutState, advance, begin, noise_size
 from covey.types import EnvSpec, Team
 
 Figures = dict[str, Any]
@@ -54,6 +54,13 @@ class Episodes(NamedTuple):
         return figures | ({"cut_by": {self.limit.set_by: self.limit.steps}} if self.cut else {})
 
 
+def evaluation_copies(source: Source, spec: EnvSpec, run: RunSettings, episodes: int) -> int:
+    compiled = runs_compiled(source, spec)
+    return min(
+        episodes, MOST_COMPILED_COPIES if compiled else min(MOST_HOSTED_COPIES, run.num_envs)
+    )
+
+
 class Tally(NamedTuple):
     time: Any
     state: RolloutState
@@ -65,11 +72,17 @@ class Tally(NamedTuple):
 class Evaluator:
     """`spec` is the policies' own. How an episode starts depends on the seed and its number."""
 
-    def __init__(self, source: Source, spec: EnvSpec, run: RunSettings, episodes: int) -> None:
+    def __init__(
+        self,
+        source: Source,
+        spec: EnvSpec,
+        run: RunSettings,
+        episodes: int,
+        backend: Backend | None = None,
+    ) -> None:
         self.episodes, self.limit = episodes, Limit.of(source, run)
-        compiled = runs_compiled(source, spec)
-        most = MOST_COMPILED_COPIES if compiled else min(MOST_HOSTED_COPIES, run.num_envs)
-        self.backend = open_backend(source, spec, min(episodes, most), run.worker_settings)
+        copies = evaluation_copies(source, spec, run, episodes)
+        self.backend = backend or open_backend(source, spec, copies, run.worker_settings)
         self._program = self.backend.program(self._play, static_argnames=("purpose", "sample"))
 
     def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Episodes:

@@ -7,14 +7,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, seeds_for
+from covey.compiler import Integer, Purpose, compiled, seeds_for
 from covey.hosts.copies import Copies
 from covey.hosts.pool import Pool
 from covey.play.stepper import Backend, Memory, Move, Policies, Randomness, RolloutState, act
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
-_act = jax.jit(act, static_argnames=("explore", "spec"))
+_act = compiled(act, static_argnames=("explore", "spec"))
 
 
 class HostedBackend(Backend):

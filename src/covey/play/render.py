@@ -11,6 +11,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 from PIL import Image
 
+from covey import machine
 from covey.compiler import Purpose
 from covey.envs.window import Window
 from covey.errors import InputError
@@ -80,7 +81,7 @@ def write_animation(path: Path, pictures: Iterator[np.ndarray], rate: float) -> 
     first = next(pictures)
     with replacing(path) as partial:
         if path.suffix.lower() == ".gif":
-            rest = map(Image.fromarray, pictures)
+            rest = map(Image.fromarray, _while_they_fit(pictures))
             duration = max(20, round(1000 / rate))  # browsers slow down anything quicker
             Image.fromarray(first).save(
                 partial, save_all=True, append_images=rest, duration=duration, loop=0
@@ -96,6 +97,17 @@ def write_animation(path: Path, pictures: Iterator[np.ndarray], rate: float) -> 
                 writer.send(np.ascontiguousarray(picture))
         finally:
             writer.close()
+
+
+def _while_they_fit(pictures: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Pillow holds all of a GIF's frames, at a byte a pixel, before it writes any."""
+    room = machine.memory() // 2
+    for picture in pictures:
+        if (room := room - picture[..., 0].size) < 0:
+            raise InputError(
+                "A GIF this long doesn't fit in memory. Lower --episodes, or write .mp4."
+            )
+        yield picture
 
 
 def show(title: str, pictures: Iterable[np.ndarray], rate: float) -> None:

@@ -1,5 +1,6 @@
 """Frozen settings that refuse unknown keys, with errors in plain words."""
 
+import reprlib
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Self
@@ -7,10 +8,14 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from covey.errors import InputError, unknown
+from covey.settings.text import check_size
 
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _LARGEST_COUNT = 10**15
+LARGEST_WEIGHT = 1e30  # float32 holds it
 _PLAINER = {"missing": "must be given", "extra_forbidden": "there is no such setting"}
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
 
 
 def parse_count(value: Any) -> int:
@@ -23,7 +28,7 @@ def parse_count(value: Any) -> int:
             return int(number * scale)
     except (InvalidOperation, ArithmeticError):
         pass
-    raise ValueError("should be a whole number, such as 2000000, 2e6, 2M or 500k")
+    raise ValueError("should be a whole number up to 1e15, such as 2000000, 2e6, 2M or 500k")
 
 
 def _not_boolean(value: Any) -> Any:
@@ -34,9 +39,12 @@ def _not_boolean(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(parse_count), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(parse_count), Field(ge=1)]
+Steps = Annotated[Count, Field(le=10**9)]  # compiled programs count them in 32 bits
 Seed = Annotated[Whole, Field(lt=2**32)]
 NonNegative = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
 Positive = Annotated[NonNegative, Field(gt=0)]
+Weight = Annotated[NonNegative, Field(le=LARGEST_WEIGHT)]
+Rate = Annotated[Weight, Field(gt=0)]
 Fraction = Annotated[NonNegative, Field(le=1)]
 PositiveFraction = Annotated[Fraction, Field(gt=0)]
 
@@ -54,6 +62,7 @@ class Settings(BaseModel):
         for key in values:
             if key not in cls.model_fields:
                 raise unknown("setting", key, cls.model_fields, prefix)
+        check_size(values, prefix.rstrip("."))
         try:
             return cls(**values)
         except ValidationError as error:
@@ -62,7 +71,10 @@ class Settings(BaseModel):
             if not problem["loc"]:
                 raise InputError(reason) from None
             key, given = _locate(values, problem["loc"], problem["type"] == "missing")
-            reason = reason[0].lower() + reason[1:]
+            reason, limits = reason[0].lower() + reason[1:], problem.get("ctx", {})
+            if limits.get("le", 0) > 1:
+                most = f"{limits['le']:,}"
+                reason = f"should be less than or equal to {most}. Lower {prefix}{key}"
             raise InputError(
                 f"{prefix}{key}{given}: {_PLAINER.get(problem['type'], reason)}."
             ) from None
@@ -80,7 +92,7 @@ def _locate(value: Any, path: tuple[int | str, ...], missing: bool) -> tuple[str
         elif isinstance(part, int) and isinstance(value, list) and _are_tables(value[part:]):
             keys.append(str(part))
             value = value[part]
-    return ".".join(keys or map(str, path)), f" = {value!r}" * bool(keys)
+    return ".".join(keys or map(str, path)), f" = {_SHORT.repr(value)}" * bool(keys)
 
 
 def _are_tables(values: list) -> bool:

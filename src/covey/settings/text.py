@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from covey.errors import InputError
+from covey.errors import InputError, brief, prefaced
 
 Table = dict[str, Any]
+
+LARGEST_FILE, DEEPEST, MOST_DIGITS = 16 * 2**20, 32, 300
+_TOO_DEEP = f"is nested more than {DEEPEST} deep."
+_TOO_LONG = f"has more than {MOST_DIGITS} digits."
 
 # TOML has no null, and users' environments often take None.
 _NONE = {"is_none": True}
@@ -20,16 +24,47 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 def read_toml(path: Path) -> Table:
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_FILE + 1)
+        if len(raw) > LARGEST_FILE:
+            raise InputError(f"{path} is over {LARGEST_FILE // 2**20} MiB, too large for settings.")
         wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if wide else "utf-8-sig")
-        return _restore(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+        return _restore(_loads(text.replace("\r\n", "\n").replace("\r", "\n"), f"In {path}:"))
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} isn't UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} isn't valid TOML: {error}.") from None
+
+
+def _loads(text: str, preface: str) -> Table:
+    with prefaced(preface):
+        try:
+            table = tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            raise
+        except RecursionError:
+            raise InputError(f"a value {_TOO_DEEP}") from None
+        except ValueError:  # Python's own limit on digits
+            raise InputError(f"a value {_TOO_LONG}") from None
+        check_size(table, "")
+    return table
+
+
+def check_size(value: Any, key: str, depth: int = 0) -> None:
+    """Refuse what would overflow Python's stack or a float, or be too long to print."""
+    if depth > DEEPEST:
+        raise InputError(f"{brief(key)} {_TOO_DEEP}")
+    if isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
+        raise InputError(f"{brief(key)} {_TOO_LONG}")
+    if isinstance(value, Mapping):
+        for name, each in value.items():
+            check_size(each, f"{key}.{name}".lstrip("."), depth + 1)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            check_size(each, key, depth + 1)
 
 
 def to_toml(table: Mapping[str, Any]) -> str:
@@ -67,15 +102,15 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals and text):
             raise InputError(f"--set {assignment!r} isn't KEY=VALUE, as in algo.gamma=0.95.")
-        values[key] = _parse_value(text)
+        values[key] = _parse_value(key, text)
     return values
 
 
-def _parse_value(text: str) -> Any:
+def _parse_value(key: str, text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:
-        return tomllib.loads(f"value = {'0' * text.startswith('.')}{text}")["value"]
+        return _loads(f"value = {'0' * text.startswith('.')}{text}", f"In {brief(key)}:")["value"]
     except tomllib.TOMLDecodeError:
         return text
 
@@ -86,6 +121,7 @@ def nest(dotted: Mapping[str, Any]) -> Table:
     for key, value in dotted.items():
         for name in reversed(str(key).split(".")):
             value = {name: value}
+        check_size(value, "")
         table = merge(table, value)
     return table
 

@@ -33,7 +33,10 @@ def read_checkpoint(
             contents = read_tensors(path)
         except Damaged as error:
             if not remaining:
-                raise InputError(f"{error} There is no older checkpoint to go back to.") from None
+                raise InputError(
+                    f"{error} There is no older checkpoint to go back to. "
+                    "Start a new run from its policy with --init."
+                ) from None
             warnings.warn(f"{error} Going back to the checkpoint before it.", stacklevel=1)
             continue
         try:

@@ -1,6 +1,7 @@
 """Where things are in a run folder, and who may write there."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from covey.errors import InputError
+from covey.errors import InputError, brief
 from covey.settings.base import parse_count
 from covey.store.files import PARTIAL
 
@@ -27,6 +28,8 @@ class RunFolder:
         self.policies = self.path / "policies"
         self.best = self.policies / "best.safetensors"
         self.checkpoints = self.path / "checkpoints"
+        self.aside = self.path / "set-aside"
+        self.intent = self.path / "seeds.toml"  # in a folder of seeds
         self._lock = self.path / ".lock"
 
     @classmethod
@@ -56,7 +59,11 @@ class RunFolder:
         return folder
 
     def refuse_if_taken(self) -> None:
-        if self.config.exists() or any(self.path.glob("seed-*/config.toml")):
+        if (
+            self.config.exists()
+            or self.intent.exists()
+            or any(self.path.glob("seed-*/config.toml"))
+        ):
             raise InputError(
                 f"{self.path} already holds a run. Use `covey resume`, or choose another --out."
             )
@@ -103,6 +110,10 @@ class RunFolder:
     def snapshot_steps(self) -> list[int]:
         return _numbers_in(self.policies)
 
+    def policy_files(self) -> list[Path]:
+        paths = [*map(self.snapshot, self.snapshot_steps()), self.best, self.policy]
+        return [path for path in paths if path.exists()]
+
     def checkpoint_steps(self) -> list[int]:
         return _numbers_in(self.checkpoints)
 
@@ -119,13 +130,26 @@ def locate_policy(run: Place) -> tuple[RunFolder, Path]:
         return folder, folder.policy
     folder = RunFolder(place)
     try:
-        path = folder.best if which == "best" else folder.snapshot(parse_count(which))
+        path = folder.best if which == "best" else _nearest_snapshot(folder, parse_count(which))
     except ValueError:
-        raise InputError(f"In {run}, the part after @ must be `best` or a step.") from None
+        raise InputError(f"In {brief(run)}, the part after @ must be `best` or a step.") from None
     if not path.exists():
         steps = ", ".join(map(str, folder.snapshot_steps())) or "none"
         raise InputError(f"{folder.path} has no policy @{which}. Its snapshots' steps: {steps}.")
     return folder, path
+
+
+def _nearest_snapshot(folder: RunFolder, steps: int) -> Path:
+    if steps < 0:
+        raise ValueError(steps)
+    nearest = min(folder.snapshot_steps(), key=lambda each: abs(each - steps), default=steps)
+    if nearest != steps:
+        warnings.warn(
+            f"{folder.path} has no snapshot at step {steps:,}, so the nearest is taken: "
+            f"step {nearest:,}.",
+            stacklevel=1,
+        )
+    return folder.snapshot(nearest)
 
 
 def _numbers_in(folder: Path) -> list[int]:

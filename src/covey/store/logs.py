@@ -37,6 +37,10 @@ def read_metrics(path: Path) -> list[Row]:
     return rows
 
 
+def event_files(folder: Path) -> list[Path]:
+    return list(folder.glob("events.out.tfevents.*.covey"))
+
+
 class EventLog:
     """Replaces the folder's events with `rows`, so that a resumed run repeats none of them.
 
@@ -46,8 +50,9 @@ class EventLog:
     def __init__(self, folder: Path, rows: Sequence[Row]) -> None:
         self.path = folder / f"events.out.tfevents.{int(time.time())}.covey"
         with writing(self.path):
-            for old in folder.glob("events.out.tfevents.*.covey"):
-                old.unlink()
+            for old in event_files(folder):
+                with suppress(PermissionError):  # on Windows, TensorBoard may have it open
+                    old.unlink()
             self._writer = RecordWriter(str(self.path.absolute()))
         self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
         for row in rows:

@@ -23,6 +23,17 @@ _RENAMED_IN_2 = {
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
 
 
+def upgrade_config(table: dict[str, Any]) -> dict[str, Any]:
+    """A run's config.toml. Before format 3, a simulated battle left out SMAC's unused zero."""
+    env = table.get("env")
+    # Only a simulated battle's resolved settings have this key.
+    is_battle = "format" in table and isinstance(env, dict) and "scripted_allies" in env
+    if is_battle and table["format"] < 3:
+        assert isinstance(env, dict)
+        env.setdefault("obs_timestep_blank", not env.get("obs_timestep_number"))
+    return table
+
+
 def upgrade_header(contents: Contents) -> dict[str, Any]:
     """A policy's header."""
     header = contents.header

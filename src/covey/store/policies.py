@@ -34,6 +34,14 @@ def write_policy(path: Path, policy: StoredPolicy) -> None:
     write_tensors(path, to_tensors(policy.policies), header)
 
 
+def steps_of(path: Path) -> int | None:
+    """How far a stored policy was trained, or None if its file is missing or damaged."""
+    try:
+        return read_tensors(path).header["steps"] if path.exists() else None
+    except Damaged:
+        return None
+
+
 def read_policy(path: Path) -> StoredPolicy:
     contents = read_tensors(path)
     try:

@@ -15,7 +15,7 @@ from covey.errors import InputError
 from covey.store.files import replacing
 from covey.types import Tree
 
-FORMAT = 2
+FORMAT = 3
 Tensors = dict[str, np.ndarray]
 
 
@@ -100,7 +100,9 @@ def read_tensors(path: Path) -> Contents:
         raise InputError(f"{path} is missing.") from None
     except KeyError as error:
         raise Damaged(path, f"its header lacks {error}") from None
-    except (SafetensorError, OSError, ValueError, TypeError) as error:
+    except OSError as error:  # it may be sound, so it must not be passed over
+        raise InputError(f"Can't read {path}: {error.strerror or error}.") from None
+    except (SafetensorError, ValueError, TypeError) as error:
         raise Damaged(path, error) from None
     return Contents(tensors, stamp["header"], stamp["format"])
 

@@ -1,63 +1,24 @@
 """Checks that keep a run from wasting the user's time, or from saving a ruined state."""
 
 import warnings
-from math import isfinite, prod
+from math import isfinite
 
 import jax
 import numpy as np
 
-from covey.config.plan import Plan
-from covey.config.sizing import MIB, memory_limit, step_bytes
-from covey.errors import InputError, RunError
+from covey.errors import RunError
 from covey.learners.teams import Teams
 from covey.spaces.agents import finite_observations
 from covey.store.tensors import by_name
-from covey.training.trainer import Outcome, State
+from covey.training.trainer import Outcome
 from covey.types import EnvSpec, Frame, Rollout, Team, Tree
 
-GIB = 2**30
 WATCHED_ROLLOUTS, FEWEST_REWARDS, CONFLICTING_CORRELATION = 30, 20, -0.4
-WORKING_COPIES = 8  # of a rollout, while it is gathered and learnt from
-LARGE_STEP = MIB // 10  # bytes
 UNPAID_STEPS = 20_000
 
 
 class NotFinite(RunError):
     """A NaN or an infinity was found, so the state isn't worth saving."""
-
-
-def check_memory(shapes: State, plan: Plan) -> None:
-    """Twice the learners' state must fit, since reading a checkpoint holds it twice."""
-    kept = 2 * _bytes(shapes.learners)
-    passing = WORKING_COPIES * plan.run.rollout_length * _bytes(shapes.rollout_state)
-    room = memory_limit()
-    if kept + passing > room:
-        if passing > kept:
-            what, cure = "rollouts need", "Lower run.num_envs or run.rollout_length."
-        elif any("/replay/" in name for name in by_name(shapes.learners)):
-            what, cure = "replay buffer and networks need", "Lower algo.replay_size."
-        else:
-            what, cure = "networks need", "Lower algo.hidden."
-        raise InputError(
-            f"The {what} about {max(kept, passing) / GIB:.1f} GiB of memory, and this machine has "
-            f"{room / GIB:.1f} GiB. {_largest_part(plan.teams.spec)}{cure}"
-        )
-
-
-def _largest_part(spec: EnvSpec) -> str:
-    part, size = max(step_bytes(spec).items(), key=lambda item: item[1])
-    if size < LARGE_STEP:
-        return ""
-    name, cure = {
-        "state": ("state()", "Set algo.use_state=false."),
-        "images": ("the images", "Lower algo.image_size."),
-        "observations": ("the flat observations", "If they are images, set algo.encoder=conv."),
-    }[part]
-    return f"Most of each step is {name}, at {size / MIB:.2g} MiB. {cure} Or else: "
-
-
-def _bytes(shapes: Tree) -> int:
-    return sum(prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
 def check_outcome(outcome: Outcome, spec: EnvSpec, steps: int) -> None:

@@ -1,45 +1,58 @@
 """Starts a new run, or takes up an old one."""
 
-import json
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from threading import Event
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from covey.compiler import use_compilation_cache
-from covey.config.file import Config, read_config
+from covey.config import places
+from covey.config.file import Config, RunSettings
 from covey.config.inherit import inherited_policies
 from covey.config.plan import Plan, plan_resume
-from covey.envs.source import Environment
+from covey.envs.source import Environment, anchored
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
+from covey.learners.teams import Teams
 from covey.store.files import write_bytes
-from covey.store.folder import Place, RunFolder, locate_policy
-from covey.store.policies import StoredPolicy, read_policy, write_policy
-from covey.training.health import check_memory
+from covey.store.folder import Place, RunFolder
+from covey.store.policies import StoredPolicy, read_policy, steps_of, write_policy
+from covey.store.tensors import FORMAT, Damaged
 from covey.training.loop import Callback, Loop
+from covey.training.memory import check_memory
 from covey.training.progress import make_display
+from covey.training.signals import Stop
 from covey.training.trainer import Trainer
 
+Admit = Callable[[int], Any]  # is told the bytes that a run needs, before it takes any
 
-def validate(plan: Plan) -> tuple[Trainer, dict[int, TeamPolicy]]:
+
+class Validated(NamedTuple):
+    trainer: Trainer
+    inherited: dict[int, TeamPolicy]
+    size: int  # in bytes
+
+
+def validate(plan: Plan) -> Validated:
     """The checks that take tracing, but no compiling."""
     trainer = Trainer(plan)
-    check_memory(trainer.shapes(), plan)
+    size = check_memory(trainer)
     _warn_if_all_warm_up(plan)
-    return trainer, inherited_policies(plan.config, plan.teams, plan.source)
+    return Validated(trainer, inherited_policies(plan.config, plan.teams, plan.source), size)
 
 
 @contextmanager
-def starting(plan: Plan, out: Place | None) -> Iterator[Loop]:
+def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Iterator[Loop]:
     """A new run's loop. Its folder is locked while the context lasts."""
     if out is not None:
         RunFolder(out).refuse_if_taken()
-    trainer, inherited = validate(plan)
+    trainer, inherited, size = validate(plan)
+    if admit:
+        admit(size)
     folder = claim(plan, out)
     with folder.writing():
         create(folder, plan, inherited)
@@ -63,7 +76,13 @@ def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...])
     folder.refuse_if_taken()
     # The config goes last: once it is there, the folder is a run that can be resumed.
     write_policy(folder.snapshot(0), StoredPolicy(plan.teams, policies, 0))
-    write_bytes(folder.config, plan.config.to_toml())
+    store_config(folder, plan.config)
+
+
+def store_config(folder: RunFolder, config: Config) -> None:
+    run = RunSettings.parse(config.run, "run.").model_dump()  # an older format may lack some
+    config = places.noted(config.model_copy(update={"format": FORMAT, "run": run}), folder.path)
+    write_bytes(folder.config, config.to_toml())
 
 
 @contextmanager
@@ -72,28 +91,35 @@ def resuming(
     steps: int | str | None,
     environment: Environment | None,
     make_loop: Callable[[RunFolder, Trainer], Any] = Loop,
+    admit: Admit | None = None,
+    moved_to: str | None = None,
 ) -> Iterator[Any]:
-    """An existing run's loop. Its folder is locked while the context lasts."""
+    """An existing run's loop. Its folder is locked while the context lasts.
+
+    `environment` stands in for the run's own this once, and `moved_to` replaces it for good.
+    """
     use_compilation_cache()
     with folder.writing():
-        config = with_total(folder, steps)
-        first = folder.snapshot(0)
-        stored = read_policy(first if first.exists() else locate_policy(folder.path)[1])
+        config = amended(folder, steps, moved_to)
         _refuse_to_start_over(folder)
-        trainer = Trainer(plan_resume(config, stored.teams, environment))
-        check_memory(trainer.shapes(), trainer.plan)
+        trainer = Trainer(replan(folder, config, None if moved_to else environment))
+        size = check_memory(trainer)
+        if admit:
+            admit(size)
         loop = make_loop(folder, trainer)
-        if steps is not None:
-            write_bytes(folder.config, config.to_toml())
+        if steps is not None or moved_to:
+            store_config(folder, config)
         yield loop
 
 
-def with_total(folder: RunFolder, steps: int | str | None) -> Config:
-    """The run's config, with any new total of steps."""
-    old = read_config(folder.config)
-    if steps is None:
-        return old
-    new, made = Config.parse(old.model_dump() | {"steps": steps}), folder.checkpoint_steps()
+def replan(folder: RunFolder, config: Config, environment: Environment | None) -> Plan:
+    return plan_resume(config, _stored_teams(folder), environment)
+
+
+def amended(folder: RunFolder, steps: int | str | None, environment: str | None) -> Config:
+    """The run's config, with any new total of steps, and any new place of its environment."""
+    old, made = places.read_run_config(folder), folder.checkpoint_steps()
+    new = with_changes(old, steps, environment)
     if made and new.steps < min(made[-1], old.steps):
         raise InputError(
             f"The run has made {made[-1]:,} steps already, and --steps is the new total. "
@@ -102,19 +128,35 @@ def with_total(folder: RunFolder, steps: int | str | None) -> Config:
     return new
 
 
-def show_training(loop: Loop, quiet: bool, callback: Callback | None, stop: Event) -> None:
+def with_changes(config: Config, steps: int | str | None, environment: str | None = None) -> Config:
+    changes: dict[str, Any] = {} if steps is None else {"steps": steps}
+    if environment:
+        started_in = config.started_in and str(Path.cwd())
+        changes |= {"environment": anchored(environment), "started_in": started_in}
+    return Config.parse(config.model_dump() | changes)
+
+
+def show_training(loop: Loop, quiet: bool, callback: Callback | None, stop: Stop) -> None:
     with closing(make_display(f"{loop.plan.title}, in {loop.folder.path}", quiet)) as display:
         loop.run(display, callback, stop)
 
 
+def _stored_teams(folder: RunFolder) -> Teams:
+    """Every policy of a run tells them, so one that is damaged can be passed over."""
+    *first, last = folder.policy_files() or [folder.policy]
+    for path in first:
+        with suppress(Damaged):
+            return read_policy(path).teams
+    return read_policy(last).teams
+
+
 def _refuse_to_start_over(folder: RunFolder) -> None:
-    """Starting again from the first snapshot would overwrite a policy that took work."""
-    with suppress(OSError, ValueError, KeyError):
-        if json.loads(folder.summary.read_bytes())["steps"] and not folder.checkpoint_steps():
-            raise InputError(
-                f"{folder.path} has no checkpoints, so it can't be resumed. "
-                "Start a new run from its policy with --init."
-            )
+    """A checkpoint is written before the first trained policy, so these were deleted."""
+    if not folder.checkpoint_steps() and any(map(steps_of, folder.policy_files())):
+        raise InputError(
+            f"{folder.path} has no checkpoints, so it can't be resumed. "
+            "Start a new run from its policy with --init."
+        )
 
 
 def _warn_if_all_warm_up(plan: Plan) -> None:

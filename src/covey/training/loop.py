@@ -1,9 +1,8 @@
 """The training loop: iterate, evaluate when it is due, and save."""
 
-import threading
 import warnings
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import asdict
 from time import perf_counter
@@ -14,7 +13,6 @@ import jax.numpy as jnp
 
 from covey.compiler import Purpose
 from covey.errors import InputError, Interrupted, RunError, command
-from covey.hosts.worker import EnvironmentFailed
 from covey.play.evaluate import Evaluator, Figures
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
@@ -23,6 +21,7 @@ from covey.store.tensors import from_tensors, to_tensors
 from covey.training.health import ConflictWatch, NotFinite, RewardWatch, check_outcome, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
+from covey.training.signals import Stop
 from covey.training.trainer import Outcome, State, Trainer
 
 Callback = Callable[[Figures], Any]
@@ -31,43 +30,45 @@ Callback = Callable[[Figures], Any]
 class Loop:
     """A new run and a resumed one are the same thing: both go on from what the folder holds."""
 
+    is_alone = True  # in its process, which may therefore end when this run is saved
+
     def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
         self.folder, self.trainer, self.plan = folder, trainer, trainer.plan
         self.state, self.history = self._restore()
-        self._compiled = False
-        self._saved_steps = self.history.steps if folder.checkpoint_steps() else None
+        self._compiled = self._evaluated = False
+        self._saved_steps = self.history.steps
 
-    def run(self, display: Display, callback: Callback | None, stop: threading.Event) -> None:
+    def run(self, display: Display, callback: Callback | None, stop: Stop) -> None:
         for _ in self.turns(display, callback, stop):
             pass
 
     def turns(
-        self, display: Display, callback: Callback | None, stop: threading.Event
-    ) -> Iterator[None]:
+        self, display: Display, callback: Callback | None, stop: Stop
+    ) -> Generator[None, None, None]:
         """The run, pausing before each iteration so that several can be kept in step."""
         plan, trainer = self.plan, self.trainer
-        evaluator = Evaluator(plan.source, plan.teams.spec, plan.run, plan.run.eval_episodes)
+        shared = trainer.collector.backend if plan.source.is_real_game else None  # a game a core
+        evaluator = Evaluator(
+            plan.source, plan.teams.spec, plan.run, plan.run.eval_episodes, shared
+        )
         recorder = Recorder(self.folder, plan, self.history, trainer.policies(self.state))
         with closing(trainer.collector), closing(evaluator), closing(recorder):
             try:
+                recorder.write_summary("running")
                 status = yield from self._train(evaluator, recorder, display, callback, stop)
                 self._save(recorder, status)
-            except RunError as error:
-                if isinstance(error, EnvironmentFailed):
-                    self._save(recorder, "failed")
-                saved = self._saved_steps
-                if isinstance(error, NotFinite):
-                    recorder.write_summary("failed", saved or 0)
-                    recorder.draw_curve()
-                kept = (
-                    "none was due yet" if saved is None else f"step {saved:,} of {self.folder.path}"
+            except BaseException as error:
+                self._salvage(recorder, error, stop)
+                if not isinstance(error, RunError | InputError):
+                    raise
+                saved, kind = (
+                    self._saved_steps,
+                    RunError if isinstance(error, RunError) else InputError,
                 )
-                raise RunError(f"{str(error).rstrip()}\nLast good checkpoint: {kept}.") from error
+                kept = f"step {saved:,} of {self.folder.path}" if saved else "none was due yet"
+                raise kind(f"{str(error).rstrip()}\nLast good checkpoint: {kept}.") from error
         if status == "interrupted":
-            raise Interrupted(
-                f"Interrupted at step {self.history.steps:,}, with a checkpoint saved. "
-                f"Go on with: {command('resume', self.folder.path)}"
-            )
+            raise Interrupted(self._last_words())
 
     def _train(
         self,
@@ -75,16 +76,31 @@ class Loop:
         recorder: Recorder,
         display: Display,
         callback: Callback | None,
-        stop: threading.Event,
+        stop: Stop,
     ) -> Generator[None, None, str]:
-        history, total = self.history, self.plan.config.steps
+        history, total, seed = self.history, self.plan.config.steps, self.plan.config.seed
         conflicts, rewards = ConflictWatch(self.plan.teams), RewardWatch(total, history.steps > 0)
         last_save = perf_counter()
+
+        def farewell() -> str:
+            recorder.write_summary("interrupted")
+            display.close()
+            return self._last_words()
+
+        def unless(compiled: bool) -> AbstractContextManager:
+            return nullcontext() if compiled or not self.is_alone else stop.all_saved(farewell)
+
         while not stop.is_set():
             if self._evaluation_due():
-                figures = self._evaluate(evaluator, recorder)
+                if not self._evaluated:  # so no run has a trained policy without a checkpoint
+                    self._save(recorder, "running")
+                with unless(self._evaluated):
+                    figures = self._evaluate(evaluator)
+                recorder.add_evaluation(figures, self.trainer.policies(self.state))
                 display.update(history, total)
-                if callback and self._call(callback, figures, recorder):
+                if callback and callback(
+                    {"steps": history.steps, "seed": seed} | deepcopy(figures)
+                ):
                     return "finished" if history.steps >= total else "stopped"
             if history.steps >= total:
                 return "finished"
@@ -92,7 +108,9 @@ class Loop:
                 self._save(recorder, "running")
                 last_save = perf_counter()
             yield
-            outcome = self._iterate()
+            with unless(self._compiled):
+                outcome, seconds = self._advance()
+            self._count(outcome, seconds)
             conflicts.see(outcome)
             rewards.see(outcome, history.steps)
             display.update(history, total)
@@ -105,8 +123,8 @@ class Loop:
         self.state, outcome = self.trainer.iterate(self.state, history.iteration, history.steps)
         return outcome, perf_counter() - started
 
-    def _iterate(self) -> Outcome:
-        history, (outcome, seconds) = self.history, self._advance()
+    def _count(self, outcome: Outcome, seconds: float) -> None:
+        history = self.history
         if self._compiled:
             history.train_seconds += seconds
             history.timed_steps += outcome.steps
@@ -117,40 +135,48 @@ class Loop:
         history.steps += outcome.steps
         check_outcome(outcome, self.plan.teams.spec, history.steps)
         history.add(outcome.sums)
-        return outcome
 
     def _evaluation_due(self) -> bool:
         run, now, last = self.plan.run, self.history.steps, self.history.logged_steps
         crossed = now * run.evaluations // run.horizon > last * run.evaluations // run.horizon
         return crossed or last < now >= self.plan.config.steps
 
-    def _evaluate(self, evaluator: Evaluator, recorder: Recorder) -> Figures:
+    def _evaluate(self, evaluator: Evaluator) -> Figures:
         policies = self.trainer.policies(self.state)
         check_state(policies, self.history.steps)
+        if evaluator.backend is self.trainer.collector.backend:  # it ends the episodes under way
+            self.state = self.state._replace(rollout_state=())
         seed, sample = self.plan.config.seed, self.plan.run.eval_sample
-        figures = evaluator.play(policies, seed, Purpose.MONITOR, sample).figures()
-        recorder.add_evaluation(figures, policies)
-        return figures
-
-    def _call(self, callback: Callback, figures: Figures, recorder: Recorder) -> Any:
-        try:
-            return callback(
-                {"steps": self.history.steps, "seed": self.plan.config.seed} | deepcopy(figures)
-            )
-        except Exception:
-            self._save(recorder, "failed")
-            raise
+        self._evaluated = True
+        return evaluator.play(policies, seed, Purpose.MONITOR, sample).figures()
 
     def _save(self, recorder: Recorder, status: str) -> None:
         state, history = self.state, self.history
         check_state(state.learners, history.steps)
-        if history.iteration:  # before that, the first snapshot is all there is to keep
+        if history.steps:  # before that, the first snapshot is all there is to keep
             write_checkpoint(self.folder, self._kept(state), asdict(history))
             self._saved_steps = history.steps
+        recorder.keep_policy(self.trainer.policies(state))
         if status == "running":
             recorder.write_summary(status)
         else:
-            recorder.publish(self.trainer.policies(state), status)
+            recorder.conclude(status)
+
+    def _salvage(self, recorder: Recorder, error: BaseException, stop: Stop) -> None:
+        """Whatever ended the run, keep what is sound, and leave a true status."""
+        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        # These may come in the middle of an iteration, when the state and the history differ.
+        if not (stop.at_once or isinstance(error, NotFinite | GeneratorExit)):
+            with suppress(Exception):  # the first error is the one to report
+                return self._save(recorder, status)
+        with suppress(Exception):
+            finish = recorder.write_summary if stop.at_once else recorder.conclude
+            finish(status, self._saved_steps)
+
+    def _last_words(self) -> str:
+        steps, again = self._saved_steps, command("resume", self.folder.path)
+        when = f"at step {steps:,}, with a checkpoint saved" if steps else "before training began"
+        return f"Interrupted {when}. Go on with: {again}"
 
     def _kept(self, state: State) -> State:
         """A Python environment's episodes can't be saved."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from covey.errors import printable
 from covey.settings.text import figure
 from covey.training.recorder import History
 
@@ -54,13 +55,13 @@ def make_bars(console: Console) -> Progress:
 
 
 def describe(history: History, total: int) -> str:
-    return f"{_pace(history, total)}  {_score(history)}"
+    return printable(f"{_pace(history, total)}  {_score(history)}")
 
 
 def make_display(title: str, quiet: bool) -> Display:
     if quiet:
         return Display()
-    console = Console(stderr=True)
+    console, title = Console(stderr=True), printable(title)
     return Bar(title, console) if console.is_terminal else Lines(title)
 
 

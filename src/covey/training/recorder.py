@@ -2,22 +2,27 @@
 
 import json
 import platform
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from math import isfinite
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import jax
 
 from covey.config.plan import Plan
+from covey.errors import RunError
 from covey.play.evaluate import Figures
 from covey.play.stepper import Policies
+from covey.store.aside import drop_remade, set_aside
 from covey.store.curve import write_curve
-from covey.store.files import write_bytes
+from covey.store.files import write_bytes, writing
 from covey.store.folder import RunFolder
 from covey.store.logs import EventLog, Row, write_metrics
-from covey.store.policies import StoredPolicy, write_policy
+from covey.store.policies import StoredPolicy, steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.store.wandb import WandbLog
 from covey.training.trainer import Sums
@@ -56,13 +61,12 @@ class Recorder:
 
     def __init__(self, folder: RunFolder, plan: Plan, history: History, policies: Policies) -> None:
         self.folder, self.plan, self.history = folder, plan, history
-        for steps in folder.snapshot_steps():
-            if steps > history.logged_steps:
-                folder.snapshot(steps).unlink()
+        self._aside, self._stuck = set_aside(folder, history.steps), set[Path]()
         if not history.rows:
             folder.best.unlink(missing_ok=True)
-            folder.curve.unlink(missing_ok=True)
-        self._write_figures(policies)
+            self._write_log(folder.curve, lambda path: path.unlink(missing_ok=True))
+        self.keep_policy(policies)
+        self._write_figures()
         self._logs: list[EventLog | WandbLog] = [EventLog(folder.path, history.rows)]
         if project := plan.run.wandb_project:
             self._logs.append(
@@ -79,18 +83,25 @@ class Recorder:
         write_policy(self.folder.snapshot(history.steps), self._stored(policies))
         history.rows.append(row)
         history.sums, history.evaluation = {}, figures
-        self._write_figures(policies)
+        self.keep_policy(policies)
+        self._write_figures()
         for log in self._logs:
             log.add(row)
 
-    def publish(self, policies: Policies, status: str) -> None:
+    def keep_policy(self, policies: Policies) -> None:
         write_policy(self.folder.policy, self._stored(policies))
-        self.write_summary(status)
-        self.draw_curve()
 
-    def draw_curve(self) -> None:
-        if self.history.rows:
-            write_curve(self.folder.curve, self.history.rows, self.plan.title)
+    def conclude(self, status: str, steps: int | None = None) -> None:
+        self.write_summary(status, steps)
+        self._write_figures()
+        if rows := self.history.rows:
+            self._write_log(self.folder.curve, lambda at: write_curve(at, rows, self.plan.title))
+        drop_remade(self.folder)
+        if self._aside and self._aside.exists():
+            warnings.warn(
+                f"The run went back to a checkpoint. Its later work is kept in {self._aside}.",
+                stacklevel=1,
+            )
 
     def write_summary(self, status: str, steps: int | None = None) -> None:
         """`steps` are those that the run can go on from, if it has lost later ones."""
@@ -111,7 +122,8 @@ class Recorder:
             | {name: version(name) for name in ("covey", "jax", "jaxlib", "equinox", "optax")},
             "device": device.device_kind,
         }
-        write_bytes(self.folder.summary, json.dumps(summary, indent=2).encode() + b"\n")
+        text = json.dumps(summary, indent=2).encode() + b"\n"
+        self._write_log(self.folder.summary, lambda path: write_bytes(path, text))
 
     def close(self) -> None:
         for log in self._logs:
@@ -120,11 +132,25 @@ class Recorder:
     def _stored(self, policies: Policies) -> StoredPolicy:
         return StoredPolicy(self.plan.teams, tuple(policies), self.history.steps)
 
-    def _write_figures(self, policies: Policies) -> None:
-        write_policy(self.folder.policy, self._stored(policies))
-        write_metrics(self.folder.metrics, self.history.rows)
-        if self.history.rows and (best := self.folder.snapshot(self._best_steps())).exists():
-            write_bytes(self.folder.best, best.read_bytes())
+    def _write_figures(self) -> None:
+        folder, steps = self.folder, self._best_steps()
+        self._write_log(folder.metrics, lambda path: write_metrics(path, self.history.rows))
+        if steps and steps_of(folder.best) != steps == steps_of(folder.snapshot(steps)):
+            write_bytes(folder.best, folder.snapshot(steps).read_bytes())
+
+    def _write_log(self, path: Path, write: Callable[[Path], None]) -> None:
+        """Windows won't replace a file that is open elsewhere. A log can wait for the next time."""
+        try:
+            with writing(path):
+                write(path)
+        except RunError as error:
+            if path not in self._stuck:
+                self._stuck.add(path)
+                warnings.warn(
+                    f"{error} The run goes on, and tries again. If it is open in another program, "
+                    "close it. Once the run has ended, `covey resume` writes it too.",
+                    stacklevel=1,
+                )
 
     def _best_steps(self) -> int:
         """Where the mean return of the teams that learn was highest."""

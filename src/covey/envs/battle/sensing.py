@@ -56,7 +56,10 @@ class Sensors:
             self._traits(units, self.allies, s.obs_all_health or s.obs_own_health),
         ]
         seen = jnp.where(units.alive[self.allies, None], jnp.concatenate(parts, -1), 0)
-        return jnp.concatenate([seen, jnp.full((n, int(s.obs_timestep_number)), progress)], -1)
+        if not s.obs_timestep_number:
+            return seen
+        blank = jnp.zeros((n, int(s.obs_timestep_blank)))
+        return jnp.concatenate([seen, blank, jnp.full((n, 1), progress)], -1)
 
     def state(self, units: Units, last: Array, progress: Array) -> Array:
         roster, s = self.roster, self.settings

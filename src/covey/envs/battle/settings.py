@@ -1,6 +1,15 @@
-"""The `env.*` settings of a battle. All but the last two are SMAC's, with SMAC's defaults."""
+"""The `env.*` settings of a battle. Those that SMAC has too have its defaults."""
 
-from covey.settings.base import NonNegative, Positive, Settings
+from typing import Annotated
+
+from pydantic import Field
+
+from covey.settings.base import (
+    LARGEST_WEIGHT,
+    Rate,
+    Settings,
+    Weight,
+)
 
 
 class BattleSettings(Settings):
@@ -12,6 +21,8 @@ class BattleSettings(Settings):
     """Show the last actions of the allies in sight."""
     obs_timestep_number: bool = False
     """Show how much of the time limit has passed."""
+    obs_timestep_blank: bool = True
+    """Put an unused 0 before that number, as SMAC does. Runs from before format 3 have none."""
     state_last_action: bool = True
     """Put every agent's last action in the state."""
     state_timestep_number: bool = False
@@ -20,17 +31,17 @@ class BattleSettings(Settings):
     """Pay only 1 for a win and -1 for a loss, before scaling."""
     reward_only_positive: bool = True
     """Charge nothing for the damage and deaths that allies suffer."""
-    reward_death_value: NonNegative = 10.0
+    reward_death_value: Weight = 10.0
     """The reward for a kill."""
-    reward_win: NonNegative = 200.0
+    reward_win: Weight = 200.0
     """The reward for a win."""
-    reward_defeat: float = 0.0
+    reward_defeat: Annotated[float, Field(ge=-LARGEST_WEIGHT, le=LARGEST_WEIGHT)] = 0.0
     """The reward for a loss."""
-    reward_negative_scale: NonNegative = 0.5
+    reward_negative_scale: Weight = 0.5
     """The weight of what allies suffer, when it is charged."""
     reward_scale: bool = True
     """Scale rewards so that a win without regeneration returns reward_scale_rate."""
-    reward_scale_rate: Positive = 20.0
+    reward_scale_rate: Rate = 20.0
     """That return."""
     reward_regeneration: bool = True
     """Pay, as SMAC does, for a step in which enemies regain more than they lose."""

@@ -2,14 +2,21 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from pydantic import Field
 
-from covey.settings.base import Count, Settings
+from covey.settings.base import (
+    Count,
+    Settings,
+    Whole,
+)
 
+Bodies = Annotated[Count, Field(le=1000)]
+AnyBodies = Annotated[Whole, Field(le=1000)]  # there may be none
 Colour = tuple[float, float, float]
 
 
@@ -93,7 +100,7 @@ class View:
 class Scenario(Settings):
     """A task in the particle world. Its fields are its `env.*` settings."""
 
-    max_cycles: Count = 25
+    max_cycles: Annotated[Count, Field(le=10_000_000)] = 25
     """Steps in an episode."""
     continuous_actions: bool = False
     """Push with any force, and speak in real numbers."""

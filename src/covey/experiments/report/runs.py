@@ -16,7 +16,16 @@ from covey.store.folder import Place, RunFolder
 from covey.store.logs import Row, read_metrics
 
 # These change what is logged or how fast, and not what is learnt.
-INCIDENTAL = ("run.checkpoint", "run.worker", "run.eval", "run.wandb", "seed", "format", "started")
+INCIDENTAL = (
+    "run.checkpoint",
+    "run.worker",
+    "run.eval",
+    "run.wandb",
+    "seed",
+    "format",
+    "started",
+    "from_run",
+)
 MOST_IN_A_LABEL = 3
 NAMELESS = ("callable:<lambda>", "callable:partial")
 

@@ -3,24 +3,27 @@
 import logging
 import os
 import signal
+import site
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
+from covey import machine
 from covey.errors import InputError, RunError
 from covey.experiments.board import Board
-from covey.experiments.study import Failures, cores
+from covey.experiments.study import Failures
 from covey.experiments.sweep.file import RaySettings
-from covey.experiments.trial import Trial, TrialLost, supervise
-from covey.training.progress import Display
+from covey.experiments.trial import Listener, Trial, TrialLost, supervise
 from covey.training.recorder import History
 from covey.training.signals import Stop
 
 # The second keeps a cluster on one machine on the loopback address, on Linux too.
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}  # Ray's num_gpus=0 hides none
 SAVING_SECONDS = 120
 HOMES = ("HOME", "USERPROFILE")
 
@@ -33,8 +36,8 @@ def check_ray() -> None:
 def on_ray(
     address: str, settings: RaySettings, trials: Sequence[Trial], board: Board, stop: Stop
 ) -> Failures:
-    failures, flag = {}, _stop_flag(trials[0])
-    flag.unlink(missing_ok=True)
+    # A file in the sweep's folder, which every node sees. No other driver's can be taken for it.
+    failures, flag = {}, trials[0].path.parent.parent / f".stop-{token_hex(4)}"
     with _connected(address) as (ray, home):
         offered = ray.cluster_resources()
         if address == "local" and (
@@ -43,13 +46,14 @@ def on_ray(
             raise InputError(
                 "A trial asks for more than this machine has. Lower [ray] cpus or gpus."
             )
+        variables = home | ({} if settings.gpus else NO_GPU)
         task = ray.remote(_train).options(
             num_cpus=settings.cpus,
             num_gpus=settings.gpus,
             max_retries=settings.retries,
             retry_exceptions=[TrialLost],
         )
-        waiting = {task.remote(trial, home): trial.name for trial in trials}
+        waiting = {task.remote(trial, flag, variables): trial.name for trial in trials}
         while waiting and not stop.is_set():
             for done in ray.wait(list(waiting), timeout=0.5)[0]:
                 name = waiting.pop(done)
@@ -61,37 +65,34 @@ def on_ray(
         if waiting:
             flag.touch()
             ray.wait(list(waiting), num_returns=len(waiting), timeout=SAVING_SECONDS)
+    flag.unlink(missing_ok=True)
     return failures
 
 
-def _stop_flag(trial: Trial) -> Path:
-    """A file in the sweep's folder, which every node sees."""
-    return trial.path.parent.parent / ".stop"
-
-
-def _train(trial: Trial, home: dict[str, str]) -> None:
-    flag, stop = _stop_flag(trial), Stop()
+def _train(trial: Trial, flag: Path, variables: dict[str, str]) -> None:
     if not flag.parent.is_dir():
         raise RunError(
             f"A Ray node can't see {flag.parent}. All nodes must share it, at this path."
         )
-    os.environ.update(home)
+    stop = Stop()
+
+    def watch(history: History, total: int) -> None:
+        if flag.exists():
+            stop.set()
+
     if not flag.exists():
-        supervise(trial, _Watcher(flag, stop), None, stop)
+        supervise(trial, Listener(watch), stop, variables)
 
 
-class _Watcher(Display):
-    def __init__(self, flag: Path, stop: Stop) -> None:
-        self._flag, self._stop = flag, stop
-
-    def update(self, history: History, total: int) -> None:
-        if self._flag.exists():
-            self._stop.set()
+def local_variables(home: str) -> dict[str, str]:
+    """For a Ray with another home folder, whose workers must still find our packages."""
+    packages = {"PYTHONUSERBASE": site.getuserbase(), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+    return PRIVATE | packages | {"RAY_worker_niceness": "0"} | dict.fromkeys(HOMES, home)
 
 
 @contextmanager
 def _connected(address: str) -> Iterator[tuple[Any, dict[str, str]]]:
-    """Ray, and the variables that its tasks must put back."""
+    """Ray, and the variables that trials need back."""
     home: dict[str, str] = {}
     options: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as blank:
@@ -101,10 +102,10 @@ def _connected(address: str) -> Iterator[tuple[Any, dict[str, str]]]:
             # it is, unless it finds a cluster config in the home folder. So it gets a blank one.
             Path(blank, "ray_bootstrap_config.yaml").write_text("{}")
             home = dict.fromkeys(HOMES, str(Path.home()))
-            changed = PRIVATE | {"RAY_worker_niceness": "0"} | dict.fromkeys(HOMES, blank)
+            changed = local_variables(blank)
             options = {
                 "include_dashboard": False,
-                "num_cpus": cores(),
+                "num_cpus": machine.cores(),
                 "_node_ip_address": "127.0.0.1",
             }
             options["object_store_memory"] = 2**27  # only configs pass through it

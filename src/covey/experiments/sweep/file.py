@@ -3,25 +3,29 @@
 import json
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from covey.config.file import read_config_table
 from covey.config.plan import gather, plan_run
 from covey.errors import InputError, prefaced
+from covey.experiments.intent import MOST_SEEDS, SeedList
 from covey.experiments.trial import Trial, seed_trial
 from covey.learners.algorithms import find_algorithm
-from covey.settings.base import Count, NonNegative, Positive, Seed, Settings, Whole
+from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
 from covey.settings.text import Table, flatten
 from covey.store.tensors import FORMAT
 from covey.training import launch
 
-MOST_TRIALS = 100_000
+MOST_VARIANTS, MOST_TRIALS, WIDEST_RANGE = 10_000, 100_000, 1e30
 
 
 class Range(Settings):
@@ -35,6 +39,8 @@ class Range(Settings):
     def _in_order(self) -> Self:
         if not self.low < self.high or (self.log and self.low <= 0):
             raise ValueError("a range needs low below high, and above 0 if log = true.")
+        if max(abs(self.low), abs(self.high)) > WIDEST_RANGE:
+            raise ValueError(f"a range's ends should be within {WIDEST_RANGE:g} of 0.")
         return self
 
     def draw(self, random: np.random.Generator) -> float:
@@ -46,22 +52,29 @@ class Range(Settings):
 
 
 class RaySettings(Settings):
-    cpus: Positive = 1
-    gpus: NonNegative = 0
-    retries: Whole = 3
+    cpus: Annotated[Positive, Field(ge=0.001, le=10_000)] = 1
+    gpus: Annotated[NonNegative, Field(le=1000)] = 0
+    retries: Annotated[Whole, Field(le=1_000_000)] = 3
+
+    @field_validator("gpus")
+    @classmethod
+    def _part_of_one_or_whole(cls, gpus: float) -> float:
+        if (gpus > 1 and gpus % 1) or 0 < gpus < 0.001:
+            raise ValueError("should be a part of one GPU, or a whole number")
+        return gpus
 
 
 class Sweep(Settings):
     format: int = FORMAT
     algorithms: Annotated[tuple[str, ...], Field(min_length=1)]
     environments: Annotated[tuple[str, ...], Field(min_length=1)]
-    seeds: Annotated[Count, Field(le=1000)] | Annotated[tuple[Seed, ...], Field(min_length=1)] = 1
+    seeds: Annotated[Count, Field(le=MOST_SEEDS)] | SeedList = 1
     steps: Count | None = None
     teams: dict[str, str] = Field(default_factory=dict)
     settings: Table = Field(default_factory=dict)
     grid: Table = Field(default_factory=dict)
     random: Table = Field(default_factory=dict)
-    samples: Annotated[Whole, Field(le=MOST_TRIALS)] = 0
+    samples: Annotated[Whole, Field(le=MOST_VARIANTS)] = 0
     ray: RaySettings = RaySettings()
 
     @model_validator(mode="after")
@@ -69,14 +82,23 @@ class Sweep(Settings):
         if bool(self.random) != bool(self.samples):
             raise ValueError("A random search needs both samples = N and a [random] table.")
         keys = [*flatten(self.settings), *flatten(self.grid), *flatten(self.random, _is_range)]
-        for key in keys:
-            if keys.count(key) > 1:
+        for key, count in Counter(keys).items():
+            if count > 1:
                 raise ValueError(f"{key} is in more than one of [settings], [grid] and [random].")
+        points = prod(len(_choices(f"grid.{key}", x)) for key, x in flatten(self.grid).items())
+        variants = points * max(self.samples, 1) * len(self.algorithms) * len(self.environments)
+        seeds = self.seeds if isinstance(self.seeds, int) else len(self.seeds)
+        if variants > MOST_VARIANTS or variants * seeds > MOST_TRIALS:
+            raise ValueError(
+                f"A sweep may have {MOST_VARIANTS:,} variants and {MOST_TRIALS:,} trials. Its "
+                f"[grid], samples, algorithms and environments make {Decimal(variants):,.10g}, "
+                f"with seeds = {seeds}. Try fewer values, or a random search in place of the grid."
+            )
         return self
 
     def points(self) -> Iterator[Table]:
         """The settings that vary, by dotted key: each draw at each point of the grid."""
-        grid = {key: _choices(f"grid.{key}", x) for key, x in flatten(self.grid).items()}
+        grid = flatten(self.grid)
         ranges = flatten(self.random, _is_range)
         draws = [{key: _draw(key, x, i) for key, x in ranges.items()} for i in range(self.samples)]
         for values, drawn in product(product(*grid.values()), draws or [{}]):
@@ -107,7 +129,7 @@ def plan_trials(sweep: Sweep, out: Path) -> list[tuple[Trial, Table]]:
             continue
         try:
             given = gather(None, settings, steps=sweep.steps, teams=sweep.teams)
-            plan = plan_run(algorithm, environment, given)
+            plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
             launch.validate(plan)
         except InputError as error:
             at = "".join(f", {key}={value}" for key, value in point.items())

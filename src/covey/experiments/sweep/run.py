@@ -25,6 +25,8 @@ def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
         again = command("sweep", file, "--out", out, "--ray", address)
     points = plan_trials(sweep, out)
     failures = conduct(out, [trial for trial, _ in points], runner, again, quiet)
+    for trial in (trial for trial, _ in points if not trial.finished):
+        failures.setdefault(trial.name, "It ended before its last step.")
     rows = list(_rows(sorted(points, key=lambda pair: pair[0].name), failures))
     columns = list(dict.fromkeys(key for row in rows for key in row))
     write_csv(out / "trials.csv", [columns, *([row.get(key) for key in columns] for row in rows)])

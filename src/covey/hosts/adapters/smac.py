@@ -1,5 +1,6 @@
 """The real StarCraft II, through the `smac` package, as a PettingZoo environment."""
 
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from covey.errors import InputError
+from covey.errors import InputError, RunError, unknown
 from covey.importing import blame, call_factory
 from covey.spaces.smac import NO_OP, smac_spaces
 
 INSTALL = "pip install git+https://github.com/oxwhirl/smac.git"
+DIFFICULTIES, TRIES = tuple("123456789A"), 3
 ByAgent = dict[str, Any]
 
 
@@ -24,8 +26,13 @@ class StarCraft(ParallelEnv):
     def __init__(self, map_name: str, /, **arguments: Any) -> None:
         self.metadata = {"name": map_name, "render_modes": []}
         # Without continuing_episode, SMAC's info doesn't tell a time-out from a loss.
-        self._arguments = arguments | {"map_name": map_name, "continuing_episode": True}
-        self._game = call_factory(_game_class(), self._arguments)
+        self._arguments = _as_text(arguments) | {"map_name": map_name, "continuing_episode": True}
+        try:
+            self._game = call_factory(_game_class(), self._arguments)
+        except InputError as error:
+            if isinstance(error.__cause__, KeyError) and error.__cause__.args == (map_name,):
+                raise unknown("map", map_name, _maps(), "smac:") from None
+            raise
         info = self._game.get_env_info()
         size = info["obs_shape"] + bool(arguments.get("obs_timestep_number"))  # SMAC leaves it out
         self.observation_spaces, self.action_spaces = smac_spaces(
@@ -46,17 +53,8 @@ class StarCraft(ParallelEnv):
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         """SMAC takes a seed only when it is made, so those of later episodes are ignored."""
         if self._moved or not self.agents:  # SMAC must never be reset twice in a row
-            if not self._finished_one:
-                # Until then, each reset starts another game, and inflates the reward's scale.
-                self._game.close()
-                self._game = _game_class()(**{"seed": seed} | self._arguments)
-            try:
-                self._game.reset()
-            except Exception as error:
-                raise InputError(
-                    f"StarCraft II didn't start: {blame(error)}. It needs the game, in "
-                    "~/StarCraftII or where SC2PATH says, with SMAC_Maps in its Maps folder."
-                ) from error
+            if not any(self._start_episode(seed) for _ in range(TRIES)):
+                raise RunError(f"StarCraft II crashed {TRIES} times in a row as an episode began.")
             self._look()
         self.agents, self._moved = list(self.possible_agents), False
         return self._show()
@@ -95,6 +93,25 @@ class StarCraft(ParallelEnv):
             self._finished_one, self.agents = False, []
             self._game.close()
 
+    def _start_episode(self, seed: int | None) -> bool:
+        """If the game crashes meanwhile, SMAC starts another, but keeps the old one's units."""
+        if not self._finished_one:
+            # Until then, each reset starts another game, and inflates the reward's scale.
+            self._game.close()
+            self._game = _game_class()(**{"seed": seed} | self._arguments)
+        crashes = getattr(self._game, "force_restarts", 0)
+        try:
+            self._game.reset()
+        except Exception as error:
+            if getattr(self._game, "force_restarts", 0) == crashes:
+                raise InputError(
+                    f"StarCraft II didn't start: {blame(error)}. It needs the game, in "
+                    "~/StarCraftII or where SC2PATH says, with SMAC_Maps in its Maps folder."
+                ) from error
+        sound = getattr(self._game, "force_restarts", 0) == crashes
+        self._finished_one &= sound
+        return sound
+
     def _look(self) -> None:
         self._observations = np.array(self._game.get_obs(), np.float32)
         self._masks = np.array(self._game.get_avail_actions(), np.int8)
@@ -104,6 +121,23 @@ class StarCraft(ParallelEnv):
         agents = self.possible_agents
         infos = {a: {"action_mask": self._masks[i], **extra} for i, a in enumerate(agents)}
         return dict(zip(agents, self._observations, strict=True)), infos
+
+
+def _as_text(arguments: dict[str, Any]) -> dict[str, Any]:
+    """SMAC takes these two as text, and `--set` reads digits as a number."""
+    if isinstance(arguments.get("game_version"), int | float):  # 4.10 has become 4.1 by now
+        raise InputError("env.game_version must be text, as in --set 'env.game_version=\"4.10\"'.")
+    if "difficulty" not in arguments:
+        return arguments
+    if (difficulty := str(arguments["difficulty"])) not in DIFFICULTIES:
+        raise unknown("env.difficulty", difficulty, DIFFICULTIES)
+    return arguments | {"difficulty": difficulty}
+
+
+def _maps() -> list[str]:
+    with suppress(ImportError):
+        return list(import_module("smac.env.starcraft2.maps.smac_maps").get_smac_map_registry())
+    return []
 
 
 def _game_class() -> Any:

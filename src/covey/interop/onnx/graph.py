@@ -43,6 +43,23 @@ class Graph:
     def reshape(self, x: Any, shape: Sequence[int]) -> Value:
         return self.add("Reshape", x, _ints(shape))
 
+    def or_default(self, name: str, default: np.ndarray) -> Value:
+        """The tensor in an optional input, or `default` if none was given."""
+        kind = helper.np_dtype_to_tensor_dtype(default.dtype)
+
+        def branch(operator: str, *inputs: str, **attributes: Any) -> Any:
+            result = f"value{next(self._numbers)}"
+            node = helper.make_node(operator, inputs, [result], **attributes)
+            port = helper.make_tensor_value_info(result, kind, default.shape)
+            return helper.make_graph([node], result, [], [port])
+
+        return self.add(
+            "If",
+            self.add("OptionalHasElement", Value(name)),
+            then_branch=branch("OptionalGetElement", name),
+            else_branch=branch("Constant", value=numpy_helper.from_array(default)),
+        )
+
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         """Add the nodes of a closed jaxpr, and return its results."""
         known = dict(zip(jaxpr.jaxpr.constvars, map(np.asarray, jaxpr.consts), strict=True))

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.interpreters.partial_eval import dce_jaxpr
-from onnx import checker, helper, numpy_helper
+from onnx import checker, helper
 
 import covey
 from covey.interop.onnx.graph import OPSET, Graph, Value
@@ -28,7 +28,7 @@ from covey.store.files import write_bytes
 from covey.store.policies import StoredPolicy
 from covey.types import Action, Group
 
-FORMAT = 1  # of the model's inputs, outputs and metadata
+FORMAT = 2  # of the model's inputs, outputs and metadata
 IR_VERSION = 9  # the first that has this opset, so that older runtimes can read the file
 Arrays = dict[str, Any]
 
@@ -112,6 +112,7 @@ def export(policy: StoredPolicy, path: Path) -> None:
     inputs, graph = dict(sorted(exported.inputs().items())), Graph()
     traced, shapes = _trace(exported, {name: each.example for name, each in inputs.items()})
     given = {name: Value(name) if x.example.size else x.example for name, x in inputs.items()}
+    given |= {name: graph.or_default(name, x.example) for name, x in inputs.items() if x.optional}
     for group in exported.spec.groups:  # JAX has no float64, so this step isn't traced
         if (origin := exported.spec.origin_of(group)) is not None:
             for name in (f"{agent}.observation" for agent in group.agents):
@@ -129,12 +130,10 @@ def export(policy: StoredPolicy, path: Path) -> None:
         for name, x in inputs.items()
         if name in read or name.endswith(("observation", "memory"))
     }
-    constants += [
-        numpy_helper.from_array(x.example, name) for name, x in inputs.items() if x.optional
-    ]
     ports = [_port(name, x.example, x.meaning) for name, x in inputs.items()]
+    typed = [_optional(port) if inputs[port.name].optional else port for port in ports]
     model = helper.make_model(
-        helper.make_graph(nodes, "policy", ports, outputs, constants),
+        helper.make_graph(nodes, "policy", typed, outputs, constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="covey",
@@ -196,6 +195,12 @@ def _unpack(flat: Array, like: Any) -> Any:
 def _port(name: str, example: np.ndarray, meaning: str) -> Any:
     kind = helper.np_dtype_to_tensor_dtype(example.dtype)
     return helper.make_tensor_value_info(name, kind, example.shape, meaning)
+
+
+def _optional(port: Any) -> Any:
+    """As a type. An initialiser would do as a default, but onnxruntime warns of each."""
+    kind = helper.make_optional_type_proto(port.type)
+    return helper.make_value_info(port.name, kind, port.doc_string)
 
 
 def _describe(port: Any) -> dict[str, Any]:

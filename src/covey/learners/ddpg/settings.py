@@ -2,36 +2,42 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from covey.learners.settings import CentralSettings, ReplaySettings
-from covey.settings.base import Count, Fraction, NonNegative, Positive, PositiveFraction
+from covey.learners.settings import BatchSize, CentralSettings, ReplaySettings
+from covey.settings.base import (
+    Fraction,
+    PositiveFraction,
+    Rate,
+    Steps,
+    Weight,
+)
 
 
 class DDPGSettings(ReplaySettings):
     gamma: Fraction = 0.95
     """The discount."""
-    actor_rate: Positive = 1e-3
+    actor_rate: Rate = 1e-3
     """Adam's rate for the actors."""
-    critic_rate: Positive = 3e-3
+    critic_rate: Rate = 3e-3
     """Adam's rate for the critics."""
-    batch_size: Count = 256
+    batch_size: BatchSize = 256
     """Transitions in each update."""
     tau: PositiveFraction = 0.01
     """How far the targets move towards the trained networks at each update."""
-    logit_penalty: NonNegative = 0.01
+    logit_penalty: Weight = 0.01
     """The weight of the actors' mean squared outputs, which keeps them from saturating."""
     noise: Literal["gaussian", "ou"] = "gaussian"
     """Exploration of continuous actions: independent draws, or Ornstein-Uhlenbeck."""
-    noise_start: Positive = 0.5
+    noise_start: Rate = 0.5
     """The noise's standard deviation at first, as a fraction of half an action's range."""
-    noise_end: Positive = 0.1
+    noise_end: Rate = 0.1
     """The same at run.horizon, and after it."""
     ou_theta: PositiveFraction = 0.15
     """How much of its value Ornstein-Uhlenbeck noise loses at each step."""
     twin_critics: bool = False
     """Train two critics, and bootstrap from the lower."""
-    target_noise: NonNegative = 0.0
+    target_noise: Weight = 0.0
     """Noise on the targets' continuous actions, clipped at 2.5 standard deviations."""
-    actor_delay: Count = 1
+    actor_delay: Steps = 1
     """Updates of the critics for each update of the actors and targets."""
 
     @model_validator(mode="after")
@@ -61,7 +67,7 @@ class MADDPGSettings(CentralSettings, DDPGSettings):
 class MATD3Settings(MADDPGSettings):
     twin_critics: bool = True
     """Train two critics, and bootstrap from the lower."""
-    target_noise: NonNegative = 0.2
+    target_noise: Weight = 0.2
     """Noise on the targets' continuous actions, clipped at 2.5 standard deviations."""
-    actor_delay: Count = 2
+    actor_delay: Steps = 2
     """Updates of the critics for each update of the actors and targets."""

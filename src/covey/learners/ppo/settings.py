@@ -1,23 +1,31 @@
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from covey.learners.settings import CentralSettings, LearnerSettings
-from covey.settings.base import Count, Fraction, NonNegative, Positive, PositiveFraction
+from covey.settings.base import (
+    Count,
+    Fraction,
+    PositiveFraction,
+    Rate,
+    Weight,
+)
 
 
 class IPPOSettings(LearnerSettings):
-    learning_rate: Positive = 1e-3
+    learning_rate: Rate = 1e-3
     """Adam's rate, for the actors and the critic."""
-    epochs: Count = 4
+    epochs: Annotated[Count, Field(le=1000)] = 4
     """Passes over each rollout."""
-    minibatches: Count = 4
+    minibatches: Annotated[Count, Field(le=100_000)] = 4
     """Updates in each pass."""
     gae_lambda: Fraction = 0.9
     """The decay of generalised advantage estimation."""
     clip: PositiveFraction = 0.2
     """How far an action's probability ratio may move from 1 and still be rewarded."""
-    entropy_bonus: NonNegative = 0.01
+    entropy_bonus: Weight = 0.01
     """The weight of the policy's entropy."""
-    value_weight: Positive = 0.5
+    value_weight: Rate = 0.5
     """The weight of the critic's squared error."""
     normalise_values: bool = True
     """Have the critic learn returns standardised by their running mean and variance."""

@@ -1,11 +1,17 @@
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from covey.errors import unknown
-from covey.learners.settings import ReplaySettings
+from covey.learners.settings import BatchSize, ReplaySettings, Width
 from covey.nn.mixers import MIXERS
-from covey.settings.base import Count, Fraction, Positive, PositiveFraction, Whole
+from covey.settings.base import (
+    Fraction,
+    PositiveFraction,
+    Rate,
+    Steps,
+    Whole,
+)
 
 
 class QSettings(ReplaySettings):
@@ -13,15 +19,15 @@ class QSettings(ReplaySettings):
     """The agents' network: mlp, gru, gcn or gat. With gcn or gat, agents communicate to act."""
     see_last_action: bool = True
     """Add each agent's last action to its observation, for critics too."""
-    learning_rate: Positive = 1e-3
+    learning_rate: Rate = 1e-3
     """The optimiser's rate."""
     optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"
     """With adamw, algo.weight_decay acts apart from the gradient; with the others, through it."""
-    batch_size: Count = 32
+    batch_size: BatchSize = 32
     """Sequences in each update."""
-    window: Whole = 0
+    window: Annotated[Whole, Field(le=100_000)] = 0
     """Steps in a replayed sequence. 0 replays whole episodes, or 32 steps if those may pass 200."""
-    burn_in: Whole = 8
+    burn_in: Annotated[Whole, Field(le=100_000)] = 8
     """Steps before a window that only warm the memory up."""
     epsilon_start: PositiveFraction = 1.0
     """An agent's chance of acting at random, at first."""
@@ -37,7 +43,7 @@ class QSettings(ReplaySettings):
     """The decay of TD(lambda) targets; 0 gives one-step targets."""
     loss: Literal["squared", "huber"] = "squared"
     """The loss on the error of a value."""
-    target_interval: Count = 1
+    target_interval: Steps = 1
     """Updates between moves of the target."""
     tau: PositiveFraction = 0.01
     """How far the target moves each time. 1, with a long interval, gives hard targets."""
@@ -55,7 +61,7 @@ class VDNSettings(QSettings):
 class QMIXSettings(QSettings):
     mixer: str = "qmix"
     """The mixer: qmix, or one that was registered from Python."""
-    mixer_width: Count = 32
+    mixer_width: Width = 32
     """The mixer's hidden width. Its hypernetworks are twice as wide."""
 
     @field_validator("mixer")

@@ -4,47 +4,50 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from covey.errors import InputError, prefaced, unknown
-from covey.settings.base import Count, NonNegative, Positive, Settings
+from covey.settings.base import Count, NonNegative, Settings
 from covey.settings.text import Table, read_toml
 
 SIDE = 32  # cells across a map
-MOST_UNITS = 128  # in a squad
-Coordinate = Annotated[NonNegative, Field(lt=SIDE)]
+MOST_UNITS, MOST_ON_A_SIDE = 128, 512  # the first is for a squad
+Amount = Annotated[NonNegative, Field(le=1_000_000)]
+PositiveAmount = Annotated[Amount, Field(gt=0)]
+Times = Annotated[tuple[Amount, ...], Field(min_length=1, max_length=64)]
+Coordinate = Annotated[Amount, Field(lt=SIDE)]
 Point = tuple[Coordinate, Coordinate]
 Attribute = Literal["light", "armoured", "biological", "mechanical", "massive", "structure"]
 
 
 class Weapon(Settings):
-    damage: Positive
-    bonus: dict[Attribute, NonNegative] = Field(default_factory=dict)
-    hits: Annotated[tuple[NonNegative, ...], Field(min_length=1)] = (0,)  # when, after the wind-up
-    period: Positive
-    wind_up: NonNegative
-    backswing: NonNegative
-    range: NonNegative  # from edge to edge
-    slack: NonNegative = 1  # what a target may gain during the wind-up
+    damage: PositiveAmount
+    bonus: dict[Attribute, Amount] = Field(default_factory=dict)
+    hits: Times = (0,)  # when, after the wind-up
+    period: PositiveAmount
+    wind_up: Amount
+    backswing: Amount
+    range: Amount  # from edge to edge
+    slack: Amount = 1  # what a target may gain during the wind-up
     hits_air: bool = False
-    missile_speed: NonNegative = 0  # 0 for a hit that takes no time
-    reach: NonNegative = 0  # of a blade: a hit fails beyond it, or if the attacker has left
-    sweep: tuple[NonNegative, NonNegative] = (0, 0)  # a strip across the line of fire
-    blast: NonNegative = 0  # the radius in which the unit explodes, when it attacks or dies
+    missile_speed: Amount = 0  # 0 for a hit that takes no time
+    reach: Amount = 0  # of a blade: a hit fails beyond it, or if the attacker has left
+    sweep: tuple[Amount, Amount] = (0, 0)  # a strip across the line of fire
+    blast: Amount = 0  # the radius in which the unit explodes, when it attacks or dies
 
 
 class Unit(Settings):
-    life: Positive
-    shields: NonNegative = 0
-    armour: NonNegative = 0
-    regeneration: NonNegative = 0
-    radius: Annotated[Positive, Field(le=2)]
-    speed: Annotated[NonNegative, Field(le=6)]
-    acceleration: Positive = 1000
-    sight: Positive = 9
+    life: PositiveAmount
+    shields: Amount = 0
+    armour: Amount = 0
+    regeneration: Amount = 0
+    radius: Annotated[PositiveAmount, Field(le=2)]
+    speed: Annotated[Amount, Field(le=6)]
+    acceleration: PositiveAmount = 1000
+    sight: PositiveAmount = 9
     moves_by: Literal["walking", "striding", "flying"] = "walking"
     attributes: tuple[Attribute, ...] = ()
-    cooldown_scale: Positive = 16  # what SMAC's state divides the weapon's cooldown by
+    cooldown_scale: PositiveAmount = 16  # what SMAC's state divides the weapon's cooldown by
     weapon: Weapon | None = None
     heals: bool = False
 
@@ -63,12 +66,19 @@ class Squad(Settings):
 
 class Map(Settings):
     terrain: str = "flat"  # a name, or a picture
-    limit: Count
+    limit: Annotated[Count, Field(le=10_000_000)]
     allies: Annotated[tuple[Squad, ...], Field(min_length=1)]
     enemies: Annotated[tuple[Squad, ...], Field(min_length=1)]
     attack_move: Point | tuple[Point, Point] | Literal["allies"] | None = None
     enemy_types: tuple[str, ...] = ()  # their order in the one-hot, if not alphabetical
     units: dict[str, Unit] = Field(default_factory=dict)
+
+    @field_validator("allies", "enemies")
+    @classmethod
+    def _not_too_many(cls, squads: tuple[Squad, ...]) -> tuple[Squad, ...]:
+        if sum(squad.count for squad in squads) > MOST_ON_A_SIDE:
+            raise ValueError(f"should have at most {MOST_ON_A_SIDE} units in all")
+        return squads
 
     def unit(self, name: str) -> Unit:
         known = _table("units")

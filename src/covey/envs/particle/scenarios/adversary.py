@@ -3,6 +3,7 @@ from jax import Array
 
 from covey.envs.particle.scenario import (
     Agents,
+    Bodies,
     Landmarks,
     Scenario,
     View,
@@ -10,7 +11,6 @@ from covey.envs.particle.scenario import (
     distance,
     distances,
 )
-from covey.settings.base import Count
 
 LANDMARK_SIZE = 0.08
 
@@ -18,7 +18,7 @@ LANDMARK_SIZE = 0.08
 class Adversary(Scenario):
     """Agents reach a goal while hiding from an adversary which landmark it is."""
 
-    N: Count = 2
+    N: Bodies = 2
     """Cooperating agents, and landmarks."""
 
     goals = 1

@@ -2,8 +2,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distances
-from covey.settings.base import Count, Fraction
+from covey.envs.particle.scenario import (
+    Agents,
+    Bodies,
+    Landmarks,
+    Scenario,
+    View,
+    World,
+    distances,
+)
+from covey.settings.base import (
+    Fraction,
+)
 
 SIZE = 0.15
 
@@ -11,7 +21,7 @@ SIZE = 0.15
 class Spread(Scenario):
     """Agents cover as many landmarks, without bumping into one another."""
 
-    N: Count = 3
+    N: Bodies = 3
     """Agents, and landmarks."""
     local_ratio: Fraction = 0.5
     """The weight of an agent's own collisions against the team's distance from the landmarks."""

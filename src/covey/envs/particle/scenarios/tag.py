@@ -5,13 +5,14 @@ from jax import Array
 
 from covey.envs.particle.scenario import (
     Agents,
+    AnyBodies,
+    Bodies,
     Landmarks,
     Scenario,
     View,
     World,
     distances,
 )
-from covey.settings.base import Count, Whole
 
 PREDATOR = Agents("adversary", 1, 0.075, (0.85, 0.35, 0.35), acceleration=3.0, max_speed=1.0)
 PREY = Agents("agent", 1, 0.05, (0.35, 0.85, 0.35), acceleration=4.0, max_speed=1.3)
@@ -21,11 +22,11 @@ OBSTACLE = Landmarks(1, 0.2, collides=True, spread=0.9)
 class Tag(Scenario):
     """Slow predators (adversaries) hunt faster prey (agents) among obstacles."""
 
-    num_good: Count = 1
+    num_good: Bodies = 1
     """Prey."""
-    num_adversaries: Count = 3
+    num_adversaries: Bodies = 3
     """Predators."""
-    num_obstacles: Whole = 2
+    num_obstacles: AnyBodies = 2
     """Solid obstacles."""
 
     sides = (("adversary",), ("agent",))

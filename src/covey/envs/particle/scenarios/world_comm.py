@@ -6,6 +6,8 @@ from jax import Array
 from covey.envs.particle.physics import each
 from covey.envs.particle.scenario import (
     Agents,
+    AnyBodies,
+    Bodies,
     Landmarks,
     Scenario,
     View,
@@ -13,7 +15,6 @@ from covey.envs.particle.scenario import (
     distances,
 )
 from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, straying
-from covey.settings.base import Count, Whole
 
 LEADER = replace(PREDATOR, role="leadadversary", colour=(0.65, 0.15, 0.15), speaks=True)
 FORAGER = replace(PREY, size=0.045)
@@ -24,15 +25,15 @@ FOREST = Landmarks(1, 0.3, (0.75, 0.92, 0.75), spread=0.9)
 class WorldComm(Scenario):
     """Predators under an all-seeing leader hunt prey that forage, and hide in forests."""
 
-    num_good: Count = 2
+    num_good: Bodies = 2
     """Prey."""
-    num_adversaries: Count = 4
+    num_adversaries: Bodies = 4
     """Predators, the leader included."""
-    num_obstacles: Whole = 1
+    num_obstacles: AnyBodies = 1
     """Solid obstacles."""
-    num_food: Count = 2
+    num_food: Bodies = 2
     """Pieces of food."""
-    num_forests: Whole = 2
+    num_forests: AnyBodies = 2
     """Forests, which hide those inside them."""
 
     words = 4

@@ -1,0 +1,50 @@
+"""Where a run's own files are, now that its project may have been copied or moved."""
+
+import os
+import warnings
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from covey.config.file import Config, RunSettings, read_config
+from covey.envs.source import place_of
+from covey.store.folder import RunFolder
+from covey.store.tensors import FORMAT, Damaged
+
+
+def noted(config: Config, folder: Path) -> Config:
+    """With the ways from `folder` to the environment's file, and to where the run was started."""
+    place, ways = place_of(config.environment), {}
+    paths = {"environment": place if Path(place).is_absolute() else "", "start": config.started_in}
+    for name, path in paths.items():
+        with suppress(ValueError):  # there is no path, or it is on another drive of Windows
+            ways[name] = Path(os.path.relpath(path, folder.resolve())).as_posix()
+    return config.model_copy(update={"from_run": ways})
+
+
+def found(config: Config, folder: Path) -> Config:
+    """Those ways are tried first, and then the absolute paths."""
+    place, changes = place_of(config.environment), {}
+    file, start = (
+        (folder / config.from_run[name]).resolve() if name in config.from_run else None
+        for name in ("environment", "start")
+    )
+    # A file of another name was put there by the user, in place of the one that was noted.
+    if file and file.is_file() and file.name == Path(place).name:
+        changes["environment"] = config.environment.replace(place, str(file), 1)
+    if start and (changes or PathFinder.find_spec(place.partition(".")[0], [str(start)])):
+        changes["started_in"] = str(start)
+    return config.model_copy(update=changes)
+
+
+def read_run_config(folder: RunFolder) -> Config:
+    """A run's config has every setting, unless it was cut short or edited."""
+    config = read_config(folder.config)
+    if not config.run:
+        raise Damaged(folder.config, "it ends before its [run] table")
+    lacking = [key for key in RunSettings.model_fields if key not in config.run]
+    if lacking and config.format == FORMAT:
+        warnings.warn(
+            f"{folder.config} lacks run.{', run.'.join(lacking)}. Defaults are used.", stacklevel=1
+        )
+    return found(config, folder.path)

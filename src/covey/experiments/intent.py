@@ -1,0 +1,42 @@
+"""seeds.toml: the seeds that were asked for, stored before the first of them is made."""
+
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from covey.config import places
+from covey.config.file import Config, read_config_table
+from covey.errors import prefaced
+from covey.settings.base import Seed, Settings
+from covey.settings.text import to_toml
+from covey.store.files import make_folder, write_bytes
+from covey.store.folder import RunFolder
+
+MOST_SEEDS = 1000
+SeedList = Annotated[tuple[Seed, ...], Field(min_length=1, max_length=MOST_SEEDS)]
+
+
+class Intent(NamedTuple):
+    config: Config
+    seeds: tuple[int, ...]
+
+
+class _Listed(Settings):
+    seeds: SeedList
+
+
+def write_intent(folder: Path, intent: Intent) -> None:
+    make_folder(folder)
+    text = to_toml({"seeds": intent.seeds}).encode()
+    write_bytes(RunFolder(folder).intent, text + places.noted(intent.config, folder).to_toml())
+
+
+def read_intent(folder: Path) -> Intent | None:
+    """None for a study from before format 3."""
+    if not (path := RunFolder(folder).intent).exists():
+        return None
+    table = read_config_table(path)
+    with prefaced(f"{path} is damaged."):
+        seeds = _Listed.parse({"seeds": table.pop("seeds", None)}).seeds
+        return Intent(places.found(Config.parse(table), folder), seeds)
