@@ -1,8 +1,6 @@
 """Environments as other people write them: to other interfaces, and with other habits."""
 
-import signal
 import time
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -162,14 +160,9 @@ class Sluggish(Counter):
         return super().step(actions)
 
 
-class Deaf(Counter):
-    """Once training has begun, it keeps signals from Python's handlers, as XLA's compiler does."""
-
+class Chatty(Counter):
     def step(self, actions):
-        if Path("run/config.toml").exists():
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            Path("deaf").touch()
-            time.sleep(600)
+        print("a step", flush=True)
         return super().step(actions)
 
 

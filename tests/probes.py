@@ -1,5 +1,9 @@
 """Tiny compiled environments whose answers are known."""
 
+import signal
+import time
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -167,3 +171,14 @@ class Goal(Probe):
 class Misshapen(Counter):
     def reset(self, key):
         return jnp.int32(0), self.time_step({"agent": jnp.zeros((1, 4))})
+
+
+class Deaf(Counter):
+    """Once training has begun, it keeps signals from Python's handlers, as XLA's compiler does."""
+
+    def step(self, *arguments):
+        if Path("run/summary.json").exists():
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            Path("deaf").touch()
+            time.sleep(600)
+        return super().step(*arguments)

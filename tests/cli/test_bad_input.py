@@ -68,7 +68,7 @@ CASES = [
     pytest.param(f"{SPREAD} --set env.N={'[' * 2000}", "env.N: a value is nested", id="nested"),
     pytest.param(f"{SPREAD} --set env{'.a' * 2000}=1", "nested more than 32", id="dotted"),
     ("eval nowhere", "no run folder at nowhere"),
-    pytest.param(f"eval {'x' * 300}", "File name too long", id="long name"),
+    pytest.param(f"eval {'x' * 300}", "x" * 300, id="long name"),
     ("resume .", "no config.toml"),
     ("list qmixx", "Did you mean 'qmix'?"),
 ]
@@ -119,7 +119,7 @@ def test_an_existing_run_is_left_as_it_was(line, cause, capsys, spread_run, tmp_
 
 
 @pytest.mark.parametrize(
-    "text", ["a = " + "[" * 2000 + "]" * 2000, "a" + ".a" * 2000 + " = 1"], ids=len
+    "text", ["a = " + "[" * 2000 + "]" * 2000, "a" + ".a" * 40_000 + " = 1"], ids=len
 )
 @pytest.mark.parametrize("line", [f"{SPREAD} --config ", "sweep ", "train qmix battle:"])
 def test_a_file_nested_past_reason_is_refused(line, text, capsys, tmp_path):

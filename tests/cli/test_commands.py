@@ -74,13 +74,23 @@ def test_check_describes_a_sound_environment(capsys):
         ({"env.fault": "outside"}, 0, "agent_1 is outside its space"),
         ({"env.fault": "huge"}, 0, "agent_0 is huge"),
         ({"env.fault": "unseeded"}, 0, "reset(seed=...) is ignored"),
-        ({"env.limit": 0}, 0, "hadn't ended after"),
     ],
 )
 def test_check_finds_each_fault(settings, status, finding, capsys):
     found, report, _ = cli(capsys, "check", hosted("Counter"), *flags(settings))
     assert found == status
     assert finding in report
+
+
+@pytest.mark.parametrize(
+    ("seconds", "finding"), [(1e9, "hadn't ended after 50 steps"), (0, "ran out of time")]
+)
+def test_check_stops_in_an_endless_episode(seconds, finding, capsys, monkeypatch):
+    monkeypatch.setattr("covey.hosts.inspection.MOST_STEPS", 50)
+    monkeypatch.setattr("covey.hosts.inspection.MOST_SECONDS", seconds)
+    settings = flags({"env.limit": 0, "run.workers": 0})
+    status, report, _ = cli(capsys, "check", hosted("Counter"), *settings)
+    assert (status, finding in report) == (0, True)
 
 
 def test_check_finds_a_state_whose_size_changes(capsys):

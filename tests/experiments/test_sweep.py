@@ -58,6 +58,7 @@ def test_a_setting_goes_only_to_the_algorithms_that_have_it(tmp_path):
         ({"seeds": 0}, "seeds = 0"),
         ({"grid": {f"env.{key}": list(range(1000)) for key in "abc"}}, "make 1,000,000,000, with"),
         ({"grid": {"env.a": list(range(200))}, "seeds": 1000}, "100,000 trials"),
+        ({"grid": {"algo.gamma": [0.5, 0.6, 0.7, 7], "env.limit": [*range(2, 22)]}}, "gamma = 7"),
         ({"ray": {"gpus": 1.5}}, "ray.gpus = 1.5: should be a part of one GPU"),
     ],
 )

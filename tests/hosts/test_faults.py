@@ -6,6 +6,7 @@ import pytest
 from support import (
     collect,
     flags,
+    foreign,
     hosted,
     living,
     newest_checkpoint,
@@ -105,3 +106,11 @@ def test_an_environment_that_prints_does_not_disturb_its_worker():
 def test_a_nan_observation_is_blamed_on_its_agent():
     with pytest.raises(covey.RunError, match="observation for agent_1 became NaN"):
         tiny_run("ippo", COUNTER, {"env.fault": "not_a_number", "env.at": 30})
+
+
+def test_a_worker_that_prints_into_a_closed_pipe_goes_on():
+    settings = tiny("ippo", **{"run.workers": 1})
+    process = spawn("train", "ippo", foreign("Chatty"), "--steps", 200, *flags(settings))
+    process.stdout.close()
+    process.stderr.close()
+    assert process.wait() == 0

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli, hosted, logged, newest_checkpoint, same, slow, tiny_run
+from support import TESTS, cli, hosted, logged, newest_checkpoint, same, slow, tiny_run
 
 import covey
+from covey.store.tensors import FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ENV = "from python_envs import Counter\n\ndef make():\n    return Counter(limit={})\n"
@@ -64,13 +65,38 @@ def test_a_run_without_checkpoints_is_not_started_over(also, spread_run, tmp_pat
     assert contents(run) == before
 
 
+def test_an_older_run_that_was_killed_before_its_first_checkpoint_goes_on(spread_run, tmp_path):
+    later = "checkpoints", "summary.json", "curve.png", "600.*", "policy.*", "best.*"
+    run = shutil.copytree(spread_run.path, tmp_path / "run", ignore=shutil.ignore_patterns(*later))
+    config = run / "config.toml"
+    with pytest.raises(covey.InputError, match="no checkpoints"):
+        covey.open(run).resume()
+    config.write_text(config.read_text().replace(f"format = {FORMAT}", "format = 1"))
+    covey.open(run).resume(quiet=True)
+    assert same(newest_checkpoint(run), newest_checkpoint(spread_run.path))
+
+
+def test_a_folder_of_seeds_is_mended_or_names_what_it_lacks(tmp_path):
+    seeds = shutil.copytree(TESTS / "fixtures/format-3/seeds", tmp_path / "seeds")
+    intent, policy = (seeds / "seeds.toml").read_bytes(), seeds / "seed-0/policy.safetensors"
+    (seeds / "seeds.toml").write_bytes(intent[:20])
+    policy.unlink()
+    with pytest.warns(UserWarning, match="taken to be all"):
+        covey.open(seeds).resume(quiet=True)
+    assert policy.exists()
+    (seeds / "seeds.toml").write_bytes(intent)
+    (seeds / "seed-0/config.toml").unlink()
+    with pytest.raises(covey.InputError, match=r"config\.toml is missing"):
+        covey.open(seeds).resume()
+
+
 def test_work_that_is_not_made_again_exactly_is_set_aside():
     run = tiny_run("ippo", hosted("Counter"), {"env.limit": 9})
     policy, rows = (run.path / "policy.safetensors").read_bytes(), logged(run.path)
     steps = run.summary["steps"]
     (run.path / f"checkpoints/{steps}.safetensors").unlink()
     (run.path / f"policies/{steps}.safetensors").unlink()
-    with pytest.warns(UserWarning, match="later work is kept in .*set-aside"):
+    with pytest.warns(UserWarning, match="Its later work is kept in .*set-aside"):
         run.resume(quiet=True)
     assert (run.path / f"set-aside/1/{steps}.safetensors").read_bytes() == policy
     assert logged(run.path / "set-aside/1") == rows

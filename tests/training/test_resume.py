@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from support import (
     flags,
-    foreign,
     logged,
     newest_checkpoint,
     probe,
@@ -199,7 +198,7 @@ def test_any_way_out_saves_and_leaves_a_true_status(ending, status, spread_run, 
 
 
 def test_ctrl_c_ends_a_first_iteration_that_python_cannot_interrupt(tmp_path):
-    process = spawn("train", "ippo", foreign("Deaf"), *flags(tiny("ippo")), "--out", "run")
+    process = spawn("train", "ippo", probe("Deaf"), *flags(tiny("ippo")), "--out", "run")
     try:
         wait_for((tmp_path / "deaf").exists, process)
         process.send_signal(signal.SIGINT)

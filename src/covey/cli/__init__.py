@@ -5,8 +5,8 @@ import sys
 import warnings
 from typing import Any, NoReturn
 
-from covey.cli.streams import forgiving_streams
 from covey.errors import CoveyError, InputError, printable
+from covey.streams import forgiving_streams
 from covey.training.signals import INTERRUPTED, owning_the_process
 
 

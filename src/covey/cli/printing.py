@@ -8,8 +8,8 @@ from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from covey.cli.streams import Forgiving
 from covey.errors import command, printable
+from covey.streams import Forgiving
 
 if TYPE_CHECKING:
     from covey import Run, Seeds

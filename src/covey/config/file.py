@@ -7,7 +7,7 @@ from pydantic import Field
 
 from covey.errors import prefaced
 from covey.hosts.pool import WorkerSettings
-from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Steps, Whole
+from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, read_toml, to_toml
 from covey.store.migrations import upgrade_config
 from covey.store.tensors import FORMAT, check_format
@@ -24,13 +24,13 @@ class RunSettings(Settings):
     """Moves of each copy between updates. Starting a new episode takes one of them."""
     horizon: Whole = 0
     """Steps over which the schedules run; 0 takes the steps that the run starts with."""
-    evaluations: Annotated[Count, Field(le=1_000_000)] = 40
+    evaluations: Count = 40
     """Evaluations in each horizon. Each gives a row of the logs and a snapshot."""
     eval_episodes: Episodes = 256
     """Episodes in each of those evaluations."""
     eval_sample: bool = False
     """Have those evaluations draw their actions, and not take the likeliest."""
-    eval_step_limit: Steps = 10_000
+    eval_step_limit: Count = 10_000
     """Steps after which an evaluated or rendered episode is cut short, if it has no limit."""
     checkpoint_seconds: NonNegative = 60.0
     """Time between checkpoints."""

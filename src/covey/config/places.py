@@ -38,13 +38,16 @@ def found(config: Config, folder: Path) -> Config:
 
 
 def read_run_config(folder: RunFolder) -> Config:
-    """A run's config has every setting, unless it was cut short or edited."""
-    config = read_config(folder.config)
+    return found(whole(read_config(folder.config), folder.config), folder.path)
+
+
+def whole(config: Config, path: Path) -> Config:
+    """A stored config has every setting, unless it was cut short or edited."""
     if not config.run:
-        raise Damaged(folder.config, "it ends before its [run] table")
+        raise Damaged(path, "it ends before its [run] table")
     lacking = [key for key in RunSettings.model_fields if key not in config.run]
     if lacking and config.format == FORMAT:
         warnings.warn(
-            f"{folder.config} lacks run.{', run.'.join(lacking)}. Defaults are used.", stacklevel=1
+            f"{path} lacks run.{', run.'.join(lacking)}. Defaults are used.", stacklevel=1
         )
-    return found(config, folder.path)
+    return config

@@ -198,11 +198,17 @@ def _differences(usual: Config, chosen: Config) -> Table:
     return {key: value for key, value in after.items() if before.get(key) != value}
 
 
+def look_where_started(config: Config) -> bool:
+    """Let imports find the modules there. Returns whether that is another folder than this."""
+    elsewhere = config.started_in not in ("", str(Path.cwd()))
+    if elsewhere and config.started_in not in sys.path:
+        sys.path.append(config.started_in)
+    return elsewhere
+
+
 def reopen(config: Config, environment: Environment, arguments: Table, trained: EnvSpec) -> Source:
     """A stored run's environment. A module that was beside the run's start is found again."""
-    moved = config.started_in not in ("", str(Path.cwd())) and environment == config.environment
-    if moved and config.started_in not in sys.path:
-        sys.path.append(config.started_in)
+    moved = environment == config.environment and look_where_started(config)
     try:
         return open_source(environment, arguments, with_state=bool(trained.state_size))
     except InputError as error:

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from covey.config.plan import plan_run
-from covey.errors import InputError
+from covey.errors import InputError, Interrupted
 from covey.learners.algorithms import ALGORITHMS
 from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
@@ -32,7 +32,8 @@ class Trainee(Display):
         for ours, theirs in zip(REGISTRIES, registries, strict=True):
             ours.update(theirs)
 
-    def train(self, calls_back: bool) -> None:
+    def train(self, calls_back: bool) -> str | None:
+        """Returns where the run stands, if it was interrupted."""
         trial, parent = self._trial, self._parent
         folder, config, admit = RunFolder(trial.path), trial.config, partial(parent.ask, "admit")
         for _ in range(PATIENCE):
@@ -46,11 +47,15 @@ class Trainee(Display):
         # Until the loop starts there is nothing to save, so the parent's end is the child's too.
         with (
             session as loop,
-            owning_the_process(lambda words: parent.send("error", words, False)),
+            owning_the_process(partial(parent.send, "result")),
             stop_requests() as stop,
         ):
             parent.when_gone = stop.set
-            loop.run(self, partial(parent.ask, "call_back") if calls_back else None, stop)
+            try:
+                loop.run(self, partial(parent.ask, "call_back") if calls_back else None, stop)
+            except Interrupted as interruption:
+                return str(interruption)
+        return None
 
     def update(self, history: History, total: int) -> None:
         if monotonic() - self._reported > REPORT_SECONDS or history.logged_steps >= total:

@@ -39,4 +39,5 @@ def read_intent(folder: Path) -> Intent | None:
     table = read_config_table(path)
     with prefaced(f"{path} is damaged."):
         seeds = _Listed.parse({"seeds": table.pop("seeds", None)}).seeds
-        return Intent(places.found(Config.parse(table), folder), seeds)
+        config = Config.parse(table)
+    return Intent(places.found(places.whole(config, path), folder), seeds)

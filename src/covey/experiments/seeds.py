@@ -14,7 +14,7 @@ from pydantic import Field
 from covey import machine
 from covey.config import places
 from covey.config.file import Config
-from covey.config.plan import Plan, plan_run
+from covey.config.plan import Plan, look_where_started, plan_run
 from covey.envs.source import Environment
 from covey.errors import InputError, Interrupted, command
 from covey.experiments import lockstep
@@ -91,10 +91,12 @@ class Seeds(Sequence[Run]):
         self._look()
         folders = [RunFolder(path) for path in self._folders.values()]
         configs = [launch.amended(folder, steps, env) for folder in folders]
-        intent = read_intent(self.path) or Intent(configs[0], tuple(self._folders))
+        intent = _intent(self.path) or Intent(configs[0], tuple(self._folders))
         config, plan = launch.with_changes(intent.config, steps, env), None
         if missing := [seed for seed in intent.seeds if seed not in self._folders]:
+            look_where_started(config)
             plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
+            plan = replace(plan, config=config)
         elif env:
             launch.replan(folders[0], configs[0], None)
         if steps is not None or env:
@@ -106,6 +108,16 @@ class Seeds(Sequence[Run]):
             _create(self.path, plan, launch.validate(plan).inherited, missing)
         self._look()
         return [places.read_run_config(RunFolder(path)) for path in self._folders.values()]
+
+
+def _intent(path: Path) -> Intent | None:
+    try:
+        return read_intent(path)
+    except InputError as error:
+        if not seed_folders(path):
+            raise
+        warnings.warn(f"{error} The seeds that have folders are taken to be all.", stacklevel=1)
+        return None
 
 
 @contextmanager
@@ -158,7 +170,7 @@ def _trained(path: Place) -> dict[int, Path]:
     again = command("resume", parent)
     if not trained:
         raise InputError(f"No seed in {path} has been trained yet. Go on with: {again}")
-    if intent := read_intent(parent):
+    if intent := _intent(parent):
         folders = {seed: parent / f"seed-{seed}" for seed in intent.seeds} | folders
     if unfinished := [f.name for f in folders.values() if not Trial(f.name, f).finished]:
         warnings.warn(
@@ -193,6 +205,10 @@ def _create(path: Path, plan: Plan, inherited: dict[int, TeamPolicy], seeds: Ite
     for seed in seeds:
         folder = RunFolder(path / f"seed-{seed}")
         config = plan.config.model_copy(update={"seed": seed})
+        if any(folder.snapshot_steps()) or folder.checkpoint_steps():
+            raise InputError(
+                f"{folder.config} is missing. Copy another seed's there, and set seed = {seed}."
+            )
         with folder.writing():
             launch.create(folder, replace(plan, config=config), inherited)
 

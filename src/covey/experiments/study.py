@@ -58,10 +58,10 @@ def seats() -> list[dict[str, str]]:
 def in_processes(
     trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
 ) -> Failures:
-    failures, turn, room = {}, Lock(), Room(machine.memory(), stop)
-    free = SimpleQueue[dict[str, str]]()
-    for seat in seats():
+    failures, turn, free = {}, Lock(), SimpleQueue[dict[str, str]]()
+    for seat in seats()[: max(machine.memory() // (2 * PROCESS_BYTES), 1)]:
         free.put(seat)
+    room = Room(machine.memory() - free.qsize() * PROCESS_BYTES, stop)
 
     def call_back(figures: dict[str, Any]) -> bool:
         with turn:
@@ -75,7 +75,7 @@ def in_processes(
             listener = Listener(
                 board.lane(trial.name).update,
                 call_back if callback else None,
-                admit=lambda size: held.enter_context(room.taking(size + PROCESS_BYTES)),
+                admit=lambda size: held.enter_context(room.taking(size)),
             )
             try:
                 supervise(trial, listener, stop, seat)
@@ -102,7 +102,12 @@ def conduct(
         with closing(Board(str(path), len(due), quiet)) as board:
             failures = runner(due, board, stop) if due else {}
     if stop.is_set():
-        raise Interrupted(f"Interrupted. All that was trained is saved. Go on with: {again}")
+        kept = (
+            f"These failed:{_reasons(failures)}\n"
+            if failures
+            else "All that was trained is saved. "
+        )
+        raise Interrupted(f"Interrupted. {kept}Go on with: {again}")
     return failures
 
 
@@ -118,5 +123,8 @@ def _store_intents(trials: Sequence[Trial]) -> None:
 
 def raise_failures(failures: Failures, trials: int) -> None:
     if failures:
-        reasons = "".join(f"\n{name}: {reason}" for name, reason in sorted(failures.items()))
-        raise RunError(f"{len(failures)} of {trials} runs failed.{reasons}")
+        raise RunError(f"{len(failures)} of {trials} runs failed.{_reasons(failures)}")
+
+
+def _reasons(failures: Failures) -> str:
+    return "".join(f"\n{name}: {reason}" for name, reason in sorted(failures.items()))

@@ -17,6 +17,8 @@ from covey.errors import CoveyError, InputError, RunError
 from covey.experiments.child import PATIENCE, REGISTRIES, Trainee
 from covey.processes.child import Child, Died, Failed, Silent
 from covey.store.folder import RunFolder
+from covey.store.logs import read_metrics
+from covey.store.policies import steps_of
 from covey.training.recorder import History, read_summary
 from covey.training.signals import Stop
 
@@ -37,10 +39,13 @@ class Trial:
 
     @property
     def finished(self) -> bool:
+        """And whole: resuming it would write its policy and its log anew."""
         folder = RunFolder(self.path)
         with suppress(CoveyError, KeyError):
             summary, total = read_summary(folder), read_config(folder.config).steps
-            return summary["status"] == "finished" and summary["steps"] >= total
+            done = summary["status"] == "finished" and summary["steps"] >= total
+            rows = read_metrics(folder.metrics)[-1:] if done else []
+            return any(row["steps"] == summary["steps"] == steps_of(folder.policy) for row in rows)
         return False
 
 
@@ -66,11 +71,16 @@ def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[s
     child = Child(Trainee.__module__, make, {**os.environ, **ONE_CORE, **variables}, PATIENCE)
     try:
         child.call("train", bool(listener.call_back))
-        while not stop.is_set():
+        while not stop.at_once:
+            if stop.is_set():
+                child.hang_up()
             with suppress(Silent):
-                return child.answer(0.2, listener)
+                if (interruption := child.answer(0.2, listener)) and not stop.is_set():
+                    raise RunError(interruption)
+                return
     except Died as death:
-        raise TrialLost(f"Its process {death}.") from None
+        if not stop.is_set():
+            raise TrialLost(f"Its process {death}.") from None
     except Failed as failure:
         raise RunError(str(failure)) from None
     finally:

@@ -51,7 +51,7 @@ class Findings:
         if acted:
             self._check_rewards(episode)
             self.rewards.append(np.asarray(step.reward[0]))
-        else:
+        elif episode.acting:
             self._look_for_unread_masks(episode)
         numbers: dict[str, Any] = {
             f"An observation of {name}": x for name, x in step.features.items()

@@ -117,9 +117,9 @@ class OffPolicyLearner(Learner):
             state.policy,
             preprocessor=state.policy.preprocessor.updated(frames),
             exploration=self.exploration(clock),
-            warming_up=state.policy.warming_up & (clock.steps < s.warmup),
+            warming_up=state.policy.warming_up & (clock.steps < float(s.warmup)),
         )
-        due = jnp.clip(clock.steps - s.warmup, 0, rollout.steps).astype(jnp.int32)
+        due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
         rounds, steps_since_update = jnp.divmod(state.steps_since_update + due, s.update_interval)
         updates = rounds * s.updates_per_round
         paid = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)

@@ -48,7 +48,7 @@ class LearnerSettings(Settings):
     """Let MLP central critics and mixers read state(), and not the joined observations."""
     recurrent: bool = False
     """Give a gcn or gat network a GRU as well."""
-    neighbours: Annotated[Count, Field(le=10_000)] = 3
+    neighbours: Count = 3
     """How many of its nearest team-mates an agent hears, with gcn or gat."""
     position_slice: tuple[Whole, Whole] = (0, 0)
     """[start, stop] of the position in an observation; [0, 0] takes it from the environment."""
@@ -111,7 +111,7 @@ class CentralSettings(Settings):
 class ReplaySettings(LearnerSettings):
     replay_size: Steps = 100_000
     """Steps that the replay holds."""
-    warmup: Annotated[Whole, Field(le=1_000_000_000)] = 5_000
+    warmup: Whole = 5_000
     """Steps of random play before the first update."""
     update_interval: Steps = 100
     """Steps between rounds of updates."""

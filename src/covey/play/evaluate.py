@@ -11,6 +11,7 @@ from covey.config.file import RunSettings
 from covey.envs.source import Source
 from covey.play.backends import open_backend, runs_compiled
 from covey.play.stepper import Backend, Policies, RolloutState, advance, begin, noise_size
+from covey.settings.base import MOST_STEPS
 from covey.types import EnvSpec, Team
 
 Figures = dict[str, Any]
@@ -29,7 +30,7 @@ class Limit(NamedTuple):
         own = source.spec.max_steps
         if own > run.eval_step_limit or (own and source.compiled):
             return cls(own, "max_steps" if source.compiled else "max_cycles")
-        return cls(run.eval_step_limit, "run.eval_step_limit")
+        return cls(min(run.eval_step_limit, MOST_STEPS), "run.eval_step_limit")
 
 
 class Episodes(NamedTuple):

@@ -99,19 +99,20 @@ def main() -> None:
         sys.path[:], make = pickle.load(calls)
     except EOFError:
         return
-    from covey.errors import CoveyError, InputError  # covey may be only on the parent's path
+    # These wait until now, since covey may be only on the parent's path.
+    from covey.errors import CoveyError, InputError
+    from covey.streams import forgiving_streams
 
     parent = Parent(calls, replies)
-    try:
-        served = pickle.loads(make)(parent)
-        for method, arguments in iter(parent.receive, None):
-            parent.send("result", getattr(served, method)(*arguments))
-    except CoveyError as error:
-        parent.send("error", str(error), isinstance(error, InputError))
-    except Exception:
-        parent.send("error", traceback.format_exc(), False)
-    with suppress(OSError):
-        sys.stdout.flush()
+    with forgiving_streams():
+        try:
+            served = pickle.loads(make)(parent)
+            for method, arguments in iter(parent.receive, None):
+                parent.send("result", getattr(served, method)(*arguments))
+        except CoveyError as error:
+            parent.send("error", str(error), isinstance(error, InputError))
+        except Exception:
+            parent.send("error", traceback.format_exc(), False)
     _end()
 
 

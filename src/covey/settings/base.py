@@ -12,6 +12,7 @@ from covey.settings.text import check_size
 
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _LARGEST_COUNT = 10**15
+MOST_STEPS = 2**31 - 1  # compiled programs count them in 32 bits
 LARGEST_WEIGHT = 1e30  # float32 holds it
 _PLAINER = {"missing": "must be given", "extra_forbidden": "there is no such setting"}
 _SHORT = reprlib.Repr()
@@ -39,7 +40,7 @@ def _not_boolean(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(parse_count), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(parse_count), Field(ge=1)]
-Steps = Annotated[Count, Field(le=10**9)]  # compiled programs count them in 32 bits
+Steps = Annotated[Count, Field(le=MOST_STEPS)]
 Seed = Annotated[Whole, Field(lt=2**32)]
 NonNegative = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
 Positive = Annotated[NonNegative, Field(gt=0)]

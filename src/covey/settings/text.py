@@ -1,6 +1,7 @@
 """Settings as users write them: TOML files, KEY=VALUE flags and dotted keys."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ Table = dict[str, Any]
 
 LARGEST_FILE, DEEPEST, MOST_DIGITS = 16 * 2**20, 32, 300
 _TOO_DEEP = f"is nested more than {DEEPEST} deep."
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){200}""")
 _TOO_LONG = f"has more than {MOST_DIGITS} digits."
 
 # TOML has no null, and users' environments often take None.
@@ -41,6 +43,8 @@ def read_toml(path: Path) -> Table:
 
 def _loads(text: str, preface: str) -> Table:
     with prefaced(preface):
+        if _ENDLESS_KEY.search(text):  # tomllib's time and memory go with the square of its length
+            raise InputError(f"a key {_TOO_DEEP}")
         try:
             table = tomllib.loads(text)
         except tomllib.TOMLDecodeError:

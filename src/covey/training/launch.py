@@ -101,7 +101,7 @@ def resuming(
     use_compilation_cache()
     with folder.writing():
         config = amended(folder, steps, moved_to)
-        _refuse_to_start_over(folder)
+        _refuse_to_start_over(folder, config)
         trainer = Trainer(replan(folder, config, None if moved_to else environment))
         size = check_memory(trainer)
         if admit:
@@ -150,9 +150,14 @@ def _stored_teams(folder: RunFolder) -> Teams:
     return read_policy(last).teams
 
 
-def _refuse_to_start_over(folder: RunFolder) -> None:
+def _refuse_to_start_over(folder: RunFolder, config: Config) -> None:
     """A checkpoint is written before the first trained policy, so these were deleted."""
-    if not folder.checkpoint_steps() and any(map(steps_of, folder.policy_files())):
+    if folder.checkpoint_steps():
+        return
+    trained = max((steps_of(path) or 0 for path in folder.policy_files()), default=0)
+    # Before format 3 it wasn't, so a run that never ended may have been killed before its first.
+    ended = folder.summary.exists() or folder.curve.exists() or trained >= config.steps
+    if trained and (ended or config.format >= 3):
         raise InputError(
             f"{folder.path} has no checkpoints, so it can't be resumed. "
             "Start a new run from its policy with --init."

@@ -84,11 +84,14 @@ class Loop:
 
         def farewell() -> str:
             recorder.write_summary("interrupted")
+            recorder.close()
             display.close()
             return self._last_words()
 
         def unless(compiled: bool) -> AbstractContextManager:
-            return nullcontext() if compiled or not self.is_alone else stop.all_saved(farewell)
+            # A Python environment must be closed, so a stop waits for it.
+            may_leave = not compiled and self.is_alone and self.plan.source.compiled
+            return stop.all_saved(farewell) if may_leave else nullcontext()
 
         while not stop.is_set():
             if self._evaluation_due():

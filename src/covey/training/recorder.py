@@ -61,7 +61,13 @@ class Recorder:
 
     def __init__(self, folder: RunFolder, plan: Plan, history: History, policies: Policies) -> None:
         self.folder, self.plan, self.history = folder, plan, history
-        self._aside, self._stuck = set_aside(folder, history.steps), set[Path]()
+        self._stuck = set[Path]()
+        if aside := set_aside(folder, history.steps):
+            warnings.warn(
+                f"The run goes back to step {history.steps:,}. Its later work is kept in {aside}, "
+                "unless the run makes it again exactly.",
+                stacklevel=1,
+            )
         if not history.rows:
             folder.best.unlink(missing_ok=True)
             self._write_log(folder.curve, lambda path: path.unlink(missing_ok=True))
@@ -97,11 +103,6 @@ class Recorder:
         if rows := self.history.rows:
             self._write_log(self.folder.curve, lambda at: write_curve(at, rows, self.plan.title))
         drop_remade(self.folder)
-        if self._aside and self._aside.exists():
-            warnings.warn(
-                f"The run went back to a checkpoint. Its later work is kept in {self._aside}.",
-                stacklevel=1,
-            )
 
     def write_summary(self, status: str, steps: int | None = None) -> None:
         """`steps` are those that the run can go on from, if it has lost later ones."""

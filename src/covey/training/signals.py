@@ -64,7 +64,8 @@ def stop_requests() -> Iterator[Stop]:
         if len(received) > 1 and number == signal.SIGINT:
             stop.at_once = True
             raise KeyboardInterrupt
-        stop.set()
+        # Only the flag: the rest of `set` may wait for a lock that this thread holds.
+        threading.Event.set(stop)
 
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():

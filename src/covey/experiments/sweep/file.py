@@ -2,20 +2,22 @@
 
 import json
 import re
+import sys
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from decimal import Decimal
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from covey.config.file import read_config_table
-from covey.config.plan import gather, plan_run
+from covey.config.plan import draft_run, gather, plan_run
 from covey.errors import InputError, prefaced
 from covey.experiments.intent import MOST_SEEDS, SeedList
 from covey.experiments.trial import Trial, seed_trial
@@ -26,6 +28,7 @@ from covey.store.tensors import FORMAT
 from covey.training import launch
 
 MOST_VARIANTS, MOST_TRIALS, WIDEST_RANGE = 10_000, 100_000, 1e30
+MANY_VARIANTS = 8
 
 
 class Range(Settings):
@@ -111,11 +114,44 @@ def read_sweep(path: Path) -> Sweep:
         return Sweep.parse(table)
 
 
-def plan_trials(sweep: Sweep, out: Path) -> list[tuple[Trial, Table]]:
+class Variant(NamedTuple):
+    algorithm: str
+    environment: str
+    given: Table
+    varied: Table
+
+    def blamed(self) -> AbstractContextManager:
+        at = "".join(f", {key}={value}" for key, value in self.varied.items())
+        return prefaced(f"Trial {self.algorithm} on {self.environment}{at}:")
+
+
+def plan_trials(sweep: Sweep, out: Path, quiet: bool = True) -> list[tuple[Trial, Table]]:
     """Every trial, validated, with what it varies. Its name depends on its own settings alone."""
     seeds = range(sweep.seeds) if isinstance(sweep.seeds, int) else dict.fromkeys(sweep.seeds)
+    variants, trials = _variants(sweep), []
+    if len(variants) > MANY_VARIANTS:
+        _try_each_value(variants.values())
+        if not quiet:
+            print(f"Checking {len(variants):,} variants, at about one a second", file=sys.stderr)
+    for identity, variant in variants.items():
+        algorithm, environment, given, varied = variant
+        with variant.blamed():
+            plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
+            launch.validate(plan)
+        label = re.sub(r"[^\w-]+", "-", plan.source.label)
+        name = f"{algorithm}-{label}-{zlib.crc32(identity.encode()):08x}"
+        varied = {"algorithm": algorithm, "environment": environment} | varied
+        trials.append(
+            [(seed_trial(out, name, plan.config, s), varied | {"seed": s}) for s in seeds]
+        )
+    # Each variant's first seed goes first, and its others then find the program compiled.
+    return [trial for same_seed in zip(*trials, strict=True) for trial in same_seed]
+
+
+def _variants(sweep: Sweep) -> dict[str, Variant]:
+    """By a text that tells them apart."""
     known = {name: set(find_algorithm(name).settings.model_fields) for name in sweep.algorithms}
-    trials: dict[str, list[tuple[Trial, Table]]] = {}
+    variants: dict[str, Variant] = {}
     for algorithm, environment, point in product(known, sweep.environments, sweep.points()):
         # A setting that only some of the algorithms have is left out for the others.
         foreign = {f"algo.{key}" for keys in known.values() for key in keys - known[algorithm]}
@@ -125,24 +161,21 @@ def plan_trials(sweep: Sweep, out: Path) -> list[tuple[Trial, Table]]:
             sort_keys=True,
             default=str,
         )
-        if identity in trials:
-            continue
-        try:
-            given = gather(None, settings, steps=sweep.steps, teams=sweep.teams)
-            plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
-            launch.validate(plan)
-        except InputError as error:
-            at = "".join(f", {key}={value}" for key, value in point.items())
-            raise InputError(f"Trial {algorithm} on {environment}{at}: {error}") from None
-        label = re.sub(r"[^\w-]+", "-", plan.source.label)
-        name = f"{algorithm}-{label}-{zlib.crc32(identity.encode()):08x}"
-        varied = {"algorithm": algorithm, "environment": environment}
-        varied |= {key: value for key, value in point.items() if key in settings}
-        trials[identity] = [
-            (seed_trial(out, name, plan.config, s), varied | {"seed": s}) for s in seeds
-        ]
-    # Each variant's first seed goes first, and its others then find the program compiled.
-    return [trial for same_seed in zip(*trials.values(), strict=True) for trial in same_seed]
+        given = gather(None, settings, steps=sweep.steps, teams=sweep.teams)
+        varied = {key: value for key, value in point.items() if key in settings}
+        variants.setdefault(identity, Variant(algorithm, environment, given, varied))
+    return variants
+
+
+def _try_each_value(variants: Iterable[Variant]) -> None:
+    """Without tracing, so that a wrong value at the end of a large grid is found soon."""
+    tried: set[str] = set()
+    for each in variants:
+        values = {f"{each.algorithm} {each.environment} {item}" for item in each.varied.items()}
+        if not values <= tried:
+            tried |= values
+            with each.blamed():
+                draft_run(each.algorithm, each.environment, each.given)
 
 
 def _is_range(table: Mapping[str, Any]) -> bool:

@@ -23,7 +23,7 @@ def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
         check_ray()
         runner = partial(on_ray, address, sweep.ray)
         again = command("sweep", file, "--out", out, "--ray", address)
-    points = plan_trials(sweep, out)
+    points = plan_trials(sweep, out, quiet)
     failures = conduct(out, [trial for trial, _ in points], runner, again, quiet)
     for trial in (trial for trial, _ in points if not trial.finished):
         failures.setdefault(trial.name, "It ended before its last step.")

@@ -34,7 +34,9 @@ class Graph:
     def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> Value:
         output = Value(name or f"value{next(self._numbers)}")
         names = [self._name(each) for each in inputs]
-        self.nodes.append(helper.make_node(operator, names, [output.name], **attributes))
+        # onnxruntime 1.19 names the nodes that it fuses after these, and refuses two of one name.
+        node = helper.make_node(operator, names, [output.name], output.name, **attributes)
+        self.nodes.append(node)
         return output
 
     def cast(self, x: Any, dtype: Any, name: str = "") -> Value:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from covey.errors import InputError, prefaced, unknown
-from covey.settings.base import Count, NonNegative, Settings
+from covey.settings.base import Count, NonNegative, Settings, Steps
 from covey.settings.text import Table, read_toml
 
 SIDE = 32  # cells across a map
@@ -66,7 +66,7 @@ class Squad(Settings):
 
 class Map(Settings):
     terrain: str = "flat"  # a name, or a picture
-    limit: Annotated[Count, Field(le=10_000_000)]
+    limit: Steps
     allies: Annotated[tuple[Squad, ...], Field(min_length=1)]
     enemies: Annotated[tuple[Squad, ...], Field(min_length=1)]
     attack_move: Point | tuple[Point, Point] | Literal["allies"] | None = None
