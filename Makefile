@@ -1,8 +1,11 @@
 PYTHON ?= python3
 # The newest that every package of the tests has wheels for.
 NEWEST_PYTHON ?= 3.14
+# The commit that `make bench` compares this checkout with.
+AGAINST ?= dcd2c71
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels/native/*)
 
 .PHONY: demo test test-slow test-outside test-lowest test-newest lint bench
 
@@ -41,17 +44,18 @@ lint: .venv/.dev-installed
 bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
 	$(BIN)/python benchmarks/speed.py \
 		--peer-python .venv-benchmarl/bin/python --jaxmarl-python .venv-jaxmarl/bin/python
+	$(BIN)/python benchmarks/against.py $(AGAINST)
 	$(BIN)/python benchmarks/breakdown.py
 	$(BIN)/python benchmarks/costs.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed: $(INSTALLED_FROM) | $(BIN)/python
 	$(PIP) -e .
 	@touch $@
 
-.venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.dev-installed: $(INSTALLED_FROM) | $(BIN)/python
 	$(PIP) -e ".[dev]"
 	@touch $@ .venv/.installed
 

@@ -18,7 +18,8 @@ from speed import WORKS, print_share_of_products, trainer_for
 SECONDS, PROFILED_ITERATIONS = 3, 3
 CONTAINERS = "while|cond|call"  # their time is that of the operations within them
 KINDS = {
-    "matrix products and sums": "dot|ynn",
+    "the networks' kernels": "ffi_call",
+    "XLA's products and sums": "dot|ynn",
     "gathering batches": ".*gather",
     "element by element, and copying": "",
 }

@@ -25,7 +25,8 @@ import os, sys
 from covey.cli import main
 from covey.training.progress import Display
 Display.update = lambda *_: os._exit(0)
-main(["train", "mappo", "simple_spread", "--out", sys.argv[1], "--quiet"])
+sys.argv[1:] = ["train", "mappo", "simple_spread", "--out", sys.argv[1], "--quiet"]
+main()
 """
 
 

@@ -50,7 +50,8 @@ def shared_programs():
             source, *rest = describe(self, *arguments)
             first = first_of.setdefault(repr((source.name, source.arguments, rest)), self)
             self_contained = source.compiled and source.spec == rest[0]  # no workers to own
-            for name in attributes if self_contained else set(attributes) & {"_init", "_learn"}:
+            learning = {"_init", "_start", "_learn"}
+            for name in attributes if self_contained else learning.intersection(attributes):
                 setattr(self, name, getattr(first, name))
 
         patch.setattr(kind, "__init__", sharing)
@@ -58,7 +59,7 @@ def shared_programs():
     with pytest.MonkeyPatch.context() as patch:
         share(
             Trainer,
-            ["collector", "_init", "_learn"],
+            ["collector", "_init", "_start", "_learn"],
             lambda self, plan: (
                 plan.source,
                 plan.teams.spec,

@@ -1,7 +1,6 @@
 """How covey uses JAX: its random keys, its compiler, and the cache of compiled programs."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
 from functools import cache
@@ -44,9 +43,10 @@ def seeds_for(seed: int, purpose: Purpose, number: int, count: int) -> list[int]
     return np.random.default_rng([seed, purpose, number]).integers(2**63, size=count).tolist()
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for a whole program, with the CPU's widest vectors. It can't be nested."""
-    return jax.jit(function, compiler_options=XLA_OPTIONS, **options)
+def cache_folder() -> Path | None:
+    options = jax.config.values
+    folder = options["jax_enable_compilation_cache"] and options["jax_compilation_cache_dir"]
+    return Path(folder) if folder else None
 
 
 def use_compilation_cache() -> None:
@@ -79,7 +79,7 @@ def _drop_unreadable_entries() -> None:
         return
 
     def read_or_drop(key: str, *arguments: Any, **options: Any) -> Any:
-        entry = Path(jax.config.jax_compilation_cache_dir or "", f"{key}-cache")  # type: ignore[attr-defined]
+        entry = Path(cache_folder() or "", f"{key}-cache")
         try:
             found = read(key, *arguments, **options)
         except Exception:

@@ -11,7 +11,7 @@ from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, Worl
 from covey.errors import InputError
 from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.learners.base import Learner, TeamPolicy
-from covey.learners.teams import FROZEN, RANDOM
+from covey.learners.teams import OWN_NAMES
 from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import NETWORKS, Network
 from covey.settings.base import Settings
@@ -37,8 +37,6 @@ __all__ = [
     "register_network",
 ]
 
-_TAKEN = {*ALGORITHMS, *MIXERS, *NETWORKS, RANDOM, FROZEN}
-
 
 def register_network(name: str, make: Callable[[Any, Any], Network]) -> None:
     """Offer `algo.network=name`. `make(network_spec, key)` builds the network of one team."""
@@ -58,6 +56,6 @@ def register_algorithm(
 
 
 def _free(name: str) -> str:
-    if name in _TAKEN:
+    if name in OWN_NAMES:
         raise InputError(f"The name {name!r} is one of covey's own. Choose another.")
     return name

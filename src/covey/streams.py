@@ -18,8 +18,6 @@ class Forgiving:
 
     def __init__(self, stream: Any, clean: Callable[[str], str] = str) -> None:
         self._stream, self._clean = stream, clean
-        if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -46,6 +44,9 @@ class Forgiving:
 
 @contextmanager
 def forgiving_streams() -> Iterator[None]:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     results: Any = Forgiving(sys.stdout, printable)
     progress: Any = Forgiving(sys.stderr)  # a progress bar has escape codes of its own
     try:

@@ -7,6 +7,7 @@ import python_envs
 from PIL import Image
 from support import (
     ROOT,
+    advance,
     cli,
     collect,
     hosted,
@@ -162,3 +163,18 @@ def test_pictures_are_shrunk_by_the_worker_and_stay_bytes_in_the_replay():
     assert step.features["agent"][1, 0, 0].tolist() == [0, 1, 1]
     tables = state.learners[0].replay.tables
     assert tables["float32"].shape[-1] < 10 < tables["uint8"].shape[-1] == 2 * 48
+
+
+def test_halves_that_play_at_their_own_pace_collect_what_one_process_does():
+    rollouts = []
+    for workers in (0, 3):
+        settings = tiny("ippo", **{"run.workers": workers, "run.num_envs": 5})
+        trainer, state = start(
+            "ippo", "pettingzoo:mpe2.simple_reference_v3", settings | {"algo.network": "gru"}
+        )
+        try:
+            rollouts.append(collect(trainer, advance(trainer, state, 1), 1))
+        finally:
+            trainer.collector.close()
+    for alone, halved in zip(*map(jax.tree.leaves, rollouts), strict=True):
+        np.testing.assert_allclose(halved, alone, atol=1e-5)

@@ -87,5 +87,6 @@ def test_the_two_step_game(algorithm, expected):
     ("network", "low", "high"), [("gcn", 0.95, 1), ("gat", 0.95, 1), ("mlp", 0.29, 0.38)]
 )
 def test_only_a_graph_network_learns_what_a_neighbour_sees(network, low, high):
-    found = returns("ippo", "Neighbour", 10_000, {"algo.network": network, "algo.neighbours": 1})
+    settings = {"algo.network": network, "algo.neighbours": 1, "algo.learning_rate": 0.003}
+    found = returns("ippo", "Neighbour", 10_000, settings)
     assert low <= min(found) <= max(found) <= high

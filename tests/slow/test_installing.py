@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import sys
 
@@ -6,10 +8,12 @@ from support import ROOT
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("compiler", "kernels"), [("c++", "native"), ("no-compiler", "xla")])
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_trains_renders_and_reports(route, tmp_path):
+def test_once_installed_it_trains_renders_and_reports(route, compiler, kernels, tmp_path):
     def run(*words):
-        subprocess.run([str(word) for word in words], check=True, cwd=tmp_path)
+        variables = os.environ | {"CXX": compiler}
+        subprocess.run([str(word) for word in words], check=True, cwd=tmp_path, env=variables)
 
     run(sys.executable, "-m", "venv", "env")
     pip, covey = tmp_path / "env/bin/pip", tmp_path / "env/bin/covey"
@@ -23,3 +27,4 @@ def test_installed_outside_the_checkout_it_trains_renders_and_reports(route, tmp
     run(covey, "report", "run")
     assert (tmp_path / "run/episodes.gif").stat().st_size > 1000
     assert "data:image/gif" in (tmp_path / "report.html").read_text()
+    assert json.loads((tmp_path / "run/summary.json").read_text())["kernels"] == kernels

@@ -4,6 +4,8 @@ import resource
 import shutil
 import signal
 import struct
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -221,3 +223,10 @@ def test_a_log_that_is_open_elsewhere_waits_for_the_next_time(spread_run, monkey
     with pytest.warns(UserWarning, match="Access is denied. The run goes on") as told:
         run = tiny_run("mappo", "simple_spread", callback=closed.append)
     assert (len(told), logged(run.path)) == (1, logged(spread_run.path))
+
+
+def test_results_may_go_to_a_file_while_progress_goes_to_a_pipe(tmp_path):
+    with (tmp_path / "results").open("w") as file:
+        command = [sys.executable, "-m", "covey", "check", "simple"]
+        subprocess.run(command, stdout=file, stderr=subprocess.PIPE, check=True)
+    assert "No problems found" in (tmp_path / "results").read_text()

@@ -46,6 +46,8 @@ class RunSettings(Settings):
     """What each agent learns from: its own reward, or the sum or the mean of its team's."""
     shaping: Fraction = 0.6
     """The part of the horizon over which an environment's shaped reward fades; 0 ignores it."""
+    kernels: Literal["auto", "native", "xla"] = "auto"
+    """Train with covey's own CPU kernels, or with XLA's alone; auto takes covey's if it can."""
     wandb_project: str = ""
     """Also log to this Weights & Biases project. It needs the wandb extra."""
 

@@ -20,6 +20,7 @@ from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
 from covey.learners.teams import FROZEN, RANDOM, Player, Teams
+from covey.nn.kernels import library as kernels
 from covey.settings.text import Table, flatten, merge, nest
 from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
@@ -39,6 +40,7 @@ class Plan:
             raise InputError("No team is left to learn. Give at least one of them an algorithm.")
         for learner in self.teams.learners:
             learner.check(self.run.num_envs, self.run.rollout_length)
+        kernels.choose(self.run.kernels)
         if self.run.wandb_project:
             check_wandb()
         if self.run.workers and not self.source.compiled:
@@ -52,6 +54,8 @@ class Plan:
     def notes(self) -> list[str]:
         """What a user should know of how the run was set up."""
         notes = [image.description for image in self.teams.spec.images]
+        if self.run.kernels == "auto" and (warning := kernels.slower_path()):
+            notes.append(warning)
         if self.teams.spec.shaped and self.run.shaping:
             notes.append(
                 "Its shaped reward is learnt from too, and fades over the first "

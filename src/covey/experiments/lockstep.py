@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey.compiler import compiled
 from covey.config.file import Config
 from covey.config.sizing import memory_limit
 from covey.envs.source import open_source
@@ -18,6 +17,7 @@ from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.study import Failures
 from covey.experiments.trial import Trial
+from covey.programs import Program
 from covey.store.folder import RunFolder
 from covey.training import launch
 from covey.training.loop import Callback, Loop
@@ -61,7 +61,7 @@ class Batch:
 
     def __init__(self, lanes: Sequence[Lane], device: Any) -> None:
         self._lanes, self.trainer = lanes, lanes[0].trainer
-        self._compiled = compiled(jax.vmap(self._iterate), donate_argnums=0)
+        self._compiled = Program(jax.vmap(self._iterate), donate_argnums=0)
         states = [each.trainer.with_episodes(each.state, each.history.iteration) for each in lanes]
         self.states = jax.device_put(jax.tree.map(lambda *xs: jax.numpy.stack(xs), *states), device)
         for index, lane in enumerate(lanes):

@@ -148,7 +148,7 @@ class _WithFallback(dict):
 
 def _number(agent: Any, reward: Any) -> float:
     try:
-        return float(np.asarray(reward).item())
+        return float(reward if isinstance(reward, float) else np.asarray(reward).item())
     except (ValueError, TypeError):
         raise InputError(
             f"The reward of {agent} isn't one number: {brief(reward)}. "

@@ -12,6 +12,8 @@ from covey.hosts.recipe import Recipe
 from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost
 from covey.types import Action, Actions, EnvSpec
 
+EVERY = slice(None)
+
 
 class WorkerSettings(NamedTuple):
     workers: int = 0  # 0 steps the copies in this process
@@ -28,7 +30,7 @@ class Pool:
         self._random = np.random.default_rng(seed)
         self._restarts = 0
         shares = np.array_split(np.arange(copies), min(max(worker_settings.workers, 1), copies))
-        self._shares = [slice(share[0], share[-1] + 1) for share in shares]
+        self._shares = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
         self._workers: list[Worker | InProcess] = []
         try:
             for share in self._shares:
@@ -40,15 +42,25 @@ class Pool:
     def reset(self, seeds: Sequence[int]) -> Batch:
         for worker, share in zip(self._workers, self._shares, strict=True):
             worker.call("reset", seeds[share])
-        return self._gather()
+        return self._gather(range(len(self._workers)))
 
-    def step(self, actions: Actions, restart: bool) -> Batch:
-        for worker, share in zip(self._workers, self._shares, strict=True):
+    def step(self, actions: Actions, restart: bool, copies: slice = EVERY) -> Batch:
+        """`copies` may be one of the `halves`. The two can be stepped from two threads at once."""
+        among = range(self.copies)[copies]
+        workers = [i for i, share in enumerate(self._shares) if share.start in among]
+        for i in workers:
+            share = slice(self._shares[i].start - among.start, self._shares[i].stop - among.start)
             own = {
                 name: Action(a.discrete[share], a.continuous[share]) for name, a in actions.items()
             }
-            worker.call("step", own, restart)
-        return self._gather()
+            self._workers[i].call("step", own, restart)
+        return self._gather(workers)
+
+    @property
+    def halves(self) -> list[slice]:
+        """The copies of each half of the workers, if there are several."""
+        middle = self._shares[len(self._shares) // 2].start
+        return [slice(0, middle), slice(middle, self.copies)] if middle else []
 
     def close(self) -> None:
         while self._workers:
@@ -57,10 +69,10 @@ class Pool:
     def _start_worker(self, share: slice) -> Worker | InProcess:
         kind = Worker if self._settings.workers else InProcess
         seed = int(self._random.integers(2**32))
-        return kind(partial(Copies, self._recipe, self._spec, int(share.stop - share.start)), seed)
+        return kind(partial(Copies, self._recipe, self._spec, share.stop - share.start), seed)
 
-    def _gather(self) -> Batch:
-        batches = [self._answer(i) for i in range(len(self._workers))]
+    def _gather(self, workers: Sequence[int]) -> Batch:
+        batches = [self._answer(i) for i in workers]
         return batches[0] if len(batches) == 1 else _concatenate(batches)
 
     def _answer(self, i: int) -> Batch:

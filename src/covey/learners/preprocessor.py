@@ -115,7 +115,8 @@ class Preprocessor(eqx.Module):
         else:
             state = state_stats.standardise_input(step.state) if self.stats else step.state
             state = jnp.where(step.present.any(-1, keepdims=True), state, 0)
-        global_state = jnp.concatenate([state, ~step.present], -1)
+        # Without the barrier, XLA joins it anew, and slowly, for each slice that is taken.
+        global_state = jax.lax.optimization_barrier(jnp.concatenate([state, ~step.present], -1))
         vectors = {group.name: observed[group.name] for group in self.team.spec.groups}
         no_actions = {name: x[..., :0] for name, x in vectors.items()}
         flags = frames.fresh, self._living(step), step.waiting

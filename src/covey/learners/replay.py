@@ -102,7 +102,7 @@ def sample(ring: Ring, like: Frame, key: Array, size: int, window: Window, all_a
     (before, length, _), blocks = window, len(ring.counts)
     steps, ends = ring.rows // blocks, ring.counts.cumsum()
     pick = below(key, size, ends[-1])
-    block = jnp.searchsorted(ends, pick, side="right").clip(max=blocks - 1)
+    block = jnp.searchsorted(ends, pick, side="right", method="scan_unrolled").clip(max=blocks - 1)
     step, copy = jnp.divmod(ring.starts[block, ends[block] - 1 - pick], len(ring.decisions.made))
     # How many rows were written after the start; none can be read if there was no start to pick.
     age = jnp.where(ends[-1] > 0, ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step, -1)

@@ -11,13 +11,17 @@ import jax
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.algorithms import find_algorithm
+from covey.learners.algorithms import ALGORITHMS, find_algorithm
 from covey.learners.base import Learner, TeamPolicy
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
+from covey.nn.mixers import MIXERS
+from covey.nn.networks import NETWORKS
 from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN = "random", "frozen"
+OWN_NAMES = frozenset({*ALGORITHMS, *MIXERS, *NETWORKS, RANDOM, FROZEN})  # before any is registered
+_NAMED_PARTS = "network", "critic", "mixer"
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,16 @@ class Teams:
 
     def __iter__(self) -> Iterator[Team]:
         return (learner.team for learner in self.learners)
+
+    @property
+    def are_built_in(self) -> bool:
+        """Whether every algorithm, network and mixer is one of covey's own."""
+        return all(
+            (player.source.are_built_in if player.source else True)
+            and player.algorithm in OWN_NAMES
+            and all(player.settings.get(key, "") in ("", *OWN_NAMES) for key in _NAMED_PARTS)
+            for player in self.players
+        )
 
     def new_policies(self, seed: Array) -> tuple[TeamPolicy, ...]:
         keys = jax.random.split(jax.random.key(seed), len(self.players))

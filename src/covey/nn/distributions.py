@@ -134,5 +134,4 @@ class Distribution:
         return discrete + heads.total(self.continuous.log_density(action.continuous))
 
     def entropy(self) -> Array:
-        discrete = -heads.total(jnp.exp(self.log_probabilities) * self.log_probabilities)
-        return discrete + heads.total(self.continuous.entropy())
+        return heads.entropy(self.log_probabilities) + heads.total(self.continuous.entropy())

@@ -1,5 +1,6 @@
 """A gated recurrent unit over whole sequences, with PyTorch's gates: reset, update, new."""
 
+from math import prod
 from typing import Any
 
 import equinox as eqx
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.nn.layers import Linear, rows_of
+from covey.nn.kernels import gru as kernel
+from covey.nn.kernels.library import instructions_for
+from covey.nn.layers import Linear, check_chain, rows_of
 
 SATURATED = 1e4  # an update gate with this input keeps the whole memory
 
@@ -30,6 +33,17 @@ class GRU(eqx.Module):
         It clears before each fresh step, and a waiting step leaves it as it was.
         """
         steps, width = len(x), memory.shape[-1]
+        check_chain(x.shape[-1], [self.from_input])
+        check_chain(width, [self.from_memory])
+        rows = steps, *memory.shape[:-1]
+        if x.shape[:-1] != rows:
+            raise ValueError(f"A GRU's memory {memory.shape} doesn't fit its inputs {x.shape}.")
+        layers = [leaf.reshape(-1, 3 * width) for leaf in jax.tree.leaves(self)]
+        if instructions := instructions_for((x, memory), layers):
+            flags = fresh, jnp.zeros(rows, bool) if waiting is None else waiting
+            columns = [flag.reshape(prod(rows), 1).astype(x.dtype) for flag in flags]
+            memories = kernel.gru(instructions, rows_of(x), rows_of(memory), *columns, *layers)
+            return memories.reshape(*rows, width)
         drive = self.from_input(x).reshape(steps, -1, 3 * width)
         if waiting is not None:
             update_gate = np.arange(3 * width) // width == 1

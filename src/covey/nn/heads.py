@@ -3,9 +3,6 @@
 Randomness comes in as uniform noise, so that a whole rollout's can be drawn in one call.
 """
 
-from collections.abc import Callable
-from functools import reduce
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,20 +14,20 @@ BARRED = -1e9  # finite, so that an agent with no legal action gives no NaN
 LONGEST_UNROLLED = 16
 
 
-def _fold(combine: Callable[[Array, Array], Array], whole: Callable, x: Array) -> Array:
-    """Reduce the last axis. XLA does short ones slowly on a CPU, so those are written out."""
-    if not 0 < x.shape[-1] <= LONGEST_UNROLLED:
-        return whole(x, -1, keepdims=True)
-    return reduce(combine, jnp.split(x, x.shape[-1], -1))
+# XLA vectorises only a long last axis. So these work on transposes, and it cancels those that meet.
 
 
 def total(x: Array) -> Array:
-    return _fold(jnp.add, jnp.sum, x)[..., 0]
+    return x.T.sum(0).T
 
 
 def log_softmax(logits: Array) -> Array:
-    shifted = logits - _fold(jnp.maximum, jnp.max, jax.lax.stop_gradient(logits))
-    return shifted - jnp.log(_fold(jnp.add, jnp.sum, jnp.exp(shifted)))
+    shifted = logits.T - jax.lax.stop_gradient(logits.T).max(0)
+    return (shifted - jnp.log(jnp.exp(shifted).sum(0))).T
+
+
+def entropy(log_probabilities: Array) -> Array:
+    return -total((jnp.exp(log_probabilities.T) * log_probabilities.T).T)
 
 
 def bar(logits: Array, mask: Array | None) -> Array:
@@ -65,7 +62,7 @@ def one_hot(spec: ActionSpec, discrete: Array) -> Array:
 
 def chosen(spec: ActionSpec, scores: Array, discrete: Array) -> Array:
     """The sum over heads of the score of each head's choice."""
-    return total(jnp.where(one_hot(spec, discrete) > 0, scores, 0))
+    return total(jnp.where(one_hot(spec, discrete).T > 0, scores.T, 0).T)
 
 
 def as_vector(spec: ActionSpec, action: Action, valid: Array) -> Array:

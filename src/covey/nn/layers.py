@@ -11,6 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from covey.nn.kernels import mlp as kernel
+from covey.nn.kernels.library import instructions_for
+
 Input = Float[Array, "*batch inputs"] | tuple[Float[Array, "*batch _"], ...]
 NARROW = 16  # with this many outputs or fewer, a weight's gradient is quicker transposed
 
@@ -25,13 +28,7 @@ class Linear(eqx.Module):
         self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Input) -> Float[Array, "*batch outputs"]:
-        """Parts act as if they were joined, but one that is constant is left out of gradients."""
-        parts = x if isinstance(x, tuple) else (x,)
-        edges = pairwise(accumulate((part.shape[-1] for part in parts), initial=0))
-        y, multiply = self.bias, _narrow_product if len(self.bias) <= NARROW else jnp.matmul
-        for part, (start, stop) in zip(parts, edges, strict=True):
-            y = multiply(rows_of(part), self.weight[start:stop]) + y
-        return y.reshape(*parts[0].shape[:-1], len(self.bias))
+        return _through((self,), x, rectified=False)
 
 
 class MLP(eqx.Module):
@@ -47,12 +44,42 @@ class MLP(eqx.Module):
             for i, (inputs, outputs) in enumerate(pairwise(sizes))
         )
 
-    def __call__(self, x: Input) -> Float[Array, "*batch outputs"]:
-        first = self.layers[0](x)
-        y = rows_of(first)
-        for layer in self.layers[1:]:
-            y = layer(jax.nn.relu(y))
-        return y.reshape(*first.shape[:-1], y.shape[-1])
+    def __call__(self, x: Input, rectified: bool = False) -> Float[Array, "*batch outputs"]:
+        """If `rectified`, ReLU follows the last layer too."""
+        return _through(self.layers, x, rectified)
+
+
+def _through(layers: Sequence[Linear], x: Input, rectified: bool) -> Array:
+    """An input's parts act as if joined, but one that is constant is left out of gradients."""
+    parts = x if isinstance(x, tuple) else (x,)
+    batch, widths = parts[0].shape[:-1], [part.shape[-1] for part in parts]
+    check_chain(sum(widths), layers)
+    if any(part.shape[:-1] != batch for part in parts):
+        raise ValueError(f"An input's parts differ in their first axes: {[p.shape for p in parts]}")
+    rows = [rows_of(part) for part in parts if part.shape[-1]] or [rows_of(parts[0])]
+    pairs = [(layer.weight, layer.bias) for layer in layers]
+    if instructions := instructions_for(rows, jax.tree.leaves(pairs)):
+        y = kernel.mlp(instructions, rectified, rows, pairs)
+    else:
+        for weight, bias in pairs:
+            edges = pairwise(accumulate((part.shape[1] for part in rows), initial=0))
+            y, multiply = bias, _narrow_product if len(bias) <= NARROW else jnp.matmul
+            for part, (start, stop) in zip(rows, edges, strict=True):
+                y = multiply(part, weight[start:stop]) + y
+            rows = [jax.nn.relu(y)]
+        y = rows[0] if rectified else y
+    return y.reshape(*batch, y.shape[-1])
+
+
+def check_chain(inputs: int, layers: Sequence[Linear]) -> None:
+    """The kernels trust the shapes that they are given."""
+    for layer in layers:
+        if layer.weight.shape != (inputs, layer.bias.size) or layer.bias.ndim != 1:
+            raise ValueError(
+                f"A layer whose weight and bias have shapes {layer.weight.shape} and "
+                f"{layer.bias.shape} was given {inputs} inputs."
+            )
+        inputs = layer.bias.size
 
 
 def rows_of(x: Float[Array, "*batch width"]) -> Float[Array, "rows width"]:

@@ -1,5 +1,6 @@
 """Random numbers in bulk, and the distributions that are made from uniform ones."""
 
+from collections.abc import Callable
 from math import prod
 
 import jax
@@ -20,15 +21,17 @@ def below(key: Array, count: int, limit: Array) -> Array:
 
 
 def gumbel(noise: Array) -> Array:
-    return (-jnp.log(-jnp.log(_flat(noise)))).reshape(noise.shape)
+    return _mapped(lambda u: -jnp.log(-jnp.log(u)), noise)
 
 
 def normal(noise: Array) -> Array:
-    return (2**0.5 * jax.lax.erf_inv(2 * _flat(noise) - 1)).reshape(noise.shape)
+    return _mapped(lambda u: 2**0.5 * jax.lax.erf_inv(2 * u - 1), noise)
 
 
-def _flat(noise: Array) -> Array:
-    return noise.ravel().clip(EDGE, 1 - EDGE)  # XLA doesn't vectorise a short last axis
+def _mapped(function: Callable[[Array], Array], noise: Array) -> Array:
+    # XLA doesn't vectorise a short last axis, and the barrier keeps it from bringing that back.
+    flat = function(noise.ravel().clip(EDGE, 1 - EDGE))
+    return jax.lax.optimization_barrier(flat).reshape(noise.shape)
 
 
 def _philox(key: Array) -> Array:

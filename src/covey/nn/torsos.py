@@ -36,7 +36,7 @@ class Torso(eqx.Module):
         """From carry [..., carry_size], x [T, ..., inputs] and flags [T, ...]."""
         if self.gru is None or self.head is None:
             return carry, self.mlp(x)
-        memories = self.gru(carry, jax.nn.relu(self.mlp(x)), fresh, waiting)
+        memories = self.gru(carry, self.mlp(x, rectified=True), fresh, waiting)
         return memories[-1], self.head(memories)
 
 

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, compiled, key_for
+from covey.compiler import Integer, Purpose, key_for
 from covey.envs.base import Env
 from covey.nn.noise import uniform
 from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act
+from covey.programs import Program
 from covey.types import Actions, TimeStep, Tree
 
 
@@ -23,7 +24,7 @@ class CompiledBackend(Backend):
         self._reset = jax.jit(jax.vmap(env.reset))  # so that it is traced once for all its uses
 
     def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        return compiled(function, **options)
+        return Program(function, **options)
 
     def shapes(self) -> tuple[Tree, TimeStep]:
         return jax.eval_shape(self.start_training, np.uint32(0), 0)
@@ -38,7 +39,7 @@ class CompiledBackend(Backend):
 
         def randomness(time: Integer) -> tuple[Array, Array]:
             noise_key, world_key = jax.random.split(jax.random.fold_in(keys[0], time + 2**20))
-            return uniform(noise_key, self.copies, noise_size), world_key
+            return uniform(noise_key, self.copies, noise_size), self._one_each(world_key)
 
         world, step = self._reset(keys)
         return world, step, randomness
@@ -47,7 +48,7 @@ class CompiledBackend(Backend):
         return act(policies, state.carries, state.frame, noise, explore, self.spec)
 
     def step(
-        self, state: RolloutState, actions: Actions, key: Array, restart: bool
+        self, state: RolloutState, actions: Actions, keys: Array, restart: bool
     ) -> tuple[Tree, TimeStep, Array]:
         bounded = {
             g.name: actions[g.name]._replace(
@@ -55,7 +56,7 @@ class CompiledBackend(Backend):
             )
             for g in self.spec.groups
         }
-        keys, over = jax.random.split(key, self.copies), state.frame.step.last
+        over = state.frame.step.last
         result = jax.vmap(self.env.step)(state.world, bounded, keys)
 
         def start_anew(stepped: Tree) -> Tree:
@@ -71,7 +72,11 @@ class CompiledBackend(Backend):
         return step.metrics
 
     def scan(self, body: Callable[..., Any], start: Tree, noise: Array, key: Array) -> Tree:
-        return jax.lax.scan(body, start, (noise, jax.random.split(key, len(noise))))
+        keys = jax.vmap(self._one_each)(jax.random.split(key, len(noise)))
+        return jax.lax.scan(body, start, (noise, keys))
 
     def while_loop(self, going: Callable[..., Any], body: Callable[..., Any], start: Tree) -> Tree:
         return jax.lax.while_loop(going, body, start)
+
+    def _one_each(self, key: Array) -> Array:
+        return jax.random.split(key, self.copies)

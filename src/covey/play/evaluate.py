@@ -92,7 +92,7 @@ class Evaluator:
         for first in range(0, self.episodes, self.backend.copies):
             count = min(self.backend.copies, self.episodes - first)
             going, paid, reported = self._program(
-                policies, np.uint32(seed), first, count, purpose, sample
+                policies, np.uint32(seed), first, count, purpose=purpose, sample=sample
             )
             returns.append(np.asarray(paid)[:count])
             cut += int(np.asarray(going)[:count].sum())

@@ -1,20 +1,27 @@
 """The back end for Python environments: a loop that calls the compiled policies at each step."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import takewhile
+from operator import itemgetter
+from threading import Event
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, compiled, seeds_for
+from covey.compiler import Integer, Purpose, seeds_for
 from covey.hosts.copies import Copies
 from covey.hosts.pool import Pool
+from covey.nn.kernels import library as kernels
 from covey.play.stepper import Backend, Memory, Move, Policies, Randomness, RolloutState, act
+from covey.programs import Program
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
-_act = compiled(act, static_argnames=("explore", "spec"))
+_act = Program(act, static_argnames=("explore", "spec"))
 
 
 class HostedBackend(Backend):
@@ -28,7 +35,7 @@ class HostedBackend(Backend):
         self.spec, self.copies, self._open = spec, copies, open_copies
         self._pool: Pool | Copies | None = None
         self._latest_metrics: list[dict[str, float]] = []
-        self._episode_metrics: list[dict[str, float]] = []
+        self._episode_metrics = defaultdict[int, list[dict[str, float]]](list)  # by half
 
     def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         return function
@@ -55,7 +62,7 @@ class HostedBackend(Backend):
         return (), self._reset(seeds, int(seed)), randomness
 
     def act(self, policies: Policies, state: RolloutState, noise: Array, explore: bool) -> Move:
-        move = _act(policies, state.carries, state.frame, noise, explore, self.spec)
+        move = _act(policies, state.carries, state.frame, noise, explore=explore, spec=self.spec)
         carries, *rest = move.memory
         actions, (alive, previous) = jax.tree.map(np.asarray, (move.actions, rest))
         return move._replace(actions=actions, memory=Memory(carries, alive, previous))
@@ -64,10 +71,12 @@ class HostedBackend(Backend):
         self, state: RolloutState, actions: Actions, key: None, restart: bool
     ) -> tuple[Tree, TimeStep, Any]:
         assert self._pool
-        step, first, self._latest_metrics = self._pool.step(actions, restart)
+        half = state.world
+        step, first, metrics = self._pool.step(actions, restart, *half)
+        self._latest_metrics = metrics
         if restart:
-            self._episode_metrics.extend(filter(None, self._latest_metrics))
-        return (), step, ~first
+            self._episode_metrics[half[0].start if half else 0].extend(filter(None, metrics))
+        return half, step, ~first
 
     def metrics(self, step: TimeStep) -> dict[str, Any]:
         latest = self._latest_metrics
@@ -75,11 +84,21 @@ class HostedBackend(Backend):
         return {name: np.array([each.get(name, np.nan) for each in latest]) for name in names}
 
     def scan(self, body: Callable[..., Any], start: Tree, noise: Array, key: Array) -> Tree:
-        rows = []
-        for own in np.asarray(noise):
-            start, row = body(start, (own, None))
-            rows.append(row)
-        return start, jax.tree.map(lambda *xs: np.stack(xs), *rows)
+        """With several workers, each half of them plays at its own pace, in a thread of its own.
+
+        So one half steps while the other is acted for. A half's `world` says which it is.
+        """
+        halves = self._pool.halves if isinstance(self._pool, Pool) else []
+        if not halves:
+            return _stacked(_rows(body, start, np.asarray(noise)))
+        start, draws = jax.tree.map(np.asarray, (start, noise))
+        plays = [
+            _rows(body, jax.tree.map(itemgetter(h), start)._replace(world=(h,)), draws[:, h])
+            for h in halves
+        ]
+        ends, rows = zip(*map(_stacked, _side_by_side(plays)), strict=True)
+        ends = tuple(end._replace(world=()) for end in ends)
+        return _joined(ends, 0), _joined(rows, 1)
 
     def while_loop(self, going: Callable[..., Any], body: Callable[..., Any], start: Tree) -> Tree:
         while going(start):
@@ -87,8 +106,8 @@ class HostedBackend(Backend):
         return start
 
     def take_episode_metrics(self) -> list[dict[str, float]]:
-        taken, self._episode_metrics = self._episode_metrics, []
-        return taken
+        taken, self._episode_metrics = self._episode_metrics, defaultdict(list)
+        return [metrics for half in sorted(taken) for metrics in taken[half]]
 
     def close(self) -> None:
         if self._pool:
@@ -98,3 +117,37 @@ class HostedBackend(Backend):
         self._pool = self._pool or self._open(pool_seed)
         step, _, self._latest_metrics = self._pool.reset(seeds)
         return step
+
+
+def _rows(body: Callable[..., Any], state: Tree, noise: np.ndarray) -> Iterator[tuple[Tree, Tree]]:
+    for own in noise:
+        state, row = body(state, (own, None))
+        yield state, row
+
+
+def _stacked(steps: Iterable[tuple[Tree, Tree]]) -> tuple[Tree, Tree]:
+    states, rows = zip(*steps, strict=True)
+    return states[-1], jax.tree.map(lambda *xs: np.stack(xs), *rows)
+
+
+def _joined(halves: Iterable[Tree], axis: int) -> Tree:
+    return jax.tree.map(lambda *xs: np.concatenate(xs, axis), *halves)
+
+
+def _side_by_side(plays: list[Iterator]) -> list[list]:
+    """Run each to its end. If one fails, or this thread is interrupted, the others stop."""
+    instructions, called_off = kernels.in_use(), Event()
+
+    def finish(play: Iterator) -> list:
+        with kernels.using(instructions):
+            return list(takewhile(lambda _: not called_off.is_set(), play))
+
+    threads = ThreadPoolExecutor(len(plays))
+    try:
+        results = [threads.submit(finish, play) for play in plays]
+        for each in as_completed(results):
+            each.result()
+        return [each.result() for each in results]
+    finally:
+        called_off.set()
+        threads.shutdown(wait=False)

@@ -101,8 +101,10 @@ def main() -> None:
         return
     # These wait until now, since covey may be only on the parent's path.
     from covey.errors import CoveyError, InputError
+    from covey.provenance import vouch
     from covey.streams import forgiving_streams
 
+    vouch()
     parent = Parent(calls, replies)
     with forgiving_streams():
         try:

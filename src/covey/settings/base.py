@@ -54,7 +54,11 @@ class Settings(BaseModel):
     """A table of settings. A field's docstring is the meaning that `covey list` shows."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,  # a run uses few of the classes
     )
 
     @classmethod

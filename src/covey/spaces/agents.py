@@ -43,9 +43,9 @@ class AgentCodec:
         }
 
     def seat(self, agent: Hashable) -> Seat:
-        if str(agent) not in self._seats:
-            raise unknown("agent", str(agent), self._seats)
-        return self._seats[str(agent)]
+        if seat := self._seats.get(str(agent)):
+            return seat
+        raise unknown("agent", str(agent), self._seats)
 
     def blank_step(self, copies: int) -> TimeStep:
         """A time step in which nobody is present."""

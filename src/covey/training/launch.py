@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from covey.compiler import use_compilation_cache
@@ -14,10 +13,13 @@ from covey.config import places
 from covey.config.file import Config, RunSettings
 from covey.config.inherit import inherited_policies
 from covey.config.plan import Plan, plan_resume
+from covey.envs.catalogue import BUILT_IN
 from covey.envs.source import Environment, anchored
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
 from covey.learners.teams import Teams
+from covey.nn.kernels import library as kernels
+from covey.programs import Program, keeping
 from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
 from covey.store.policies import StoredPolicy, read_policy, steps_of, write_policy
@@ -50,13 +52,14 @@ def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Itera
     """A new run's loop. Its folder is locked while the context lasts."""
     if out is not None:
         RunFolder(out).refuse_if_taken()
-    trainer, inherited, size = validate(plan)
-    if admit:
-        admit(size)
-    folder = claim(plan, out)
-    with folder.writing():
-        create(folder, plan, inherited)
-        yield Loop(folder, trainer)
+    with _compiling(plan):
+        trainer, inherited, size = validate(plan)
+        if admit:
+            admit(size)
+        folder = claim(plan, out)
+        with folder.writing():
+            create(folder, plan, inherited)
+            yield Loop(folder, trainer)
 
 
 def claim(plan: Plan, out: Place | None) -> RunFolder:
@@ -67,7 +70,7 @@ def claim(plan: Plan, out: Place | None) -> RunFolder:
 
 def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> None:
     use_compilation_cache()
-    untrained = jax.jit(plan.teams.new_policies)(np.uint32(plan.config.seed))
+    untrained = Program(plan.teams.new_policies)(np.uint32(plan.config.seed))
     policies = tuple(inherited.get(i, policy) for i, policy in enumerate(untrained))
     write_start(folder, plan, policies)
 
@@ -103,13 +106,14 @@ def resuming(
         config = amended(folder, steps, moved_to)
         _refuse_to_start_over(folder, config)
         trainer = Trainer(replan(folder, config, None if moved_to else environment))
-        size = check_memory(trainer)
-        if admit:
-            admit(size)
-        loop = make_loop(folder, trainer)
-        if steps is not None or moved_to:
-            store_config(folder, config)
-        yield loop
+        with _compiling(trainer.plan):
+            size = check_memory(trainer)
+            if admit:
+                admit(size)
+            loop = make_loop(folder, trainer)
+            if steps is not None or moved_to:
+                store_config(folder, config)
+            yield loop
 
 
 def replan(folder: RunFolder, config: Config, environment: Environment | None) -> Plan:
@@ -139,6 +143,17 @@ def with_changes(config: Config, steps: int | str | None, environment: str | Non
 def show_training(loop: Loop, quiet: bool, callback: Callback | None, stop: Stop) -> None:
     with closing(make_display(f"{loop.plan.title}, in {loop.folder.path}", quiet)) as display:
         loop.run(display, callback, stop)
+
+
+@contextmanager
+def _compiling(plan: Plan) -> Iterator[None]:
+    """With the run's kernels. Its programs are kept, if no code or file of a user's is in them."""
+    instructions, source = kernels.choose(plan.run.kernels), plan.source
+    run = plan.run.model_copy(update={"horizon": 0})  # programs are given that
+    subject = repr((source.name, source.arguments, plan.teams, run, instructions))
+    is_ours = source.name in BUILT_IN and plan.teams.are_built_in
+    with kernels.using(instructions), keeping(subject if is_ours else None):
+        yield
 
 
 def _stored_teams(folder: RunFolder) -> Teams:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, compiled, key_for
+from covey.compiler import Integer, Purpose, key_for
 from covey.config.file import RunSettings
 from covey.config.plan import Plan
 from covey.learners.base import TeamPolicy
@@ -17,6 +17,7 @@ from covey.learners.optimise import linear_schedule
 from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience
 from covey.play.stepper import Policies, RolloutState
+from covey.programs import Program
 from covey.types import Clock, Frame, Rollout, Team, Tree
 
 Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
@@ -35,6 +36,13 @@ class Outcome(NamedTuple):
     paid: bool  # whether any reward wasn't 0
 
 
+class Collected(NamedTuple):
+    state: State  # that it began from
+    iteration: int
+    rollout_state: RolloutState
+    experience: Experience
+
+
 class SumTable(eqx.Module):
     """Sums as one array, so that they all come back from the device in one transfer."""
 
@@ -49,7 +57,9 @@ class Trainer:
         backend = open_backend(plan.source, plan.teams.spec, run.num_envs, run.worker_settings)
         self.collector = Collector(backend, run.rollout_length)
         self._init = jax.jit(self._init_learners)
-        self._learn = compiled(self.learn, donate_argnums=0)
+        self._start = Program(self._init)
+        self._learn = Program(self.learn, donate_argnums=0)
+        self._ahead: Collected | None = None
 
     def shapes(self) -> State:
         policies = jax.eval_shape(self.plan.teams.new_policies, self.seed)
@@ -64,7 +74,7 @@ class Trainer:
 
     def new_state(self, policies: Policies) -> State:
         """Untrained learners, with no episodes under way."""
-        return State(self._init(policies, self.seed), self._no_returns(), ())
+        return State(self._start(policies, self.seed), self._no_returns(), ())
 
     def with_episodes(self, state: State, iteration: int) -> State:
         """Start new ones, if none are under way."""
@@ -75,17 +85,25 @@ class Trainer:
 
     def iterate(self, state: State, iteration: int, steps: int) -> tuple[State, Outcome]:
         """The learners' arrays in `state` are reused for the next, once the rollout is in."""
-        assert isinstance(state.rollout_state, RolloutState)
-        rollout_state, experience = self.collector.collect(
-            self.policies(state), state.rollout_state, self.seed, iteration
-        )
+        ahead, self._ahead = self._ahead, None
+        if not (ahead and ahead.state is state and ahead.iteration == iteration):
+            ahead = self._collect(state, iteration)
+        _, _, rollout_state, experience = ahead
         times = np.array([steps, self.plan.run.horizon], np.float32)
         learners, returns, table = self._learn(
             state.learners, state.returns, experience, self.seed, iteration, times
         )
+        state = State(learners, returns, rollout_state)
+        if self.collector.backend.resumes_episodes:
+            # Queued now, it keeps the cores at work while Python looks at this outcome.
+            self._ahead = self._collect(state, iteration + 1)
         episodes = self.collector.backend.take_episode_metrics()
-        outcome = self.outcome(table, lambda: experience.frames, episodes)
-        return State(learners, returns, rollout_state), outcome
+        return state, self.outcome(table, lambda: experience.frames, episodes)
+
+    def _collect(self, state: State, iteration: int) -> Collected:
+        assert isinstance(state.rollout_state, RolloutState)
+        arguments = self.policies(state), state.rollout_state, self.seed, iteration
+        return Collected(state, iteration, *self.collector.collect(*arguments))
 
     def outcome(
         self,

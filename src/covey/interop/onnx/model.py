@@ -19,6 +19,7 @@ from onnx import checker, helper
 import covey
 from covey.interop.onnx.graph import OPSET, Graph, Value
 from covey.nn.heads import one_hot
+from covey.nn.kernels.library import XLA, using
 from covey.play.stepper import Memory, noise_size, respond
 from covey.spaces.agents import AgentCodec
 from covey.spaces.images import split_flat
@@ -153,7 +154,8 @@ def export(policy: StoredPolicy, path: Path) -> None:
 
 def _trace(function: Callable[[Arrays], Arrays], examples: Arrays) -> tuple[Any, Arrays]:
     """Without what only a learner needs, such as the likelihood of each action."""
-    traced, shapes = jax.make_jaxpr(function, return_shape=True)(examples)
+    with using(XLA):  # ONNX has nodes only for the plain layers
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(examples)
     pruned, _ = dce_jaxpr(traced.jaxpr, [True] * len(shapes), instantiate=True)
     return traced.replace(jaxpr=pruned), shapes
 

@@ -1,0 +1,31 @@
+// What a kernel is given. The kernels know nothing of XLA, and xla.cc nothing of the mathematics.
+#pragma once
+#include <cstdint>
+
+using Index = std::int64_t;
+
+// A view of floats. One that wasn't asked for has no rows.
+struct Matrix {
+  float* data = nullptr;
+  Index rows = 0, columns = 0;
+  Index row_step = 0, column_step = 1;
+};
+
+struct Call {
+  const Matrix* in;
+  const Matrix* out;
+  Index inputs, outputs;
+
+  // Memory that is aligned for any vector, and lasts until the call ends. Tasks may not ask for it.
+  virtual void* allocate(Index bytes) = 0;
+  // Runs task(context, i) for each i below `count`, on any threads, and waits for them all.
+  virtual void parallel(Index count, void (*task)(void*, Index), void* context) = 0;
+};
+
+// kernels.cc is compiled once for each instruction set, each time into a table of its own.
+struct Kernels {
+  void (*mlp_forward)(Call&, Index parts, bool rectified);
+  void (*mlp_backward)(Call&, Index parts, bool rectified);
+  void (*gru_forward)(Call&);
+  void (*gru_backward)(Call&);
+};

@@ -1,0 +1,134 @@
+// A GRU over whole sequences. Arrays over time have all the sequences of one step, then the next.
+#pragma once
+#include "work.h"
+
+namespace {
+
+typedef std::uint32_t Bits __attribute__((vector_size(4 * LANES)));
+
+// 1 / (1 + e^-x), within 2e-7. With n whole, e^-x is 2^n e^r, and e^r needs seven terms of its
+// series.
+inline Vector sigmoid(Vector x) {
+  constexpr float ROUNDER = 0x1.8p23f, LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
+  x = x < -30 ? Vector{} - 30 : x;
+  x = x > 30 ? Vector{} + 30 : x;
+  Vector shifted = ROUNDER - x * LOG2_E;  // n is now in its lowest bits
+  Vector r = (ROUNDER - shifted) * LN_2 - x;
+  Vector series =
+      1 +
+      r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+  return 1 / (1 + series * (Vector)(((Bits)shifted + 127) << 23));
+}
+
+// What is saved of each step, side by side. The first three are also the order of the weights.
+enum Gate { RESET, UPDATE, NEW, ECHO };
+
+inline void clear_if_fresh(const Matrix& memory, const Matrix& fresh) {
+  for (Index r = 0; r < memory.rows; r++)
+    if (*at(fresh, r)) clear(rows_of(memory, r, 1));
+}
+
+// In: x, the first memory, fresh, waiting, and the weight and bias from the input and from memory.
+// Out: the memory after each step, and the gates, which have no rows unless they are to be kept.
+void gru_forward(Call& call) {
+  const Matrix &x = call.in[0], &start = call.in[1], &fresh = call.in[2], &waiting = call.in[3];
+  const Matrix &memories = call.out[0], &gates = call.out[1];
+  Matrix from_input = roomy(call, call.in[4], 3), input_bias = roomy(call, call.in[5], 3);
+  Matrix from_memory = roomy(call, call.in[6], 3), memory_bias = roomy(call, call.in[7], 3);
+  Index sequences = start.rows, width = start.columns, room = padded(width);
+  Tasks tasks(sequences, x.rows / sequences * (x.columns + width) * 3 * room);
+  Matrix states = scratch(call, tasks.count * BLOCK, width);
+  Matrix sums = scratch(call, tasks.count * 2 * BLOCK, 3 * room);
+
+  tasks.each_block(call, [&](Index task, Index first, Index rows) {
+    Matrix memory = rows_of(states, task * BLOCK, rows);
+    Matrix drive = rows_of(sums, 2 * task * BLOCK, rows), echo = rows_of(drive, BLOCK, rows);
+    clear(memory);
+    copy(memory, rows_of(start, first, rows));
+    for (Index row = first; row < x.rows; row += sequences) {
+      clear_if_fresh(memory, rows_of(fresh, row, rows));
+      multiply({drive, rows_of(x, row, rows), from_input, repeated(input_bias, rows)});
+      multiply({echo, memory, from_memory, repeated(memory_bias, rows)});
+      for (Index r = 0; r < rows; r++) {
+        for (Index c = 0; c < 2 * room; c += LANES)
+          vector(drive, r, c) = sigmoid(vector(drive, r, c) + vector(echo, r, c));
+      }
+      for (Index r = 0; r < rows; r++) {
+        for (Index c = 0; c < width; c += LANES) {
+          auto gate = [&](const Matrix& m, Index r, Gate g) -> Vector& {
+            return vector(m, r, g * room + c);
+          };
+          Vector reset = gate(drive, r, RESET), echoed = gate(echo, r, NEW);
+          Vector update = *at(waiting, row + r) ? Vector{} + 1 : gate(drive, r, UPDATE);
+          Vector candidate = 2 * sigmoid(2 * (gate(drive, r, NEW) + reset * echoed)) - 1;
+          vector(memory, r, c) = update * vector(memory, r, c) + (1 - update) * candidate;
+          if (!gates.rows) continue;
+          gate(gates, row + r, RESET) = reset, gate(gates, row + r, UPDATE) = update;
+          gate(gates, row + r, NEW) = candidate, gate(gates, row + r, ECHO) = echoed;
+        }
+      }
+      copy(rows_of(memories, row, rows), memory);
+    }
+  });
+}
+
+// In: x, the first memory, fresh, the two weights, the memories, the gates, the memories' gradient.
+// Out: the gradients of x, of the first memory, and of the two weights and biases.
+void gru_backward(Call& call) {
+  const Matrix &x = call.in[0], &start = call.in[1], &fresh = call.in[2];
+  const Matrix &memories = call.in[5], &gates = call.in[6], &d_memories = call.in[7];
+  const Matrix &d_x = call.out[0], &d_start = call.out[1];
+  Matrix to_input = roomy(call, transposed(roomy(call, call.in[3], 3)));
+  Matrix to_memory = roomy(call, transposed(roomy(call, call.in[4], 3)));
+  Index sequences = start.rows, width = start.columns, room = padded(width), all = to_memory.rows;
+  Tasks tasks(sequences, 2 * x.rows / sequences * (x.columns + width) * 3 * room);
+  Gradient from_input(call, tasks, x.columns, all), from_memory(call, tasks, width, all);
+  Matrix states = scratch(call, tasks.count * 3 * BLOCK, width);
+  Matrix sums = scratch(call, tasks.count * 2 * BLOCK, all);
+  Matrix spares = scratch(call, tasks.count * BLOCK, x.columns);
+
+  tasks.each_block(call, [&](Index task, Index first, Index rows) {
+    if (first == tasks.start(task)) {
+      clear(rows_of(states, 3 * task * BLOCK, 3 * BLOCK)),
+          clear(rows_of(sums, 2 * task * BLOCK, 2 * BLOCK));
+      clear(from_input.of(task)), clear(from_memory.of(task));
+    }
+    Matrix before = rows_of(states, 3 * task * BLOCK, rows);
+    Matrix d_output = rows_of(before, BLOCK, rows), d_later = rows_of(before, 2 * BLOCK, rows);
+    Matrix d_drive = rows_of(sums, 2 * task * BLOCK, rows), d_echo = rows_of(d_drive, BLOCK, rows);
+    clear(d_later);
+    for (Index row = x.rows - sequences + first; row >= 0; row -= sequences) {
+      copy(before,
+           row < sequences ? rows_of(start, row, rows) : rows_of(memories, row - sequences, rows));
+      clear_if_fresh(before, rows_of(fresh, row, rows));
+      copy(d_output, rows_of(d_memories, row, rows));
+      for (Index r = 0; r < rows; r++) {
+        for (Index c = 0; c < width; c += LANES) {
+          auto gate = [&](const Matrix& m, Index r, Gate g) -> Vector& {
+            return vector(m, r, g * room + c);
+          };
+          Vector reset = gate(gates, row + r, RESET), update = gate(gates, row + r, UPDATE);
+          Vector candidate = gate(gates, row + r, NEW), echoed = gate(gates, row + r, ECHO);
+          Vector d = vector(d_output, r, c) + vector(d_later, r, c);
+          Vector d_new = d * (1 - update) * (1 - candidate * candidate);
+          Vector d_update = d * (vector(before, r, c) - candidate) * update * (1 - update);
+          gate(d_drive, r, RESET) = gate(d_echo, r, RESET) = d_new * echoed * reset * (1 - reset);
+          gate(d_drive, r, UPDATE) = gate(d_echo, r, UPDATE) = d_update;
+          gate(d_drive, r, NEW) = d_new, gate(d_echo, r, NEW) = d_new * reset;
+          vector(d_later, r, c) = d * update;
+        }
+      }
+      multiply({d_later, d_echo, to_memory, d_later});
+      clear_if_fresh(d_later, rows_of(fresh, row, rows));
+      multiply_into({rows_of(d_x, row, rows), d_drive, to_input},
+                    rows_of(spares, task * BLOCK, rows));
+      from_input.add(task, rows_of(x, row, rows), d_drive), from_input.add_bias(task, d_drive);
+      from_memory.add(task, before, d_echo), from_memory.add_bias(task, d_echo);
+    }
+    copy(rows_of(d_start, first, rows), d_later);
+  });
+  from_input.write(call.out[2], call.out[3], 3);
+  from_memory.write(call.out[4], call.out[5], 3);
+}
+
+}  // namespace

@@ -1,0 +1,116 @@
+// Scratch memory, and how a call's rows are shared out among threads.
+#pragma once
+#include "product.h"
+
+namespace {
+
+constexpr Index BLOCK = 48;  // rows that pass through all the layers while they are in cache
+constexpr Index MOST_TASKS = 16, WORTH_A_TASK = 350'000;  // multiplications
+
+// Python sizes saved arrays by the same rule, so it is alike for every instruction set.
+inline Index padded(Index columns) { return (columns + 15) / 16 * 16; }
+
+inline Matrix scratch(Call& call, Index rows, Index columns) {
+  Index bytes = rows * padded(columns) * sizeof(float);
+  return {static_cast<float*>(call.allocate(bytes)), rows, columns, padded(columns)};
+}
+
+inline void clear(const Matrix& m) {
+  __builtin_memset(m.data, 0, m.rows * m.row_step * sizeof(float));
+}
+
+template <typename T>
+T* several(Call& call, Index count) {
+  return static_cast<T*>(call.allocate(count * sizeof(T)));
+}
+
+inline void copy(const Matrix& to, const Matrix& from) {
+  for (Index r = 0; r < from.rows; r++) {
+    float *target = at(to, r), *source = at(from, r);
+    if (from.column_step == 1)
+      __builtin_memcpy(target, source, from.columns * sizeof(float));
+    else
+      for (Index c = 0; c < from.columns; c++) target[c] = source[c * from.column_step];
+  }
+}
+
+// The matrix with room for whole vectors after each of its equal pieces, such as a GRU's gates.
+inline Matrix roomy(Call& call, const Matrix& m, Index pieces = 1) {
+  Index width = m.columns / pieces, room = padded(width);
+  if (!width || (width == room && m.column_step == 1)) return m;
+  Matrix wide = scratch(call, m.rows, (pieces - 1) * room + width);
+  clear(wide);
+  for (Index i = 0; i < pieces; i++)
+    copy(columns_of(wide, i * room, width), columns_of(m, i * width, width));
+  return wide;
+}
+
+// A product into an array of XLA's, whose rows may have no room. `spare` has it.
+inline void multiply_into(Product p, const Matrix& spare) {
+  if (p.out.columns % LANES == 0) return multiply(p);
+  Matrix out = p.out;
+  p.out = {spare.data, out.rows, out.columns, spare.row_step};
+  multiply(p);
+  copy(out, p.out);
+}
+
+// Each task takes a run of rows. How many there are depends on the shapes alone, and their sums
+// are added in order, so no result depends on the threads or on their timing.
+struct Tasks {
+  Index rows, count = 1;
+
+  Tasks(Index rows, Index products_per_row) : rows(rows) {
+    // Each task has sums of its own to clear and to add up, so more tasks need far more work.
+    Index most = least(rows / BLOCK, MOST_TASKS), work = rows * products_per_row / WORTH_A_TASK;
+    while (2 * count <= most && count * count * count <= work) count *= 2;
+  }
+
+  // Calls work(task, first row, rows) for each block, in order within a task.
+  template <typename Work>
+  void each_block(Call& call, Work work) const {
+    auto run = [&](Index task) {
+      Index end = task + 1 == count ? rows : start(task + 1);
+      for (Index row = start(task); row < end; row += BLOCK)
+        work(task, row, least(BLOCK, end - row));
+    };
+    call.parallel(
+        count, [](void* f, Index task) { (*static_cast<decltype(run)*>(f))(task); }, &run);
+  }
+
+  Index start(Index task) const { return rows * task / count / 6 * 6; }  // in whole tiles
+};
+
+// The gradient of a layer's weights, with its bias's as one more row, and a copy for each task.
+struct Gradient {
+  Matrix sums;
+  Index inputs;
+
+  Gradient(Call& call, const Tasks& tasks, Index inputs, Index outputs)
+      : sums(scratch(call, tasks.count * (inputs + 1), outputs)), inputs(inputs) {}
+
+  Matrix of(Index task) const { return rows_of(sums, task * (inputs + 1), inputs + 1); }
+
+  // `x` holds the layer's inputs from number `first` on, and `d` its outputs' gradient.
+  void add(Index task, const Matrix& x, const Matrix& d, Index first = 0) const {
+    Matrix own = rows_of(of(task), first, x.columns);
+    multiply({own, transposed(x), d, own});
+  }
+
+  void add_bias(Index task, const Matrix& d) const {
+    float one = 1;
+    add(task, {&one, d.rows, 1, 0}, d, inputs);
+  }
+
+  void write(const Matrix& weight, const Matrix& bias, Index pieces = 1) const {
+    for (Index size = (inputs + 1) * sums.row_step, row = inputs + 1; row < sums.rows;
+         row += inputs + 1)
+      for (Index i = 0; i < size; i += LANES) vector(sums, 0, i) += vector(sums, row, i);
+    for (Index width = bias.columns / pieces, i = 0; i < pieces; i++) {
+      Matrix piece = columns_of(sums, i * padded(width), width);
+      copy(columns_of(weight, i * width, width), rows_of(piece, 0, inputs));
+      copy(columns_of(bias, i * width, width), rows_of(piece, inputs, 1));
+    }
+  }
+};
+
+}  // namespace
