@@ -22,11 +22,11 @@ TENFOLD = {
 }
 FIRST_STEP = """
 import os, sys
-from covey.cli import main
+from covey.__main__ import run
 from covey.training.progress import Display
 Display.update = lambda *_: os._exit(0)
 sys.argv[1:] = ["train", "mappo", "simple_spread", "--out", sys.argv[1], "--quiet"]
-main()
+run()
 """
 
 

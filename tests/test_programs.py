@@ -47,7 +47,9 @@ def test_it_is_traced_again_whenever_anything_that_it_depends_on_differs(run_onc
     assert run_once(2, x=np.ones(2, np.float32)) == ([2, 2], True)
     assert [run_once(factor, source=None) for factor in (8, 9)] == [(24, True), (27, True)]
     assert [run_once(factor, subject=None) for factor in (8, 9)] == [(24, True), (27, True)]
-    monkeypatch.setenv("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+    with jax.threefry_partitionable(False):
+        assert run_once(4) == (12, True)
+    monkeypatch.setenv("EQX_ON_ERROR", "nan")
     assert run_once(3) == (9, True)
 
 
@@ -80,6 +82,8 @@ def test_no_program_with_a_users_code_in_it_is_kept(monkeypatch):
 
 def test_a_second_command_traces_no_program_until_the_source_is_edited(tmp_path):
     package = Path(shutil.copytree(Path(covey.__file__).parent, tmp_path / "src/covey"))
+    (package / ".#run.py").symlink_to("an editor's lock")
+    (package / "nn/kernels/native/.gru.h.swp").write_bytes(b"\xff")
     variables = os.environ | {"PYTHONPATH": str(package.parent), "JAX_LOG_COMPILES": "1"}
 
     def train(out):
@@ -91,6 +95,7 @@ def test_a_second_command_traces_no_program_until_the_source_is_edited(tmp_path)
 
     (first, first_traced), (second, second_traced) = train("first"), train("second")
     assert (first_traced, second_traced, same(first, second)) == (True, False, True)
+    assert covey.open("second").summary["kernels"] == "native"
     with (package / "learners/losses.py").open("a") as file:
         file.write("squared_loss = abs\n")
     assert not same(first, train("edited")[0])

@@ -1,3 +1,14 @@
-from covey.cli import main
+"""Where the `covey` command and `python -m covey` begin."""
 
-main()
+from covey.provenance import vouch
+
+
+def run() -> None:
+    vouch()  # before the rest is imported
+    from covey.cli import main
+
+    main()
+
+
+if __name__ == "__main__":
+    run()

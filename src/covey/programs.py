@@ -6,7 +6,6 @@ it is used only where all of that is known: see `keeping`.
 
 import os
 import pickle
-import platform
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from covey import machine
@@ -26,7 +24,7 @@ from covey.compiler import XLA_OPTIONS, cache_folder
 from covey.provenance import known_source
 
 _LIBRARIES = "jax", "jaxlib", "equinox", "optax", "numpy"
-_VARIABLES = "XLA_", "JAX_", "EQX_", "NPROC"
+_VARIABLES = "XLA_", "EQX_", "NPROC"
 _subject = ContextVar[str | None]("subject", default=None)
 
 
@@ -103,7 +101,8 @@ def _past_jax_cache() -> Iterator[None]:
 def _name_for(*facts: Any) -> str:
     surroundings = (
         [sys.version, *(getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES)],
-        [platform.node(), np.show_config("dicts")["SIMD Extensions"], machine.cores()],
+        [machine.processor(), machine.cores()],
+        sorted(item for item in jax.config.values.items() if "cache" not in item[0]),
         sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES)),
     )
     return f"covey-{sha256(repr((facts, surroundings)).encode()).hexdigest()}-cache"

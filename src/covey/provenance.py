@@ -7,8 +7,13 @@ _at_start: list[str] = []
 
 
 def vouch() -> None:
-    """Called first by a process of covey's own. No user's script can have patched covey there."""
+    """Called first by a process of covey's own. A user's script might have patched covey."""
     _at_start[:] = [_digest()]
+
+
+def retract() -> None:
+    """For when a user's code has been imported after all."""
+    _at_start.clear()
 
 
 def known_source() -> str | None:
@@ -19,6 +24,6 @@ def known_source() -> str | None:
 def _digest() -> str:
     root, digest = Path(__file__).parent, sha256()
     for path in sorted(root.rglob("*")):
-        if path.suffix in (".py", ".toml"):
+        if path.suffix in (".py", ".toml") and path.is_file():
             digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
     return digest.hexdigest()

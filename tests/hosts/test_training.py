@@ -23,6 +23,9 @@ from support import (
 import covey
 from covey.envs.source import open_source
 from covey.hosts.pool import Pool, WorkerSettings
+from covey.learners.algorithms import ALGORITHMS
+from covey.learners.ppo.learner import PPOLearner
+from covey.learners.ppo.policy import StochasticPolicy
 
 
 def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):
@@ -170,7 +173,9 @@ def test_halves_that_play_at_their_own_pace_collect_what_one_process_does():
     for workers in (0, 3):
         settings = tiny("ippo", **{"run.workers": workers, "run.num_envs": 5})
         trainer, state = start(
-            "ippo", "pettingzoo:mpe2.simple_reference_v3", settings | {"algo.network": "gru"}
+            "ippo",
+            "pettingzoo:mpe2.simple_reference_v3",
+            settings | {"algo.network": "gru", "algo.ensemble": 2},
         )
         try:
             rollouts.append(collect(trainer, advance(trainer, state, 1), 1))
@@ -178,3 +183,28 @@ def test_halves_that_play_at_their_own_pace_collect_what_one_process_does():
             trainer.collector.close()
     for alone, halved in zip(*map(jax.tree.leaves, rollouts), strict=True):
         np.testing.assert_allclose(halved, alone, atol=1e-5)
+
+
+def test_a_users_policy_may_keep_a_carry_that_is_not_by_copy_and_differentiate_twice(monkeypatch):
+    class Counting(StochasticPolicy):
+        def initial_carry(self, copies):
+            return super().initial_carry(copies)._replace(exploration=np.float32(0))
+
+        def act(self, carry, frame, noise, explore):
+            usual = super().initial_carry(len(noise))
+            _, actions, extras = super().act(usual, frame, noise, explore)
+            mlp, x = self.network.torsos["agent"].torso.mlp, jax.numpy.ones(3)
+            curve = jax.grad(jax.grad(lambda scale: (mlp(scale * x) ** 2).sum()))(1.0)
+            return carry._replace(exploration=carry.exploration + curve), actions, extras
+
+    class Own(PPOLearner):
+        def new_policy(self, key):
+            usual = super().new_policy(key)
+            return Counting(usual.team, usual.preprocessor, usual.network)
+
+        def update(self, state, *_):
+            return state, {}
+
+    monkeypatch.setitem(ALGORITHMS, "own", ALGORITHMS["ippo"]._replace(learner=Own))
+    run = tiny_run("own", hosted("Counter"), {"run.workers": 2}, steps=100)
+    assert (run.summary["status"], run.summary["kernels"]) == ("finished", "xla")

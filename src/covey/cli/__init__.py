@@ -7,7 +7,6 @@ import warnings
 from typing import Any, NoReturn
 
 from covey.errors import CoveyError, InputError, printable
-from covey.provenance import vouch
 from covey.streams import forgiving_streams
 from covey.training.signals import INTERRUPTED, owning_the_process
 
@@ -16,7 +15,6 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     gc.set_threshold(100_000)  # importing and tracing make many objects that are here to stay
     if arguments is None:  # an environment that parses the command line must not find our flags
         arguments, sys.argv[2:] = sys.argv[1:], []
-        vouch()
         atexit.register(gc.freeze)  # Python's last collection would only hold up the exit
     with forgiving_streams(), owning_the_process(_say), warnings.catch_warnings():
         warnings.showwarning = _show_warning

@@ -19,7 +19,7 @@ from covey.errors import InputError, command, unknown
 from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
-from covey.learners.teams import FROZEN, RANDOM, Player, Teams
+from covey.learners.teams import FROZEN, OWN_NAMES, RANDOM, Player, Teams
 from covey.nn.kernels import library as kernels
 from covey.settings.text import Table, flatten, merge, nest
 from covey.spaces.layout import describe_mismatch, with_roles
@@ -49,6 +49,13 @@ class Plan:
     @property
     def title(self) -> str:
         return f"{self.config.algorithm} on {self.source.label}"
+
+    @property
+    def instructions(self) -> str:
+        """Those of the kernels that it trains with. A user's learner may differentiate twice."""
+        is_ours = all(player.algorithm in OWN_NAMES for player in self.teams.players)
+        setting = self.run.kernels
+        return kernels.choose(kernels.XLA if setting == "auto" and not is_ours else setting)
 
     @property
     def notes(self) -> list[str]:

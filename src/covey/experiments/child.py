@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from covey.config.plan import plan_run
 from covey.errors import InputError, Interrupted
 from covey.learners.algorithms import ALGORITHMS
+from covey.learners.teams import OWN_NAMES
 from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
 from covey.processes.serve import Parent
+from covey.provenance import retract
 from covey.store.folder import RunFolder
 from covey.training import launch
 from covey.training.progress import Display
@@ -31,6 +33,8 @@ class Trainee(Display):
         self._trial, self._parent, self._reported = trial, parent, 0.0
         for ours, theirs in zip(REGISTRIES, registries, strict=True):
             ours.update(theirs)
+            if not OWN_NAMES.issuperset(theirs):
+                retract()
 
     def train(self, calls_back: bool) -> str | None:
         """Returns where the run stands, if it was interrupted."""

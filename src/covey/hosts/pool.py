@@ -28,7 +28,7 @@ class Pool:
         self.copies = copies
         self._recipe, self._spec, self._settings = recipe, spec, worker_settings
         self._random = np.random.default_rng(seed)
-        self._restarts = 0
+        self._restarts, self._closing = 0, False
         shares = np.array_split(np.arange(copies), min(max(worker_settings.workers, 1), copies))
         self._shares = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
         self._workers: list[Worker | InProcess] = []
@@ -63,6 +63,7 @@ class Pool:
         return [slice(0, middle), slice(middle, self.copies)] if middle else []
 
     def close(self) -> None:
+        self._closing = True
         while self._workers:
             self._workers.pop().close()
 
@@ -84,6 +85,8 @@ class Pool:
             try:
                 return self._workers[i].answer(self._settings.timeout)
             except WorkerLost as loss:
+                if self._closing:  # the other half has failed
+                    raise
                 self._workers[i].kill()
                 limit = self._settings.restarts
                 self._restarts += 1

@@ -16,9 +16,13 @@ def runs_compiled(source: Source, spec: EnvSpec) -> bool:
     return source.compiled is not None and can_adapt(source.compiled, spec)
 
 
-def open_backend(source: Source, spec: EnvSpec, copies: int, workers: WorkerSettings) -> Backend:
+def open_backend(
+    source: Source, spec: EnvSpec, copies: int, workers: WorkerSettings, in_halves: bool = False
+) -> Backend:
     """`spec` is that of the policies that will play."""
     if source.compiled and runs_compiled(source, spec):
         return CompiledBackend(adapted(source.compiled, spec), copies)
     workers = workers._replace(workers=0) if source.compiled else workers
-    return HostedBackend(partial(Pool, source.recipe, spec, copies, workers), spec, copies)
+    return HostedBackend(
+        partial(Pool, source.recipe, spec, copies, workers), spec, copies, in_halves
+    )

@@ -25,14 +25,22 @@ _act = Program(act, static_argnames=("explore", "spec"))
 
 
 class HostedBackend(Backend):
-    """`open_copies` is given a seed, when the first episodes start."""
+    """`open_copies` is given a seed, when the first episodes start.
+
+    Copies may play `in_halves` only if all that the policies keep and give has the copies first.
+    """
 
     resumes_episodes = False
 
     def __init__(
-        self, open_copies: Callable[[int], Pool | Copies], spec: EnvSpec, copies: int
+        self,
+        open_copies: Callable[[int], Pool | Copies],
+        spec: EnvSpec,
+        copies: int,
+        in_halves: bool = False,
     ) -> None:
         self.spec, self.copies, self._open = spec, copies, open_copies
+        self._in_halves = in_halves
         self._pool: Pool | Copies | None = None
         self._latest_metrics: list[dict[str, float]] = []
         self._episode_metrics = defaultdict[int, list[dict[str, float]]](list)  # by half
@@ -88,7 +96,7 @@ class HostedBackend(Backend):
 
         So one half steps while the other is acted for. A half's `world` says which it is.
         """
-        halves = self._pool.halves if isinstance(self._pool, Pool) else []
+        halves = self._pool.halves if self._in_halves and isinstance(self._pool, Pool) else []
         if not halves:
             return _stacked(_rows(body, start, np.asarray(noise)))
         start, draws = jax.tree.map(np.asarray, (start, noise))

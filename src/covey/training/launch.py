@@ -148,7 +148,7 @@ def show_training(loop: Loop, quiet: bool, callback: Callback | None, stop: Stop
 @contextmanager
 def _compiling(plan: Plan) -> Iterator[None]:
     """With the run's kernels. Its programs are kept, if no code or file of a user's is in them."""
-    instructions, source = kernels.choose(plan.run.kernels), plan.source
+    instructions, source = plan.instructions, plan.source
     run = plan.run.model_copy(update={"horizon": 0})  # programs are given that
     subject = repr((source.name, source.arguments, plan.teams, run, instructions))
     is_ours = source.name in BUILT_IN and plan.teams.are_built_in

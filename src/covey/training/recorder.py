@@ -15,7 +15,7 @@ import jax
 
 from covey.config.plan import Plan
 from covey.errors import RunError
-from covey.nn.kernels.library import XLA, choose
+from covey.nn.kernels.library import XLA
 from covey.play.evaluate import Figures
 from covey.play.stepper import Policies
 from covey.store.aside import drop_remade, set_aside
@@ -123,7 +123,7 @@ class Recorder:
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in ("covey", "jax", "jaxlib", "equinox", "optax")},
             "device": device.device_kind,
-            "kernels": "xla" if choose(self.plan.run.kernels) == XLA else "native",
+            "kernels": "xla" if self.plan.instructions == XLA else "native",
         }
         text = json.dumps(summary, indent=2).encode() + b"\n"
         self._write_log(self.folder.summary, lambda path: write_bytes(path, text))

@@ -54,7 +54,13 @@ class Trainer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
         self.seed = np.uint32(plan.config.seed)
-        backend = open_backend(plan.source, plan.teams.spec, run.num_envs, run.worker_settings)
+        backend = open_backend(
+            plan.source,
+            plan.teams.spec,
+            run.num_envs,
+            run.worker_settings,
+            in_halves=plan.teams.are_built_in,
+        )
         self.collector = Collector(backend, run.rollout_length)
         self._init = jax.jit(self._init_learners)
         self._start = Program(self._init)

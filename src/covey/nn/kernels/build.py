@@ -18,8 +18,9 @@ X86_TABLES = {"avx512": ["-mavx512f", "-mfma"], "avx2": ["-mavx2", "-mfma"]}
 
 def library_path() -> Path:
     """Named after its sources, so one that was built from others is never loaded."""
-    text = "".join(path.read_text() for path in sorted(SOURCES.glob("*.[ch]*")))
-    return SOURCES.with_name(f"kernels-{sha256(text.encode()).hexdigest()[:12]}.so")
+    files = [path for path in sorted(SOURCES.glob("[a-z]*")) if path.suffix in (".h", ".cc")]
+    digest = sha256(b"".join(path.read_bytes() for path in files))
+    return SOURCES.with_name(f"kernels-{digest.hexdigest()[:12]}.so")
 
 
 def build(library: Path, flags: Sequence[str] = ()) -> None:

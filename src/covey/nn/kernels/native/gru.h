@@ -6,17 +6,15 @@ namespace {
 
 typedef std::uint32_t Bits __attribute__((vector_size(4 * LANES)));
 
-// 1 / (1 + e^-x), within 2e-7. With n whole, e^-x is 2^n e^r, and e^r needs seven terms of its
-// series.
+// 1 / (1 + e^-x). With n whole, e^-x is 2^n e^r, and float32 needs seven terms of e^r's series.
 inline Vector sigmoid(Vector x) {
   constexpr float ROUNDER = 0x1.8p23f, LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
   x = x < -30 ? Vector{} - 30 : x;
   x = x > 30 ? Vector{} + 30 : x;
   Vector shifted = ROUNDER - x * LOG2_E;  // n is now in its lowest bits
   Vector r = (ROUNDER - shifted) * LN_2 - x;
-  Vector series =
-      1 +
-      r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+  Vector tail = 1 / 24.f + r * (1 / 120.f + r * (1 / 720.f));
+  Vector series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * tail)));
   return 1 / (1 + series * (Vector)(((Bits)shifted + 127) << 23));
 }
 
@@ -89,8 +87,8 @@ void gru_backward(Call& call) {
 
   tasks.each_block(call, [&](Index task, Index first, Index rows) {
     if (first == tasks.start(task)) {
-      clear(rows_of(states, 3 * task * BLOCK, 3 * BLOCK)),
-          clear(rows_of(sums, 2 * task * BLOCK, 2 * BLOCK));
+      clear(rows_of(states, 3 * task * BLOCK, 3 * BLOCK));
+      clear(rows_of(sums, 2 * task * BLOCK, 2 * BLOCK));
       clear(from_input.of(task)), clear(from_memory.of(task));
     }
     Matrix before = rows_of(states, 3 * task * BLOCK, rows);
