@@ -1,6 +1,7 @@
 """The kernels agree with the plain layers, for every instruction set that this CPU has."""
 
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -188,12 +189,25 @@ def test_without_the_library_a_run_says_so_once_or_is_refused(monkeypatch, capsy
     assert covey.open("run").summary["kernels"] == "xla"
 
 
-SANITIZED = """
+WITH_LIBRARY = """
 import sys, pytest
 from covey.nn.kernels import library
 library.library_path = lambda: sys.argv[1]
 sys.exit(pytest.main([sys.argv[2], "-qxs", "-k", "the_mlp or the_gru or nested or nan or built"]))
 """
+
+
+def check_library(path, **variables):
+    command = [sys.executable, "-c", WITH_LIBRARY, path, __file__]
+    subprocess.run(command, env=os.environ | variables, check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("clang++"), reason="Clang isn't installed")
+def test_clang_builds_them_too(monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", "clang++")
+    build(tmp_path / "clang.so")
+    check_library(tmp_path / "clang.so")
 
 
 @pytest.mark.slow
@@ -205,5 +219,4 @@ def test_they_stay_within_their_arrays_under_address_sanitizer(tmp_path):
     )
     variables = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
     variables |= {"KERNEL_EXAMPLES": "30", "COVEY_FULL_SPEED": "1", "NPROC": "2"}
-    command = [sys.executable, "-c", SANITIZED, tmp_path / "checked.so", __file__]
-    subprocess.run(command, env=os.environ | variables, check=True)
+    check_library(tmp_path / "checked.so", **variables)

@@ -18,8 +18,12 @@ inline Vector sigmoid(Vector x) {
   return 1 / (1 + series * (Vector)(((Bits)shifted + 127) << 23));
 }
 
-// What is saved of each step, side by side. The first three are also the order of the weights.
-enum Gate { RESET, UPDATE, NEW, ECHO };
+// Gates lie side by side, `room` apart. Weights have them in the order reset, update, new.
+template <int COUNT>
+void store_gates(const Matrix& m, Index row, Index column, Index room,
+                 const Vector (&gates)[COUNT]) {
+  for (int gate = 0; gate < COUNT; gate++) store(m, row, gate * room + column, gates[gate]);
+}
 
 inline void clear_if_fresh(const Matrix& memory, const Matrix& fresh) {
   for (Index r = 0; r < memory.rows; r++)
@@ -47,22 +51,16 @@ void gru_forward(Call& call) {
       clear_if_fresh(memory, rows_of(fresh, row, rows));
       multiply({drive, rows_of(x, row, rows), from_input, repeated(input_bias, rows)});
       multiply({echo, memory, from_memory, repeated(memory_bias, rows)});
-      for (Index r = 0; r < rows; r++) {
+      for (Index r = 0; r < rows; r++)  // the reset and update gates
         for (Index c = 0; c < 2 * room; c += LANES)
-          vector(drive, r, c) = sigmoid(vector(drive, r, c) + vector(echo, r, c));
-      }
+          store(drive, r, c, sigmoid(load(drive, r, c) + load(echo, r, c)));
       for (Index r = 0; r < rows; r++) {
         for (Index c = 0; c < width; c += LANES) {
-          auto gate = [&](const Matrix& m, Index r, Gate g) -> Vector& {
-            return vector(m, r, g * room + c);
-          };
-          Vector reset = gate(drive, r, RESET), echoed = gate(echo, r, NEW);
-          Vector update = *at(waiting, row + r) ? Vector{} + 1 : gate(drive, r, UPDATE);
-          Vector candidate = 2 * sigmoid(2 * (gate(drive, r, NEW) + reset * echoed)) - 1;
-          vector(memory, r, c) = update * vector(memory, r, c) + (1 - update) * candidate;
-          if (!gates.rows) continue;
-          gate(gates, row + r, RESET) = reset, gate(gates, row + r, UPDATE) = update;
-          gate(gates, row + r, NEW) = candidate, gate(gates, row + r, ECHO) = echoed;
+          Vector reset = load(drive, r, c), echoed = load(echo, r, 2 * room + c);
+          Vector update = *at(waiting, row + r) ? Vector{} + 1 : load(drive, r, room + c);
+          Vector candidate = 2 * sigmoid(2 * (load(drive, r, 2 * room + c) + reset * echoed)) - 1;
+          store(memory, r, c, update * load(memory, r, c) + (1 - update) * candidate);
+          if (gates.rows) store_gates(gates, row + r, c, room, {reset, update, candidate, echoed});
         }
       }
       copy(rows_of(memories, row, rows), memory);
@@ -102,18 +100,15 @@ void gru_backward(Call& call) {
       copy(d_output, rows_of(d_memories, row, rows));
       for (Index r = 0; r < rows; r++) {
         for (Index c = 0; c < width; c += LANES) {
-          auto gate = [&](const Matrix& m, Index r, Gate g) -> Vector& {
-            return vector(m, r, g * room + c);
-          };
-          Vector reset = gate(gates, row + r, RESET), update = gate(gates, row + r, UPDATE);
-          Vector candidate = gate(gates, row + r, NEW), echoed = gate(gates, row + r, ECHO);
-          Vector d = vector(d_output, r, c) + vector(d_later, r, c);
+          auto saved = [&](Index gate) { return load(gates, row + r, gate * room + c); };
+          Vector reset = saved(0), update = saved(1), candidate = saved(2), echoed = saved(3);
+          Vector d = load(d_output, r, c) + load(d_later, r, c);
           Vector d_new = d * (1 - update) * (1 - candidate * candidate);
-          Vector d_update = d * (vector(before, r, c) - candidate) * update * (1 - update);
-          gate(d_drive, r, RESET) = gate(d_echo, r, RESET) = d_new * echoed * reset * (1 - reset);
-          gate(d_drive, r, UPDATE) = gate(d_echo, r, UPDATE) = d_update;
-          gate(d_drive, r, NEW) = d_new, gate(d_echo, r, NEW) = d_new * reset;
-          vector(d_later, r, c) = d * update;
+          Vector d_update = d * (load(before, r, c) - candidate) * update * (1 - update);
+          Vector d_reset = d_new * echoed * reset * (1 - reset);
+          store_gates(d_drive, r, c, room, {d_reset, d_update, d_new});
+          store_gates(d_echo, r, c, room, {d_reset, d_update, d_new * reset});
+          store(d_later, r, c, d * update);
         }
       }
       multiply({d_later, d_echo, to_memory, d_later});

@@ -12,14 +12,19 @@ constexpr int LANES = 8, WIDEST = 2;  // it has half as many registers
 constexpr int LANES = 4, WIDEST = 4;
 #endif
 
-typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float Vector __attribute__((vector_size(4 * LANES)));
 
 inline Index least(Index a, Index b) { return a < b ? a : b; }
 inline float* at(const Matrix& m, Index row, Index column = 0) {
   return m.data + row * m.row_step + column * m.column_step;
 }
-inline Vector& vector(const Matrix& m, Index row, Index column) {
-  return *reinterpret_cast<Vector*>(m.data + row * m.row_step + column);
+inline Vector load(const Matrix& m, Index row, Index column) {
+  Vector v;
+  __builtin_memcpy(&v, m.data + row * m.row_step + column, sizeof v);  // it may not be aligned
+  return v;
+}
+inline void store(const Matrix& m, Index row, Index column, Vector v) {
+  __builtin_memcpy(m.data + row * m.row_step + column, &v, sizeof v);
 }
 inline Matrix rows_of(const Matrix& m, Index first, Index count) {
   return {at(m, first), count, m.columns, m.row_step, m.column_step};
@@ -49,13 +54,13 @@ inline void tile(const Product& p, Index row, Index column) {
   const Matrix out = p.out, left = p.left, right = p.right, start = p.start, gate = p.gate;
   Vector sum[ROWS][VECTORS];
   EACH sum[r][v] = Vector{};
-  if (start.rows) EACH sum[r][v] = vector(start, row + r, column + v * LANES);
+  if (start.rows) EACH sum[r][v] = load(start, row + r, column + v * LANES);
   for (Index k = 0; k < left.columns; k++)
-    EACH sum[r][v] += *at(left, row + r, k) * vector(right, k, column + v * LANES);
+    EACH sum[r][v] += *at(left, row + r, k) * load(right, k, column + v * LANES);
   if (p.rectify) EACH sum[r][v] = sum[r][v] < 0 ? Vector{} : sum[r][v];  // NaN stays NaN
   if (gate.rows)
-    EACH sum[r][v] = vector(gate, row + r, column + v * LANES) > 0 ? sum[r][v] : Vector{};
-  EACH vector(out, row + r, column + v * LANES) = sum[r][v];
+    EACH sum[r][v] = load(gate, row + r, column + v * LANES) > 0 ? sum[r][v] : Vector{};
+  EACH store(out, row + r, column + v * LANES, sum[r][v]);
 #undef EACH
 }
 

@@ -104,7 +104,8 @@ struct Gradient {
   void write(const Matrix& weight, const Matrix& bias, Index pieces = 1) const {
     for (Index size = (inputs + 1) * sums.row_step, row = inputs + 1; row < sums.rows;
          row += inputs + 1)
-      for (Index i = 0; i < size; i += LANES) vector(sums, 0, i) += vector(sums, row, i);
+      for (Index i = 0; i < size; i += LANES)
+        store(sums, 0, i, load(sums, 0, i) + load(sums, row, i));
     for (Index width = bias.columns / pieces, i = 0; i < pieces; i++) {
       Matrix piece = columns_of(sums, i * padded(width), width);
       copy(columns_of(weight, i * width, width), rows_of(piece, 0, inputs));
