@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= 3.14
 # The commit that `make bench` compares this checkout with.
 AGAINST ?= dcd2c71
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels/native/*)
 
 .PHONY: demo test test-slow test-outside test-lowest test-newest lint bench
@@ -14,7 +14,7 @@ demo: .venv/.installed
 	$(BIN)/covey train maddpg simple_speaker_listener --out $$out && $(BIN)/covey render $$out
 
 test: .venv/.dev-installed
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist worksteal
 
 test-slow: .venv/.dev-installed
 	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow
@@ -26,7 +26,7 @@ test-outside: .venv-outside/.installed
 test-lowest: .venv-uv/.installed
 	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-lowest
 	.venv-uv/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
-		-r pyproject.toml --extra onnx --extra ray --extra video --extra wandb
+		-r pyproject.toml --extra onnx --extra ray --extra tune --extra video --extra wandb
 	.venv-uv/bin/uv pip install --quiet --python .venv-lowest --no-deps -e .
 	.venv-lowest/bin/python tests/slow/tour.py
 

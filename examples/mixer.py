@@ -1,31 +1,30 @@
-"""A new mixer: a weighted sum of the agents' values, with weights that depend on the state.
+"""A new mixer with a setting of its own: a weighted sum, whose weights depend on the state.
 
-python examples/mixer.py
+covey train qmix simple_spread --set algo.mixer=examples/mixer.py:WeightedSum --set algo.floor=0.2
 """
 
+import equinox as eqx
 import jax
 
-import covey
-from covey.extend import Mixer, register_mixer
+from covey import extend
 
 
-class WeightedSum(Mixer):
-    weight: jax.Array  # every array in a mixer is trained
+class WeightedSum(extend.Mixer):
+    """The agents' values, each times a positive weight."""
 
-    def __init__(self, agents, state_size, width, key):
-        self.weight = 0.01 * jax.random.normal(key, (state_size, agents + 1))
+    class Settings(extend.Settings):
+        floor: float = 0.1
+        """The least weight that an agent's value has."""
+
+    network: extend.MLP  # every array in a mixer is trained
+    floor: float = eqx.field(static=True)
+
+    def __init__(self, agents, state_size, width, key, settings):
+        self.network = extend.MLP((state_size, width, agents + 1), key, gain=0.1)
+        self.floor = settings.floor
 
     def __call__(self, values, state):
         # values is [..., agents] and state is [..., state_size].
-        outputs = state @ self.weight
-        shares = jax.nn.softplus(outputs[..., 1:])  # positive, so the mixer is monotonic
-        return (shares * values).sum(-1) + outputs[..., 0]
-
-
-register_mixer("weighted_sum", WeightedSum)
-
-if __name__ == "__main__":
-    run = covey.train(
-        "qmix", "simple_spread", steps="200k", settings={"algo.mixer": "weighted_sum"}
-    )
-    print(run.evaluate(episodes=100))
+        outputs = self.network(state)
+        weights = self.floor + jax.nn.softplus(outputs[..., 1:])  # so the mixer is monotonic
+        return (weights * values).sum(-1) + outputs[..., 0]

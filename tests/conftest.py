@@ -32,6 +32,7 @@ def compilation_cache(tmp_path_factory):
     folder = str((base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+    os.environ["XDG_STATE_HOME"] = f"{folder}-state"
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 

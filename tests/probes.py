@@ -127,6 +127,46 @@ class TwoStep(Probe):
         return 1 + a, self.show(seen, state=seen, reward=reward, terminated=game > 0)
 
 
+class Matrix(Probe):
+    """One step. Two agents are both paid the entry that their actions pick."""
+
+    def __init__(self, payoffs):
+        self.payoffs = jnp.array(payoffs, float)
+        self.describe(2, 1, spaces.Discrete(len(payoffs)), max_steps=1)
+
+    def reset(self, key):
+        return jnp.int32(0), self.show(1.0)
+
+    def step(self, state, actions, key):
+        a, b = actions["agent"].discrete[:, 0]
+        return state, self.show(0.0, reward=self.payoffs[a, b], terminated=True)
+
+
+class Bowl(Probe):
+    """One step, which costs two agents the sum of their actions' squares."""
+
+    def __init__(self):
+        self.describe(2, 1, spaces.Box(-1, 1, (1,)), max_steps=1)
+
+    def reset(self, key):
+        return jnp.int32(0), self.show(1.0)
+
+    def step(self, state, actions, key):
+        cost = jnp.square(actions["agent"].continuous).sum()
+        return state, self.show(0.0, reward=-cost, terminated=True)
+
+
+class Chain(Counter):
+    """Five steps, of which only the last pays."""
+
+    def __init__(self):
+        super().__init__(limit=5, terminates=True, visible=True, agents=2)
+
+    def step(self, time, actions, key):
+        time, step = super().step(time, actions, key)
+        return time, step._replace(reward=step.reward * (time == 5))
+
+
 class Neighbour(Probe):
     """Each of 6 agents must name one of 3 values, which only its nearest neighbour sees."""
 

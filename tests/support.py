@@ -18,7 +18,7 @@ import covey
 from covey.cli import main
 from covey.config.plan import gather, plan_run
 from covey.learners import replay
-from covey.learners.algorithms import ALGORITHMS
+from covey.learners.algorithms import find_algorithm
 from covey.play.policy import Policy
 from covey.spaces.layout import make_spec
 from covey.store.policies import StoredPolicy
@@ -35,6 +35,8 @@ REPLAY = {"algo.hidden": [32, 32], "algo.warmup": 200, "algo.replay_size": 5000,
 DDPG = REPLAY | {"algo.batch_size": 64, "algo.update_interval": 10, "algo.actor_rate": 0.003}
 Q = REPLAY | {"algo.batch_size": 32, "algo.update_interval": 20, "algo.learning_rate": 0.005}
 QUICK = {"mappo": PPO, "ippo": PPO, "maddpg": DDPG, "ddpg": DDPG, "qmix": Q, "vdn": Q, "iql": Q}
+QUICK |= {"happo": PPO, "masac": DDPG, "isac": DDPG, "qplex": Q}
+QUICK["pqn"] = {"algo.hidden": [32, 32], "algo.learning_rate": 0.005, "algo.minibatches": 4}
 
 
 def slow(*values):
@@ -58,7 +60,7 @@ def tiny(algorithm, **more):
     """Settings under which an algorithm compiles quickly and updates from the start."""
     settings = {"algo.hidden": [8, 8], "run.num_envs": 4, "run.evaluations": 2}
     settings |= {"run.eval_episodes": 4, "run.workers": 0, "run.rollout_length": 26}
-    if "warmup" in ALGORITHMS[algorithm].settings.model_fields:
+    if "warmup" in find_algorithm(algorithm).settings.model_fields:
         settings |= {"algo.warmup": 100, "algo.batch_size": 4, "algo.replay_size": 300}
         settings |= {"algo.update_interval": 50}
     else:

@@ -11,6 +11,7 @@ from covey.envs.source import Environment, open_source
 from covey.errors import printable
 from covey.experiments.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
 from covey.hosts.adapters.turns import TurnTaking
+from covey.learners.algorithms import name_of
 from covey.play.policy import Policy
 from covey.run import Dotted, Run, load
 from covey.store.folder import Place
@@ -22,7 +23,7 @@ __all__ = ["Policy", "Run", "Seeds", "load", "make", "open", "train"]
 
 
 def train(
-    algorithm: str,
+    algorithm: str | type,
     env: Environment,
     *,
     steps: int | str | None = None,
@@ -38,10 +39,11 @@ def train(
 ) -> Any:
     """Train as `covey train` does. It returns a `Run`, or `Seeds` if `seeds` is given.
 
-    `env` is a name, or a callable that makes an environment. `settings` has dotted keys,
-    such as "algo.gamma". `callback` is given each evaluation's figures with their `steps` and
-    `seed`, and stops that seed's run by returning True.
+    `algorithm` is a name or a class, and `env` a name or a callable that makes an environment.
+    `settings` has dotted keys, such as "algo.gamma". `callback` is given each evaluation's figures,
+    its row of metrics.csv and the `seed`, and stops that seed's run by returning True.
     """
+    algorithm = name_of(algorithm) if isinstance(algorithm, type) else algorithm
     given = gather(
         Path(config).expanduser() if config else None,
         settings,

@@ -1,61 +1,96 @@
-"""What you need to add a scenario, a compiled environment, a network, a mixer or a learner.
+"""What you need to change an algorithm, or to add an environment, a network, a mixer or a learner.
 
-A name is registered for this process. Register it again before loading a run that used it.
+Name your class as FILE.py:CLASS, or register a name for it. That lasts for this process.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from covey.envs.base import Env
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World
 from covey.errors import InputError
 from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.learners.base import Learner, TeamPolicy
-from covey.learners.teams import OWN_NAMES
+from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
+from covey.learners.ddpg.sac import ISAC, MASAC
+from covey.learners.losses import clipped_surrogate, huber_loss, masked_mean, squared_loss
+from covey.learners.ppo.happo import HAPPO
+from covey.learners.ppo.learner import IPPO, MAPPO
+from covey.learners.q.learner import IQL, QMIX, VDN
+from covey.learners.q.pqn import PQN
+from covey.learners.q.qplex import QPLEX
+from covey.nn.gru import GRU
+from covey.nn.layers import MLP, Linear
 from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import NETWORKS, Network
 from covey.settings.base import Settings
 from covey.spaces.layout import make_spec
-from covey.types import Action
+from covey.types import Action, Rollout
 
 __all__ = [
+    "DDPG",
+    "GRU",
+    "HAPPO",
+    "IPPO",
+    "IQL",
+    "ISAC",
+    "MADDPG",
+    "MAPPO",
+    "MASAC",
+    "MATD3",
+    "MLP",
+    "PQN",
+    "QMIX",
+    "QPLEX",
+    "VDN",
     "Action",
     "Agents",
     "Env",
     "Landmarks",
     "Learner",
+    "Linear",
     "Mixer",
     "Network",
+    "Rollout",
     "Scenario",
     "Settings",
     "TeamPolicy",
     "View",
     "World",
+    "clipped_surrogate",
+    "huber_loss",
     "make_spec",
+    "masked_mean",
     "register_algorithm",
     "register_mixer",
     "register_network",
+    "squared_loss",
 ]
 
+# Later names stay free, since a program may have registered a "happo" before covey had one.
+_RESERVED = {
+    *("maddpg", "ddpg", "matd3", "mappo", "ippo", "qmix", "vdn", "iql"),
+    *("mlp", "gru", "gcn", "gat", "random", "frozen"),
+}
 
-def register_network(name: str, make: Callable[[Any, Any], Network]) -> None:
-    """Offer `algo.network=name`. `make(network_spec, key)` builds the network of one team."""
+
+def register_network(name: str, make: Callable[..., Network]) -> None:
+    """Offer `algo.network=name` and `algo.critic=name`. `make(network_spec, key)` builds it."""
     NETWORKS[_free(name)] = make
 
 
-def register_mixer(name: str, make: Callable[[int, int, int, Any], Mixer]) -> None:
+def register_mixer(name: str, make: Callable[..., Mixer]) -> None:
     """Offer `algo.mixer=name` to qmix. `make(agents, state_size, width, key)` builds it."""
     MIXERS[_free(name)] = make
 
 
 def register_algorithm(
-    name: str, learner: type[Learner], settings: type[Settings] = Settings
+    name: str, learner: type[Learner], settings: type[Settings] | None = None
 ) -> None:
-    """Offer `covey.train(name, ...)`. The fields of `settings` are its `algo.*` settings."""
-    ALGORITHMS[_free(name)] = Algorithm(learner, settings, (learner.__doc__ or "").split("\n")[0])
+    """Offer `covey.train(name, ...)`. Its `algo.*` are `settings`, or else `learner.Settings`."""
+    ALGORITHMS[_free(name)] = Algorithm.of(learner, settings)
 
 
 def _free(name: str) -> str:
-    if name in OWN_NAMES:
+    if name in _RESERVED:
         raise InputError(f"The name {name!r} is one of covey's own. Choose another.")
     return name

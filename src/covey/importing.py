@@ -1,4 +1,4 @@
-"""Finds a user's factory from MODULE, MODULE:FACTORY or FILE.py:FACTORY, and calls it."""
+"""Finds a user's factory or class from MODULE:NAME or FILE.py:NAME."""
 
 import importlib
 import importlib.util
@@ -34,6 +34,57 @@ def import_place(place: str) -> ModuleType:
     """A module by name, or a file."""
     with _users_code(f"Importing {place}"):
         return _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+
+
+def names_code(name: object) -> bool:
+    """Whether it is FILE.py:CLASS or MODULE:CLASS, and not a built-in name or a run folder."""
+    if not isinstance(name, str):
+        return False
+    place, inside = split_target(name)
+    is_module = all(word.isidentifier() for word in f"{place}.{inside}".split("."))
+    return place.endswith(".py") or (is_module and not Path(name).exists())
+
+
+def short_name(name: str) -> str:
+    """For titles and folders: a class's own name, without its place."""
+    return split_target(name)[1] if names_code(name) else name
+
+
+def moved(name: str, locate: Callable[[str], str]) -> str:
+    """The name, with its file or module replaced by what `locate` makes of that."""
+    place, inside = split_target(name)
+    return f"{locate(place)}:{inside}".rstrip(":") if names_code(name) else name
+
+
+def origin(place: str) -> str:
+    """The file or package that importing `place` would run, found without running any."""
+    if place.endswith(".py"):
+        return str(Path(place).resolve())
+    _also_look_in(Path.cwd())
+    top = place.partition(".")[0]
+    spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)
+    return f"{spec and (spec.origin or [*(spec.submodule_search_locations or ())])} {place}"
+
+
+def find_class(target: str, base: type, what: str) -> Any:
+    """A subclass of `base`. `what` says what it is for, such as "mixer"."""
+    place, name = split_target(anchor(target))
+    members = vars(import_place(place))
+    fitting = {
+        key: value
+        for key, value in members.items()
+        if isinstance(value, type) and issubclass(value, base)
+    }
+    if name in fitting:
+        return fitting[name]
+    if name in members:
+        raise InputError(
+            f"{name} in {place} is no {what}. It must subclass covey.extend.{base.__name__}."
+        )
+    own = [key for key, value in fitting.items() if not value.__module__.startswith("covey.")]
+    if own and not name:
+        raise InputError(f"Name the {what}'s class too, as in {place}:{own[-1]}.")
+    raise unknown(f"{what} in {place}:", name, own)
 
 
 def find_factory(target: str, *defaults: str) -> Callable[..., Any]:

@@ -1,29 +1,36 @@
 """A run, as users hold it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from covey.compiler import Purpose, use_compilation_cache
+from covey.config.code import among, was_trained_with
 from covey.config.file import Episodes, RunSettings, read_config
 from covey.config.inherit import check_fit
-from covey.config.places import read_run_config
+from covey.config.places import read_run_config, read_run_policy
 from covey.config.plan import reopen, settings_table
 from covey.config.presets import preset
 from covey.config.twins import carried_arguments
 from covey.envs.source import Environment, Source
 from covey.errors import InputError
 from covey.hosts.recipe import close
+from covey.importing import anchor
+from covey.notebook import Animation, run_as_html
 from covey.play import render
 from covey.play.evaluate import Evaluator, Figures, Limit
 from covey.play.policy import Policy
+from covey.play.record import record
 from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import merge
-from covey.store.files import make_folder
+from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.folder import Place, RunFolder, locate_policy
+from covey.store.logs import as_columns, read_metrics
 from covey.store.policies import StoredPolicy, read_policy
 from covey.training import launch
 from covey.training.loop import Callback
@@ -53,6 +60,9 @@ class Run:
     def __repr__(self) -> str:
         return f"covey.open({str(self._name)!r})"
 
+    def _repr_html_(self) -> str:
+        return run_as_html(self._folder)
+
     @property
     def path(self) -> Path:
         return self._folder.path
@@ -68,6 +78,11 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
         return read_summary(self._folder)
+
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """What metrics.csv holds, by column. An empty cell is NaN."""
+        return as_columns(read_metrics(self._folder.metrics))
 
     def resume(
         self,
@@ -112,9 +127,31 @@ class Run:
             settings = {**(settings or {}), **self._replay_settings(env, Path(save_replay))}
         policy, source, run = open_for_play(self._name, env, settings, self._env)
         with closing(Evaluator(source, policy.teams.spec, run, asked.episodes)) as evaluator:
-            return evaluator.play(
-                policy.policies, asked.seed, Purpose.EVALUATE, bool(sample)
-            ).figures()
+            played = evaluator.play(policy.policies, asked.seed, Purpose.EVALUATE, bool(sample))
+        return played.figures() | {"episode_returns": played.episode_returns()}
+
+    def record(
+        self,
+        episodes: int = 10,
+        *,
+        out: Place | None = None,
+        seed: int = 0,
+        sample: bool = False,
+        env: Environment | None = None,
+        settings: Dotted | None = None,
+    ) -> dict[str, np.ndarray]:
+        """Every transition of the episodes that `evaluate` plays. `out` is a .npz file for them."""
+        asked = Play.parse({"episodes": episodes, "seed": seed})
+        if path := Path(out).expanduser() if out else None:
+            check_suffix(path, ".npz")
+            make_folder(path.parent)
+        policy, source, run = open_for_play(self._name, env, settings, self._env)
+        with closing(Evaluator(source, policy.teams.spec, run, asked.episodes)) as evaluator:
+            arrays = record(evaluator, policy.policies, asked.seed, bool(sample))
+        if path:
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
+        return arrays
 
     def render(
         self,
@@ -152,7 +189,7 @@ class Run:
                 render.show(source.label, render.play(*episode), rate)
         finally:
             close(world)
-        return path
+        return path and Animation(path)
 
     def _real_game_map(self, env: Environment | None) -> str:
         """Told from the name alone, since opening the game takes minutes."""
@@ -179,19 +216,16 @@ def open_for_play(
 ) -> tuple[StoredPolicy, Source, RunSettings]:
     """A run's policy, and an environment that it fits: `env`, or else the run's own."""
     use_compilation_cache()
-    folder, path = locate_policy(run)
-    config = read_run_config(RunFolder.existing(folder.path))
-    given, policy = settings_table(settings, ("env", "run")), read_policy(path)
+    config = read_run_config(RunFolder.existing(locate_policy(run)[0].path))
+    given, policy = settings_table(settings, ("env", "run")), read_run_policy(run)
     arguments = carried_arguments(config.environment, config.env, env) if env else config.env
     arguments = merge(arguments, given.get("env", {}))
     source = reopen(config, env or own_env or config.environment, arguments, policy.teams.spec)
     check_fit(run, policy, source)
     # Another environment has its own ideas of how many copies can run, and where.
-    usual = (
-        preset(config.algorithm, source.name, {}).get("run", {})
-        if source.name != config.environment
-        else {}
-    )
+    algorithm = next((p.algorithm for p in policy.teams.players if p.learns), "")
+    is_other = algorithm and source.name != config.environment
+    usual = preset(algorithm, source.name, {}).get("run", {}) if is_other else {}
     worker_settings = {
         key: usual[key] for key in ("num_envs", "workers", "worker_timeout") if key in usual
     }
@@ -199,7 +233,22 @@ def open_for_play(
     return policy, source, RunSettings.parse(run_settings, "run.")
 
 
-def load(run: Place) -> Policy:
-    """The policy of RUN, RUN@best or RUN@STEP. It needs no environment, and runs no stored code."""
+def load(run: Place, *, code: Place | Sequence[Place] = ()) -> Policy:
+    """The policy of RUN, RUN@best or RUN@STEP. It needs no environment, and runs no stored code.
+
+    A network of your own is imported only from a file or module that you have trained with on
+    this machine, or that you name as `code`.
+    """
+    given = [code] if isinstance(code, str | PathLike) else code
+    places = [anchor(str(place)) for place in given]
+
+    def locate(stored: str) -> str:
+        if (place := among(places)(stored)) in places or was_trained_with(place):
+            return place
+        raise InputError(
+            f"The policy of {run} needs the code in {place}, and covey.load runs nothing on a run "
+            f"folder's word. If you trust it, say where it is: covey.load(run, code={place!r})."
+        )
+
     use_compilation_cache()
-    return Policy(read_policy(locate_policy(run)[1]))
+    return Policy(read_policy(locate_policy(run)[1], locate))

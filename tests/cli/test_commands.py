@@ -51,6 +51,7 @@ def test_list_explains_every_setting(name, capsys):
     for key, field in settings.model_fields.items():
         assert f".{key} " in listed
         assert field.description in listed
+    assert "Its own" not in listed  # where a setting without a topic would go
 
 
 def test_check_describes_a_sound_environment(capsys):
@@ -58,7 +59,7 @@ def test_check_describes_a_sound_environment(capsys):
     assert status == 0
     for words in ["agent~2", "Action masks: in use", "steps a second", "No problems found"]:
         assert words in report
-    assert "fit: maddpg, ddpg, matd3, mappo, ippo." in report
+    assert "fit: maddpg, ddpg, matd3, masac, isac, mappo, ippo, happo." in report
     assert "ippo, iql." in cli(capsys, "check", hosted("Rivals"), "--set", "env.limit=20")[1]
     assert "No problems found" in cli(capsys, "check", "simple_tag")[1]
 

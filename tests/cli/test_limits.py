@@ -44,7 +44,8 @@ def inputs(run):
     """Each one's name, its command and file with {} for the value, and any limits."""
     tables = [("run", RunSettings, "ippo simple")]
     tables += [
-        ("algo", ALGORITHMS[a].settings, f"{a} simple_spread") for a in ("qmix", "matd3", "mappo")
+        ("algo", ALGORITHMS[a].settings, f"{a} simple_spread")
+        for a in ("qmix", "matd3", "mappo", "masac", "qplex")
     ]
     tables += [("env", BUILT_IN[name], f"ippo {name}") for name in ENVS]
     seen = set()
@@ -53,10 +54,11 @@ def inputs(run):
             if key not in seen or key.startswith(("N", "num_")):
                 seen.add(key)
                 yield f"{table}.{key}", f"train {what} --set {table}.{key}={form}", "", most
+    yield "trials", "tune ippo simple --trials={}", "", []
     for flag in ("steps", "seed", "seeds"):
         yield flag, f"train ippo simple --{flag}={{}}", "", []
     yield "steps", f"resume {run} --steps={{}}", "", []
-    for command in ("eval", "render", "crossplay"):
+    for command in ("eval", "render", "crossplay", "record --out=../a.npz"):
         for flag in ("episodes", "seed"):
             yield flag, f"{command} {run} --{flag}={{}}", "", []
     for key in ("seeds", "steps", "ray.cpus", "ray.gpus", "ray.retries"):
@@ -93,7 +95,7 @@ def try_all(run, draws):
     patch, random, counts = pytest.MonkeyPatch(), np.random.default_rng(0), [0, 0, 0]
     for work in ("training.launch.claim", "training.launch.store_config", "run.open_for_play"):
         patch.setattr(f"covey.{work}", accept)
-    for work in ("crossplay.open_for_play", "sweep.run.conduct"):
+    for work in ("crossplay.open_for_play", "sweep.run.conduct", "tune.run._claim"):
         patch.setattr(f"covey.experiments.{work}", accept)
     for name, line, text, most in inputs(run):
         huge = [str(int(10**power)) for power in random.uniform(6 if draws == 1 else 3, 16, draws)]

@@ -1,15 +1,18 @@
 import re
 from importlib import import_module
+from itertools import combinations
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
+from PIL import ImageDraw
 
 import covey
 from covey.envs.catalogue import make_compiled
 from covey.envs.particle.scenarios import SCENARIOS
+from covey.envs.source import open_source
 from covey.types import Action
 
 KEY = jax.random.key(0)
@@ -219,3 +222,28 @@ def test_metrics_match_scenes_worked_by_hand(name, world, measured, counted):
     for function, expected in [(env.scenario.measure, measured), (env.scenario.count, counted)]:
         got = jax.jit(lambda world, function=function: function(world))(world)
         assert jax.tree.map(float, got) == pytest.approx(expected)
+
+
+def test_in_a_picture_no_text_overprints_and_the_camera_holds_still(monkeypatch):
+    texts, write = [], ImageDraw.ImageDraw.text
+
+    def noting(pen, place, text, colour, font, anchor):
+        texts.append((text, pen.textbbox(place, text, font, anchor)))
+        write(pen, place, text, colour, font, anchor)
+
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", noting)
+    env = open_source("simple_tag", {}).compiled
+    state = jax.device_get(env.reset(jax.random.key(0))[0])
+
+    def picture(position):
+        texts.clear()
+        return env.draw(state._replace(world=state.world._replace(position=position)))
+
+    huddle = np.float32([[0, 0], [0.02, 0], [0, 0.03], [-0.02, 0.01]])
+    near = picture(huddle)
+    assert sum(text.startswith(("adversary_", "agent_")) for text, _ in texts) == 4
+    for (_, a), (_, b) in combinations(texts, 2):
+        assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]
+    far = picture(np.vstack([huddle[:3], [[9, 0]]]))
+    assert np.array_equal(near[:, :150], far[:, :150])
+    assert (near[:, -20:] != far[:, -20:]).any()  # the runaway is marked at the border

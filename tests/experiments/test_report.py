@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from support import cli
 
-from covey.experiments.report.runs import find_runs
+from covey.experiments.report.runs import compare, find_runs
 from covey.store.logs import write_metrics
 
 HOSTILE = '=<script>alert("$x^")</script>'
@@ -63,6 +63,36 @@ def test_a_report_compares_variants_and_keeps_names_as_text(spread_run, tmp_path
     kinds = [source[:14] for source in re.findall(r'(?:src|href)="([^"]*)', page)]
     assert kinds == ["data:image/png", "data:image/gif", "data:image/png"]
     assert Image.open(files / "curves-1-1.png").width == 1000
+
+
+def test_labels_and_figures_for_a_paper(spread_run, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("covey.experiments.report.page.MOST_ANIMATED", 0)
+    for seed, score in enumerate([-6, -8]):
+        fake(spread_run.path, tmp_path / f"a=b/seed-{seed}", seed, score)
+    fake(spread_run.path, tmp_path / "same", 0, -3)
+    assert cli(capsys, "report", "Ours, $lr=1$=a=b", "Base=same")[0] == 0
+    files = tmp_path / "report-files"
+    points = [row[2:] for row in table(files / "curves.csv") if row[3] == "steps"]
+    assert points[0] == ["Ours, $lr=1$", "steps", "300", "2", "-8", "", ""]
+    assert points[-1] == ["Base", "steps", "600", "1", "-3", "", ""]
+    svg, pdf = (files / "curves-1-1.svg").read_text(), (files / "curves-1-1.pdf").read_bytes()
+    assert 'width="234pt"' in svg
+    assert ">Ours, $lr=1$ (n=2)<" in svg
+    assert set(re.findall(r"font(?:-size)?: ([\d.]+)px", svg)) == {"8"}
+    assert svg.count("stroke-width: 0.6") == 2  # each of too few seeds
+    assert (pdf[:4], b"/Type3" in pdf) == (b"%PDF", False)
+
+
+def test_runs_of_two_versions_of_a_file_are_two_variants(spread_run, tmp_path):
+    for name, version in [("a", "1"), ("b", "2"), ("c", "1")]:
+        fake(spread_run.path, run := tmp_path / name, ord(name), 0)
+        text = (run / "config.toml").read_text()
+        (run / "config.toml").write_text(text.replace('"mappo"', f'"/{name}/idea.py:Bonus"'))
+        (run / "code").mkdir()
+        (run / "code/idea.py").write_text(version)
+    (comparison,) = compare(find_runs(["a", "b", "c"]))
+    assert sorted(len(variant.runs) for variant in comparison.variants) == [1, 2]
+    assert all(variant.label.startswith("Bonus code=") for variant in comparison.variants)
 
 
 def test_nameless_environments_are_warned_of(spread_run, tmp_path):

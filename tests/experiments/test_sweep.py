@@ -94,7 +94,8 @@ def trials(driver):
     return found
 
 
-@pytest.mark.parametrize("seeds", [2, pytest.param(12, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [2, 12])
 def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_path, monkeypatch):
     # Ray's agents otherwise look for their dead server for a minute before they end.
     monkeypatch.setenv("RAY_gcs_server_request_timeout_seconds", "20")

@@ -15,6 +15,7 @@ from support import (
     newest_checkpoint,
     probe,
     same,
+    slow,
     start,
     tiny,
     tiny_run,
@@ -46,7 +47,7 @@ def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypa
     assert before < newest_checkpoint(run.path)["learners/0/optimiser/count"] < 1.5 * before
 
 
-@pytest.mark.parametrize(("algorithm", "in_infos"), [("mappo", False), ("ddpg", True)])
+@pytest.mark.parametrize(("algorithm", "in_infos"), [("mappo", False), slow("ddpg", True)])
 def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
     settings = {"env.masks_in_infos": in_infos, "algo.gamma": 0.0, "algo.hidden": [32, 32]}
     settings |= {"run.workers": 0, "run.evaluations": 1, "run.rollout_length": 14}
@@ -91,6 +92,7 @@ def test_workers_give_what_one_process_gives_and_never_import_jax():
         "metrics": {"jax": 0, "length": 4},
         "team_return": {"agent": 8},
         "episodes_cut": 0,
+        "episode_returns": {"agent_0": [4] * 5, "agent_1": [4] * 5},
     }
     assert alone.evaluate(5)["metrics"]["jax"] == 1
 
@@ -133,7 +135,7 @@ def test_policies_move_between_a_scenario_and_its_twin_both_ways():
         assert -2.5 < away < -1.7  # two steps, at a mean distance of about 1.04
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "maddpg"])
+@pytest.mark.parametrize("algorithm", ["mappo", slow("maddpg")])
 def test_one_of_pettingzoos_own_environments(algorithm):
     settings = {"env.max_cycles": 10, "env.n_pursuers": 3, "env.n_evaders": 3}
     run = tiny_run(algorithm, "pettingzoo:pettingzoo.sisl.pursuit_v6", settings, steps=300)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, hosted, play_turns, tiny_run, train
+from support import cli, hosted, play_turns, slow, tiny_run, train
 
 import covey
 
@@ -18,7 +18,7 @@ SHORT = {"run.num_envs": 16, "run.rollout_length": 3, "run.workers": 0}
 @pytest.mark.parametrize(
     ("algorithm", "settings"),
     [
-        ("ippo", {"algo.learning_rate": 0.003, "algo.entropy_bonus": 0.1}),
+        slow("ippo", {"algo.learning_rate": 0.003, "algo.entropy_bonus": 0.1}),
         ("iql", {"algo.network": "mlp", "algo.see_last_action": False}),
     ],
 )
@@ -46,7 +46,7 @@ def test_a_mixer_learns_the_return_of_the_whole_team():
 def test_tic_tac_toe_through_every_command(capsys):
     status, report, _ = cli(capsys, "check", TIC_TAC_TOE)
     assert (status, "turn-based" in report, "No problems found" in report) == (0, True, True)
-    assert "fit: maddpg, ddpg, matd3, mappo, ippo, iql." in report
+    assert "fit: maddpg, ddpg, matd3, masac, isac, mappo, ippo, happo, iql." in report
 
     run = tiny_run("ippo", TIC_TAC_TOE, {"run.workers": 1}, teams={"player_2": "random"})
     figures = json.loads(cli(capsys, "eval", run.path, "--episodes", 20, "--json")[1])

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from support import ROOT, cli, hosted, lively, play
+from support import ROOT, cli, hosted, lively, play, probe, slow
 
 import covey
 from covey.interop.onnx.model import export
@@ -33,6 +33,11 @@ def leaves(name, action):
         ("ippo", "simple_spread", CONTINUOUS | NEAR | {"algo.network": "gat"}),
         ("vdn", "simple_spread", NEAR | {"algo.network": "gat", "algo.recurrent": True}),
         ("iql", "simple_spread", NEAR | {"algo.network": "gcn", "algo.position_slice": [2, 4]}),
+        ("masac", probe("Mixed"), {}),
+        ("pqn", "simple_speaker_listener", {"algo.network": "gru"}),
+        slow("isac", "3m", {}),
+        slow("happo", "simple_tag", {}),
+        slow("qplex", "3m", {}),
         ("qmix", "3m", {"algo.share_parameters": False}),
         ("ddpg", "simple_push", {"algo.ensemble": 2, "algo.see_all": True}),
         ("mappo", hosted("Dozen"), {"algo.distribution": "gaussian", "algo.network": "gru"}),

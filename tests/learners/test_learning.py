@@ -1,7 +1,7 @@
 """Learning on tiny environments whose answers are known."""
 
 import pytest
-from support import probe, train_seeds
+from support import probe, slow, train_seeds
 
 from covey.compiler import Purpose
 from covey.play.evaluate import Evaluator
@@ -51,9 +51,11 @@ def test_values_bootstrap_on_truncation_and_not_on_termination(algorithm, termin
     ("algorithm", "settings"),
     [
         ("mappo", {"algo.network": "gru"}),
-        ("ippo", {"algo.history": 3}),
+        slow("ippo", {"algo.history": 3}),
         ("maddpg", {"algo.history": 3}),
         ("qmix", {}),
+        slow("pqn", {}),
+        slow("happo", {"algo.network": "gru"}),
         ("iql", {"algo.window": 1, "algo.burn_in": 2, "algo.dueling": True, "algo.loss": "huber"}),
     ],
 )
@@ -65,26 +67,28 @@ def test_memory_carries_a_cue_to_a_reward_on_the_terminal_step(algorithm, settin
     ("algorithm", "settings"),
     [
         ("mappo", {"algo.share_parameters": False, "algo.shared_critic": False}),
-        (
+        slow(
             "ippo",
             {"algo.distribution": "gaussian", "algo.see_all": True, "algo.learning_rate": 3e-3},
         ),
         ("maddpg", {"algo.share_parameters": False}),
-        ("ddpg", {"algo.noise": "ou"}),
+        slow("ddpg", {"algo.noise": "ou"}),
+        slow("masac", {}),
+        slow("happo", {}),
     ],
 )
 def test_a_mixed_action_space_is_learnt(algorithm, settings):
     assert min(returns(algorithm, "Mixed", 10_000, settings)) > 1.9
 
 
-@pytest.mark.parametrize(("algorithm", "expected"), [("qmix", 8), ("vdn", 7)])
+@pytest.mark.parametrize(("algorithm", "expected"), [("qmix", 8), slow("vdn", 7)])
 def test_the_two_step_game(algorithm, expected):
     settings = {"algo.epsilon_end": 1, "algo.td_lambda": 0, "algo.network": "mlp"}
     assert returns(algorithm, "TwoStep", 20_000, settings) == [expected] * 3
 
 
 @pytest.mark.parametrize(
-    ("network", "low", "high"), [("gcn", 0.95, 1), ("gat", 0.95, 1), ("mlp", 0.29, 0.38)]
+    ("network", "low", "high"), [slow("gcn", 0.95, 1), ("gat", 0.95, 1), slow("mlp", 0.29, 0.38)]
 )
 def test_only_a_graph_network_learns_what_a_neighbour_sees(network, low, high):
     settings = {"algo.network": network, "algo.neighbours": 1, "algo.learning_rate": 0.003}

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, advance, collect, probe, same, start, tiny
+from support import CLOCK, advance, collect, probe, same, slow, start, tiny
 
 from covey.learners import replay
 from covey.learners.actor import replaced
@@ -21,7 +21,7 @@ def without_replay(state):
     return state._replace(**{name: () for name in ("replay", "held") if hasattr(state, name)})
 
 
-@pytest.mark.parametrize("algorithm", ["maddpg", "ippo"])
+@pytest.mark.parametrize("algorithm", ["maddpg", slow("ippo")])
 def test_a_sub_policy_is_untouched_by_the_others_episodes(algorithm):
     settings = tiny(algorithm, **{"algo.ensemble": 2, "env.continuous": True})
     settings |= {"algo.update_interval": 10} if algorithm == "maddpg" else {}
@@ -55,7 +55,7 @@ def test_a_loaded_ensemble_draws_one_member_at_each_reset():
     assert len(set.union(*episodes)) == 3
 
 
-@pytest.mark.parametrize(("infer", "continuous"), [(True, False), (True, True), (False, False)])
+@pytest.mark.parametrize(("infer", "continuous"), [(True, False), slow(True, True), (False, False)])
 def test_with_inferred_policies_the_others_weights_leave_a_critic_alone(infer, continuous):
     settings = {"algo.infer_policies": infer, "env.continuous_actions": continuous}
     settings |= {"algo.max_grad_norm": 1e-3, "algo.update_interval": 100, "algo.warmup": 0}

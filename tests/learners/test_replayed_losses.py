@@ -181,6 +181,8 @@ def test_the_actors_loss_by_hand_counts_only_the_agents_that_acted(maddpg):
     def loss(batch):
         now, _ = learner.rows(own.policy, UpdateBatch(batch, own.state_stats, [], 0, 0, KEY, None))
         acted = batch.acted.at[..., 1].set(False)
-        return learner.actor_loss(Table(floats([1, 5], [7, 2])), critic, now, acted, KEY)
+        _, outputs = Table(floats([1, 5], [7, 2]))((), now.inputs)
+        training = own.training._replace(critics=(critic,))
+        return learner.actor_loss(outputs, training, now, acted, KEY)[0]
 
     assert loss(batch) == pytest.approx(0.5 * (1 + 25) / 2 - 3)

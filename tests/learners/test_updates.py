@@ -10,7 +10,7 @@ from support import CLOCK, advance, batch_of, collect, floats, probe, same, star
 
 from covey.learners.actor import replaced
 from covey.learners.off_policy import UpdateBatch
-from covey.learners.ppo.learner import Sequences
+from covey.learners.ppo.samples import Sequences
 from covey.nn.running_stats import RunningStats
 
 KEY = jax.random.key(0)

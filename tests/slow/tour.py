@@ -31,6 +31,7 @@ with tempfile.TemporaryDirectory() as folder:
     covey("report", "a", "b")
     Path("sweep.toml").write_text(SWEEP)
     covey("sweep", "sweep.toml", "--ray", "local")
+    covey("tune", "ippo", "simple", "--trials", "2", *SHORT)
     covey("export", "b", "--out", "b.onnx")
     model = onnxruntime.InferenceSession("b.onnx")
     needed = [port for port in model.get_inputs() if not port.type.startswith("optional")]

@@ -1,14 +1,19 @@
 """Every algorithm with every network trains and resumes exactly, or is refused up front."""
 
 import pytest
-from support import logged, newest_checkpoint, play, same, tiny_run
+from support import logged, newest_checkpoint, play, probe, same, tiny_run
 
 import covey
 from covey.learners.algorithms import ALGORITHMS
 
 # Each learner and each network is in the quick suite; `make test-slow` has the other pairs.
-QUICK = {("ddpg", "mlp"), ("matd3", "gat"), ("mappo", "gru"), ("qmix", "gru"), ("vdn", "gcn")}
-REFUSED = {(algorithm, "gru") for algorithm in ("maddpg", "ddpg", "matd3")}
+QUICK = {("matd3", "gat"), ("mappo", "gru"), ("qmix", "gru"), ("vdn", "gcn")}
+QUICK |= {("pqn", "gru"), ("happo", "gru"), ("masac", "mlp"), ("qplex", "mlp")}
+REFUSED = {
+    (name, "gru"): "can't train a GRU. Set algo.history"
+    for name in ("maddpg", "ddpg", "matd3", "masac", "isac")
+}
+REFUSED |= {("happo", network): "each needs a network of its own" for network in ("gcn", "gat")}
 PAIRS = [(a, network) for a in ALGORITHMS for network in ("mlp", "gru", "gcn", "gat")]
 
 
@@ -39,7 +44,7 @@ def test_it_trains_resumes_exactly_and_plays(algorithm, network):
 
 @pytest.mark.parametrize(("algorithm", "network"), sorted(REFUSED))
 def test_it_is_refused_with_a_reason(algorithm, network, tmp_path):
-    with pytest.raises(covey.InputError, match=r"can't train a GRU. Set algo.history"):
+    with pytest.raises(covey.InputError, match=REFUSED[algorithm, network]):
         tiny_run(algorithm, "simple", {"algo.network": network})
     assert not list(tmp_path.iterdir())
 
@@ -51,6 +56,14 @@ def test_a_recurrent_graph_network_with_a_graph_critic_for_each_agent():
     check_exact_resume("mappo", "simple_spread", settings)
 
 
+@pytest.mark.slow
 def test_an_ensemble_with_inferred_policies_against_a_random_team():
     settings = {"algo.ensemble": 2, "algo.infer_policies": True}
     check_exact_resume("maddpg", "simple_push", settings, teams={"adversary": "random"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["pqn", "qplex", "masac", "isac", "happo"])
+@pytest.mark.parametrize("env", [probe("Goal"), probe("Uneven"), "3m"], ids=lambda name: name[-6:])
+def test_the_later_algorithms_with_images_deaths_and_masks(algorithm, env):
+    check_exact_resume(algorithm, env, {"algo.ensemble": 1 + env.endswith("Uneven")})

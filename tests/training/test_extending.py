@@ -1,5 +1,3 @@
-import runpy
-
 import jax
 import jax.numpy as jnp
 import pytest
@@ -10,14 +8,27 @@ import covey
 from covey import extend
 from covey.config.plan import plan_run
 from covey.learners.algorithms import ALGORITHMS, Algorithm
+from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
 
 EXAMPLES = ROOT / "examples"
 
 
-def test_the_example_mixer_is_trained():
-    runpy.run_path(str(EXAMPLES / "mixer.py"))
-    run = tiny_run("qmix", probe("TwoStep"), {"algo.mixer": "weighted_sum", "algo.network": "mlp"})
+class WeightedSum(extend.Mixer):
+    weight: jax.Array
+
+    def __init__(self, agents, state_size, width, key):
+        self.weight = 0.01 * jax.random.normal(key, (state_size, agents + 1))
+
+    def __call__(self, values, state):
+        outputs = state @ self.weight
+        return (jax.nn.softplus(outputs[..., 1:]) * values).sum(-1) + outputs[..., 0]
+
+
+def test_a_registered_mixer_is_trained_and_may_have_a_name_that_covey_took_later(monkeypatch):
+    monkeypatch.setitem(MIXERS, "qplex", None)  # so that it is removed afterwards
+    extend.register_mixer("qplex", WeightedSum)
+    run = tiny_run("qmix", probe("TwoStep"), {"algo.mixer": "qplex", "algo.network": "mlp"})
     state = newest_checkpoint(run.path)
     trained, target = (state[f"learners/0/training/{x}mixer/weight"] for x in ("", "target/"))
     assert trained.shape == (5, 3)
@@ -110,6 +121,14 @@ def test_a_learner_of_ones_own():
             plan_run("stubborn", hosted("Nim"), {})
     finally:
         del ALGORITHMS["stubborn"]
+
+
+def test_a_learner_may_keep_a_name_that_covey_took_later(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "happo", ALGORITHMS["happo"])  # so that it is put back
+    extend.register_algorithm("happo", StubbornLearner, StubbornSettings)
+    plan = plan_run("happo", "simple_spread", {})
+    assert (plan.config.algo, plan.config.steps) == ({"choice": 0}, 1_000_000)
+    assert not plan.teams.for_playing.are_built_in
 
 
 class Watchful(Stubborn):

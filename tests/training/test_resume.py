@@ -17,6 +17,7 @@ from support import (
     newest_checkpoint,
     probe,
     same,
+    slow,
     spawn,
     tiny,
     tiny_run,
@@ -64,7 +65,7 @@ def saved_steps(run):
     return max((int(path.stem) for path in run.glob("checkpoints/[0-9]*")), default=0)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, slow(signal.SIGHUP)])
 def test_a_signal_saves_and_the_resumed_run_is_identical(number, undisturbed, tmp_path):
     run = tmp_path / "a run"
     process = begin(run)

@@ -45,18 +45,15 @@ def root(
 def train(
     algorithm: options.Algorithm,
     env: options.Env,
-    steps: Annotated[str | None, Option(metavar="N", help="Such as 2000000, 2e6 or 2M.")] = None,
+    steps: options.Steps = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: 0.")] = None,
     seeds: Annotated[
         int | None, Option(metavar="K", help="Train K seeds from --seed on, one to a core.")
     ] = None,
-    team: Annotated[
-        list[str] | None,
-        Option(metavar="ROLES=WHO", help="Give roles an ALGO, a frozen RUN, or `random`."),
-    ] = None,
+    team: options.Teams = None,
     init: Annotated[str | None, Option(metavar="RUN", help="Start from this policy.")] = None,
     assignments: options.Assignments = None,
-    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings in a file.")] = None,
+    config: options.ConfigFile = None,
     out: options.Folder = None,
     quiet: options.Quiet = False,
 ) -> None:
@@ -68,9 +65,9 @@ def train(
             steps=steps,
             seed=seed,
             seeds=seeds,
-            teams=_teams(team or []),
+            teams=options.teams(team),
             init=init,
-            settings=_settings(assignments),
+            settings=options.settings(assignments),
             config=config,
             out=out,
             quiet=quiet,
@@ -113,7 +110,7 @@ def evaluate(
             seed=seed,
             sample=sample,
             env=env,
-            settings=_settings(assignments),
+            settings=options.settings(assignments),
             save_replay=save_replay,
         )
     print(json.dumps(figures) if as_json else printing.evaluation(figures, sample))
@@ -133,13 +130,32 @@ def render(
     show: Annotated[bool, Option("--show", help="Play the episodes in a window.")] = False,
 ) -> None:
     """Make an animation of a run's policy."""
-    settings = _settings(assignments)
+    settings = options.settings(assignments)
     with printing.only_results():
         path = covey.Run(run).render(
             out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, show=show
         )
     if path:
         print(f"Wrote {path}")
+
+
+@app.command()
+def record(
+    run: options.Policy,
+    out: Annotated[Path, Option(metavar="FILE.npz", help="The file to write.")],
+    episodes: options.Episodes = 10,
+    seed: options.EpisodeSeed = 0,
+    sample: options.Sample = False,
+    env: options.OtherEnv = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Write every transition of some episodes, as NumPy arrays."""
+    settings = options.settings(assignments)
+    with printing.only_results():
+        arrays = covey.Run(run).record(
+            episodes, out=out, seed=seed, sample=sample, env=env, settings=settings
+        )
+    print(f"Wrote {len(arrays['step']):,} steps of {episodes:,} episodes to {out}")
 
 
 @app.command("list")
@@ -156,7 +172,7 @@ def check(env: options.Env, assignments: options.Assignments = None) -> None:
     from covey.training.check import check_environment
 
     with printing.only_results():
-        report = check_environment(env, _settings(assignments))
+        report = check_environment(env, options.settings(assignments))
     print(printing.checked(report))
     if report.faults:
         raise InputError("The environment isn't fit for training yet. Mend what is listed above.")
@@ -173,7 +189,7 @@ def import_(
     from covey.interop.pymarl import import_agent
 
     with printing.only_results():
-        path = import_agent(weights, env, out, _settings(assignments)).path
+        path = import_agent(weights, env, out, options.settings(assignments)).path
     print(f"Wrote {path}. Next:")
     printing.suggest(command("eval", path), command("render", path))
 
@@ -190,23 +206,11 @@ def export(
     print(f"Wrote {out}")
 
 
-for study_command in (studies.crossplay, studies.reproduce, studies.sweep, studies.report):
+for study_command in (
+    studies.crossplay,
+    studies.reproduce,
+    studies.sweep,
+    studies.tune,
+    studies.report,
+):
     app.command()(study_command)
-
-
-def _settings(assignments: list[str] | None) -> dict[str, object]:
-    from covey.settings.text import parse_assignments
-
-    return parse_assignments(assignments or [])
-
-
-def _teams(flags: list[str]) -> dict[str, str]:
-    teams: dict[str, str] = {}
-    for flag in flags:
-        roles, _, who = (part.strip() for part in flag.partition("="))
-        if not (roles and who):
-            raise InputError(f"--team {flag!r} isn't ROLES=WHO, as in agent=ddpg.")
-        if roles in teams:
-            raise InputError(f"--team names {roles} twice. Name each role once.")
-        teams[roles] = who
-    return teams

@@ -4,14 +4,21 @@ import inspect
 import json
 from typing import Any
 
+from pydantic.fields import FieldInfo
+
 from covey.cli.printing import table
+from covey.cli.topics import OWN, TOPICS, topic_of
 from covey.config.file import RunSettings
 from covey.config.presets import preset
 from covey.envs.battle.data import MAPS
 from covey.envs.catalogue import BUILT_IN
 from covey.envs.source import open_source
 from covey.errors import unknown
-from covey.learners.algorithms import ALGORITHMS
+from covey.importing import anchor, import_place, names_code, split_target
+from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
+from covey.learners.parts import settings_of
+from covey.nn.mixers import Mixer
+from covey.nn.networks import Network
 from covey.settings.base import Settings
 from covey.spaces.layout import group_rows
 
@@ -34,9 +41,10 @@ OWN_ENVIRONMENTS = [
 
 
 def everything() -> str:
+    algorithms = [(name, each.summary) for name, each in ALGORITHMS.items()]
     return "\n\n".join(
         [
-            "Algorithms\n" + table((name, each.summary) for name, each in ALGORITHMS.items()),
+            "Algorithms\n" + table([*algorithms, ("FILE.py:CLASS", "A subclass of your own.")]),
             "Environments\n" + table((name, _summary(name)) for name in BUILT_IN),
             "Your own environments\n" + table(OWN_ENVIRONMENTS),
             "`covey list NAME` gives an algorithm's or an environment's settings.",
@@ -45,18 +53,44 @@ def everything() -> str:
 
 
 def one(name: str) -> str:
-    if name in ALGORITHMS:
-        algorithm, general = ALGORITHMS[name], preset(name, "", {})
-        rows = _rows(algorithm.settings, "algo", general) + _rows(RunSettings, "run", general)
-        note = (
-            "An environment's preset may change these defaults; a run's config.toml has them all."
+    if names_code(name) and (part := _part(name)):
+        declared = settings_of(part)
+        settings = (
+            table(_rows(declared, "algo", {})) if declared else "It has no settings of its own."
         )
-        return f"{name}: {algorithm.summary}\n\n{table(rows)}\n\n{note}"
+        summary = (part.__doc__ or "").strip().split("\n")[0]
+        return f"{name}: {summary}\n\n{settings}"
+    if is_algorithm(name):
+        return _algorithm(name)
     if name not in BUILT_IN:
         raise unknown("algorithm or environment", name, [*ALGORITHMS, *BUILT_IN])
     groups = table(group_rows(open_source(name, {}).spec))
     settings = table(_rows(BUILT_IN[name], "env", {}))
     return f"{name}: {_summary(name)}\n\n{groups}\n\n{settings}"
+
+
+def _part(name: str) -> type | None:
+    place, inside = split_target(anchor(name))
+    found = getattr(import_place(place), inside, None)
+    return found if isinstance(found, type) and issubclass(found, Network | Mixer) else None
+
+
+def _algorithm(name: str) -> str:
+    algorithm, general = find_algorithm(name), preset(name, "", {})
+    rows = _rows(algorithm.settings_for({}), "algo", general) + _rows(RunSettings, "run", general)
+    own = {f"algo.{key}" for key in algorithm.own_keys}
+    topics = [OWN if row[0] in own else topic_of(row[0]) for row in rows]
+    lines = table(rows).split("\n")
+    sections = [
+        "\n".join([topic, *(line for line, its in zip(lines, topics, strict=True) if its == topic)])
+        for topic in (OWN, *TOPICS)
+        if topic in topics
+    ]
+    title = f"{name}: {algorithm.summary}".strip()
+    if algorithm.lineage and not algorithm.is_built_in:
+        title += f"\nIt descends from {algorithm.lineage[0]}, and has its presets."
+    note = "An environment's preset may change these defaults; a run's config.toml has them all."
+    return "\n\n".join([title, *sections, note])
 
 
 def _summary(name: str) -> str:
@@ -69,8 +103,12 @@ def _rows(settings: type[Settings], prefix: str, changed: dict[str, Any]) -> lis
     return [
         (
             f"{prefix}.{key}",
-            json.dumps(changed.get(prefix, {}).get(key, field.default)),
-            field.description or "",
+            json.dumps(changed.get(prefix, {}).get(key, _default(field)), default=str),
+            " ".join((field.description or "").split()),
         )
         for key, field in settings.model_fields.items()
     ]
+
+
+def _default(field: FieldInfo) -> Any:
+    return "must be given" if field.is_required() else field.get_default(call_default_factory=True)

@@ -1,5 +1,6 @@
 """Results as plain text."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from covey.streams import Forgiving
 if TYPE_CHECKING:
     from covey import Run, Seeds
     from covey.experiments.crossplay import Crossplay
+    from covey.experiments.tune.run import Tuned
     from covey.training.check import Report
 
 
@@ -121,6 +123,27 @@ def crossplay(result: "Crossplay", heat_map: Path) -> str:
         rows = [(n, *(cell.text() for cell in row)) for n, row in zip(numbers, grid, strict=True)]
         parts.append(f"{title}:\n{table([('', *numbers), *rows])}")
     return "\n\n".join([*parts, f"The heat map is {heat_map}"])
+
+
+def tuned(result: "Tuned") -> str:
+    from covey.settings.text import figure
+
+    rows = [
+        (each.name, figure(each.first), figure(each.mean), " ".join(map(figure, each.scores)))
+        for each in result.finalists
+    ]
+    best = result.finalists[0]
+    verdict = "None beat the settings that it started from." if best.is_start else "The best has:"
+    changes = [(key, json.dumps(value)) for key, value in best.values.items()]
+    parts = [
+        f"{result.trials} trials: {result.pruned} were stopped early, and {result.failed} failed.",
+        "The best were trained again on fresh seeds. Their returns:",
+        table([("", "in the search", "fresh mean", "each seed"), *rows]),
+        verdict,
+        table(changes),
+        f"Wrote {result.file}. Next:",
+    ]
+    return "\n".join(filter(None, parts))
 
 
 def suggest(*commands: str) -> None:

@@ -48,9 +48,7 @@ def reproduce(
 def sweep(
     file: Annotated[Path, Argument(metavar="FILE.toml", help="What to search over.")],
     out: options.Folder = None,
-    ray: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster; `local` starts one.")
-    ] = None,
+    ray: options.Ray = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Train a grid or a random search. Run it again to go on."""
@@ -63,8 +61,37 @@ def sweep(
     printing.suggest(command("report", out))
 
 
+def tune(
+    algorithm: options.Algorithm,
+    env: options.Env,
+    trials: Annotated[int, Option(metavar="N", help="Settings to try, in all.")] = 40,
+    steps: options.Steps = None,
+    team: options.Teams = None,
+    assignments: options.Assignments = None,
+    config: options.ConfigFile = None,
+    out: options.Folder = None,
+    ray: options.Ray = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Search for settings that learn better, and write best.toml. Run it again to go on."""
+    from covey.config.plan import gather
+    from covey.experiments.tune import check_optuna
+
+    check_optuna()
+    from covey.experiments.tune.run import run_tuning
+
+    teams = options.teams(team) or None
+    given = gather(config, options.settings(assignments), steps=steps, teams=teams)
+    with printing.only_results():
+        tuned = run_tuning(algorithm, env, given, trials, out, ray, quiet)
+    print(printing.tuned(tuned))
+    printing.suggest(command("train", algorithm, env, "--config", tuned.file))
+
+
 def report(
-    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of them.")],
+    runs: Annotated[
+        list[str], Argument(metavar="[LABEL=]RUN...", help="Runs, or folders of them.")
+    ],
     out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
 ) -> None:
     """Compare runs on one HTML page."""

@@ -46,6 +46,8 @@ class RunSettings(Settings):
     """What each agent learns from: its own reward, or the sum or the mean of its team's."""
     shaping: Fraction = 0.6
     """The part of the horizon over which an environment's shaped reward fades; 0 ignores it."""
+    presets: bool = True
+    """Use the settings that are known to suit this environment; false treats it as a new one."""
     kernels: Literal["auto", "native", "xla"] = "auto"
     """Train with covey's own CPU kernels, or with XLA's alone; auto takes covey's if it can."""
     wandb_project: str = ""

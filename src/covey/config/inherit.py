@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import jax
 
 from covey.config.file import Config
+from covey.config.places import read_run_policy
 from covey.envs.source import Source
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.teams import Player, Teams
 from covey.spaces.layout import describe_mismatch
-from covey.store.folder import locate_policy
-from covey.store.policies import StoredPolicy, read_policy
+from covey.store.policies import StoredPolicy
 from covey.store.tensors import from_tensors, to_tensors
 
 
@@ -63,11 +63,14 @@ def _adopt(skeleton: TeamPolicy, player: Player, start: StoredPolicy) -> TeamPol
     continuous = any(group.action.continuous for group in trained.team.groups)
     if continuous and distribution != player.settings.get("distribution"):
         raise ValueError(f"that run has algo.distribution={distribution}")
+    normalised = earlier.settings.get("layer_norm", False)
+    if normalised != player.settings.get("layer_norm", False):
+        raise ValueError(f"that run has algo.layer_norm={str(normalised).lower()}")
     return from_tensors(skeleton, to_tensors(trained))
 
 
 def read_fitting(run: str, source: Source) -> StoredPolicy:
-    policy = read_policy(locate_policy(run)[1])
+    policy = read_run_policy(run)
     check_fit(run, policy, source)
     if policy.teams.spec.groups != source.spec.groups:
         raise InputError(

@@ -1,21 +1,25 @@
 """Where a run's own files are, now that its project may have been copied or moved."""
 
 import os
+import sys
 import warnings
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from covey.config import code
 from covey.config.file import Config, RunSettings, read_config
 from covey.envs.source import place_of
-from covey.store.folder import RunFolder
+from covey.store.folder import Place, RunFolder, locate_policy
+from covey.store.policies import StoredPolicy, read_policy
 from covey.store.tensors import FORMAT, Damaged
 
 
 def noted(config: Config, folder: Path) -> Config:
-    """With the ways from `folder` to the environment's file, and to where the run was started."""
+    """With the ways from `folder` to the user's files, and to where the run was started."""
     place, ways = place_of(config.environment), {}
     paths = {"environment": place if Path(place).is_absolute() else "", "start": config.started_in}
+    paths |= {each: each for each in code.places_in(config.model_dump()) if each.endswith(".py")}
     for name, path in paths.items():
         with suppress(ValueError):  # there is no path, or it is on another drive of Windows
             ways[name] = Path(os.path.relpath(path, folder.resolve())).as_posix()
@@ -34,7 +38,33 @@ def found(config: Config, folder: Path) -> Config:
         changes["environment"] = config.environment.replace(place, str(file), 1)
     if start and (changes or PathFinder.find_spec(place.partition(".")[0], [str(start)])):
         changes["started_in"] = str(start)
-    return config.model_copy(update=changes)
+
+    def locate(place: str) -> str:
+        file = (folder / config.from_run.get(place, place)).resolve()
+        return str(file) if place in config.from_run and file.is_file() else place
+
+    return config.model_copy(update=code.located(config.model_dump(), locate) | changes)
+
+
+def read_run_policy(run: Place) -> StoredPolicy:
+    """It imports any code that the policy needs, from where the run's config says that it is."""
+    folder, path = locate_policy(run)
+
+    def locate(place: str) -> str:
+        if not folder.config.exists():
+            return place
+        look_where_started(config := read_run_config(folder))
+        return code.among(code.places_in(config.model_dump()))(place)
+
+    return read_policy(path, locate)
+
+
+def look_where_started(config: Config) -> bool:
+    """Let imports find the modules there. Returns whether that is another folder than this."""
+    elsewhere = config.started_in not in ("", str(Path.cwd()))
+    if elsewhere and config.started_in not in sys.path:
+        sys.path.append(config.started_in)
+    return elsewhere
 
 
 def read_run_config(folder: RunFolder) -> Config:

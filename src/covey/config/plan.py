@@ -1,14 +1,15 @@
 """Turns a request into a plan that is known to be sound, before anything is compiled or written."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from covey import machine
+from covey.config import code
 from covey.config.file import DEFAULT_STEPS, TABLES, Config, RunSettings, read_config_table
 from covey.config.inherit import frozen_source, read_fitting
+from covey.config.places import look_where_started
 from covey.config.presets import preset
 from covey.config.reading import as_read, may_read_state, reading_defaults
 from covey.config.sizing import sized_copies, sized_lengths, sized_replay
@@ -18,8 +19,9 @@ from covey.envs.source import Environment, Source, open_source, place_of
 from covey.errors import InputError, command, unknown
 from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
-from covey.learners.algorithms import ALGORITHMS, find_algorithm
-from covey.learners.teams import FROZEN, OWN_NAMES, RANDOM, Player, Teams
+from covey.importing import short_name
+from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
+from covey.learners.teams import FROZEN, RANDOM, Player, Teams
 from covey.nn.kernels import library as kernels
 from covey.settings.text import Table, flatten, merge, nest
 from covey.spaces.layout import describe_mismatch, with_roles
@@ -48,12 +50,12 @@ class Plan:
 
     @property
     def title(self) -> str:
-        return f"{self.config.algorithm} on {self.source.label}"
+        return f"{short_name(self.config.algorithm)} on {self.source.label}"
 
     @property
     def instructions(self) -> str:
-        """Those of the kernels that it trains with. A user's learner may differentiate twice."""
-        is_ours = all(player.algorithm in OWN_NAMES for player in self.teams.players)
+        """Those of the kernels that it trains with. A new learner may differentiate twice."""
+        is_ours = all(find_algorithm(p.algorithm).lineage for p in self.teams.players if p.learns)
         setting = self.run.kernels
         return kernels.choose(kernels.XLA if setting == "auto" and not is_ours else setting)
 
@@ -124,13 +126,16 @@ def draft_run(
     """The plan before its environment is inspected, and all that the environment offers."""
     if algorithm not in ALGORITHMS and isinstance(environment, str) and environment in ALGORITHMS:
         raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
-    find_algorithm(algorithm)  # an unknown name fails before the environment is opened
-    asked = Config.parse(given | {"algorithm": algorithm, "environment": ""})
-    roles = RunSettings.parse(asked.run, "run.").roles
+    given = code.anchored(given | {"algorithm": algorithm})
+    find_algorithm(algorithm := given["algorithm"])  # it fails before the environment is opened
+    asked = Config.parse(given | {"environment": ""})
+    asked_run = RunSettings.parse(asked.run, "run.")
+    given = merge(given, {"run": {"presets": asked_run.presets}})
     source = open_source(environment, asked.env, may_read_state(asked))
-    source = replace(source, spec=with_roles(source.spec, roles))
-    given = given | {"algorithm": algorithm, "environment": source.name, "env": source.arguments}
-    given |= {"started_in": "" if source.is_built_in else str(Path.cwd())}
+    source = replace(source, spec=with_roles(source.spec, asked_run.roles))
+    given = given | {"environment": source.name, "env": source.arguments}
+    is_all_ours = source.is_built_in and not code.places_in(given)
+    given |= {"started_in": "" if is_all_ours else str(Path.cwd())}
     for key in ("format", "from_run"):  # a new run has its own, whatever its config file had
         given.pop(key, None)
 
@@ -146,7 +151,7 @@ def draft_run(
     plan = _resolve(source, given, by_algorithm) if chosen["algo"] else usual
     spec = as_read(plan.teams, earlier, compiled)
     if not source.is_built_in:
-        steps = preset(algorithm, source.name, {}).get("steps", DEFAULT_STEPS)
+        steps = preset(algorithm, source.name, {"run": given["run"]}).get("steps", DEFAULT_STEPS)
         episodes = usual.run.eval_episodes
         if not compiled:
             steps, episodes = sized_lengths(source.spec, steps, episodes)
@@ -176,7 +181,8 @@ def _resolve(source: Source, given: Table, chosen: Mapping[str, Table]) -> Plan:
         return table | {"algo": find_algorithm(who).settings_among(table.get("algo", {}))}
 
     def base(who: str, own: Table) -> Table:
-        return merge(preset_for(who, own)["algo"], find_algorithm(who).settings_among(asked.algo))
+        asked_of_it = find_algorithm(who).settings_among(asked.algo, own)
+        return merge(preset_for(who, own)["algo"], asked_of_it)
 
     usual = preset_for(algorithm, {})
     main_teams = [roles for roles, who in assigned.items() if who == algorithm]
@@ -209,14 +215,6 @@ def _differences(usual: Config, chosen: Config) -> Table:
     return {key: value for key, value in after.items() if before.get(key) != value}
 
 
-def look_where_started(config: Config) -> bool:
-    """Let imports find the modules there. Returns whether that is another folder than this."""
-    elsewhere = config.started_in not in ("", str(Path.cwd()))
-    if elsewhere and config.started_in not in sys.path:
-        sys.path.append(config.started_in)
-    return elsewhere
-
-
 def reopen(config: Config, environment: Environment, arguments: Table, trained: EnvSpec) -> Source:
     """A stored run's environment. A module that was beside the run's start is found again."""
     moved = environment == config.environment and look_where_started(config)
@@ -239,15 +237,24 @@ def _is_gone(place: str) -> bool:
 
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
     """The plan of an existing run. Its frozen teams come from its own copy of them."""
+    look_where_started(config)
     source = reopen(config, environment or config.environment, config.env, stored.spec)
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
 
     def player(roles: tuple[str, ...], who: str) -> Player:
-        if who in (*ALGORITHMS, RANDOM):
-            return make_player(
-                config, roles, who, lambda *_: config.algo if who == config.algorithm else {}
+        def base(who: str, own: Table) -> Table:
+            if who != config.algorithm:
+                return {}
+            # A team with other parts lacks the settings of the usual ones.
+            algorithm = find_algorithm(who)
+            lacking = algorithm.settings_among(config.algo).keys() - algorithm.settings_among(
+                config.algo, own
             )
+            return {key: value for key, value in config.algo.items() if key not in lacking}
+
+        if is_algorithm(who) or who == RANDOM:
+            return make_player(config, roles, who, base)
         for each in stored.players:
             if each.roles == roles and each.source:
                 return each
@@ -262,11 +269,16 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
 def _algo_settings(config: Config) -> Table:
     """The main algorithm's, resolved. Those that only another team's has are left to that team."""
     main = find_algorithm(config.algorithm)
-    others = [ALGORITHMS[who] for who in config.teams.values() if who in ALGORITHMS]
-    theirs = {key for other in others for key in other.settings_among(config.algo)}
+    others = [find_algorithm(who) for who in config.teams.values() if is_algorithm(who)]
+    theirs = {
+        key
+        for other in (main, *others)
+        for own in ({}, *config.team.values())
+        for key in other.settings_among(config.algo, own)
+    }
     rest = {key: value for key, value in config.algo.items() if key not in theirs}
     given = main.settings_among(config.algo) | rest
-    return main.settings.parse(given, "algo.").model_dump(mode="json")
+    return main.parse(given).model_dump(mode="json")
 
 
 def _run_settings(config: Config) -> RunSettings:

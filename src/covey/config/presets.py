@@ -21,17 +21,25 @@ def _entries() -> list[Table]:
 
 
 def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
-    """Every entry that applies, the later laid over the earlier. `given` is the user's config."""
-    environment = _identity(environment)
-    return merge(
+    """Every entry that applies, the later laid over the earlier. `given` is the user's config.
+
+    An algorithm has the entries of those that it descends from, except for the settings that a
+    user's subclass declares itself.
+    """
+    found, environment = find_algorithm(algorithm), _identity(environment)
+    if _holds({"run": {"presets": False}}, given):
+        environment = _as_if_unseen(environment)
+    table = merge(
         *(
-            _settings_of(entry, algorithm)
+            {key: value for key, value in entry.items() if key not in _CONDITIONS}
             for entry in _entries()
-            if algorithm in entry.get("algorithms", [algorithm])
+            if ("algorithms" not in entry or set(found.lineage) & set(entry["algorithms"]))
             and any(fnmatchcase(environment, name) for name in entry.get("environments", ["*"]))
             and _holds(entry.get("when", {}), given)
         )
     )
+    keys = found.settings.model_fields.keys() - (found.own_keys if found.lineage else ())
+    return table | {"algo": {k: x for k, x in table.get("algo", {}).items() if k in keys}}
 
 
 def _identity(name: str) -> str:
@@ -44,11 +52,10 @@ def _identity(name: str) -> str:
     return kind + colon
 
 
-def _settings_of(entry: Table, algorithm: str) -> Table:
-    table = {key: value for key, value in entry.items() if key not in _CONDITIONS}
-    if "algo" in table and "algorithms" not in entry:  # a registered one may lack these settings
-        table["algo"] = find_algorithm(algorithm).settings_among(table["algo"])
-    return table
+def _as_if_unseen(identity: str) -> str:
+    """A user's own is known only by its kind, and a built-in one is of the compiled kind."""
+    kind, colon, _ = identity.partition(":")
+    return kind + colon if colon and kind + colon != BATTLE else "jax:"
 
 
 def _holds(condition: Any, given: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 
 from covey.config.file import Config
 from covey.errors import InputError
-from covey.learners.algorithms import ALGORITHMS
-from covey.learners.settings import LearnerSettings
+from covey.learners.algorithms import find_algorithm, is_algorithm
+from covey.learners.settings import LearnerSettings, is_central
 from covey.learners.teams import Teams
 from covey.nn.networks import BUILT_IN_NETWORKS
 from covey.settings.text import Table
@@ -21,11 +21,10 @@ def may_read_state(asked: Config) -> bool:
     """Told before the environment is opened, so that `state()` is never called needlessly."""
     if any(own.get("use_state") for own in asked.team.values()):
         return True
-    for who in {asked.algorithm, *asked.teams.values()}.intersection(ALGORITHMS):
-        kind = ALGORITHMS[who].settings
-        central = bool({"critic", "mixer"}.intersection(kind.model_fields))
+    for who in filter(is_algorithm, {asked.algorithm, *asked.teams.values()}):
+        kind = find_algorithm(who).settings
         if not issubclass(kind, LearnerSettings) or (
-            central and asked.algo.get("use_state") is not False
+            is_central(kind) and asked.algo.get("use_state") is not False
         ):
             return True
     return False

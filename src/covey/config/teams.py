@@ -5,7 +5,7 @@ from pathlib import Path
 
 from covey.config.file import Config
 from covey.errors import InputError, unknown
-from covey.learners.algorithms import ALGORITHMS, find_algorithm
+from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.teams import FROZEN, RANDOM, Player
 from covey.settings.text import Table, merge
 from covey.types import EnvSpec
@@ -37,11 +37,11 @@ def make_player(
 ) -> Player:
     """`base(who, own)` gives an algorithm's settings, before the team's own are laid over them."""
     own = own_settings(config, roles)
-    if who in ALGORITHMS:
-        settings = find_algorithm(who).settings
+    if is_algorithm(who):
         values = merge(base(who, own), own)
         prefix = f"team.{roles[0]}." if own else "algo."
-        return Player(roles, who, settings.parse(values, prefix).model_dump(mode="json"))
+        settings = find_algorithm(who).parse(values, prefix)
+        return Player(roles, who, settings.model_dump(mode="json"))
     if own:
         raise InputError(f"The team {','.join(roles)} doesn't learn, so it takes no settings.")
     return Player(roles, RANDOM if who == RANDOM else FROZEN)
@@ -49,7 +49,7 @@ def make_player(
 
 def check_who(who: str) -> None:
     looks_like_run = "/" in who or "\\" in who or Path(who.partition("@")[0]).exists()
-    if who not in (*ALGORITHMS, RANDOM) and not (who and looks_like_run):
+    if not (is_algorithm(who) or who == RANDOM or (who and looks_like_run)):
         raise unknown("algorithm or run folder", who, [*ALGORITHMS, RANDOM])
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from covey.config.places import look_where_started
 from covey.config.plan import plan_run
 from covey.errors import InputError, Interrupted
 from covey.learners.algorithms import ALGORITHMS
-from covey.learners.teams import OWN_NAMES
 from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
 from covey.processes.serve import Parent
@@ -32,18 +32,19 @@ class Trainee(Display):
     def __init__(self, trial: "Trial", registries: tuple[dict, ...], parent: Parent) -> None:
         self._trial, self._parent, self._reported = trial, parent, 0.0
         for ours, theirs in zip(REGISTRIES, registries, strict=True):
-            ours.update(theirs)
-            if not OWN_NAMES.issuperset(theirs):
+            if theirs.keys() != ours.keys() or (ours is ALGORITHMS and theirs != ours):
                 retract()
+            ours.update(theirs)
 
     def train(self, calls_back: bool) -> str | None:
         """Returns where the run stands, if it was interrupted."""
         trial, parent = self._trial, self._parent
-        folder, config, admit = RunFolder(trial.path), trial.config, partial(parent.ask, "admit")
+        folder, admit = RunFolder(trial.path), partial(parent.ask, "admit")
         for _ in range(PATIENCE):
             with suppress(InputError), folder.locked(patience=1):
                 break
-        if config and not folder.config.exists():
+        if not folder.config.exists() and (config := trial.to_start()):
+            look_where_started(config)
             plan = plan_run(config.algorithm, config.environment, config.model_dump())
             session = launch.starting(plan, trial.path, admit)
         else:
@@ -56,7 +57,9 @@ class Trainee(Display):
         ):
             parent.when_gone = stop.set
             try:
-                loop.run(self, partial(parent.ask, "call_back") if calls_back else None, stop)
+                loop.run(
+                    self, partial(parent.ask, "call_back") if calls_back else trial.stops, stop
+                )
             except Interrupted as interruption:
                 return str(interruption)
         return None

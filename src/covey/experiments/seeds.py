@@ -9,12 +9,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, overload
 
+import numpy as np
 from pydantic import Field
 
 from covey import machine
 from covey.config import places
 from covey.config.file import Config
-from covey.config.plan import Plan, look_where_started, plan_run
+from covey.config.plan import Plan, plan_run
 from covey.envs.source import Environment
 from covey.errors import InputError, Interrupted, command
 from covey.experiments import lockstep
@@ -26,6 +27,7 @@ from covey.play.evaluate import Figures
 from covey.run import Run
 from covey.settings.base import Count, Settings
 from covey.store.folder import Place, RunFolder
+from covey.store.logs import as_columns, read_metrics
 from covey.training import launch
 from covey.training.loop import Callback
 
@@ -43,6 +45,15 @@ class Seeds(Sequence[Run]):
 
     def __repr__(self) -> str:
         return f"covey.open({str(self.path) + self._suffix!r})"
+
+    def _repr_html_(self) -> str:
+        return "".join(run._repr_html_() for run in self)
+
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """Every seed's metrics.csv, one after another, with a column of `seed`s."""
+        logs = {seed: read_metrics(RunFolder(path).metrics) for seed, path in self._folders.items()}
+        return as_columns([row | {"seed": seed} for seed, rows in logs.items() for row in rows])
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -94,7 +105,7 @@ class Seeds(Sequence[Run]):
         intent = _intent(self.path) or Intent(configs[0], tuple(self._folders))
         config, plan = launch.with_changes(intent.config, steps, env), None
         if missing := [seed for seed in intent.seeds if seed not in self._folders]:
-            look_where_started(config)
+            places.look_where_started(config)
             plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
             plan = replace(plan, config=config)
         elif env:

@@ -37,6 +37,14 @@ class Trial:
     config: Config | None = None  # what to start, if the folder holds no run yet
     environment: Environment | None = None  # a callable, which no config can name
 
+    def to_start(self) -> Config | None:
+        """It is asked in the trial's own process, just before that starts."""
+        return self.config
+
+    def stops(self, figures: dict[str, Any]) -> bool:
+        """Whether to give up, at an evaluation. It too is asked in that process."""
+        return False
+
     @property
     def finished(self) -> bool:
         """And whole: resuming it would write its policy and its log anew."""

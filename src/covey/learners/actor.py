@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,13 +12,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.base import TeamPolicy
+from covey.learners.parts import make_part
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.settings import CentralSettings, LearnerSettings
 from covey.nn import heads
 from covey.nn.critics import CentralCritic, Critic, LocalCritic
-from covey.nn.encoders import EncodedCritic, EncodedNetwork
+from covey.nn.encoders import EncodedCritic, EncodedNetwork, code_size
 from covey.nn.layers import as_rows
-from covey.nn.networks import NETWORKS, ByGroup, Network
+from covey.nn.networks import ByGroup, Network
 from covey.types import Action, Actions, ActionSpec, Frame, Group, Team, Tree
 
 MEMORY_LOOKBACK = 8
@@ -129,7 +132,7 @@ def actor_parts(
         {group.name: outputs(group) for group in team.groups},
         gain,
     )
-    network = NETWORKS[settings.network](spec, key)
+    network = make_part("network", settings, spec, key)
     if encoder := preprocessor.encoder(settings.see_all, key):
         network = EncodedNetwork(encoder, network, team, settings.see_all)
     return team, preprocessor, network
@@ -144,7 +147,12 @@ def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> C
     critic: Critic
     if isinstance(settings, CentralSettings):
         size = preprocessor.global_state_size + sum(g.size * widths[g.name] for g in groups)
-        critic = CentralCritic(spec, settings.critic, settings.shared_critic, size, key)
+        # Beside an environment's own state, a network over agents gets the images' codes too.
+        codes = sum(g.size * code_size(preprocessor.team.spec, g) for g in groups)
+        state_size = preprocessor.global_state_size + (codes if preprocessor.state_size else 0)
+        make = None if settings.critic == "mlp" else partial(make_part, "critic", settings)
+        spec = replace(spec, state_size=state_size)
+        critic = CentralCritic(spec, make, settings.shared_critic, size, key)
         if settings.critic == "mlp" and preprocessor.state_size:
             return critic
     else:
@@ -155,4 +163,9 @@ def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> C
 
 def replaced(module: Any, **fields: Any) -> Any:
     """A copy of a module with some of its fields changed."""
-    return eqx.tree_at(lambda m: [getattr(m, name) for name in fields], module, [*fields.values()])
+    return eqx.tree_at(
+        lambda m: [getattr(m, name) for name in fields],
+        module,
+        [*fields.values()],
+        is_leaf=lambda x: x is None,
+    )

@@ -1,4 +1,4 @@
-"""What DDPG and Q-learning share: store a rollout, then make the updates now due."""
+"""What DDPG, SAC and Q-learning share: store a rollout, then make the updates now due."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,8 +11,9 @@ from jax import Array
 from covey.errors import InputError
 from covey.learners import replay
 from covey.learners.actor import Actor, replaced
-from covey.learners.base import Learner, Metrics, TeamPolicy
-from covey.learners.decisions import Lives, Pending, find_decisions
+from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
+from covey.learners.hooks import Extensible, ExtraLoss, no_extra_loss
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.heads import open_if_shut
 from covey.nn.running_stats import RunningStats
@@ -26,11 +27,12 @@ class OffPolicyState(NamedTuple):
     policy: Any  # an Actor
     training: Any  # the rest of what gradient steps change: critics, targets and optimisers
     state_stats: RunningStats
-    replay: replay.Ring
+    replay: Any  # a Ring, unless it learns from the rollout alone
     pending: Pending
     steps_since_update: Array
     updates: Array
     largest_reward: Array
+    extra: Tree = None  # a subclass's own
 
 
 class UpdateBatch(NamedTuple):
@@ -43,11 +45,18 @@ class UpdateBatch(NamedTuple):
     number: Array
     key: Array
     newest: Callable[[], replay.Batch]  # draws another batch, from the latest rollout alone
+    extra_loss: ExtraLoss = no_extra_loss
 
 
-class OffPolicyLearner(Learner):
-    reads_decisions = True
+class Batches(NamedTuple):
+    """The updates that a rollout brings. Each function takes an update's number and a key."""
 
+    due: Array
+    draw: Callable[[Array, Array], replay.Batch]
+    draw_newest: Callable[[Array, Array], replay.Batch]
+
+
+class OffPolicyLearner(Extensible):
     @abstractmethod
     def start_training(self, policy: Any, key: Array) -> Tree: ...
 
@@ -60,7 +69,7 @@ class OffPolicyLearner(Learner):
         """One update."""
 
     @abstractmethod
-    def exploration(self, clock: Clock) -> Array:
+    def exploration(self, clock: Clock) -> Array | None:
         """How much the policy should explore from now on, once the warm-up is over."""
 
     def check(self, copies: int, rollout_length: int) -> None:
@@ -70,13 +79,16 @@ class OffPolicyLearner(Learner):
                 f"algo.batch_size ({self.settings.batch_size}). Raise it."
             )
 
-    def init(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
+    def new_replay(self, example: Rollout, deciders: int) -> replay.Ring | None:
+        return replay.new_ring(example, deciders, self.settings.replay_size)
+
+    def start(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
         deciders = 1 if self.pools_rewards else self.team.size
         return OffPolicyState(
             policy,
             self.start_training(policy, key),
             RunningStats.start(self.team.spec.state_size),
-            replay.new_ring(example, deciders, self.settings.replay_size),
+            self.new_replay(example, deciders),
             Pending.none(example.acted.shape[1], deciders),
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
@@ -88,20 +100,48 @@ class OffPolicyLearner(Learner):
         spec = self.team.spec
         return steps * len(spec.agents) if spec.turn_based else steps
 
+    def decisions(self, state: OffPolicyState, rollout: Rollout) -> tuple[Decisions, Pending]:
+        lives = Lives.of(self.team, rollout.frames, self.pools_rewards)
+        return find_decisions(lives, state.pending, self.settings.gamma, self.team.spec.turn_based)
+
     def store(
         self, state: OffPolicyState, rollout: Rollout, window: replay.Window
     ) -> tuple[replay.Ring, Pending]:
-        lives = Lives.of(self.team, rollout.frames, self.pools_rewards)
-        turn_based = self.team.spec.turn_based
-        decisions, pending = find_decisions(lives, state.pending, self.settings.gamma, turn_based)
+        decisions, pending = self.decisions(state, rollout)
         if window.whole_episode:
             may_start = rollout.frames.first[:-1] & rollout.stepped
         else:
             may_start = self.team.take(rollout.acted).any(-1)
-        rollout = rollout._replace(frames=_with_final_masks_open(self.team.spec, rollout.frames))
+        rollout = rollout._replace(frames=with_final_masks_open(self.team.spec, rollout.frames))
         return replay.add(state.replay, rollout, decisions, state.pending.age, may_start), pending
 
-    def update(
+    def take_in(
+        self,
+        state: OffPolicyState,
+        rollout: Rollout,
+        peers: Sequence[TeamPolicy],
+        clock: Clock,
+        key: Array,
+    ) -> tuple[OffPolicyState, Batches]:
+        s, window = self.settings, self.window(peers, state.replay.rows)
+        ring, pending = self.store(state, rollout, window)
+        due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
+        rounds, steps_since_update = jnp.divmod(state.steps_since_update + due, s.update_interval)
+
+        def draw(ring: replay.Ring, key: Array) -> replay.Batch:
+            all_act = self.team.spec.all_act
+            return replay.sample(ring, rollout.frames, key, s.batch_size, window, all_act)
+
+        # The ring is read from outside the loop of updates: carrying it would copy it.
+        batches = Batches(
+            rounds * s.updates_per_round,
+            lambda _, key: draw(ring, key),
+            lambda _, key: draw(replay.newest(ring), key),
+        )
+        state = state._replace(replay=ring, pending=pending, steps_since_update=steps_since_update)
+        return state, batches
+
+    def learn_from(
         self,
         state: OffPolicyState,
         rollout: Rollout,
@@ -109,8 +149,8 @@ class OffPolicyLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[OffPolicyState, Metrics]:
-        s, window = self.settings, self.window(peers, state.replay.rows)
-        ring, pending = self.store(state, rollout, window)
+        s, extra_loss = self.settings, self.extra_loss_at(state)
+        state, (updates, draw, draw_newest) = self.take_in(state, rollout, peers, clock, key)
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
         stats = updated_state_stats(state.state_stats, frames)
         policy = replaced(
@@ -119,18 +159,13 @@ class OffPolicyLearner(Learner):
             exploration=self.exploration(clock),
             warming_up=state.policy.warming_up & (clock.steps < float(s.warmup)),
         )
-        due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
-        rounds, steps_since_update = jnp.divmod(state.steps_since_update + due, s.update_interval)
-        updates = rounds * s.updates_per_round
         paid = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)
         largest = jnp.maximum(state.largest_reward, abs(paid).max())
         scale = reward_scale(largest) if s.scale_rewards else 1
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
-            # The ring is read from outside the loop: carrying it would copy it.
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
-            shape = frames, batch_key, s.batch_size, window, self.team.spec.all_act
-            batch = replay.sample(ring, *shape)
+            batch = draw(i, batch_key)
             decisions = batch.decisions._replace(reward=scale * batch.decisions.reward)
             given = UpdateBatch(
                 batch._replace(decisions=decisions),
@@ -139,7 +174,8 @@ class OffPolicyLearner(Learner):
                 clock.progress,
                 state.updates + i,
                 own_key,
-                newest=lambda: replay.sample(replay.newest(ring), *shape),
+                lambda: draw_newest(i, batch_key),
+                extra_loss,
             )
             trained, training, metrics = self.learn(
                 replaced(policy, network=network), training, given
@@ -155,11 +191,17 @@ class OffPolicyLearner(Learner):
         zeros = jax.tree.map(jnp.zeros_like, traced.eval_shape(jnp.int32(0), *start)[2])
         network, training, sums = jax.lax.fori_loop(jnp.int32(0), updates, add_up, (*start, zeros))
         metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
-        policy = replaced(policy, network=network)
         metrics["value"] /= scale
-        counts = steps_since_update, state.updates + updates
-        state = OffPolicyState(policy, training, stats, ring, pending, *counts, largest)
-        return state, metrics | {"exploration": policy.exploration, "updates": updates}
+        if policy.exploration is not None:
+            metrics["exploration"] = policy.exploration
+        state = state._replace(
+            policy=replaced(policy, network=network),
+            training=training,
+            state_stats=stats,
+            updates=state.updates + updates,
+            largest_reward=largest,
+        )
+        return state, metrics | {"updates": updates}
 
 
 def reward_scale(largest: Array) -> Array:
@@ -167,7 +209,7 @@ def reward_scale(largest: Array) -> Array:
     return jnp.where(largest > 0, largest.clip(*LEARNABLE_REWARDS) / largest, 1)
 
 
-def _with_final_masks_open(spec: EnvSpec, frames: Frame) -> Frame:
+def with_final_masks_open(spec: EnvSpec, frames: Frame) -> Frame:
     """A truncated agent's mask may allow nothing, as it won't act. Any action may follow, then."""
     step, masks = frames.step, dict(frames.step.masks)
     for group, slot in spec.slots():

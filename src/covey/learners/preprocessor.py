@@ -66,13 +66,8 @@ class Preprocessor(eqx.Module):
         carry, observed, step = dict(carry), {}, frames.step
         for name, group, slot, x in self._parts(step):
             fresh = frames.fresh[..., slot]
-            if name in self.stats:
-                x = self.stats[name].standardise_input(x)
-            elif x.dtype == jnp.uint8:
-                x = x / 255
-            if name != group.name:
-                x = x.reshape(*fresh.shape, -1)
-            elif self.settings.see_last_action:
+            x = self._standardised(name, x, fresh.shape)
+            if name == group.name and self.settings.see_last_action:
                 x = jnp.concatenate([x, as_vector(group.action, frames.previous[name], ~fresh)], -1)
             present = step.present[..., slot, None]
             observed[name] = jnp.where(present, x, 0)
@@ -81,6 +76,16 @@ class Preprocessor(eqx.Module):
                 rows = observed[name], present, fresh[..., None], waiting
                 carry[name], observed[name] = jax.lax.scan(_stack, carry[name], rows)
         return carry, observed
+
+    def flat(self, step: TimeStep) -> ByGroup:
+        """By the team's groups, each standardised observation, with its images after its vector."""
+        parts: dict[str, list[Array]] = {group.name: [] for group in self.team.groups}
+        for name, group, slot, x in self._parts(step):
+            if group.name in parts:
+                present = step.present[..., slot]
+                x = self._standardised(name, x, present.shape)
+                parts[group.name].append(jnp.where(present[..., None], x, 0))
+        return {name: jnp.concatenate(each, -1) for name, each in parts.items()}
 
     def inputs(self, observed: ByGroup, frames: Frame) -> Inputs:
         """What the team's agents read."""
@@ -165,7 +170,15 @@ class Preprocessor(eqx.Module):
             neighbours=s.neighbours,
             graph_layers=s.graph_layers,
             attention_heads=s.attention_heads,
+            layer_norm=s.layer_norm,
         )
+
+    def _standardised(self, name: str, x: Array, rows: tuple[int, ...]) -> Array:
+        if name in self.stats:
+            x = self.stats[name].standardise_input(x)
+        elif x.dtype == jnp.uint8:
+            x = x / 255
+        return x.reshape(*rows, prod(x.shape[len(rows) :]))
 
     def _row_size(self, group: Group) -> int:
         last_action = group.action.width if self.settings.see_last_action else 0

@@ -42,6 +42,7 @@ class Batch(NamedTuple):
     played: Tree
     decisions: Decisions  # of the team
     weights: Array  # how much each decision counts; 0 where there is none
+    carry: Tree = None  # the team's memory before the first frame, where that is known
 
 
 def new_ring(example: Rollout, agents: int, capacity: int) -> Ring:

@@ -2,10 +2,8 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from covey.errors import unknown
-from covey.nn.networks import NETWORKS
 from covey.settings.base import (
     Count,
     Fraction,
@@ -25,9 +23,11 @@ class LearnerSettings(Settings):
     gamma: Fraction = 0.99
     """The discount."""
     network: str = "mlp"
-    """The agents' network: mlp, gru, gcn or gat. With gcn or gat, agents communicate to act."""
+    """The agents' network: mlp, gru, gcn, gat or FILE.py:CLASS. Graphs let agents communicate."""
     hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (64, 64)
     """The widths of the hidden layers. Where there is a GRU, it is the last of them."""
+    layer_norm: bool = False
+    """Normalise each hidden layer of the MLPs, before its ReLU."""
     share_parameters: bool = True
     """Let the agents of one role use one network."""
     see_number: bool = True
@@ -65,13 +65,6 @@ class LearnerSettings(Settings):
     final_rate_fraction: PositiveFraction = 0.1
     """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
 
-    @field_validator("network")
-    @classmethod
-    def _known_network(cls, name: str) -> str:
-        if name not in NETWORKS:
-            raise unknown("network", name, NETWORKS)
-        return name
-
     @model_validator(mode="after")
     def _network_fits(self) -> Self:
         if self.recurrent and self.network == "mlp":
@@ -93,8 +86,8 @@ class LearnerSettings(Settings):
 
     @property
     def reads_state(self) -> bool:
-        central = getattr(self, "critic", "") == "mlp" or "mixer" in type(self).model_fields
-        return self.use_state and central
+        is_graph = getattr(self, "critic", "") in ("gcn", "gat")
+        return self.use_state and is_central(type(self)) and not is_graph
 
     @property
     def uses_positions(self) -> bool:
@@ -102,13 +95,23 @@ class LearnerSettings(Settings):
 
 
 class CentralSettings(Settings):
-    critic: Literal["mlp", "gcn", "gat"] = "mlp"
-    """The central critic: an MLP on the global state, or a graph whose nodes are agents."""
+    critic: str = "mlp"
+    """The central critic: mlp on the global state, gcn or gat over agents, or FILE.py:CLASS."""
     shared_critic: bool = False
     """One critic with an output for each agent, in place of a critic for each."""
 
 
-class ReplaySettings(LearnerSettings):
+def is_central(settings: type[Settings]) -> bool:
+    """Whether they are for a critic or a mixer that sees the whole environment."""
+    return not {"critic", "mixer_width"}.isdisjoint(settings.model_fields)
+
+
+class OffPolicySettings(LearnerSettings):
+    scale_rewards: bool = True
+    """Scale rewards for learning while the largest so far is under 0.25 or over 50."""
+
+
+class ReplaySettings(OffPolicySettings):
     replay_size: Steps = 100_000
     """Steps that the replay holds."""
     warmup: Whole = 5_000
@@ -117,5 +120,3 @@ class ReplaySettings(LearnerSettings):
     """Steps between rounds of updates."""
     updates_per_round: Annotated[Count, Field(le=10_000)] = 1
     """Updates in each round."""
-    scale_rewards: bool = True
-    """Scale rewards for learning while the largest so far is under 0.25 or over 50."""

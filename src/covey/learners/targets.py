@@ -7,9 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from covey.nn import heads
-from covey.types import ActionSpec
-
 Values = Float[Array, "*batch"]
 NOISE_CLIP = 2.5  # standard deviations
 
@@ -43,16 +40,6 @@ def lambda_returns(
 
     end = jnp.zeros_like(reward[0]), jnp.zeros_like(span[0])
     return jax.lax.scan(earlier, end, (reward, discount, next_value, span, valid), reverse=True)[1]
-
-
-def double_q_value(
-    spec: ActionSpec,
-    selector: Float[Array, "*batch choices"],
-    evaluator: Float[Array, "*batch choices"],
-    mask: Bool[Array, "*batch choices"] | None,
-) -> Values:
-    """One network's value of the legal action that the other prefers (van Hasselt et al. 2016)."""
-    return heads.chosen(spec, evaluator, heads.best_choices(spec, heads.bar(selector, mask)))
 
 
 def clipped_double_q_target(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,17 +11,15 @@ import jax
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.algorithms import ALGORITHMS, find_algorithm
+from covey.importing import moved, names_code, split_target
+from covey.learners.algorithms import BUILT_IN_ALGORITHMS, find_algorithm
 from covey.learners.base import Learner, TeamPolicy
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
-from covey.nn.mixers import MIXERS
-from covey.nn.networks import NETWORKS
+from covey.learners.parts import BUILT_IN_PARTS, PARTS
 from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN = "random", "frozen"
-OWN_NAMES = frozenset({*ALGORITHMS, *MIXERS, *NETWORKS, RANDOM, FROZEN})  # before any is registered
-_NAMED_PARTS = "network", "critic", "mixer"
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,50 @@ class Player:
     def learns(self) -> bool:
         return self.algorithm not in (RANDOM, FROZEN)
 
+    @property
+    def names(self) -> list[str]:
+        """Of its algorithm and parts, and those of any source."""
+        parts = [name for kind in PARTS if isinstance(name := self.settings.get(kind), str)]
+        return [self.algorithm, *parts, *(self.source.names if self.source else ())]
+
+    @property
+    def is_built_in(self) -> bool:
+        if not self.learns:
+            return not self.source or self.source.are_built_in
+        parts = self.names[1:]
+        return find_algorithm(self.algorithm).is_built_in and BUILT_IN_PARTS.issuperset(parts)
+
+    def located(self, locate: Callable[[str], str]) -> Player:
+        """With each user's file or module where `locate` says that it is."""
+        parts = {
+            k: moved(x, locate) for k, x in self.settings.items() if k in PARTS and names_code(x)
+        }
+        source = self.source and self.source.located(locate)
+        return Player(self.roles, moved(self.algorithm, locate), self.settings | parts, source)
+
+    def for_playing(self, spec: EnvSpec) -> Player:
+        """The same, without any of a user's code that only training needs."""
+        if not self.learns or self.is_built_in:
+            return self
+        algorithm, network = find_algorithm(self.algorithm), self.settings.get("network")
+        # A network that was registered may have been so by the algorithm's own file.
+        is_found = (
+            network in BUILT_IN_PARTS or names_code(network) or not names_code(self.algorithm)
+        )
+        for name in algorithm.lineage[:1] if is_found else ():
+            parent = BUILT_IN_ALGORITHMS[name]
+            if algorithm.learner.new_policy is parent.learner.new_policy:
+                values = self.learner(spec).settings.model_dump(mode="json")
+                kept = {key: x for key, x in values.items() if key not in ("critic", "mixer")}
+                return replace(self, algorithm=name, settings=parent.settings_among(kept))
+        return self
+
     def learner(self, spec: EnvSpec) -> Learner:
         team = Team(spec, self.roles)
         if not self.learns:
             return FixedLearner(team, self.source.learners if self.source else ())
         algorithm = find_algorithm(self.algorithm)
-        settings = algorithm.settings.parse(self.settings, "algo.")
+        settings = algorithm.parse(self.settings)
         learner, size = algorithm.learner(settings, team), getattr(settings, "ensemble", 1)
         if spec.turn_based and not learner.reads_decisions:
             raise InputError(
@@ -64,13 +100,24 @@ class Teams:
 
     @property
     def are_built_in(self) -> bool:
-        """Whether every algorithm, network and mixer is one of covey's own."""
-        return all(
-            (player.source.are_built_in if player.source else True)
-            and player.algorithm in OWN_NAMES
-            and all(player.settings.get(key, "") in ("", *OWN_NAMES) for key in _NAMED_PARTS)
-            for player in self.players
-        )
+        """Whether every algorithm, network, critic and mixer is one of covey's own."""
+        return all(player.is_built_in for player in self.players)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for player in self.players for name in player.names]
+
+    @property
+    def code(self) -> list[str]:
+        """The users' files and modules that it names."""
+        return [*dict.fromkeys(split_target(name)[0] for name in self.names if names_code(name))]
+
+    def located(self, locate: Callable[[str], str]) -> Teams:
+        return Teams(self.spec, tuple(player.located(locate) for player in self.players))
+
+    @cached_property
+    def for_playing(self) -> Teams:
+        return Teams(self.spec, tuple(player.for_playing(self.spec) for player in self.players))
 
     def new_policies(self, seed: Array) -> tuple[TeamPolicy, ...]:
         keys = jax.random.split(jax.random.key(seed), len(self.players))

@@ -5,6 +5,7 @@ does. A central MLP reads the global state and all agents' actions.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from covey.nn.layers import stacked
-from covey.nn.networks import NETWORKS, ByGroup, Independent, Inputs, Network, NetworkSpec, join
+from covey.nn.networks import ByGroup, Independent, Inputs, Network, NetworkSpec, join
 from covey.nn.torsos import Torso
 from covey.types import Team, Tree
 
@@ -97,7 +98,7 @@ class FlatValue(eqx.Module):
 
 
 class GraphValue(eqx.Module):
-    """A graph network over all agents, each hearing every other. Each node gives a value."""
+    """A network over all agents, such as a graph in which each hears all. Each gives a value."""
 
     network: Network
     everyone: Team = eqx.field(static=True)
@@ -106,7 +107,8 @@ class GraphValue(eqx.Module):
         return self.network.initial_carry(copies)
 
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
-        carry, values = self.network(carry, inputs.nodes(self.everyone))
+        nodes = inputs.nodes(self.everyone)._replace(state=inputs.global_state)
+        carry, values = self.network(carry, nodes)
         return carry, join(self.everyone, values)[..., 0]
 
 
@@ -118,20 +120,28 @@ class CentralCritic(Critic):
     shared: bool = eqx.field(static=True)
     outputs: tuple[int, ...] = eqx.field(static=True)  # which output is each agent's value
 
-    def __init__(self, spec: NetworkSpec, kind: str, shared: bool, size: int, key: Array) -> None:
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        make_network: Callable[[NetworkSpec, Array], Network] | None,
+        shared: bool,
+        size: int,
+        key: Array,
+    ) -> None:
+        """Without `make_network`, it is an MLP with `size` inputs."""
         team = self.team = spec.team
         self.shared = shared
 
         def make(key: Array) -> FlatValue | GraphValue:
-            if kind == "mlp":
+            if not make_network:
                 sizes = (size, *spec.hidden, team.size if shared else 1)
-                return FlatValue(Torso(sizes, spec.recurrent, spec.gain, key))
+                return FlatValue(Torso(sizes, spec.recurrent, spec.gain, key, spec.layer_norm))
             everyone = Team(team.spec, team.spec.roles)
-            return GraphValue(NETWORKS[kind](replace(spec, team=everyone), key), everyone)
+            return GraphValue(make_network(replace(spec, team=everyone), key), everyone)
 
         self.value = make(key) if shared else stacked(make, team.size, key)
         flat_outputs = np.arange(team.size) * shared
-        self.outputs = tuple((flat_outputs if kind == "mlp" else team.columns).tolist())
+        self.outputs = tuple((team.columns if make_network else flat_outputs).tolist())
 
     def initial_carry(self, copies: int) -> Tree:
         carry = self.value.initial_carry(copies)

@@ -107,6 +107,11 @@ def _gamma(shape: Array, noise: Array) -> Array:
     return sample
 
 
+def tanh_log_slope(x: Array) -> Array:
+    """What squashing a sample `x` with tanh adds to its entropy. It stays finite far out."""
+    return 2 * (jnp.log(2) - x - jax.nn.softplus(-2 * x))
+
+
 DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {"beta": Beta, "gaussian": Gaussian}
 
 

@@ -129,6 +129,9 @@ class EncodedNetwork(Network):
         return self.network.initial_carry(copies)
 
     def __call__(self, carry: Tree, inputs: Inputs) -> tuple[Tree, ByGroup]:
+        return self.network(carry, self.encoded(inputs))
+
+    def encoded(self, inputs: Inputs) -> Inputs:
         assert inputs.images
         codes = self.encoder(inputs.images.pixels)
         features = _extended(inputs.features, codes)
@@ -138,7 +141,7 @@ class EncodedNetwork(Network):
             shown = joined({name: x * visible[..., slots[name], :] for name, x in codes.items()})
             everyones = {g.name: shown[..., None, :].repeat(g.size, -2) for g in self.team.groups}
             features = _extended(features, everyones)
-        return self.network(carry, inputs._replace(features=features, images=None))
+        return inputs._replace(features=features, images=None)
 
 
 class EncodedCritic(Critic):

@@ -35,8 +35,12 @@ class MLP(eqx.Module):
     """Linear layers with ReLU between them. `gain` scales the last layer's first weights."""
 
     layers: tuple[Linear, ...]
+    layer_norm: bool = eqx.field(static=True)  # before each ReLU, without weights of its own
 
-    def __init__(self, sizes: Sequence[int], key: PRNGKeyArray, gain: float = 1.0) -> None:
+    def __init__(
+        self, sizes: Sequence[int], key: PRNGKeyArray, gain: float = 1.0, layer_norm: bool = False
+    ) -> None:
+        self.layer_norm = layer_norm
         gains = [1.0] * (len(sizes) - 2) + [gain]
         keys = jax.random.split(key, len(gains))
         self.layers = tuple(
@@ -46,7 +50,20 @@ class MLP(eqx.Module):
 
     def __call__(self, x: Input, rectified: bool = False) -> Float[Array, "*batch outputs"]:
         """If `rectified`, ReLU follows the last layer too."""
-        return _through(self.layers, x, rectified)
+        if not self.layer_norm:
+            return _through(self.layers, x, rectified)
+        for layer in self.layers[:-1]:
+            x = _normalised_relu(layer(x))
+        y = self.layers[-1](x)
+        return _normalised_relu(y) if rectified else y
+
+
+def _normalised_relu(x: Array) -> Array:
+    # As products, the means are vectorised. XLA's own sums along a row are several times slower.
+    rows, mean = rows_of(x), np.full((x.shape[-1], 1), 1 / x.shape[-1], np.float32)
+    centred = rows - rows @ mean
+    scale = jax.lax.rsqrt(jnp.square(centred) @ mean + 1e-5)
+    return jax.nn.relu(centred * scale).reshape(x.shape)
 
 
 def _through(layers: Sequence[Linear], x: Input, rectified: bool) -> Array:

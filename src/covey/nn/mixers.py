@@ -12,6 +12,8 @@ from covey.nn.layers import MLP, Linear
 
 Values = Float[Array, "*batch agents"]
 State = Float[Array, "*batch state"]
+# At 0, an action's value would stop counting while its gradient went on, and it would run away.
+LEAST_IMPORTANCE = 0.1
 
 
 class Mixer(eqx.Module):
@@ -51,8 +53,47 @@ class MonotonicMixer(Mixer):
         return (hidden * abs(self.second_weights(state))).sum(-1) + self.second_bias(state)[..., 0]
 
 
+class DuplexMixer(eqx.Module):
+    """QPLEX (Wang et al. 2021): a sum of values, and of advantages with positive weights.
+
+    The weights depend on the joint action, so it can fit any value of the team's.
+    """
+
+    transform: MLP
+    keys: MLP
+    by_agent: MLP
+    by_action: MLP
+
+    def __init__(
+        self, agents: int, state_size: int, choices: int, width: int, heads: int, key: PRNGKeyArray
+    ) -> None:
+        keys = jax.random.split(key, 4)
+        self.transform = MLP((state_size, width, 2 * agents), keys[0], gain=0.1)
+        self.keys = MLP((state_size, width, heads), keys[1], gain=0.1)
+        self.by_agent = MLP((state_size, width, heads * agents), keys[2], gain=0.1)
+        self.by_action = MLP((state_size + choices, width, heads * agents), keys[3], gain=0.1)
+
+    def __call__(
+        self, values: Values, state: State, best: Values, action: Float[Array, "*batch choices"]
+    ) -> Float[Array, "*batch"]:
+        """`best` are the agents' highest values, and `action` is the joint one, as one-hots."""
+        weight, bias = jnp.split(self.transform(state), 2, -1)
+        keys = self.keys(state)
+        # The offsets make every weight start near 1, and so the mixer as a plain sum.
+        weight, keys = abs(1 + weight), abs(4 / keys.shape[-1] + keys)
+        advantages = weight * jax.lax.stop_gradient(values - best)
+        gates = jax.nn.sigmoid(self.by_agent(state)) * jax.nn.sigmoid(
+            self.by_action((state, action))
+        )
+        by_head = enumerate(jnp.split(gates, keys.shape[-1], -1))
+        total = sum(keys[..., i, None] * gate for i, gate in by_head)
+        importance = LEAST_IMPORTANCE + (1 - LEAST_IMPORTANCE) * total
+        return (weight * values + bias + (importance - 1) * advantages).sum(-1)
+
+
 # Each takes the number of agents, the size of the state, a width and a key.
 MIXERS: dict[str, Callable[[int, int, int, PRNGKeyArray], Mixer]] = {
     "qmix": MonotonicMixer,
     "vdn": lambda *_: SumMixer(),
 }
+BUILT_IN_MIXERS = frozenset(MIXERS)

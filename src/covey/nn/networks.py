@@ -34,6 +34,7 @@ class Inputs(NamedTuple):
     position: Array  # [T, B, N, size], of size 0 where there are none
     waiting: Array | None = None  # bool [T, B, N]: memory must stay as it is over this step
     images: Images | None = None
+    state: Array | None = None  # [T, B, size]: the global state, for a central critic alone
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class NetworkSpec:
     neighbours: int
     graph_layers: int
     attention_heads: int
+    layer_norm: bool = False
+    state_size: int = 0  # of `Inputs.state`
 
 
 class Network(eqx.Module):
@@ -80,6 +83,7 @@ class Independent(Network):
                 spec.recurrent,
                 spec.gain,
                 jax.random.fold_in(key, i),
+                spec.layer_norm,
             )
             for i, group in enumerate(spec.team.groups)
         }

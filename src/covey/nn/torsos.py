@@ -19,16 +19,23 @@ class Torso(eqx.Module):
     head: Linear | None
     carry_size: int = eqx.field(static=True)
 
-    def __init__(self, sizes: Sequence[int], recurrent: bool, gain: float, key: Array) -> None:
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        recurrent: bool,
+        gain: float,
+        key: Array,
+        layer_norm: bool = False,
+    ) -> None:
         keys = jax.random.split(key, 3)
         self.carry_size = sizes[-2] if recurrent else 0
         if recurrent:
             encoder = sizes[:-2] if len(sizes) > 3 else sizes[:-1]
-            self.mlp = MLP(encoder, keys[0])
+            self.mlp = MLP(encoder, keys[0], layer_norm=layer_norm)
             self.gru = GRU(encoder[-1], sizes[-2], keys[1])
             self.head = Linear(sizes[-2], sizes[-1], keys[2], gain)
         else:
-            self.mlp, self.gru, self.head = MLP(sizes, keys[0], gain), None, None
+            self.mlp, self.gru, self.head = MLP(sizes, keys[0], gain, layer_norm), None, None
 
     def __call__(
         self, carry: Array, x: Input, fresh: Array, waiting: Array | None = None
@@ -55,9 +62,10 @@ class GroupTorso(eqx.Module):
         recurrent: bool,
         gain: float,
         key: Array,
+        layer_norm: bool = False,
     ) -> None:
         def make(key: Array) -> Torso:
-            return Torso(sizes, recurrent, gain, key)
+            return Torso(sizes, recurrent, gain, key, layer_norm)
 
         self.agents, self.shared = agents, shared or agents == 1
         self.torso = make(key) if self.shared else stacked(make, agents, key)

@@ -41,7 +41,6 @@ class Episodes(NamedTuple):
     limit: Limit
 
     def figures(self) -> Figures:
-        """What `covey eval --json` prints."""
         agents, means = self.teams[0].spec.agents, self.returns.mean(0, float).tolist()
         returns = dict(zip(agents, means, strict=True))
         reported = {name: x[np.isfinite(x)] for name, x in self.metrics.items()}
@@ -53,6 +52,9 @@ class Episodes(NamedTuple):
             "episodes_cut": self.cut,
         }
         return figures | ({"cut_by": {self.limit.set_by: self.limit.steps}} if self.cut else {})
+
+    def episode_returns(self) -> dict[str, list[float]]:
+        return dict(zip(self.teams[0].spec.agents, self.returns.T.tolist(), strict=True))
 
 
 def evaluation_copies(source: Source, spec: EnvSpec, run: RunSettings, episodes: int) -> int:

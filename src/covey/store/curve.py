@@ -1,9 +1,10 @@
 """Draws a run's learning curve."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 
-from covey.store.files import replacing
+from covey.store.files import write_bytes
 from covey.store.logs import Row
 
 MOST_PANELS = 9
@@ -11,7 +12,11 @@ COLUMNS = 3
 
 
 def write_curve(path: Path, rows: Sequence[Row], title: str) -> None:
-    """A panel for each team's return and for each metric, in evaluation and in training."""
+    write_bytes(path, draw_curve(rows, title))
+
+
+def draw_curve(rows: Sequence[Row], title: str) -> bytes:
+    """A PNG with a panel for each team's return and for each metric, in evaluation and training."""
     from matplotlib.figure import Figure  # slow to import, and not needed until the run ends
     from matplotlib.ticker import EngFormatter
 
@@ -27,7 +32,7 @@ def write_curve(path: Path, rows: Sequence[Row], title: str) -> None:
         axes = figure.add_subplot(down, across, i + 1)
         for phase, label, colour in [
             ("train", "training (exploring)", "#a9b4c2"),
-            ("eval", "evaluation (greedy)", "#1f6fd0"),
+            ("eval", "evaluation", "#1f6fd0"),
         ]:
             points = [(r["steps"], r[f"{phase}/{name}"]) for r in rows if f"{phase}/{name}" in r]
             if points:
@@ -42,5 +47,5 @@ def write_curve(path: Path, rows: Sequence[Row], title: str) -> None:
         axes.grid(alpha=0.25)
         if i == 0:
             axes.legend(frameon=False, fontsize=8)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    figure.savefig(picture := BytesIO(), format="png", dpi=110)
+    return picture.getvalue()

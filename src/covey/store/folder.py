@@ -28,6 +28,7 @@ class RunFolder:
         self.policies = self.path / "policies"
         self.best = self.policies / "best.safetensors"
         self.checkpoints = self.path / "checkpoints"
+        self.code = self.path / "code"
         self.aside = self.path / "set-aside"
         self.intent = self.path / "seeds.toml"  # in a folder of seeds
         self._lock = self.path / ".lock"
@@ -124,7 +125,8 @@ def locate_policy(run: Place) -> tuple[RunFolder, Path]:
     if not at or Path(run).expanduser().exists() or not Path(place).expanduser().is_dir():
         folder = RunFolder(run)
         if folder.path.is_file():
-            return RunFolder(folder.path.parent), folder.path
+            is_snapshot = folder.path.parent.name == folder.policies.name
+            return RunFolder(folder.path.parents[is_snapshot]), folder.path
         if not folder.policy.exists() and RunFolder.existing(run).snapshot_steps() == [0]:
             return folder, folder.snapshot(0)
         return folder, folder.policy

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
@@ -18,8 +19,17 @@ Row = dict[str, float]
 
 
 def write_metrics(path: Path, rows: Sequence[Row]) -> None:
-    columns = dict.fromkeys(["steps", "seconds", *sorted({name for row in rows for name in row})])
-    write_csv(path, [list(columns), *([row.get(name) for name in columns] for row in rows)])
+    names = _names(rows)
+    write_csv(path, [names, *([row.get(name) for name in names] for row in rows)])
+
+
+def as_columns(rows: Sequence[Row]) -> dict[str, np.ndarray]:
+    columns = {name: np.array([row.get(name, np.nan) for row in rows]) for name in _names(rows)}
+    return columns | {"steps": columns["steps"].astype(np.int64)}
+
+
+def _names(rows: Sequence[Row]) -> list[str]:
+    return [*dict.fromkeys(["steps", "seconds", *sorted({name for row in rows for name in row})])]
 
 
 def read_metrics(path: Path) -> list[Row]:

@@ -1,5 +1,6 @@
 """A stored policy: every team's weights, and enough to rebuild their networks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +31,7 @@ class StoredPolicy(NamedTuple):
 
 
 def write_policy(path: Path, policy: StoredPolicy) -> None:
-    header = _HEADER.dump_python(_Header(policy.teams, policy.steps), mode="json")
+    header = _HEADER.dump_python(_Header(policy.teams.for_playing, policy.steps), mode="json")
     write_tensors(path, to_tensors(policy.policies), header)
 
 
@@ -42,17 +43,27 @@ def steps_of(path: Path) -> int | None:
         return None
 
 
-def read_policy(path: Path) -> StoredPolicy:
+def read_policy(path: Path, locate: Callable[[str], str] = str) -> StoredPolicy:
+    """`locate` is asked for each file or module of a user's, before that is imported."""
     contents = read_tensors(path)
     try:
         header = _HEADER.validate_python(upgrade_header(contents))
-        skeleton = jax.eval_shape(header.teams.new_policies, 0)
-        policies = from_tensors(skeleton, upgrade_policy(contents, skeleton))
-        return StoredPolicy(header.teams, policies, header.steps)
     except ValueError as error:
         raise Damaged(path, str(error).splitlines()[0]) from None
-    except InputError as error:
+    teams = header.teams.located(locate)
+    try:
+        skeleton = jax.eval_shape(teams.new_policies, 0)
+        policies = from_tensors(skeleton, upgrade_policy(contents, skeleton))
+        return StoredPolicy(teams, policies, header.steps)
+    except ValueError as error:
+        if not teams.code:
+            raise Damaged(path, str(error).splitlines()[0]) from None
         raise InputError(
-            f"Can't rebuild the policy in {path}. {error} "
-            "If it was trained with a part of your own, register that part first."
+            f"The policy in {path} doesn't fit {', '.join(teams.code)}: {error}. "
+            "If that has changed since, the run's code/ folder has it as it was."
         ) from None
+    except InputError as error:
+        cure = "If it was trained with a part of your own, register that part first."
+        if teams.code:
+            cure = "Its network needs that code, of which the run's code/ folder has a copy."
+        raise InputError(f"Can't rebuild the policy in {path}. {error} {cure}") from None

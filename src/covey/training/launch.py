@@ -9,24 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.compiler import use_compilation_cache
-from covey.config import places
+from covey.config import code, places
 from covey.config.file import Config, RunSettings
 from covey.config.inherit import inherited_policies
 from covey.config.plan import Plan, plan_resume
 from covey.envs.catalogue import BUILT_IN
 from covey.envs.source import Environment, anchored
 from covey.errors import InputError
+from covey.importing import short_name
 from covey.learners.base import TeamPolicy
 from covey.learners.teams import Teams
 from covey.nn.kernels import library as kernels
 from covey.programs import Program, keeping
 from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
-from covey.store.policies import StoredPolicy, read_policy, steps_of, write_policy
+from covey.store.policies import StoredPolicy, steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.training.loop import Callback, Loop
 from covey.training.memory import check_memory
 from covey.training.progress import make_display
+from covey.training.rehearsal import rehearse
 from covey.training.signals import Stop
 from covey.training.trainer import Trainer
 
@@ -42,7 +44,9 @@ class Validated(NamedTuple):
 def validate(plan: Plan) -> Validated:
     """The checks that take tracing, but no compiling."""
     trainer = Trainer(plan)
-    size = check_memory(trainer)
+    with kernels.using(plan.instructions):
+        rehearse(trainer)
+        size = check_memory(trainer)
     _warn_if_all_warm_up(plan)
     return Validated(trainer, inherited_policies(plan.config, plan.teams, plan.source), size)
 
@@ -64,7 +68,7 @@ def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Itera
 
 def claim(plan: Plan, out: Place | None) -> RunFolder:
     if out is None:
-        return RunFolder.unused(plan.config.algorithm, plan.source.label)
+        return RunFolder.unused(short_name(plan.config.algorithm), plan.source.label)
     return RunFolder(out)
 
 
@@ -80,6 +84,7 @@ def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...])
     # The config goes last: once it is there, the folder is a run that can be resumed.
     write_policy(folder.snapshot(0), StoredPolicy(plan.teams, policies, 0))
     store_config(folder, plan.config)
+    code.keep_copies(folder, plan.teams)
 
 
 def store_config(folder: RunFolder, config: Config) -> None:
@@ -107,10 +112,12 @@ def resuming(
         _refuse_to_start_over(folder, config)
         trainer = Trainer(replan(folder, config, None if moved_to else environment))
         with _compiling(trainer.plan):
+            rehearse(trainer)
             size = check_memory(trainer)
             if admit:
                 admit(size)
             loop = make_loop(folder, trainer)
+            code.keep_copies(folder, trainer.plan.teams)
             if steps is not None or moved_to:
                 store_config(folder, config)
             yield loop
@@ -161,8 +168,8 @@ def _stored_teams(folder: RunFolder) -> Teams:
     *first, last = folder.policy_files() or [folder.policy]
     for path in first:
         with suppress(Damaged):
-            return read_policy(path).teams
-    return read_policy(last).teams
+            return places.read_run_policy(path).teams
+    return places.read_run_policy(last).teams
 
 
 def _refuse_to_start_over(folder: RunFolder, config: Config) -> None:

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 
 from covey.compiler import Purpose
+from covey.config.places import read_run_policy
 from covey.errors import InputError, Interrupted, RunError, command
 from covey.play.evaluate import Evaluator, Figures
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
-from covey.store.policies import read_policy
 from covey.store.tensors import from_tensors, to_tensors
 from covey.training.health import ConflictWatch, NotFinite, RewardWatch, check_outcome, check_state
 from covey.training.progress import Display
@@ -101,9 +101,7 @@ class Loop:
                     figures = self._evaluate(evaluator)
                 recorder.add_evaluation(figures, self.trainer.policies(self.state))
                 display.update(history, total)
-                if callback and callback(
-                    {"steps": history.steps, "seed": seed} | deepcopy(figures)
-                ):
+                if callback and callback(history.rows[-1] | {"seed": seed} | deepcopy(figures)):
                     return "finished" if history.steps >= total else "stopped"
             if history.steps >= total:
                 return "finished"
@@ -200,7 +198,7 @@ class Loop:
                     stacklevel=1,
                 )
             return state, history
-        first = to_tensors(read_policy(self.folder.snapshot(0)).policies)
+        first = to_tensors(read_run_policy(self.folder.snapshot(0)).policies)
         try:
             policies = from_tensors(self.trainer.policies(shapes), first)
         except ValueError as error:

@@ -16,7 +16,7 @@ from covey.learners.base import TeamPolicy
 from covey.learners.optimise import linear_schedule
 from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience
-from covey.play.stepper import Policies, RolloutState
+from covey.play.stepper import Policies, RolloutState, act, noise_size
 from covey.programs import Program
 from covey.types import Clock, Frame, Rollout, Team, Tree
 
@@ -59,7 +59,7 @@ class Trainer:
             plan.teams.spec,
             run.num_envs,
             run.worker_settings,
-            in_halves=plan.teams.are_built_in,
+            in_halves=plan.teams.for_playing.are_built_in,
         )
         self.collector = Collector(backend, run.rollout_length)
         self._init = jax.jit(self._init_learners)
@@ -72,6 +72,21 @@ class Trainer:
         learners = jax.eval_shape(self._init, policies, self.seed)
         returns = jax.eval_shape(self._no_returns)
         return State(learners, returns, self.collector.shapes(policies))
+
+    def trace_update(self) -> None:
+        """Of acting and learning. Nothing is compiled or run."""
+        spec, run = self.plan.teams.spec, self.plan.run
+
+        def update(state: State) -> Tree:
+            assert isinstance(state.rollout_state, RolloutState)
+            policies, (_, frame, carries) = self.policies(state), state.rollout_state
+            noise = jnp.zeros((run.num_envs, noise_size(policies)))
+            move = act(policies, carries, frame, noise, True, spec)
+            noted = _repeated((move.extras, move.playing), run.rollout_length)
+            experience = Experience(_repeated(frame, run.rollout_length + 1), carries, *noted)
+            return self.learn(state.learners, state.returns, experience, self.seed, 0, jnp.ones(2))
+
+        jax.eval_shape(update, self.shapes())
 
     def policies(self, state: State) -> tuple[TeamPolicy, ...]:
         return tuple(
@@ -173,20 +188,21 @@ class Trainer:
         return np.zeros((self.plan.run.num_envs, len(self.plan.teams.spec.agents)), np.float32)
 
     def _init_learners(self, policies: Policies, seed: Integer) -> tuple:
-        def repeated(tree: Tree, rows: int) -> Tree:
-            return jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), tree)
-
         length, (_, frame, carries) = self.plan.run.rollout_length, self.collector.shapes(policies)
         playing = tuple(policy.playing(own) for policy, own in zip(policies, carries, strict=True))
         nothing = ((),) * len(policies)
         example = Experience(
-            repeated(frame, length + 1), nothing, nothing, repeated(playing, length)
+            _repeated(frame, length + 1), nothing, nothing, _repeated(playing, length)
         )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
         return tuple(
             learner.init(policies[i], example.rollout(i), keys[i])
             for i, learner in enumerate(self.learners)
         )
+
+
+def _repeated(tree: Tree, rows: int) -> Tree:
+    return jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), tree)
 
 
 def as_paid(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) -> Rollout:

@@ -10,7 +10,9 @@ from covey.envs.particle.scenario import Scenario, World
 
 SIZE = 480
 OVERSAMPLING = 2  # Pillow doesn't smooth edges, so draw large and shrink
-NEAREST_EDGE = 1.3
+EDGE = 1.5  # of what is shown. A body beyond it is drawn hollow, at the border.
+BORDER = 0.06
+Box = tuple[float, float, float, float]
 INK, FAINT, PAPER = (0.15, 0.15, 0.18), (0.85, 0.85, 0.87), (1.0, 1.0, 1.0)
 
 
@@ -24,20 +26,25 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
         places = np.stack([np.linspace(-0.8, 0.8, len(names)), np.zeros(len(names))], -1)
         landmark_sizes, sizes = landmark_sizes[:0], 3 * sizes
 
-    canvas = _Canvas(max(NEAREST_EDGE, float(abs(places).max()) + 0.25))
+    reach = 1.3 if scenario.walls else EDGE
+    canvas, is_out = _Canvas(reach), abs(places).max(-1) > reach - BORDER
+    places = places.clip(BORDER - reach, reach - BORDER)
     canvas.square(INK if scenario.walls else FAINT)
     for i in np.argsort(-landmark_sizes):
         canvas.disc(landmarks[i], landmark_sizes[i], landmark_colours[i])
     for name, goal in scenario.targets(world).items():
         canvas.line(places[names.index(name)], landmarks[goal], landmark_colours[goal])
         canvas.ring(landmarks[goal], landmark_sizes[goal] + 0.05, landmark_colours[goal])
-    for place, size, colour in zip(places, sizes, colours, strict=True):
-        canvas.disc(place, size, colour, opacity=0.8)
-    for i, name in enumerate(names):
-        canvas.label(places[i] - (0, sizes[i]), name, "mt")
-        if speech[i].any():
-            canvas.bubble(places[i] + (0, sizes[i]), _words(speech[i], discrete_speech))
+    for place, size, colour, out in zip(places, sizes, colours, is_out, strict=True):
+        if out:
+            canvas.ring(place, 0.04, colour)
+        else:
+            canvas.disc(place, size, colour, opacity=0.8)
     canvas.heading(scenario.caption(world), f"step {world.time}/{scenario.max_cycles}")
+    for i in np.flatnonzero(speech.any(-1)):
+        canvas.bubble(places[i], sizes[i], _words(speech[i], discrete_speech))
+    for place, size, name in zip(places, sizes, names, strict=True):
+        canvas.label(place, size, name)
     return canvas.pixels()
 
 
@@ -52,6 +59,10 @@ def _rgba(colour: tuple[float, ...], opacity: float = 1.0) -> tuple[int, ...]:
     return tuple(round(255 * channel) for channel in (*colour, opacity))
 
 
+def _meet(a: Box, b: Box) -> bool:
+    return min(a[2], b[2]) - max(a[0], b[0]) > 0.5 < min(a[3], b[3]) - max(a[1], b[1])
+
+
 class _Canvas:
     """Draws in world coordinates, which run from -edge to edge with y upwards."""
 
@@ -61,6 +72,7 @@ class _Canvas:
         self.image = Image.new("RGB", (self.side, self.side), "white")
         self.pen = ImageDraw.Draw(self.image, "RGBA")
         self.font = ImageFont.load_default(13 * OVERSAMPLING)
+        self.written: list[Box] = []
 
     def _point(self, place: np.ndarray) -> tuple[float, float]:
         return self.side / 2 + place[0] * self.scale, self.side / 2 - place[1] * self.scale
@@ -83,20 +95,42 @@ class _Canvas:
     def line(self, start: np.ndarray, end: np.ndarray, colour: tuple[float, ...]) -> None:
         self.pen.line([self._point(start), self._point(end)], _rgba(colour, 0.35), 3)
 
-    def label(self, place: np.ndarray, text: str, anchor: str) -> None:
-        x, y = self._point(place)
-        self.pen.text((x, y + 6), text, _rgba(INK), self.font, anchor)
+    def label(self, place: np.ndarray, radius: float, text: str) -> None:
+        if box := self._room(place, radius, self.font.getlength(text) + 8, 30, downwards=1):
+            self._write(box, text, INK)
 
-    def bubble(self, place: np.ndarray, text: str) -> None:
-        x, y = self._point(place)
-        half = self.font.getlength(text) / 2 + 12
-        x = min(max(x, half), self.side - half)
-        self.pen.rounded_rectangle((x - half, y - 50, x + half, y - 10), 12, _rgba(INK, 0.9))
-        self.pen.text((x, y - 30), text, _rgba(PAPER), self.font, "mm")
+    def bubble(self, place: np.ndarray, radius: float, text: str) -> None:
+        if box := self._room(place, radius, self.font.getlength(text) + 24, 40, downwards=-1):
+            self.pen.rounded_rectangle(box, 12, _rgba(INK, 0.9))
+            self._write(box, text, PAPER)
 
     def heading(self, left: str, right: str) -> None:
-        self.pen.text((20, 16), left, _rgba(INK), self.font, "la")
-        self.pen.text((self.side - 20, 16), right, _rgba(INK), self.font, "ra")
+        for text, x, anchor in [(left, 20, "la"), (right, self.side - 20, "ra")]:
+            self.pen.text((x, 16), text, _rgba(INK), self.font, anchor)
+            self.written.append(self.pen.textbbox((x, 16), text, self.font, anchor))
+
+    def _room(
+        self, place: np.ndarray, radius: float, width: float, height: float, downwards: int
+    ) -> Box | None:
+        """The nearest box beside a body that no text has taken. In a crowd there may be none."""
+        (x, y), gap = self._point(place), radius * self.scale + 4
+        up, along = downwards * (gap + height / 2), gap + width / 2
+        shifts = [(0, up), (0, -up), (along, 0), (-along, 0)]
+        shifts += [
+            (0, side * (up + downwards * row * height)) for row in (1, 2) for side in (1, -1)
+        ]
+        for right, down in shifts:
+            left = min(max(x + right - width / 2, 0), self.side - width)
+            top = y + down - height / 2
+            box = left, top, left + width, top + height
+            if 0 <= top <= self.side - height and not any(_meet(box, b) for b in self.written):
+                self.written.append(box)
+                return box
+        return None
+
+    def _write(self, box: Box, text: str, colour: tuple[float, ...]) -> None:
+        centre = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+        self.pen.text(centre, text, _rgba(colour), self.font, "mm")
 
     def pixels(self) -> np.ndarray:
         return np.array(self.image.reduce(OVERSAMPLING))

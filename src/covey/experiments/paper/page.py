@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from covey.experiments.paper.tables import Row, Table
-from covey.experiments.report.curves import add_legend, draw_curves
+from covey.experiments.report.curves import add_legend, curves_of, draw_curves
 from covey.experiments.report.runs import Variant, find_runs
 from covey.experiments.statistics import mean
 from covey.run import Run
@@ -95,7 +95,8 @@ def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
         ]
         axes = figure.add_subplot(down, across, i + 1)
         column = f"eval/metrics/{next(iter(table.measures))}"
-        add_legend(axes, draw_curves(axes, variants, column, "steps"))
+        lines = draw_curves(axes, curves_of(variants, column, "steps"), column, "steps")
+        add_legend(axes, lines, fontsize=9)
         axes.set_title(table.title, fontsize=10)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=90)

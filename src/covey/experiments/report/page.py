@@ -1,7 +1,6 @@
 """Works out the report's tables, and writes the page and the files beside it."""
 
 import json
-from base64 import b64encode
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import combinations
@@ -12,7 +11,8 @@ from jinja2 import Environment, StrictUndefined
 
 from covey.errors import CoveyError
 from covey.experiments import statistics
-from covey.experiments.report.curves import curves_figure, describe_column
+from covey.experiments.report import curves
+from covey.experiments.report.curves import describe_column
 from covey.experiments.report.runs import (
     Comparison,
     Variant,
@@ -22,8 +22,9 @@ from covey.experiments.report.runs import (
     find_runs,
 )
 from covey.importing import blame
+from covey.notebook import embedded
 from covey.run import Run
-from covey.store.files import check_suffix, make_folder, replacing, write_bytes
+from covey.store.files import check_suffix, make_folder, write_bytes
 from covey.store.folder import Place
 from covey.store.tables import write_csv
 
@@ -34,6 +35,7 @@ HEADINGS = {
     "scores": ["environment", "score", "variant", "seeds", "interquartile_mean", "low", "high"],
     "comparisons": ["environment", "score", "first", "second", "probability", "low", "high"],
     "settings": ["environment", "variant", "setting", "value"],
+    "curves": ["environment", "score", "variant", "axis", "at", "seeds", "mean", "low", "high"],
     "runs": ["environment", "variant", "run", "seed", "steps", "score", "value"],
 }
 
@@ -115,9 +117,14 @@ class Report:
             if column in (last := run.rows[-1])
         ]
         path = self.folder / f"curves-{self._sections}-{number}.png"
-        drawn = sorted(ranked[:MOST_DRAWN], key=lambda variant: variant.label)
-        with replacing(path) as partial:
-            curves_figure(drawn, column).savefig(partial, dpi=100)
+        best = {variant.label for variant in ranked[:MOST_DRAWN]}
+        drawn = [variant for variant in comparison.variants if variant.label in best]
+        by_axis = {axis: curves.curves_of(drawn, column, axis) for axis in curves.AXES}
+        for axis, each in by_axis.items():
+            self.tables["curves"] += [[world, title, *row] for row in curves.curve_rows(each, axis)]
+        curves.write_for_page(path, by_axis, column)
+        for_paper = [path.with_suffix(suffix) for suffix in (".pdf", ".svg")]
+        curves.write_for_paper(for_paper, by_axis["steps"], column)
         return {
             "title": title,
             "curves": _embedded(path),
@@ -148,4 +155,4 @@ def _shown(settings: dict[str, Any], key: str) -> str:
 
 
 def _embedded(path: Path) -> str:
-    return f"data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}"
+    return embedded(f"image/{path.suffix[1:]}", path.read_bytes())

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.config import code
 from covey.config.file import Config, read_config
 from covey.errors import InputError
+from covey.importing import short_name
 from covey.settings.text import Table, flatten
 from covey.store.folder import Place, RunFolder
 from covey.store.logs import Row, read_metrics
@@ -21,6 +23,7 @@ INCIDENTAL = (
     "run.worker",
     "run.eval",
     "run.wandb",
+    "run.presets",  # its effects are in the other settings
     "seed",
     "format",
     "started",
@@ -35,6 +38,7 @@ class Logged:
     path: Path
     config: Config
     rows: list[Row]
+    label: str = ""  # as the user gave it
 
     @property
     def finished(self) -> bool:
@@ -70,17 +74,19 @@ class Comparison:
 
 
 def find_runs(places: Iterable[Place]) -> list[Logged]:
-    """Each place is a run, or a folder with runs anywhere below it."""
-    found: dict[Path, Path] = {}
-    for place in places:
+    """Each place is a run, or a folder with runs anywhere below it, after any `LABEL=`."""
+    found: dict[Path, Logged] = {}
+    for label, place in map(_labelled, places):
         folder = RunFolder(place)
         below = (
             [] if folder.config.exists() else sorted(folder.path.rglob("policies/0.safetensors"))
         )
         for path in [file.parent.parent for file in below] or [RunFolder.existing(place).path]:
-            found.setdefault(path.resolve(), path)
-    folders = [RunFolder(path) for path in found.values()]
-    runs = [Logged(f.path, read_config(f.config), read_metrics(f.metrics)) for f in folders]
+            if label or path.resolve() not in found:
+                run = RunFolder(path)
+                logged = read_config(run.config), read_metrics(run.metrics)
+                found[path.resolve()] = Logged(path, *logged, label)
+    runs = list(found.values())
     if not any(run.rows for run in runs):
         raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
     if sum(run.config.environment in NAMELESS for run in runs) > 1:
@@ -92,12 +98,20 @@ def find_runs(places: Iterable[Place]) -> list[Logged]:
     return runs
 
 
+def _labelled(place: Place) -> tuple[str, str]:
+    """Either part may hold "=", so the split is at the first that leaves a folder."""
+    text = str(place)
+    splits = [("", text), *((text[:i], text[i + 1 :]) for i, x in enumerate(text) if x == "=")]
+    exists = (each for each in splits if each[1] and RunFolder(each[1]).path.exists())
+    return next(exists, splits[-1])
+
+
 def distinct(runs: Sequence[Logged]) -> list[Logged]:
     """Those that have an evaluation. Of repeats of one seed, only the one that got furthest."""
     kept: dict[str, Logged] = {}
     for run in sorted((run for run in runs if run.rows), key=lambda run: -run.rows[-1]["steps"]):
         c = run.config
-        kept.setdefault(_key([c.environment, c.env, _settings(c), c.seed]), run)
+        kept.setdefault(_key([c.environment, c.env, run.label, _settings(run), c.seed]), run)
     paths = {run.path for run in kept.values()}
     return [run for run in runs if run.path in paths]
 
@@ -106,15 +120,18 @@ def compare(runs: Sequence[Logged]) -> list[Comparison]:
     worlds: dict[str, dict[str, list[Logged]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         world = _key([run.config.environment, run.config.env])
-        worlds[world][_key(_settings(run.config))].append(run)
+        worlds[world][_key([run.label, _settings(run)])].append(run)
     configs = [next(iter(groups.values()))[0].config for groups in worlds.values()]
     titles = _labels([c.environment for c in configs], [flatten({"env": c.env}) for c in configs])
     comparisons = []
     for title, groups in zip(titles, worlds.values(), strict=True):
-        settings = [_settings(group[0].config) for group in groups.values()]
-        labels = _labels([each["algorithm"] for each in settings], settings)
-        variants = map(Variant, labels, settings, groups.values())
-        comparisons.append(Comparison(title, sorted(variants, key=lambda each: each.label)))
+        firsts = [group[0] for group in groups.values()]
+        settings = [_settings(run) for run in firsts]
+        names = [run.label or short_name(run.config.algorithm) for run in firsts]
+        variants = list(map(Variant, _labels(names, settings), settings, groups.values()))
+        if not any(run.label for run in firsts):  # otherwise they keep the user's order
+            variants.sort(key=lambda each: each.label)
+        comparisons.append(Comparison(title, variants))
     return comparisons
 
 
@@ -127,8 +144,15 @@ def _key(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
-def _settings(config: Config) -> Table:
-    dotted = flatten(config.model_dump(exclude={"environment", "env"}))
+def _settings(run: Logged) -> Table:
+    """A user's file counts by its name and its content, wherever it was."""
+    config = run.config
+    table = config.model_dump(exclude={"environment", "env"})
+    dotted = flatten(code.located(table, lambda place: Path(place).name))
+    if code.places_in(table) and not run.label:
+        dotted["code"] = code.digest(RunFolder(run.path))
+    if "layer_norm" not in config.algo and "hidden" in config.algo:  # it is from before that
+        dotted["algo.layer_norm"] = False
     if config.run.get("horizon") == config.steps:
         del dotted["run.horizon"]
     return {key: x for key, x in dotted.items() if not key.startswith(INCIDENTAL) and x != ""}

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,14 +17,18 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from covey.config import code
 from covey.config.file import read_config_table
 from covey.config.plan import draft_run, gather, plan_run
 from covey.errors import InputError, prefaced
 from covey.experiments.intent import MOST_SEEDS, SeedList
 from covey.experiments.trial import Trial, seed_trial
+from covey.importing import short_name
 from covey.learners.algorithms import find_algorithm
+from covey.learners.parts import PARTS
 from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
 from covey.settings.text import Table, flatten
+from covey.store.folder import RunFolder
 from covey.store.tensors import FORMAT
 from covey.training import launch
 
@@ -84,7 +89,7 @@ class Sweep(Settings):
     def _parts_fit(self) -> Self:
         if bool(self.random) != bool(self.samples):
             raise ValueError("A random search needs both samples = N and a [random] table.")
-        keys = [*flatten(self.settings), *flatten(self.grid), *flatten(self.random, _is_range)]
+        keys = [*flatten(self.settings), *flatten(self.grid), *flatten(self.random, is_range)]
         for key, count in Counter(keys).items():
             if count > 1:
                 raise ValueError(f"{key} is in more than one of [settings], [grid] and [random].")
@@ -102,7 +107,7 @@ class Sweep(Settings):
     def points(self) -> Iterator[Table]:
         """The settings that vary, by dotted key: each draw at each point of the grid."""
         grid = flatten(self.grid)
-        ranges = flatten(self.random, _is_range)
+        ranges = flatten(self.random, is_range)
         draws = [{key: _draw(key, x, i) for key, x in ranges.items()} for i in range(self.samples)]
         for values, drawn in product(product(*grid.values()), draws or [{}]):
             yield dict(zip(grid, values, strict=True)) | drawn
@@ -139,7 +144,13 @@ def plan_trials(sweep: Sweep, out: Path, quiet: bool = True) -> list[tuple[Trial
             plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
             launch.validate(plan)
         label = re.sub(r"[^\w-]+", "-", plan.source.label)
-        name = f"{algorithm}-{label}-{zlib.crc32(identity.encode()):08x}"
+        name = f"{short_name(algorithm)}-{label}-{zlib.crc32(identity.encode()):08x}"
+        if any(code.is_stale(RunFolder(out / name / f"seed-{s}"), plan.teams) for s in seeds):
+            warnings.warn(
+                f"{out / name} was trained with an earlier version of your code, and what is "
+                "finished there is kept. To train it all anew, choose another --out.",
+                stacklevel=1,
+            )
         varied = {"algorithm": algorithm, "environment": environment} | varied
         trials.append(
             [(seed_trial(out, name, plan.config, s), varied | {"seed": s}) for s in seeds]
@@ -150,12 +161,19 @@ def plan_trials(sweep: Sweep, out: Path, quiet: bool = True) -> list[tuple[Trial
 
 def _variants(sweep: Sweep) -> dict[str, Variant]:
     """By a text that tells them apart."""
-    known = {name: set(find_algorithm(name).settings.model_fields) for name in sweep.algorithms}
+    algorithms = {name: find_algorithm(name) for name in sweep.algorithms}
+    points = [(point, flatten(sweep.settings) | point) for point in sweep.points()]
+
+    def keys_of(algorithm: str, settings: Table) -> set[str]:
+        named = {kind: settings[f"algo.{kind}"] for kind in PARTS if f"algo.{kind}" in settings}
+        return {f"algo.{key}" for key in algorithms[algorithm].settings_for(named).model_fields}
+
+    known = {key for name in algorithms for _, each in points for key in keys_of(name, each)}
     variants: dict[str, Variant] = {}
-    for algorithm, environment, point in product(known, sweep.environments, sweep.points()):
-        # A setting that only some of the algorithms have is left out for the others.
-        foreign = {f"algo.{key}" for keys in known.values() for key in keys - known[algorithm]}
-        settings = {k: v for k, v in (flatten(sweep.settings) | point).items() if k not in foreign}
+    for algorithm, environment, (point, whole) in product(algorithms, sweep.environments, points):
+        # A setting that only some of the algorithms or their parts have is left out for the others.
+        foreign = known - keys_of(algorithm, whole)
+        settings = {key: value for key, value in whole.items() if key not in foreign}
         identity = json.dumps(
             [algorithm, environment, settings, sweep.steps, sweep.teams],
             sort_keys=True,
@@ -178,7 +196,7 @@ def _try_each_value(variants: Iterable[Variant]) -> None:
                 draft_run(each.algorithm, each.environment, each.given)
 
 
-def _is_range(table: Mapping[str, Any]) -> bool:
+def is_range(table: Mapping[str, Any]) -> bool:
     return "low" in table or "high" in table
 
 

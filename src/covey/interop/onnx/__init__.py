@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from covey.config.places import read_run_policy
 from covey.errors import InputError
 from covey.store.files import check_suffix, make_folder
-from covey.store.folder import Place, locate_policy
-from covey.store.policies import read_policy
+from covey.store.folder import Place
 
 
 def export_run(run: Place, out: Path) -> None:
@@ -15,6 +15,6 @@ def export_run(run: Place, out: Path) -> None:
         raise InputError("Exporting needs covey's onnx extra: pip install '.[onnx]'.")
     from covey.interop.onnx.model import export
 
-    policy = read_policy(locate_policy(run)[1])
+    policy = read_run_policy(run)
     make_folder(out.parent)
     export(policy, out)

@@ -1,1 +1,1 @@
-"""DDPG, MADDPG and MATD3, which differ in what the critics read and in how many there are."""
+"""DDPG, MADDPG and MATD3, which differ in their critics, and their soft kin ISAC and MASAC."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +10,16 @@ import optax
 from jax import Array
 
 from covey.learners import losses, targets
-from covey.learners.actor import actor_parts, make_critic, replaced
+from covey.learners.actor import Actor, actor_parts, make_critic, replaced
 from covey.learners.base import Metrics, TeamPolicy
 from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
-from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings
+from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings, MATD3Settings
+from covey.learners.hooks import Minibatch
 from covey.learners.off_policy import OffPolicyLearner, OffPolicyState, UpdateBatch
 from covey.learners.optimise import Optimiser, linear_schedule
 from covey.learners.replay import Window
+from covey.learners.settings import CentralSettings
 from covey.nn import heads
 from covey.nn.critics import Critic, CriticInput
 from covey.nn.layers import as_rows
@@ -35,6 +37,7 @@ class Training(NamedTuple):
     actor_optimiser: Tree
     critic_optimiser: Tree
     models: Models | None
+    temperature: Any = None  # SAC's
 
 
 class Row(NamedTuple):
@@ -46,8 +49,6 @@ class Row(NamedTuple):
 
 
 class DDPGLearner(OffPolicyLearner):
-    settings: DDPGSettings
-
     @property
     def actor_optimiser(self) -> Optimiser:
         return Optimiser(self.settings, self.settings.actor_rate)
@@ -55,16 +56,16 @@ class DDPGLearner(OffPolicyLearner):
     @property
     def critic_optimiser(self) -> Optimiser:
         s = self.settings
-        one_each = isinstance(s, MADDPGSettings) and not s.shared_critic
+        one_each = isinstance(s, CentralSettings) and not s.shared_critic
         # Where there are images the critics share an encoder, and so are clipped together.
         return Optimiser(s, s.critic_rate, stacked=one_each and not self.team.spec.images)
 
-    def new_policy(self, key: Array) -> DeterministicPolicy:
+    def new_policy(self, key: Array) -> Actor:
         s = self.settings
         parts = actor_parts(self.team, s, lambda group: group.action.width, 0.1, key)
         return DeterministicPolicy(*parts, jnp.float32(s.noise_start), jnp.bool(s.warmup > 0))
 
-    def start_training(self, policy: DeterministicPolicy, key: Array) -> Training:
+    def start_training(self, policy: Actor, key: Array) -> Training:
         keys = jax.random.split(key, 1 + self.settings.twin_critics)
         critics = tuple(make_critic(policy.preprocessor, True, key) for key in keys)
         optimisers = self.actor_optimiser.init(policy.network), self.critic_optimiser.init(critics)
@@ -73,18 +74,15 @@ class DDPGLearner(OffPolicyLearner):
             models = Inference(self.settings, policy.preprocessor).start(jax.random.fold_in(key, 2))
         return Training(critics, policy.network, critics, *optimisers, models)
 
-    def target_policy(self, state: OffPolicyState) -> DeterministicPolicy:
-        return self._target(state.policy, state.training)
-
-    def _target(self, policy: DeterministicPolicy, training: Training) -> DeterministicPolicy:
+    def target_policy(self, state: OffPolicyState) -> Actor:
         return replaced(
-            policy,
-            network=training.target_network,
+            state.policy,
+            network=state.training.target_network,
             exploration=jnp.float32(self.settings.target_noise),
             warming_up=jnp.bool(False),
         )
 
-    def exploration(self, clock: Clock) -> Array:
+    def exploration(self, clock: Clock) -> Array | None:
         return linear_schedule(self.settings.noise_start, self.settings.noise_end, clock.progress)
 
     def window(self, peers: Sequence[TeamPolicy], rows: int) -> Window:
@@ -92,12 +90,11 @@ class DDPGLearner(OffPolicyLearner):
         return Window(self.rows_for(before), 1)
 
     def learn(
-        self, policy: DeterministicPolicy, training: Training, given: UpdateBatch
-    ) -> tuple[DeterministicPolicy, Training, Metrics]:
+        self, policy: Actor, training: Training, given: UpdateBatch
+    ) -> tuple[Actor, Training, Metrics]:
         s = self.settings
         target_key, actor_key, belief_key = jax.random.split(given.key, 3)
         now, then = self.rows(policy, given)
-        acted = self.team.take(given.batch.acted)
         beliefs = None
         accuracy: Metrics = {}
         if training.models:
@@ -115,29 +112,43 @@ class DDPGLearner(OffPolicyLearner):
         )
         training = training._replace(critics=critics, critic_optimiser=critic_optimiser)
 
-        def improve_actors() -> tuple[Network, Training, Array]:
-            loss, gradients = jax.value_and_grad(self.actor_loss)(
-                policy.network, critics[0], now, acted, actor_key
-            )
-            network, optimiser = self.actor_optimiser.step(
-                policy.network, gradients, training.actor_optimiser, given.progress
-            )
-            improved = training._replace(
-                target_network=optax.incremental_update(network, training.target_network, s.tau),
-                target_critics=optax.incremental_update(critics, training.target_critics, s.tau),
-                actor_optimiser=optimiser,
-            )
-            return network, improved, loss
+        @jax.jit  # so that finding the metrics' names costs no second trace
+        def improve() -> tuple[Network, Training, Metrics]:
+            return self.improve_actors(policy.network, training, now, given, actor_key)
 
-        def wait() -> tuple[Network, Training, Array]:
-            return policy.network, training, jnp.float32(0)
+        def wait() -> tuple[Network, Training, Metrics]:
+            return policy.network, training, jax.tree.map(jnp.zeros_like, improve.eval_shape()[2])
 
         due = s.actor_delay == 1 or given.number % s.actor_delay == 0
-        network, improved, loss = jax.lax.cond(due, improve_actors, wait)
-        metrics["actor_loss"] = loss * s.actor_delay
+        network, improved, figures = jax.lax.cond(due, improve, wait)
+        metrics |= {name: value * s.actor_delay for name, value in figures.items()}
         return replaced(policy, network=network), improved, metrics | accuracy
 
-    def rows(self, policy: DeterministicPolicy, given: UpdateBatch) -> tuple[Row, Row]:
+    def improve_actors(
+        self, network: Network, training: Training, now: Row, given: UpdateBatch, key: Array
+    ) -> tuple[Network, Training, Metrics]:
+        """One step of the actors, after which the targets follow."""
+        acted, tau = self.team.take(given.batch.acted), self.settings.tau
+
+        def loss(network: Network) -> tuple[Array, Metrics]:
+            _, outputs = network(network.initial_carry(acted.shape[1]), now.inputs)
+            own, metrics = self.actor_loss(outputs, training, now, acted, key)
+            seen = Minibatch(network, now.inputs.features, outputs, given.batch.actions, acted)
+            extra = given.extra_loss(seen)
+            return sum(extra.values(), own), metrics | extra | {"actor_loss": own}
+
+        gradients, metrics = jax.grad(loss, has_aux=True)(network)
+        network, optimiser = self.actor_optimiser.step(
+            network, gradients, training.actor_optimiser, given.progress
+        )
+        improved = training._replace(
+            target_network=optax.incremental_update(network, training.target_network, tau),
+            target_critics=optax.incremental_update(training.critics, training.target_critics, tau),
+            actor_optimiser=optimiser,
+        )
+        return network, improved, metrics
+
+    def rows(self, policy: Actor, given: UpdateBatch) -> tuple[Row, Row]:
         """The row in which the agents acted, with their actions, and the one to bootstrap from."""
         preprocessor, batch = policy.preprocessor, given.batch
         history = preprocessor.initial_carry(self.settings.batch_size)
@@ -160,7 +171,9 @@ class DDPGLearner(OffPolicyLearner):
         """The others act as their target policies do, or else as each agent believes."""
         batch, critics = given.batch, training.target_critics
         own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(given.peers))
-        actions, _ = self.propose(training.target_network, then, own_key)
+        network = training.target_network
+        _, outputs = network(network.initial_carry(batch.acted.shape[1]), then.inputs)
+        actions = self.propose(outputs, then, own_key)
         if self.settings.target_noise:
             actions = self._smoothed(actions, smoothing_key)
         if beliefs:
@@ -174,10 +187,16 @@ class DDPGLearner(OffPolicyLearner):
             for g, slot in self.team.spec.slots():
                 present = batch.frames.step.present[-1:, :, slot, None]
                 actions[g.name] = jnp.where(present, actions[g.name], 0)
-            inputs = then.critic_input._replace(actions=actions)
-            values = [critic.values(inputs) for critic in critics]
+            then = then._replace(critic_input=then.critic_input._replace(actions=actions))
+            values = self.next_values(outputs, training, then, own_key)
         _, reward, discount, _ = batch.decisions
         return targets.clipped_double_q_target(reward, discount, values)
+
+    def next_values(
+        self, outputs: ByGroup, training: Training, then: Row, key: Array
+    ) -> list[Array]:
+        """Each target critic's. The team's actions in the row came of `outputs` and `key`."""
+        return [critic.values(then.critic_input) for critic in training.target_critics]
 
     def critic_loss(
         self, critics: Critics, inputs: CriticInput, target: Array, weights: Array
@@ -188,24 +207,22 @@ class DDPGLearner(OffPolicyLearner):
         return loss, {"critic_loss": loss, "value": losses.weighted_mean(values[0], weights)}
 
     def actor_loss(
-        self, network: Network, critic: Critic, now: Row, acted: Array, key: Array
-    ) -> Array:
+        self, outputs: ByGroup, training: Training, now: Row, acted: Array, key: Array
+    ) -> tuple[Array, Metrics]:
         """Each agent's value when it acts anew and the others act as they did."""
-        actions, outputs = self.propose(network, now, key)
         size = jnp.concatenate([jnp.square(outputs[g.name]).mean(-1) for g in self.team.groups], -1)
-        value = critic.deviate(now.critic_input, actions)
-        return losses.masked_mean(self.settings.logit_penalty * size - value, acted)
+        value = training.critics[0].deviate(now.critic_input, self.propose(outputs, now, key))
+        return losses.masked_mean(self.settings.logit_penalty * size - value, acted), {}
 
-    def propose(self, network: Network, row: Row, key: Array) -> tuple[ByGroup, ByGroup]:
-        """The team's actions as critics read them, and the outputs that they came from."""
-        _, outputs = network(network.initial_carry(row.inputs.fresh.shape[1]), row.inputs)
+    def propose(self, outputs: ByGroup, row: Row, key: Array) -> ByGroup:
+        """The team's actions as critics read them, with gradients."""
         actions = {}
         for i, g in enumerate(self.team.groups):
             own, mask = as_rows((outputs[g.name], row.masks.get(g.name)), 3)
             noise = uniform(jax.random.fold_in(key, i), len(own), g.action.choices)
             action = differentiable_action(g.action, own, mask, noise)
             actions[g.name] = action.reshape(outputs[g.name].shape)
-        return actions, outputs
+        return actions
 
     def _smoothed(self, actions: ByGroup, key: Array) -> ByGroup:
         smoothed = {}
@@ -217,3 +234,21 @@ class DDPGLearner(OffPolicyLearner):
             )
             smoothed[g.name] = jnp.concatenate([discrete, continuous], -1)
         return smoothed
+
+
+class DDPG(DDPGLearner):
+    """Off-policy actors with local critics."""
+
+    Settings: ClassVar[Any] = DDPGSettings
+
+
+class MADDPG(DDPGLearner):
+    """Off-policy actors with central critics."""
+
+    Settings: ClassVar[Any] = MADDPGSettings
+
+
+class MATD3(MADDPG):
+    """MADDPG with twin critics, smoothed targets and delayed actors."""
+
+    Settings = MATD3Settings

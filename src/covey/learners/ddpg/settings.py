@@ -1,10 +1,11 @@
-from typing import Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from covey.learners.settings import BatchSize, CentralSettings, ReplaySettings
 from covey.settings.base import (
     Fraction,
+    Number,
     PositiveFraction,
     Rate,
     Steps,
@@ -12,7 +13,7 @@ from covey.settings.base import (
 )
 
 
-class DDPGSettings(ReplaySettings):
+class ActorCriticSettings(ReplaySettings):
     gamma: Fraction = 0.95
     """The discount."""
     actor_rate: Rate = 1e-3
@@ -23,6 +24,22 @@ class DDPGSettings(ReplaySettings):
     """Transitions in each update."""
     tau: PositiveFraction = 0.01
     """How far the targets move towards the trained networks at each update."""
+    twin_critics: bool = False
+    """Train two critics, and bootstrap from the lower."""
+    actor_delay: Steps = 1
+    """Updates of the critics for each update of the actors and targets."""
+
+    @model_validator(mode="after")
+    def _without_memory(self) -> Self:
+        if self.has_memory:
+            raise ValueError(
+                "DDPG and SAC learners replay single steps, so they can't train a GRU. "
+                "Set algo.history=4 for memory, or use mappo or qmix."
+            )
+        return self
+
+
+class DDPGSettings(ActorCriticSettings):
     logit_penalty: Weight = 0.01
     """The weight of the actors' mean squared outputs, which keeps them from saturating."""
     noise: Literal["gaussian", "ou"] = "gaussian"
@@ -33,21 +50,8 @@ class DDPGSettings(ReplaySettings):
     """The same at run.horizon, and after it."""
     ou_theta: PositiveFraction = 0.15
     """How much of its value Ornstein-Uhlenbeck noise loses at each step."""
-    twin_critics: bool = False
-    """Train two critics, and bootstrap from the lower."""
     target_noise: Weight = 0.0
     """Noise on the targets' continuous actions, clipped at 2.5 standard deviations."""
-    actor_delay: Steps = 1
-    """Updates of the critics for each update of the actors and targets."""
-
-    @model_validator(mode="after")
-    def _without_memory(self) -> Self:
-        if self.has_memory:
-            raise ValueError(
-                "DDPG, MADDPG and MATD3 replay single steps, so they can't train a GRU. "
-                "Set algo.history=4 for memory, or use mappo or qmix."
-            )
-        return self
 
 
 class MADDPGSettings(CentralSettings, DDPGSettings):
@@ -71,3 +75,21 @@ class MATD3Settings(MADDPGSettings):
     """Noise on the targets' continuous actions, clipped at 2.5 standard deviations."""
     actor_delay: Steps = 2
     """Updates of the critics for each update of the actors and targets."""
+
+
+class ISACSettings(ActorCriticSettings):
+    target_noise: ClassVar[float] = 0.0
+    twin_critics: bool = True
+    """Train two critics, and bootstrap from the lower."""
+    temperature: Rate = 0.1
+    """The weight of each agent's entropy, at first."""
+    temperature_rate: Fraction = 1e-3
+    """Adam's rate for the temperatures' logarithms; 0 keeps them as they are."""
+    continuous_entropy: Annotated[Number, Field(ge=-3, le=0.5)] = -1.0
+    """The entropy to aim at, in nats for each continuous number of an action."""
+    discrete_entropy: Annotated[Fraction, Field(lt=1)] = 0.3
+    """The same for discrete choices, as a share of the most that the legal ones allow."""
+
+
+class MASACSettings(CentralSettings, ISACSettings):
+    pass

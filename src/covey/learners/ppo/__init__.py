@@ -1,1 +1,1 @@
-"""IPPO and MAPPO, which differ in what the critic reads."""
+"""IPPO and MAPPO, which differ in what the critic reads, and HAPPO."""

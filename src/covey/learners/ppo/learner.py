@@ -1,30 +1,34 @@
 """Proximal policy optimisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from covey.errors import InputError
 from covey.learners import losses, targets
-from covey.learners.actor import actor_parts, make_critic
-from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.learners.actor import actor_parts, make_critic, replaced
+from covey.learners.base import Metrics, TeamPolicy
 from covey.learners.decisions import Lives, Pending, at_next, find_decisions
+from covey.learners.hooks import Extensible, ExtraLoss, Minibatch, no_extra_loss
 from covey.learners.optimise import Optimiser
 from covey.learners.ppo.held import Held, hold, nothing_held
 from covey.learners.ppo.policy import Draw, StochasticPolicy
-from covey.learners.ppo.settings import IPPOSettings
+from covey.learners.ppo.samples import Rows, Samples, Sequences, deal, single_steps
+from covey.learners.ppo.settings import IPPOSettings, MAPPOSettings
 from covey.learners.preprocessor import updated_state_stats
-from covey.nn.critics import Critic, CriticInput
+from covey.nn.critics import Critic
 from covey.nn.distributions import Distribution
 from covey.nn.layers import as_rows
-from covey.nn.networks import ByGroup, Inputs, Network
-from covey.nn.noise import uniform
+from covey.nn.networks import Network
 from covey.nn.running_stats import RunningStats
 from covey.types import ActionSpec, Clock, Rollout, Tree
+
+# From a loss, parameters, their optimiser's state and sequences: the next two, and the metrics.
+Descend = Callable[[Callable, Tree, Tree, list[Sequences]], tuple[Tree, Tree, Metrics]]
 
 
 class PPOState(NamedTuple):
@@ -36,39 +40,11 @@ class PPOState(NamedTuple):
     value_stats: RunningStats
     pending: Pending
     held: Held | None  # None where no decision can outlast a rollout
+    extra: Tree = None  # a subclass's own
 
 
-class Rows(NamedTuple):
-    """What the agents saw and did, as [T, B, ...]."""
-
-    inputs: Inputs
-    critic_input: CriticInput
-    masks: ByGroup
-    draws: dict[str, Draw]
-    value: Array
-
-
-class Samples(NamedTuple):
-    """Sequences to learn from, as [T, B, ...]."""
-
-    rows: Rows
-    advantage: Array
-    target: Array  # on the critic's own scale
-    valid: Array
-
-
-class Sequences(NamedTuple):
-    carries: tuple  # the network's and the critic's, before the first row
-    samples: Samples
-
-    def take(self, chosen: Array) -> "Sequences":
-        carries = jax.tree.map(lambda x: x[chosen], self.carries)
-        return Sequences(carries, jax.tree.map(lambda x: x[:, chosen], self.samples))
-
-
-class PPOLearner(Learner):
+class PPOLearner(Extensible):
     settings: IPPOSettings
-    reads_decisions = True
 
     @property
     def optimiser(self) -> Optimiser:
@@ -94,13 +70,16 @@ class PPOLearner(Learner):
             )
         )
 
-    def init(self, policy: StochasticPolicy, example: Rollout, key: Array) -> PPOState:
+    def start_optimiser(self, network: Network, critic: Critic) -> Tree:
+        return self.optimiser.init((network, critic))
+
+    def start(self, policy: StochasticPolicy, example: Rollout, key: Array) -> PPOState:
         critic, copies = make_critic(policy.preprocessor, False, key), example.acted.shape[1]
         state = PPOState(
             policy,
             critic,
             critic.initial_carry(copies),
-            self.optimiser.init((policy.network, critic)),
+            self.start_optimiser(policy.network, critic),
             RunningStats.start(self.team.spec.state_size),
             RunningStats.start(self.team.size),
             Pending.none(copies, self.team.size),
@@ -116,7 +95,7 @@ class PPOLearner(Learner):
         carries = jax.tree.map(lambda x: x[None], (example.carry.network, state.critic_carry))
         return state._replace(held=nothing_held((carries, rows), copies, self.team.size))
 
-    def update(
+    def learn_from(
         self,
         state: PPOState,
         rollout: Rollout,
@@ -124,25 +103,48 @@ class PPOLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
+        s, copies = self.settings, rollout.acted.shape[1]
+        extra_loss = self.extra_loss_at(state)
         state, batches = self.prepare(state, rollout)
+        sizes = [each.samples.valid.shape[1] for each in batches]
+        orders = [deal(size, copies, s.epochs, s.minibatches, key) for size in sizes]
 
-        def learn(carried: tuple, chosen: list[Array]) -> tuple[tuple, Metrics]:
-            parameters, optimiser = carried
-            minibatches = map(Sequences.take, batches, chosen)
-            gradients, metrics = jax.grad(self.loss, has_aux=True)(parameters, *minibatches)
-            return self.optimiser.step(parameters, gradients, optimiser, clock.progress), metrics
+        def descend(loss: Callable, start: Tree, optimiser: Tree, batches: list) -> tuple:
+            def step(carried: tuple, chosen: list[Array]) -> tuple[tuple, Metrics]:
+                parameters, optimiser = carried
+                minibatches = map(Sequences.take, batches, chosen)
+                gradients, metrics = jax.grad(loss, has_aux=True)(parameters, *minibatches)
+                return self.optimiser.step(
+                    parameters, gradients, optimiser, clock.progress
+                ), metrics
 
-        start = ((state.policy.network, state.critic), state.optimiser)
-        copies = rollout.acted.shape[1]
-        orders = [self._minibatches(each.samples.valid.shape[1], copies, key) for each in batches]
-        ((network, critic), optimiser), metrics = jax.lax.scan(learn, start, orders)
+            ended, metrics = jax.lax.scan(step, (start, optimiser), orders)
+            return *ended, jax.tree.map(jnp.mean, metrics)
+
+        state, metrics = self.improve(state, batches, descend, extra_loss, key)
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        policy = StochasticPolicy(self.team, state.policy.preprocessor.updated(frames), network)
-        state = state._replace(policy=policy, critic=critic, optimiser=optimiser)
-        state = state._replace(state_stats=updated_state_stats(state.state_stats, frames))
-        return state, jax.tree.map(jnp.mean, metrics)
+        policy = replaced(state.policy, preprocessor=state.policy.preprocessor.updated(frames))
+        stats = updated_state_stats(state.state_stats, frames)
+        return state._replace(policy=policy, state_stats=stats), metrics
+
+    def improve(
+        self,
+        state: PPOState,
+        batches: list[Sequences],
+        descend: Descend,
+        extra_loss: ExtraLoss,
+        key: Array,
+    ) -> tuple[PPOState, Metrics]:
+        """All the actors and the critic at once. `descend` makes every epoch's updates."""
+        loss, start = (
+            partial(self.loss, extra_loss=extra_loss),
+            (state.policy.network, state.critic),
+        )
+        (network, critic), optimiser, metrics = descend(loss, start, state.optimiser, batches)
+        policy = replaced(state.policy, network=network)
+        return state._replace(policy=policy, critic=critic, optimiser=optimiser), metrics
 
     def prepare(self, state: PPOState, rollout: Rollout) -> tuple[PPOState, list[Sequences]]:
         """The state with the rollout taken in, and the sequences to learn from.
@@ -180,32 +182,73 @@ class PPOLearner(Learner):
         if _has_memory(carries):
             batches = [Sequences(carries, samples)]
         else:  # every step can be shuffled on its own
-            batches = [_single_steps(self._carries_by_row(state, carries, rows), samples)]
+            batches = [single_steps(self._carries_by_row(state, carries, rows), samples)]
         if held:
             own = (jnp.where(held.holds, x[0], jnp.zeros_like(x[0])) for x in scores)
-            batches.append(_single_steps(held.rows[0], Samples(held.rows[1], *own)))
+            batches.append(single_steps(held.rows[0], Samples(held.rows[1], *own)))
         return state._replace(
             critic_carry=critic_carry, value_stats=stats, pending=pending
         ), batches
 
     def loss(
-        self, parameters: tuple[Network, Critic], *minibatches: Sequences
+        self,
+        parameters: tuple[Network, Critic],
+        *minibatches: Sequences,
+        extra_loss: ExtraLoss = no_extra_loss,
     ) -> tuple[Array, Metrics]:
-        s, (network, critic) = self.settings, parameters
-        policy_sums, value_sums = [], []
-        for carries, (rows, advantage, target, valid) in minibatches:
+        (network, critic), sums, seen = parameters, [], []
+        for carries, (rows, advantage, _, valid) in minibatches:
             _, outputs = network(carries[0], rows.inputs)
-            _, values = critic(carries[1], rows.critic_input)
-            value_sums.append(jnp.where(valid, losses.squared_loss(values - target), 0).sum())
+            actions = {name: draw.action for name, draw in rows.draws.items()}
+            seen.append(Minibatch(network, rows.inputs.features, outputs, actions, valid))
             for group, slot in self.team.slots():
                 own = outputs[group.name], rows.masks.get(group.name), rows.draws[group.name]
                 flat = as_rows((*own, advantage[..., slot], valid[..., slot]), valid.ndim)
-                policy_sums.append(self._policy_sums(group.action, *flat))
-        count = jnp.maximum(sum(each.samples.valid.sum() for each in minibatches), 1)
-        mean = jax.tree.map(lambda *sums: sum(sums) / count, *policy_sums)
-        mean["value_loss"] = sum(value_sums) / count
-        regulariser = s.value_weight * mean["value_loss"] - s.entropy_bonus * mean["entropy"]
-        return mean["policy_loss"] + regulariser, mean
+                sums.append(self.policy_sums(group.action, *flat))
+        actor_loss, metrics = self.actor_loss(sums, extra_loss(seen[0]))
+        critic_loss, more = self.critic_loss(critic, *minibatches)
+        return actor_loss + critic_loss, metrics | more
+
+    def actor_loss(self, sums: list[Metrics], extra: Metrics) -> tuple[Array, Metrics]:
+        totals = jax.tree.map(lambda *each: sum(each), *sums)
+        count = jnp.maximum(totals.pop("count"), 1)
+        mean = {name: total / count for name, total in totals.items()}
+        loss = mean["policy_loss"] - self.settings.entropy_bonus * mean["entropy"]
+        return sum(extra.values(), loss), mean | extra
+
+    def critic_loss(self, critic: Critic, *minibatches: Sequences) -> tuple[Array, Metrics]:
+        total = jnp.float32(0)
+        for carries, (rows, _, target, valid) in minibatches:
+            _, values = critic(carries[1], rows.critic_input)
+            total += jnp.where(valid, losses.squared_loss(values - target), 0).sum()
+        error = total / jnp.maximum(sum(each.samples.valid.sum() for each in minibatches), 1)
+        return self.settings.value_weight * error, {"value_loss": error}
+
+    def log_ratio(self, distribution: Distribution, draw: Draw, valid: Array) -> Array:
+        """Of an action's probability now to that when it was drawn; 0 where none was."""
+        return jnp.where(valid, distribution.log_probability(draw.action) - draw.log_probability, 0)
+
+    def policy_sums(
+        self,
+        spec: ActionSpec,
+        outputs: Array,
+        mask: Array | None,
+        draw: Draw,
+        advantage: Array,
+        valid: Array,
+    ) -> Metrics:
+        s = self.settings
+        distribution = Distribution(spec, s.distribution, outputs, mask)
+        log_ratio = self.log_ratio(distribution, draw, valid)
+        ratio = jnp.exp(log_ratio.clip(max=20))
+        terms = {
+            "policy_loss": -losses.clipped_surrogate(ratio, advantage, s.clip),
+            "entropy": distribution.entropy(),
+            "kl": ratio - 1 - log_ratio,
+            "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
+        }
+        sums = {name: jnp.where(valid, term, 0).sum() for name, term in terms.items()}
+        return sums | {"count": valid.sum()}
 
     def _rows(self, state: PPOState, rollout: Rollout) -> tuple[Rows, Array, Tree]:
         """The T rows, the values of all T + 1, and the critic's carry for the next rollout."""
@@ -240,53 +283,21 @@ class PPOLearner(Learner):
 
         return jax.lax.scan(advance, carries, rows)[1]
 
-    def _policy_sums(
-        self,
-        spec: ActionSpec,
-        outputs: Array,
-        mask: Array | None,
-        draw: Draw,
-        advantage: Array,
-        valid: Array,
-    ) -> Metrics:
-        s = self.settings
-        distribution = Distribution(spec, s.distribution, outputs, mask)
-        log_ratio = jnp.where(
-            valid, distribution.log_probability(draw.action) - draw.log_probability, 0
-        )
-        ratio = jnp.exp(log_ratio.clip(max=20))
-        terms = {
-            "policy_loss": -losses.clipped_surrogate(ratio, advantage, s.clip),
-            "entropy": distribution.entropy(),
-            "kl": ratio - 1 - log_ratio,
-            "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
-        }
-        return {name: jnp.where(valid, term, 0).sum() for name, term in terms.items()}
 
-    def _minibatches(self, sequences: int, copies: int, key: Array) -> Array:
-        """The sequences of every minibatch of every epoch. Any left over sit an epoch out.
+class IPPO(PPOLearner):
+    """On-policy actors with local critics."""
 
-        Sorting them all would take a sixth of the update. So the copies are shuffled, and turned
-        by a random amount at each step: a minibatch takes an equal, random share of every step.
-        """
-        s, steps = self.settings, sequences // copies
-        draws = uniform(key, s.epochs, copies + steps)
-        shuffled, turns = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
-        orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
-        size = max(sequences // s.minibatches, 1)
-        taken = np.arange(size * s.minibatches) % sequences  # held rows may be fewer than needed
-        return orders.reshape(s.epochs, -1)[:, taken].reshape(-1, size)
+    Settings = IPPOSettings
+
+
+class MAPPO(PPOLearner):
+    """On-policy actors with a central critic."""
+
+    Settings = MAPPOSettings
 
 
 def _has_memory(carries: tuple) -> bool:
     return any(leaf.size for leaf in jax.tree.leaves(carries))
-
-
-def _single_steps(carries_by_row: tuple, samples: Samples) -> Sequences:
-    """Every row of every copy as a sequence of its own."""
-    return Sequences(
-        as_rows(carries_by_row, 2), jax.tree.map(lambda x: x[None], as_rows(samples, 2))
-    )
 
 
 def _zero_unless(valid: Array, tree: Tree) -> Tree:

@@ -1,6 +1,6 @@
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from covey.learners.settings import CentralSettings, LearnerSettings
 from covey.settings.base import (
@@ -36,3 +36,17 @@ class IPPOSettings(LearnerSettings):
 class MAPPOSettings(CentralSettings, IPPOSettings):
     shared_critic: bool = True
     """One critic with an output for each agent, in place of a critic for each."""
+
+
+class HAPPOSettings(MAPPOSettings):
+    share_parameters: bool = False
+    """HAPPO's agents can't share a network."""
+
+    @model_validator(mode="after")
+    def _actors_are_apart(self) -> Self:
+        if self.share_parameters or self.network not in ("mlp", "gru"):
+            raise ValueError(
+                "HAPPO updates one agent at a time, so each needs a network of its own. "
+                "Set algo.share_parameters=false and algo.network=mlp or gru, or use mappo."
+            )
+        return self

@@ -1,1 +1,1 @@
-"""IQL, VDN and QMIX, which differ in the mixer."""
+"""IQL, VDN, QMIX and QPLEX, which differ in the mixer, and PQN."""

@@ -1,7 +1,7 @@
 """Q-learning on replayed sequences, through a mixer or without one."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,17 @@ from covey.learners import losses, targets
 from covey.learners.actor import actor_parts, replaced
 from covey.learners.base import Metrics, TeamPolicy
 from covey.learners.decisions import at_next
+from covey.learners.hooks import ExtraLoss, Minibatch, no_extra_loss
 from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
 from covey.learners.optimise import Optimiser, linear_schedule
+from covey.learners.parts import make_part
+from covey.learners.preprocessor import Preprocessor
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
 from covey.learners.replay import Batch, Window
+from covey.learners.settings import is_central
 from covey.nn import heads
 from covey.nn.encoders import Encoder
-from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.types import Clock, Team, Tree
 
@@ -30,36 +33,54 @@ DEFAULT_WINDOW = 32
 
 class Model(NamedTuple):
     network: Network
-    mixer: Mixer | None
+    mixer: Any
     encoder: Encoder | None = None  # of the images that the mixer reads
 
-    def mixed(self, values: Array, global_state: Array, inputs: Inputs, rows: slice) -> Array:
-        """The team's value in some of the last rows of `inputs`, which `global_state` has."""
-        assert self.mixer
-        state = global_state[rows]
-        if self.encoder and inputs.images:
-            pixels = jax.tree.map(lambda x: x[-len(global_state) :][rows], inputs.images.pixels)
-            state = self.encoder.extend(state, pixels)
-        return self.mixer(values, state)[..., None]
+    def state(self, global_state: Array, inputs: Inputs, rows: slice) -> Array:
+        """What the mixer reads in some of the last rows of `inputs`, which `global_state` has."""
+        if not (self.encoder and inputs.images):
+            return global_state[rows]
+        pixels = jax.tree.map(lambda x: x[-len(global_state) :][rows], inputs.images.pixels)
+        return self.encoder.extend(global_state[rows], pixels)
 
 
 class Training(NamedTuple):
-    mixer: Mixer | None
+    mixer: Any
     encoder: Encoder | None
-    target: Model
+    target: Model | None
     optimiser: Tree
 
 
-class QLearner(OffPolicyLearner):
-    settings: IQLSettings | VDNSettings | QMIXSettings
+class Choices(NamedTuple):
+    """Each agent's action values, with the action whose value is wanted."""
 
+    values: ByGroup
+    masks: ByGroup
+    discrete: ByGroup
+    counted: Array  # bool [..., the team's agents]; the others' values are 0
+
+    def chosen(self, team: Team) -> Array:
+        each = [
+            heads.chosen(g.action, self.values[g.name], self.discrete[g.name]) for g in team.groups
+        ]
+        return jnp.where(self.counted, jnp.concatenate(each, -1), 0)
+
+    def greedy(self, team: Team, values: ByGroup) -> "Choices":
+        """With the legal actions that `values` prefer."""
+        legal = {g: heads.bar(values[g.name], self.masks.get(g.name)) for g in team.groups}
+        return self._replace(
+            discrete={g.name: heads.best_choices(g.action, x) for g, x in legal.items()}
+        )
+
+
+class QLearner(OffPolicyLearner):
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
         for group in team.groups:
             if group.action.continuous:
                 raise InputError(
-                    f"IQL, VDN and QMIX need discrete actions, and those of {group.name} are "
-                    "continuous. Use mappo, ippo, maddpg, matd3 or ddpg."
+                    f"Q-learners need discrete actions, and those of {group.name} are "
+                    "continuous. Use mappo, ippo, maddpg, matd3, ddpg or masac."
                 )
         if settings.mixer and team.spec.turn_based:
             raise InputError(
@@ -79,13 +100,14 @@ class QLearner(OffPolicyLearner):
         parts = actor_parts(self.team, s, lambda group: group.action.choices + s.dueling, 0.3, key)
         return GreedyPolicy(*parts, jnp.float32(s.epsilon_start), jnp.bool(s.warmup > 0))
 
+    def new_mixer(self, preprocessor: Preprocessor, key: Array) -> Any:
+        s, sizes = self.settings, (self.team.size, preprocessor.global_state_size)
+        return make_part("mixer", s, *sizes, s.mixer_width, key)
+
     def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
-        s, preprocessor, mixer, encoder = self.settings, policy.preprocessor, None, None
-        if not isinstance(s, IQLSettings):
-            mixer = MIXERS[s.mixer](
-                self.team.size, preprocessor.global_state_size, s.mixer_width, key
-            )
-        if isinstance(s, QMIXSettings) and not preprocessor.state_size:
+        s, preprocessor, encoder = self.settings, policy.preprocessor, None
+        mixer = self.new_mixer(preprocessor, key) if s.mixer else None
+        if is_central(type(s)) and not preprocessor.state_size:
             encoder = preprocessor.encoder(everyones=True, key=key)
         model = Model(policy.network, mixer, encoder)
         return Training(mixer, encoder, model, self.optimiser.init(model))
@@ -107,7 +129,8 @@ class QLearner(OffPolicyLearner):
         self, policy: GreedyPolicy, training: Training, given: UpdateBatch
     ) -> tuple[GreedyPolicy, Training, Metrics]:
         s, preprocessor, batch = self.settings, policy.preprocessor, given.batch
-        _, observed = preprocessor.observe(preprocessor.initial_carry(s.batch_size), batch.frames)
+        history = (batch.carry or policy.initial_carry(batch.acted.shape[1])).history
+        _, observed = preprocessor.observe(history, batch.frames)
         inputs = preprocessor.inputs(observed, batch.frames)
         state = preprocessor.critic_input(observed, batch.frames, given.state_stats).global_state
         rows = len(batch.acted) + 1
@@ -116,46 +139,87 @@ class QLearner(OffPolicyLearner):
 
         model = Model(policy.network, training.mixer, training.encoder)
         gradients, metrics = jax.grad(self.loss, has_aux=True)(
-            model, training.target, inputs, global_state, batch
+            model, training.target, inputs, global_state, batch, given.extra_loss
         )
         model, optimiser = self.optimiser.step(model, gradients, training.optimiser, given.progress)
-        due = (given.number + 1) % s.target_interval == 0
-        target = optax.incremental_update(model, training.target, s.tau * due)
+        if target := training.target:
+            due = (given.number + 1) % s.target_interval == 0
+            target = optax.incremental_update(model, target, s.tau * due)
         training = Training(model.mixer, model.encoder, target, optimiser)
         return replaced(policy, network=model.network), training, metrics
 
     def loss(
-        self, model: Model, target: Model, inputs: Inputs, global_state: Array, batch: Batch
+        self,
+        model: Model,
+        target: Model | None,
+        inputs: Inputs,
+        global_state: Array,
+        batch: Batch,
+        extra_loss: ExtraLoss = no_extra_loss,
     ) -> tuple[Array, Metrics]:
         """`inputs` may start before `batch` does: those rows are the burn-in."""
         s, team, step = self.settings, self.team, batch.frames.step
-        values = self._values(model.network, inputs, len(global_state))
-        target_values = self._values(target.network, inputs, len(global_state))
-        selector = values if s.double_q else target_values
-        taken, best = [], []
-        for group in team.groups:
-            name, spec, mask = group.name, group.action, step.masks.get(group.name)
-            taken.append(heads.chosen(spec, values[name][:-1], batch.actions[name].discrete))
-            best.append(targets.double_q_value(spec, selector[name], target_values[name], mask)[1:])
+        values = target_values = self._values(model.network, inputs, batch)
+        if target:
+            target_values = self._values(target.network, inputs, batch)
+        selector = target_values if target and not s.double_q else values
 
-        value = jnp.where(team.take(batch.acted), jnp.concatenate(taken, -1), 0)
-        later = jnp.where(team.take(step.present[1:]), jnp.concatenate(best, -1), 0)
-        if model.mixer:
-            value = model.mixed(value, global_state, inputs, slice(None, -1))
-            later = target.mixed(later, global_state, inputs, slice(1, None))
+        now, then = slice(None, -1), slice(1, None)
+        discrete = {name: action.discrete for name, action in batch.actions.items()}
+        taken = Choices(
+            _rows(values, now), _rows(step.masks, now), discrete, team.take(batch.acted)
+        )
+        present = team.take(step.present[then])
+        best = Choices(_rows(target_values, then), _rows(step.masks, then), {}, present)
+        best = best.greedy(team, _rows(selector, then))  # double Q-learning
+        value = self.value(model.mixer, taken, model.state(global_state, inputs, now))
+        target = target or model
+        later = self.value(target.mixer, best, target.state(global_state, inputs, then))
 
         made, reward, discount, span = batch.decisions
-        next_value = at_next(later, span)
+        next_value = at_next(jax.lax.stop_gradient(later), span)
         returns = targets.lambda_returns(reward, discount, next_value, span, made, s.td_lambda)
         penalty = losses.huber_loss if s.loss == "huber" else losses.squared_loss
         loss = losses.weighted_mean(penalty(value - returns), batch.weights)
-        return loss, {"loss": loss, "value": losses.weighted_mean(value, batch.weights)}
+        features = _rows(inputs.features, slice(-len(global_state), -1))
+        extra = extra_loss(
+            Minibatch(model.network, features, taken.values, batch.actions, taken.counted)
+        )
+        metrics = {"loss": loss, "value": losses.weighted_mean(value, batch.weights)}
+        return sum(extra.values(), loss), metrics | extra
 
-    def _values(self, network: Network, inputs: Inputs, rows: int) -> ByGroup:
-        """Action values for the last rows. Those before them warm the memory, without gradient."""
-        carry = network.initial_carry(inputs.fresh.shape[1])
+    def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
+        """The team's [..., 1], or without a mixer each agent's."""
+        values = choices.chosen(self.team)
+        return mixer(values, state)[..., None] if mixer else values
+
+    def _values(self, network: Network, inputs: Inputs, batch: Batch) -> ByGroup:
+        """Action values for the batch's rows. Any before them warm the memory, without gradient."""
+        rows, size = batch.frames.fresh.shape[:2]
+        carry = batch.carry.network if batch.carry else network.initial_carry(size)
         if len(inputs.fresh) > rows:
-            burn_in = jax.tree.map(lambda x: x[:-rows], inputs)
-            carry, _ = jax.lax.stop_gradient(network)(carry, burn_in)
-        _, outputs = network(carry, jax.tree.map(lambda x: x[-rows:], inputs))
+            carry, _ = jax.lax.stop_gradient(network)(carry, _rows(inputs, slice(None, -rows)))
+        _, outputs = network(carry, _rows(inputs, slice(-rows, None)))
         return {g.name: action_values(g.action, outputs[g.name]) for g in self.team.groups}
+
+
+class IQL(QLearner):
+    """Q-learning by each agent on its own."""
+
+    Settings = IQLSettings
+
+
+class VDN(QLearner):
+    """Q-learning on the sum of the agents' values."""
+
+    Settings: ClassVar[Any] = VDNSettings
+
+
+class QMIX(QLearner):
+    """Q-learning through a monotonic mixer."""
+
+    Settings: ClassVar[Any] = QMIXSettings
+
+
+def _rows(tree: Tree, rows: slice) -> Tree:
+    return jax.tree.map(lambda x: x[rows], tree)

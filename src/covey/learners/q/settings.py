@@ -1,48 +1,43 @@
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from covey.errors import unknown
-from covey.learners.settings import BatchSize, ReplaySettings, Width
-from covey.nn.mixers import MIXERS
-from covey.settings.base import (
-    Fraction,
-    PositiveFraction,
-    Rate,
-    Steps,
-    Whole,
-)
+from covey.learners.settings import BatchSize, OffPolicySettings, ReplaySettings, Width
+from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Steps, Whole
 
 
-class QSettings(ReplaySettings):
+class ValueSettings(OffPolicySettings):
     network: str = "gru"
-    """The agents' network: mlp, gru, gcn or gat. With gcn or gat, agents communicate to act."""
+    """The agents' network: mlp, gru, gcn, gat or FILE.py:CLASS. Graphs let agents communicate."""
     see_last_action: bool = True
     """Add each agent's last action to its observation, for critics too."""
     learning_rate: Rate = 1e-3
     """The optimiser's rate."""
     optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"
     """With adamw, algo.weight_decay acts apart from the gradient; with the others, through it."""
-    batch_size: BatchSize = 32
-    """Sequences in each update."""
-    window: Annotated[Whole, Field(le=100_000)] = 0
-    """Steps in a replayed sequence. 0 replays whole episodes, or 32 steps if those may pass 200."""
-    burn_in: Annotated[Whole, Field(le=100_000)] = 8
-    """Steps before a window that only warm the memory up."""
     epsilon_start: PositiveFraction = 1.0
     """An agent's chance of acting at random, at first."""
     epsilon_end: PositiveFraction = 0.05
     """The same, once it has stopped falling."""
     epsilon_fraction: PositiveFraction = 0.2
     """The part of run.horizon over which epsilon falls."""
-    double_q: bool = True
-    """Choose the next action with the trained network, and value it with the target."""
     dueling: bool = False
     """Learn a state's value and its actions' advantages apart."""
     td_lambda: Fraction = 0.6
     """The decay of TD(lambda) targets; 0 gives one-step targets."""
     loss: Literal["squared", "huber"] = "squared"
     """The loss on the error of a value."""
+
+
+class QSettings(ValueSettings, ReplaySettings):
+    batch_size: BatchSize = 32
+    """Sequences in each update."""
+    window: Annotated[Whole, Field(le=100_000)] = 0
+    """Steps in a replayed sequence. 0 replays whole episodes, or 32 steps if those may pass 200."""
+    burn_in: Annotated[Whole, Field(le=100_000)] = 8
+    """Steps before a window that only warm the memory up."""
+    double_q: bool = True
+    """Choose the next action with the trained network, and value it with the target."""
     target_interval: Steps = 1
     """Updates between moves of the target."""
     tau: PositiveFraction = 0.01
@@ -60,13 +55,28 @@ class VDNSettings(QSettings):
 
 class QMIXSettings(QSettings):
     mixer: str = "qmix"
-    """The mixer: qmix, or one that was registered from Python."""
+    """The mixer: qmix, FILE.py:CLASS, or one that was registered from Python."""
     mixer_width: Width = 32
     """The mixer's hidden width. Its hypernetworks are twice as wide."""
 
-    @field_validator("mixer")
-    @classmethod
-    def _known_mixer(cls, name: str) -> str:
-        if name not in MIXERS:
-            raise unknown("mixer", name, MIXERS)
-        return name
+
+class QPLEXSettings(QSettings):
+    mixer: ClassVar[str] = "qplex"
+    mixer_width: Width = 32
+    """The hidden width of the mixer's networks."""
+    mixer_heads: Annotated[Count, Field(le=64)] = 4
+    """The heads that weigh each agent's advantage."""
+
+
+class PQNSettings(ValueSettings):
+    mixer: ClassVar[str] = "vdn"
+    mixer_width: ClassVar[int] = 0
+    warmup: ClassVar[int] = 0
+    layer_norm: bool = True
+    """Normalise each hidden layer of the MLPs, before its ReLU."""
+    learning_rate: Rate = 2e-3
+    """The optimiser's rate."""
+    epochs: Annotated[Count, Field(le=1000)] = 2
+    """Passes over each rollout."""
+    minibatches: Annotated[Count, Field(le=100_000)] = 4
+    """Updates in each pass. Each takes the whole sequences of some copies."""

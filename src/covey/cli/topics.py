@@ -1,0 +1,29 @@
+"""The headings under which `covey list ALGO` shows settings."""
+
+from fnmatch import fnmatchcase
+
+OWN = "Its own"
+TOPICS = {
+    "Returns and losses": "gamma *_lambda clip loss double_q value_weight normalise_values "
+    "scale_rewards logit_penalty run.team_reward run.shaping",
+    "Optimising": "learning_rate actor_rate critic_rate final_rate_fraction optimiser "
+    "max_grad_norm weight_decay epochs minibatches run.horizon",
+    "Exploring": "entropy_bonus distribution epsilon_* noise* ou_theta temperature* *_entropy",
+    "Replay and target networks": "replay_size warmup batch_size window burn_in update_interval "
+    "updates_per_round tau target_* actor_delay",
+    "Agents' networks": "network hidden layer_norm share_parameters dueling ensemble",
+    "Graph networks": "recurrent neighbours position_slice graph_layers attention_heads",
+    "Critics and mixers": "critic *_critic twin_critics infer_policies mixer* use_state",
+    "What agents see": "see_* history normalise_observations encoder image_size",
+    "Collecting": "run.num_envs run.rollout_length run.worker* run.roles",
+    "Evaluating": "run.eval*",
+    "The run": "run.presets run.kernels run.checkpoint_seconds run.wandb_project",
+}
+
+
+def topic_of(key: str) -> str:
+    name = key.removeprefix("algo.")
+    fits = (
+        topic for topic, keys in TOPICS.items() if any(fnmatchcase(name, p) for p in keys.split())
+    )
+    return next(fits, OWN)

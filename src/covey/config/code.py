@@ -1,0 +1,117 @@
+"""A user's algorithms, networks, critics and mixers: their names in a config, and their files."""
+
+import inspect
+import sys
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_state_path
+
+from covey.importing import anchor, moved, names_code, origin
+from covey.learners.algorithms import find_algorithm
+from covey.learners.parts import PARTS, find_part
+from covey.learners.teams import Teams
+from covey.settings.text import Table
+from covey.store.files import make_folder, write_bytes
+from covey.store.folder import RunFolder
+
+_NOT_THE_USERS = {"covey", "equinox", *sys.stdlib_module_names}
+
+
+def located(config: Table, locate: Callable[[str], str]) -> Table:
+    """With each file or module that it names where `locate` says that it is."""
+
+    def within(table: Any, keys: Any = None) -> Any:
+        if not isinstance(table, Mapping):
+            return table  # it is refused later
+        named = {k: x for k, x in table.items() if (keys is None or k in keys) and names_code(x)}
+        return {**table} | {key: moved(name, locate) for key, name in named.items()}
+
+    config = within(config, ["algorithm"])
+    config |= {
+        k: within(config[k], keys) for k, keys in [("teams", None), ("algo", PARTS)] if k in config
+    }
+    if isinstance(by_team := config.get("team"), Mapping):
+        config["team"] = {role: within(own, PARTS) for role, own in by_team.items()}
+    return config
+
+
+def anchored(config: Table) -> Table:
+    return located(config, anchor)
+
+
+def places_in(config: Table) -> list[str]:
+    found: dict[str, str] = {}
+    located(config, lambda place: found.setdefault(place, place))
+    return list(found)
+
+
+def among(places: list[str]) -> Callable[[str], str]:
+    """Takes a place to the one of `places` that has its name, if there is one."""
+    by_name = {Path(each).name: each for each in places}
+    return lambda place: place if place in places else by_name.get(Path(place).name, place)
+
+
+def keep_copies(folder: RunFolder, teams: Teams) -> None:
+    """For the record: nothing ever runs them. A file that has been edited is kept beside."""
+    for place in teams.code:
+        with suppress(OSError):  # `covey.load` then asks for it
+            _mark(place).parent.mkdir(parents=True, exist_ok=True)
+            _mark(place).touch()
+    kept: set[str] = set()
+    for file in dict.fromkeys(_files(teams)):
+        name = f"{file.parent.name}-{file.name}" if file.name in kept else file.name
+        kept.add(name)
+        copy, content = folder.code / name, file.read_bytes()
+        if any(each.read_bytes() == content for each in folder.code.glob("*.py")):
+            continue
+        if copy.exists():
+            steps = max(folder.checkpoint_steps(), default=0)
+            copy = copy.with_stem(f"{copy.stem}-from-step-{steps}")
+            warnings.warn(
+                f"{file} has changed since {folder.path} was begun. The run goes on with it as "
+                f"it is now, and {folder.code} keeps both versions.",
+                stacklevel=1,
+            )
+        make_folder(folder.code)
+        write_bytes(copy, content)
+
+
+def is_stale(folder: RunFolder, teams: Teams) -> bool:
+    """Whether the run was trained with other versions of the files."""
+    kept = {each.read_bytes() for each in folder.code.glob("*.py")}
+    return bool(kept) and any(file.read_bytes() not in kept for file in _files(teams))
+
+
+def digest(folder: RunFolder) -> str:
+    """It tells runs of different versions of a file apart."""
+    contents = sorted(each.read_bytes() for each in folder.code.glob("*.py"))
+    return f"{zlib.crc32(b''.join(contents)):08x}"
+
+
+def was_trained_with(place: str) -> bool:
+    """Whether this user has trained with it on this machine. No run folder can make it so."""
+    return _mark(place).exists()
+
+
+def _mark(place: str) -> Path:
+    name = sha256(origin(place).encode(errors="replace")).hexdigest()
+    return user_state_path("covey") / "trained-with" / name
+
+
+def _files(teams: Teams) -> Iterator[Path]:
+    """Those that define the users' classes, and their parents."""
+    for player in (each for each in teams.players if each.learns and not each.is_built_in):
+        algorithm = find_algorithm(player.algorithm)
+        parts = [find_part(kind, player.settings[kind]) for kind in algorithm.part_kinds]
+        for each in (algorithm.learner, *parts):
+            for defined in getattr(each, "__mro__", [each]):
+                if str(getattr(defined, "__module__", "")).partition(".")[0] not in _NOT_THE_USERS:
+                    with suppress(TypeError, OSError):  # a notebook's class has no file
+                        if (file := Path(inspect.getfile(defined))).is_file():
+                            yield file

@@ -1,0 +1,137 @@
+"""The hooks of covey's own algorithms: the methods that a user's subclass may override."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from covey.errors import InputError
+from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.nn.networks import ByGroup, Network
+from covey.types import Actions, Clock, Rollout, Tree
+
+HOOKS = "rewards", "extra_loss", "init_extra", "update_extra", "metrics"
+EXTRA_KEY = 2**31 - 1  # folded in, and far from any update's number
+
+
+class Minibatch(NamedTuple):
+    """What one gradient step of the agents' network is about. Arrays are [time, batch, ...]."""
+
+    network: Network
+    features: ByGroup  # [..., n, inputs]
+    outputs: ByGroup  # [..., n, outputs]
+    actions: Actions  # those that were taken
+    acted: Array  # bool [..., the team's agents]
+
+
+ExtraLoss = Callable[[Minibatch], Metrics]  # its one figure is added to the loss, and logged
+
+
+def no_extra_loss(batch: Minibatch) -> Metrics:
+    return {}
+
+
+class Extensible(Learner):
+    """Each hook is given the state from before the update, and the environment's own rewards."""
+
+    Settings: ClassVar[Any]
+    reads_decisions = True
+
+    def rewards(self, state: Any, rollout: Rollout) -> Array:
+        """What the agents learn from, as [time, copies, the team's agents]."""
+        return self.team.take(rollout.reward)
+
+    def extra_loss(self, state: Any, batch: Minibatch) -> Array | None:
+        """A number to add to the loss of the agents' network."""
+        return None
+
+    def init_extra(self, state: Any, rollout: Rollout, key: Array) -> Tree:
+        """The first `state.extra`, which checkpoints keep. The rollout has only its shapes."""
+        return None
+
+    def update_extra(self, state: Any, rollout: Rollout, key: Array) -> Tree:
+        """The next `state.extra`."""
+        return state.extra
+
+    def metrics(self, state: Any, rollout: Rollout) -> Metrics:
+        """Numbers to log, by name."""
+        return {}
+
+    def observations(self, state: Any, rollout: Rollout) -> ByGroup:
+        """By group, [time + 1, copies, agents, size]: standardised, and 0 for those absent."""
+        return state.policy.preprocessor.flat(rollout.frames.step)
+
+    @abstractmethod
+    def start(self, policy: Any, example: Rollout, key: Array) -> Any:
+        """As `init`, without the hooks."""
+
+    @abstractmethod
+    def learn_from(
+        self, state: Any, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
+    ) -> tuple[Any, Metrics]:
+        """As `update`, once the rollout has the rewards to learn from."""
+
+    def init(self, policy: Any, example: Rollout, key: Array) -> Any:
+        state = self.start(policy, example, key)
+        extra = self.init_extra(state, example, jax.random.fold_in(key, EXTRA_KEY))
+        return state._replace(extra=jax.tree.map(_as_array, extra))
+
+    def update(
+        self, state: Any, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
+    ) -> tuple[Any, Metrics]:
+        learnt, metrics = self.learn_from(state, self._repaid(state, rollout), peers, clock, key)
+        extra = self.update_extra(state, rollout, jax.random.fold_in(key, EXTRA_KEY))
+        if _shapes(extra := jax.tree.map(_as_array, extra)) != _shapes(state.extra):
+            raise InputError(
+                f"{self._name('update_extra')} must return arrays like those of init_extra, "
+                f"{_shapes(state.extra)}, and returned {_shapes(extra)}."
+            )
+        own = self.metrics(state, rollout)
+        if not isinstance(own, Mapping) or any(jnp.ndim(x) for x in own.values()):
+            raise InputError(f"{self._name('metrics')} must return a dict of single numbers.")
+        if taken := own.keys() & {*metrics, "updates"}:
+            raise InputError(f"{self._name('metrics')} can't log {taken.pop()!r}, as covey does.")
+        return learnt._replace(extra=extra), metrics | {k: jnp.float32(x) for k, x in own.items()}
+
+    def extra_loss_at(self, state: Any) -> ExtraLoss:
+        def loss(batch: Minibatch) -> Metrics:
+            if (value := self.extra_loss(state, batch)) is None:
+                return {}
+            if jnp.ndim(value):
+                raise InputError(
+                    f"{self._name('extra_loss')} must return a single number, and returned an "
+                    f"array of shape {value.shape}. Take its masked_mean."
+                )
+            return {"extra_loss": jnp.float32(value)}
+
+        return loss
+
+    def _repaid(self, state: Any, rollout: Rollout) -> Rollout:
+        if type(self).rewards is Extensible.rewards:
+            return rollout
+        rewards, step = self.rewards(state, rollout), rollout.frames.step
+        if (given := getattr(rewards, "shape", None)) != (
+            shape := self.team.take(rollout.reward).shape
+        ):
+            raise InputError(
+                f"{self._name('rewards')} must return an array of shape {shape}: time, copies and "
+                f"the team's agents. It returned {f'one of {given}' if given else rewards}."
+            )
+        step = step._replace(reward=step.reward.at[1:, :, self.team.columns].set(rewards))
+        return rollout._replace(frames=rollout.frames._replace(step=step))
+
+    def _name(self, hook: str) -> str:
+        return f"{type(self).__name__}.{hook}"
+
+
+def _as_array(x: Any) -> Array:
+    """A Python number gets a fixed type, or a resumed run would compile another program."""
+    array = jnp.asarray(x)
+    return array.astype(array.dtype) if array.weak_type else array
+
+
+def _shapes(tree: Tree) -> str:
+    return str(jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree))

@@ -1,0 +1,41 @@
+"""Networks, critics and mixers by name: covey's own, registered ones, and FILE.py:CLASS."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from covey.errors import InputError, unknown
+from covey.importing import find_class, names_code
+from covey.nn.mixers import BUILT_IN_MIXERS, MIXERS, Mixer
+from covey.nn.networks import BUILT_IN_NETWORKS, NETWORKS, Network
+from covey.settings.base import Settings
+
+PARTS = "network", "critic", "mixer"  # the settings that name one
+BUILT_IN_PARTS = BUILT_IN_NETWORKS | BUILT_IN_MIXERS
+
+
+def find_part(kind: str, name: str) -> Callable[..., Any]:
+    if names_code(name):
+        return find_class(name, Mixer if kind == "mixer" else Network, kind)
+    known: dict[str, Any] = dict(MIXERS if kind == "mixer" else NETWORKS)
+    if kind == "critic":
+        del known["gru"]  # a critic has memory when its actors do
+    if name not in known:
+        raise unknown(kind, name, known)
+    return known[name]
+
+
+def settings_of(part: Any) -> type[Settings] | None:
+    """The settings that a part declares as its own."""
+    declared = getattr(part, "Settings", None)
+    if isinstance(declared, type) and issubclass(declared, Settings):
+        return declared
+    if isinstance(declared, type) and "settings" in signature(part.__init__).parameters:
+        raise InputError(f"{part.__name__}.Settings must subclass covey.extend.Settings.")
+    return None
+
+
+def make_part(kind: str, settings: Any, *arguments: Any) -> Any:
+    """One that declares settings is given them last."""
+    part = find_part(kind, getattr(settings, kind))
+    return part(*arguments, settings) if settings_of(part) else part(*arguments)

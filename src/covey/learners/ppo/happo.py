@@ -1,0 +1,149 @@
+"""Heterogeneous-agent PPO (Kuba et al. 2022): MAPPO whose actors take turns to learn."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from covey.learners.actor import replaced
+from covey.learners.base import Metrics
+from covey.learners.hooks import ExtraLoss, Minibatch
+from covey.learners.ppo.learner import MAPPO, Descend, PPOState
+from covey.learners.ppo.samples import Sequences
+from covey.learners.ppo.settings import HAPPOSettings
+from covey.nn.critics import Critic
+from covey.nn.distributions import Distribution
+from covey.nn.encoders import EncodedNetwork
+from covey.nn.layers import as_rows
+from covey.nn.networks import Network
+from covey.types import Group, Tree
+
+
+class Turns(NamedTuple):
+    """What each agent's turn passes on to the next."""
+
+    network: Network
+    optimisers: dict[str, Tree]  # by group, with an agent axis
+    advantages: list[Array]  # of each batch, times the ratios of those who have had their turn
+
+
+class HAPPO(MAPPO):
+    """MAPPO whose actors have separate weights, and learn one after another."""
+
+    Settings = HAPPOSettings
+
+    def start_optimiser(self, network: Network, critic: Critic) -> Tree:
+        def for_each(group: Group) -> Tree:
+            one = self.optimiser.init(Agent(group, 0, 0).weights(network))
+            return jax.tree.map(lambda x: x[None].repeat(group.size, 0), one)
+
+        return {group.name: for_each(group) for group in self.team.groups}, self.optimiser.init(
+            critic
+        )
+
+    def improve(
+        self,
+        state: PPOState,
+        batches: list[Sequences],
+        descend: Descend,
+        extra_loss: ExtraLoss,
+        key: Array,
+    ) -> tuple[PPOState, Metrics]:
+        def in_group(group: Group, first: int, turns: Turns, column: Array) -> tuple:
+            agent = Agent(group, column - first, column)
+            return self.turn(agent, turns, batches, descend, extra_loss)
+
+        def next_turn(turns: Turns, column: Array) -> tuple[Turns, Metrics]:
+            branches = [partial(in_group, group, slot.start) for group, slot in self.team.slots()]
+            number = sum(column >= slot.stop for _, slot in self.team.slots())
+            return jax.lax.switch(number, branches, turns, column)
+
+        order = jax.random.permutation(jax.random.fold_in(key, 1), self.team.size)
+        advantages = [each.samples.advantage for each in batches]
+        start = Turns(state.policy.network, state.optimiser[0], advantages)
+        (network, optimisers, _), metrics = jax.lax.scan(next_turn, start, order)
+        critic, optimiser, more = descend(
+            self.critic_loss, state.critic, state.optimiser[1], batches
+        )
+        policy = replaced(state.policy, network=network)
+        state = state._replace(policy=policy, critic=critic, optimiser=(optimisers, optimiser))
+        return state, jax.tree.map(jnp.mean, metrics) | more
+
+    def turn(
+        self,
+        agent: "Agent",
+        turns: Turns,
+        batches: list[Sequences],
+        descend: Descend,
+        extra_loss: ExtraLoss,
+    ) -> tuple[Turns, Metrics]:
+        """All of one agent's epochs. Its new ratios then weigh every later agent's advantages."""
+        name, spec = agent.group.name, agent.group.action
+
+        def loss(weights: Tree, *minibatches: Sequences) -> tuple[Array, Metrics]:
+            views = [agent.view(turns.network, weights, each) for each in minibatches]
+            sums = [self.policy_sums(spec, *rows) for _, rows in views]
+            return self.actor_loss(sums, extra_loss(views[0][0]))
+
+        def weighed(batch: Sequences, weights: Tree) -> Array:
+            outputs, mask, draw, _, valid = agent.view(turns.network, weights, batch)[1]
+            distribution = Distribution(spec, self.settings.distribution, outputs, mask)
+            ratio = jnp.exp(self.log_ratio(distribution, draw, valid).clip(max=20))
+            return batch.samples.advantage * ratio.reshape(*batch.samples.valid.shape[:2], 1)
+
+        batches = [
+            each._replace(samples=each.samples._replace(advantage=advantage))
+            for each, advantage in zip(batches, turns.advantages, strict=True)
+        ]
+        start = agent.weights(turns.network), agent.row_of(turns.optimisers[name])
+        weights, optimiser, metrics = descend(loss, *start, batches)
+        optimisers = turns.optimisers | {name: agent.put(turns.optimisers[name], optimiser)}
+        advantages = [weighed(each, weights) for each in batches]
+        return Turns(agent.within(turns.network, weights), optimisers, advantages), metrics
+
+
+@dataclass(frozen=True)
+class Agent:
+    """One agent's part of a team's arrays. Its weights include any encoder, which all share."""
+
+    group: Group
+    row: Array | int  # in its group
+    column: Array | int  # in its team
+
+    def row_of(self, stacked: Tree) -> Tree:
+        return jax.tree.map(lambda x: x[self.row], stacked)
+
+    def put(self, stacked: Tree, own: Tree) -> Tree:
+        return jax.tree.map(lambda old, new: old.at[self.row].set(new), stacked, own)
+
+    def weights(self, network: Network) -> Tree:
+        torso, *encoder = self._parts(network)
+        return self.row_of(torso) if self.group.size > 1 else torso, *encoder
+
+    def within(self, network: Network, weights: Tree) -> Network:
+        torso, *encoder = weights
+        torso = self.put(self._parts(network)[0], torso) if self.group.size > 1 else torso
+        return eqx.tree_at(self._parts, network, (torso, *encoder))
+
+    def view(self, network: Network, weights: Tree, batch: Sequences) -> tuple[Minibatch, tuple]:
+        """The batch as this agent alone has it, and the arguments of `policy_sums`."""
+        name, (rows, advantage, _, valid) = self.group.name, batch.samples
+        network, inputs = self.within(network, weights), rows.inputs
+        if isinstance(network, EncodedNetwork):
+            inputs = network.encoded(inputs)
+        by_row = inputs.features[name], rows.masks.get(name), rows.draws[name]
+        by_column = inputs.fresh, inputs.waiting, advantage, valid
+        features, mask, draw = jax.tree.map(lambda x: x[:, :, self.row, None], by_row)
+        *flags, advantage, valid = jax.tree.map(lambda x: x[:, :, self.column, None], by_column)
+        _, outputs = weights[0](batch.carries[0][name][:, self.row, None], features, *flags)
+        seen = Minibatch(network, {name: features}, {name: outputs}, {name: draw.action}, valid)
+        return seen, as_rows((outputs, mask, draw, advantage, valid), 3)
+
+    def _parts(self, network: Any) -> tuple:
+        if isinstance(network, EncodedNetwork):
+            return *self._parts(network.network), network.encoder
+        return (network.torsos[self.group.name].torso,)

@@ -1,0 +1,64 @@
+"""What PPO learns from, and how it is dealt into minibatches."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from covey.learners.ppo.policy import Draw
+from covey.nn.critics import CriticInput
+from covey.nn.layers import as_rows
+from covey.nn.networks import ByGroup, Inputs
+from covey.nn.noise import uniform
+
+
+class Rows(NamedTuple):
+    """What the agents saw and did, as [T, B, ...]."""
+
+    inputs: Inputs
+    critic_input: CriticInput
+    masks: ByGroup
+    draws: dict[str, Draw]
+    value: Array
+
+
+class Samples(NamedTuple):
+    """Sequences to learn from, as [T, B, ...]."""
+
+    rows: Rows
+    advantage: Array
+    target: Array  # on the critic's own scale
+    valid: Array
+
+
+class Sequences(NamedTuple):
+    carries: tuple  # the network's and the critic's, before the first row
+    samples: Samples
+
+    def take(self, chosen: Array) -> "Sequences":
+        carries = jax.tree.map(lambda x: x[chosen], self.carries)
+        return Sequences(carries, jax.tree.map(lambda x: x[:, chosen], self.samples))
+
+
+def single_steps(carries_by_row: tuple, samples: Samples) -> Sequences:
+    """Every row of every copy as a sequence of its own."""
+    return Sequences(
+        as_rows(carries_by_row, 2), jax.tree.map(lambda x: x[None], as_rows(samples, 2))
+    )
+
+
+def deal(sequences: int, copies: int, epochs: int, minibatches: int, key: Array) -> Array:
+    """The sequences of every minibatch of every epoch. Any left over sit an epoch out.
+
+    Sorting them all would take a sixth of the update. So the copies are shuffled, and turned
+    by a random amount at each step: a minibatch takes an equal, random share of every step.
+    """
+    steps = sequences // copies
+    draws = uniform(key, epochs, copies + steps)
+    shuffled, turns = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
+    orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
+    size = max(sequences // minibatches, 1)
+    taken = np.arange(size * minibatches) % sequences  # held rows may be fewer than needed
+    return orders.reshape(epochs, -1)[:, taken].reshape(-1, size)

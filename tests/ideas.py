@@ -1,0 +1,115 @@
+"""Users' changes to algorithms, networks and critics, right and wrong."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from covey import extend
+
+
+class Hooked:
+    """Every hook at once. Its extra loss pulls the first output up, and the others down."""
+
+    def rewards(self, state, rollout):
+        return 0 * super().rewards(state, rollout) + 2
+
+    def extra_loss(self, state, batch):
+        gap = batch.outputs["agent"] - state.extra["goal"]
+        return 100 * extend.masked_mean(jnp.square(gap).sum(-1), batch.acted)
+
+    def init_extra(self, state, rollout, key):
+        return {"goal": jnp.array([3.0, -3.0]), "rollouts": 0}
+
+    def update_extra(self, state, rollout, key):
+        return state.extra | {"rollouts": state.extra["rollouts"] + 1}
+
+    def metrics(self, state, rollout):
+        return {"paid": rollout.reward.max(), "rollouts": state.extra["rollouts"]}
+
+
+class HookedPPO(Hooked, extend.IPPO):
+    pass
+
+
+class HookedHAPPO(Hooked, extend.HAPPO):
+    pass
+
+
+class HookedQ(Hooked, extend.IQL):
+    pass
+
+
+class HookedSAC(Hooked, extend.ISAC):
+    pass
+
+
+class Patient(extend.MAPPO):
+    """It looks far ahead."""
+
+    class Settings(extend.MAPPO.Settings):
+        gamma: float = 0.999
+
+
+class Scaled(extend.Network):
+    """One linear layer. As a critic, it also reads the global state."""
+
+    class Settings(extend.Settings):
+        scale: float = 1.0
+        """What its outputs are multiplied by."""
+
+    layers: dict
+    scale: float = eqx.field(static=True)
+
+    def __init__(self, spec, key, settings):
+        sizes = {name: size + spec.state_size for name, size in spec.inputs.items()}
+        self.layers = {name: extend.Linear(n, spec.outputs[name], key) for name, n in sizes.items()}
+        self.scale = settings.scale
+
+    def __call__(self, carry, inputs):
+        outputs = {}
+        for name, x in inputs.features.items():
+            if inputs.state is not None:
+                x = x, inputs.state[..., None, :].repeat(x.shape[-2], -2)
+            outputs[name] = self.scale * self.layers[name](x)
+        return carry, outputs
+
+
+class Clashing(Scaled):
+    class Settings(extend.Settings):
+        gamma: float = 0.5
+
+
+class Orphan(extend.MAPPO):
+    class Settings(extend.Settings):
+        bonus: float = 0.0
+
+
+class Misspelt(extend.MAPPO):
+    def reward(self, state, rollout):
+        return rollout.reward + 1
+
+
+class TeamReward(extend.MAPPO):
+    def rewards(self, state, rollout):
+        return rollout.reward.sum(-1)
+
+
+class Unsummed(extend.MAPPO):
+    def extra_loss(self, state, batch):
+        return batch.outputs["agent"]
+
+
+class Growing(extend.MAPPO):
+    def update_extra(self, state, rollout, key):
+        return jnp.zeros(3)
+
+
+class Branching(extend.MAPPO):
+    def rewards(self, state, rollout):
+        return rollout.reward if rollout.reward.sum() > 0 else -rollout.reward
+
+
+class Curved(extend.MAPPO):
+    def extra_loss(self, state, batch):
+        mlp = batch.network.torsos["agent"].torso.mlp
+        return jnp.square(jax.grad(lambda x: mlp(x).sum())(batch.features["agent"])).mean()
