@@ -113,3 +113,18 @@ class Curved(extend.MAPPO):
     def extra_loss(self, state, batch):
         mlp = batch.network.torsos["agent"].torso.mlp
         return jnp.square(jax.grad(lambda x: mlp(x).sum())(batch.features["agent"])).mean()
+
+
+class Forgetful(extend.MAPPO):
+    def extra_loss(self, state, batch):
+        jnp.square(batch.outputs["agent"]).mean()
+
+
+class Functional(extend.MAPPO):
+    def init_extra(self, state, rollout, key):
+        return eqx.nn.MLP(1, 1, 4, 1, key=key)
+
+
+class Helpful(extend.MAPPO):
+    def loss(self, predictor):
+        return 0.0

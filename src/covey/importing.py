@@ -20,6 +20,7 @@ from typing import Any
 from covey.errors import CoveyError, InputError, unknown
 
 _FOLDERS: list[str] = []  # those of the users' files, the latest last
+PINNED: dict[str, bytes] = {}  # by path: what is imported, whatever the file holds by now
 
 
 def anchor(target: str) -> str:
@@ -28,6 +29,10 @@ def anchor(target: str) -> str:
     if place.endswith(".py"):
         place = str(Path(place).expanduser().resolve())
     return f"{place}:{name}" if name else place
+
+
+def source_of(path: Path) -> bytes:
+    return PINNED[str(path)] if str(path) in PINNED else path.read_bytes()
 
 
 def import_place(place: str) -> ModuleType:
@@ -171,10 +176,10 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
+    if str(path) not in PINNED and not path.is_file():
         raise InputError(f"There is no file {path}.")
     packages = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
-    source = path.read_bytes()
+    source = source_of(path)
     for folder in [each.parent for each in packages[-1:]] + [path.parent]:
         _look_in(folder)
     _also_look_in(Path.cwd())
@@ -190,10 +195,9 @@ def _import_file(path: Path) -> ModuleType:
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec
-        assert spec.loader
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(sys.modules[name])
+            exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules[name]))
         except BaseException:
             del sys.modules[name]
             raise

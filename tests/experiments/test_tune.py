@@ -33,9 +33,10 @@ def test_both_ends_of_every_range_can_be_trained(algorithm):
 
 
 def test_what_is_set_is_not_searched_and_a_range_is():
-    ranged = {"algo.gamma": 0.5, "algo.value_weight": {"low": 0.1, "high": 1.0}}
+    ranged = {"algo.gamma": 0.5, "algo.value_weight": {"low": 1, "high": 2}}
     space = search_for("mappo", **ranged).space
-    assert ("algo.gamma" in space, ends(space["algo.value_weight"])) == (False, (0.1, 1))
+    assert ("algo.gamma" in space, ends(space["algo.value_weight"])) == (False, (1, 2))
+    assert isinstance(space["algo.value_weight"].low, float)  # so that it draws fractions
     assert "algo.noise_end" not in search_for("maddpg").space
     assert "algo.noise_end" in search_for("maddpg", **{"env.continuous_actions": True}).space
 

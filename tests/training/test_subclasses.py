@@ -21,6 +21,7 @@ from support import (
     probe,
     same,
     slow,
+    spawn,
     tiny,
     tiny_run,
     train,
@@ -163,6 +164,19 @@ def test_a_network_and_a_critic_from_a_file_and_load_runs_no_code_on_a_folders_w
     assert [each.name for each in tmp_path.glob("ran-*")] == ["ran-moved"]
 
 
+@pytest.mark.parametrize("seeds", [None, slow(3)])
+def test_editing_the_file_changes_no_run_that_was_asked_for_before(seeds, tmp_path):
+    idea = shutil.copy(EXAMPLES / "bonus.py", tmp_path / "idea.py")
+
+    def edit(figures):
+        idea.write_text("def half_typed(")
+
+    runs = tiny_run("idea.py:Bonus", "simple_spread", seeds=seeds, callback=edit)
+    for run in runs if seeds else [runs]:
+        assert run.summary["status"] == "finished"
+        assert [each.name for each in run.path.glob("code/*")] == ["idea.py"]
+
+
 def test_teams_may_have_different_classes_and_parts():
     given = {"teams": {"adversary": f"{IDEAS}:Patient"}, "algo": {"scale": 2}}
     given["team"] = {"agent": {"network": f"{IDEAS}:Scaled"}}
@@ -202,6 +216,9 @@ def test_list_shows_a_classs_own_settings_first(capsys):
         (":TeamReward", "", "TeamReward.rewards must return an array of shape (26, 4, 1)"),
         (":Unsummed", "", "must return a single number"),
         (":Growing", "", "must return arrays like those of init_extra"),
+        (":Forgetful", "", "must return a single number, and returned None"),
+        (":Functional", "", "init_extra must return only arrays, and its .activation is"),
+        (":Helpful", "", "Helpful.loss replaces a method that covey calls"),
         (":Branching", "", "ideas.py, line"),
     ],
 )
@@ -225,14 +242,16 @@ def test_a_misspelt_hook_is_warned_of():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ray", [[], ["--ray", "local"]])
-def test_a_file_goes_to_seeds_sweeps_and_ray(ray, tmp_path, capsys):
+def test_a_file_goes_to_seeds_sweeps_and_ray(ray, tmp_path):
     shutil.copy(EXAMPLES / "bonus.py", "idea.py")
     settings = "\n".join(f"{key} = {json.dumps(x)}" for key, x in tiny("mappo").items())
     Path("sweep.toml").write_text(
         'algorithms = ["mappo", "idea.py:Bonus"]\nenvironments = ["simple"]\nsteps = 600\n'
         f"grid.algo.bonus = [0, 1]\n[settings]\n{settings}"
     )
-    assert cli(capsys, "sweep", "sweep.toml", *ray)[0] == 0
+    sweep = spawn("sweep", "sweep.toml", *ray)
+    errors = sweep.communicate()[1]
+    assert sweep.returncode == 0, errors
     (ours,) = map(weights, tmp_path.glob("runs/sweep/mappo-*/seed-0"))
     theirs = map(weights, tmp_path.glob("runs/sweep/Bonus-*/seed-0"))
     assert sorted(same(ours, each) for each in theirs) == [False, True]

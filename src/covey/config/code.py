@@ -4,15 +4,16 @@ import inspect
 import sys
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_state_path
 
-from covey.importing import anchor, moved, names_code, origin
+from covey.config.file import Config
+from covey.importing import PINNED, anchor, moved, names_code, origin, source_of
 from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS, find_part
 from covey.learners.teams import Teams
@@ -51,6 +52,19 @@ def places_in(config: Table) -> list[str]:
     return list(found)
 
 
+@contextmanager
+def pinning(configs: Iterable[Config]) -> Iterator[None]:
+    """A study's runs all get the files as they are now, however they are edited meanwhile."""
+    places = {place for config in configs for place in places_in(config.model_dump())}
+    files = [place for place in places.difference(PINNED) if Path(place).is_file()]
+    PINNED.update({file: Path(file).read_bytes() for file in files})
+    try:
+        yield
+    finally:
+        for file in files:
+            del PINNED[file]
+
+
 def among(places: list[str]) -> Callable[[str], str]:
     """Takes a place to the one of `places` that has its name, if there is one."""
     by_name = {Path(each).name: each for each in places}
@@ -67,7 +81,7 @@ def keep_copies(folder: RunFolder, teams: Teams) -> None:
     for file in dict.fromkeys(_files(teams)):
         name = f"{file.parent.name}-{file.name}" if file.name in kept else file.name
         kept.add(name)
-        copy, content = folder.code / name, file.read_bytes()
+        copy, content = folder.code / name, source_of(file)
         if any(each.read_bytes() == content for each in folder.code.glob("*.py")):
             continue
         if copy.exists():
@@ -85,13 +99,13 @@ def keep_copies(folder: RunFolder, teams: Teams) -> None:
 def is_stale(folder: RunFolder, teams: Teams) -> bool:
     """Whether the run was trained with other versions of the files."""
     kept = {each.read_bytes() for each in folder.code.glob("*.py")}
-    return bool(kept) and any(file.read_bytes() not in kept for file in _files(teams))
+    return bool(kept) and any(source_of(file) not in kept for file in _files(teams))
 
 
 def digest(folder: RunFolder) -> str:
     """It tells runs of different versions of a file apart."""
     contents = sorted(each.read_bytes() for each in folder.code.glob("*.py"))
-    return f"{zlib.crc32(b''.join(contents)):08x}"
+    return f"{zlib.crc32(b''.join(contents)):08x}" if contents else ""
 
 
 def was_trained_with(place: str) -> bool:
@@ -113,5 +127,5 @@ def _files(teams: Teams) -> Iterator[Path]:
             for defined in getattr(each, "__mro__", [each]):
                 if str(getattr(defined, "__module__", "")).partition(".")[0] not in _NOT_THE_USERS:
                     with suppress(TypeError, OSError):  # a notebook's class has no file
-                        if (file := Path(inspect.getfile(defined))).is_file():
+                        if str(file := Path(inspect.getfile(defined))) in PINNED or file.is_file():
                             yield file

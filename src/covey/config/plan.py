@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ class Plan:
     def title(self) -> str:
         return f"{short_name(self.config.algorithm)} on {self.source.label}"
 
-    @property
+    @cached_property  # or a user's file would be read again, as they edit it
     def instructions(self) -> str:
         """Those of the kernels that it trains with. A new learner may differentiate twice."""
         is_ours = all(find_algorithm(p.algorithm).lineage for p in self.teams.players if p.learns)

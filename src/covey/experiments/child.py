@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from covey.config.places import look_where_started
 from covey.config.plan import plan_run
 from covey.errors import InputError, Interrupted
+from covey.importing import PINNED
 from covey.learners.algorithms import ALGORITHMS
 from covey.nn.mixers import MIXERS
 from covey.nn.networks import NETWORKS
@@ -31,6 +32,7 @@ PATIENCE = 300  # seconds for a process that lost its parent to save this trial,
 class Trainee(Display):
     def __init__(self, trial: "Trial", registries: tuple[dict, ...], parent: Parent) -> None:
         self._trial, self._parent, self._reported = trial, parent, 0.0
+        PINNED.update(trial.sources)
         for ours, theirs in zip(REGISTRIES, registries, strict=True):
             if theirs.keys() != ours.keys() or (ours is ALGORITHMS and theirs != ours):
                 retract()

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from covey import machine
-from covey.config import places
+from covey.config import code, places
 from covey.config.file import Config
 from covey.config.plan import Plan, plan_run
 from covey.envs.source import Environment
@@ -81,7 +81,8 @@ class Seeds(Sequence[Run]):
             configs = self._amend(steps, env)
         trials = [Trial(f.name, f, environment=self._env) for f in self._folders.values()]
         runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
-        failures = conduct(self.path, trials, partial(runner, callback=callback), again, quiet)
+        with code.pinning(configs):
+            failures = conduct(self.path, trials, partial(runner, callback=callback), again, quiet)
         self._look()
         raise_failures(failures, len(trials))
         return self

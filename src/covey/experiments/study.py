@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Condition, Lock
@@ -17,6 +18,7 @@ from covey.errors import Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.intent import Intent, write_intent
 from covey.experiments.trial import Listener, Trial, supervise
+from covey.importing import PINNED
 from covey.store.folder import RunFolder
 from covey.training.loop import Callback
 from covey.training.signals import Stop, stop_requests
@@ -98,7 +100,7 @@ def conduct(
     """A failed trial doesn't stop the rest. `again` is the command that goes on."""
     with stop_requests() as stop, RunFolder(path).locked():
         _store_intents(trials)
-        due = [trial for trial in trials if not trial.finished]
+        due = [replace(trial, sources=dict(PINNED)) for trial in trials if not trial.finished]
         with closing(Board(str(path), len(due), quiet)) as board:
             failures = runner(due, board, stop) if due else {}
     if stop.is_set():

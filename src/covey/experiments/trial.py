@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from subprocess import TimeoutExpired
@@ -36,6 +36,7 @@ class Trial:
     path: Path
     config: Config | None = None  # what to start, if the folder holds no run yet
     environment: Environment | None = None  # a callable, which no config can name
+    sources: dict[str, bytes] = field(default_factory=dict)  # see `config.code.pinning`
 
     def to_start(self) -> Config | None:
         """It is asked in the trial's own process, just before that starts."""

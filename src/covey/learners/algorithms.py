@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
+from inspect import isfunction, signature
 from typing import Any, NamedTuple
 
 from covey.errors import InputError, unknown
@@ -85,7 +86,9 @@ ALGORITHMS = dict(BUILT_IN_ALGORITHMS)
 def name_of(learner: type) -> str:
     """A name for a class that was given from Python, under which it is registered if need be."""
     if learner in _OURS:
-        return learner.__name__.lower()
+        if ALGORITHMS[name := learner.__name__.lower()].learner is not learner:
+            raise InputError(f"{name} is registered as a class of yours. Give that another name.")
+        return name
     if not issubclass(learner, Learner) or learner.__name__ in BUILT_IN_ALGORITHMS:
         raise InputError(
             f"{learner.__name__} must subclass an algorithm of covey.extend, under a new name."
@@ -132,6 +135,17 @@ def _check_subclass(learner: type[Extensible]) -> None:
             f"{learner.__name__}.Settings must subclass {parent.__name__}.Settings, "
             f"as in `class Settings({parent.__name__}.Settings):`."
         )
+    for name in set(dir(learner)).intersection(dir(parent)):
+        ours, theirs = getattr(parent, name, None), getattr(learner, name, None)
+        if isfunction(ours) and isfunction(theirs) and not name.startswith("__"):
+            try:
+                signature(theirs).bind(*_positional(ours))
+            except TypeError:
+                raise InputError(
+                    f"{learner.__name__}.{name} replaces a method that covey calls as "
+                    f"{name}({', '.join(_positional(ours))}). Give it those arguments, "
+                    "or another name."
+                ) from None
     for name in set(dir(learner)).difference(dir(parent)):
         for hook in get_close_matches(name, HOOKS, 1, 0.88):
             if not name.startswith("_") and getattr(learner, hook) is getattr(parent, hook):
@@ -139,3 +153,8 @@ def _check_subclass(learner: type[Extensible]) -> None:
                     f"covey never calls {learner.__name__}.{name}. Did you mean {hook}?",
                     stacklevel=1,
                 )
+
+
+def _positional(method: Any) -> list[str]:
+    given = signature(method).parameters.values()
+    return [each.name for each in given if each.kind is not each.KEYWORD_ONLY]

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -44,9 +45,9 @@ class Extensible(Learner):
         """What the agents learn from, as [time, copies, the team's agents]."""
         return self.team.take(rollout.reward)
 
-    def extra_loss(self, state: Any, batch: Minibatch) -> Array | None:
+    def extra_loss(self, state: Any, batch: Minibatch) -> Array:
         """A number to add to the loss of the agents' network."""
-        return None
+        return jnp.float32(0)
 
     def init_extra(self, state: Any, rollout: Rollout, key: Array) -> Tree:
         """The first `state.extra`, which checkpoints keep. The rollout has only its shapes."""
@@ -77,14 +78,14 @@ class Extensible(Learner):
     def init(self, policy: Any, example: Rollout, key: Array) -> Any:
         state = self.start(policy, example, key)
         extra = self.init_extra(state, example, jax.random.fold_in(key, EXTRA_KEY))
-        return state._replace(extra=jax.tree.map(_as_array, extra))
+        return state._replace(extra=self._arrays("init_extra", extra))
 
     def update(
         self, state: Any, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
     ) -> tuple[Any, Metrics]:
         learnt, metrics = self.learn_from(state, self._repaid(state, rollout), peers, clock, key)
         extra = self.update_extra(state, rollout, jax.random.fold_in(key, EXTRA_KEY))
-        if _shapes(extra := jax.tree.map(_as_array, extra)) != _shapes(state.extra):
+        if _shapes(extra := self._arrays("update_extra", extra)) != _shapes(state.extra):
             raise InputError(
                 f"{self._name('update_extra')} must return arrays like those of init_extra, "
                 f"{_shapes(state.extra)}, and returned {_shapes(extra)}."
@@ -98,16 +99,14 @@ class Extensible(Learner):
 
     def extra_loss_at(self, state: Any) -> ExtraLoss:
         def loss(batch: Minibatch) -> Metrics:
-            if (value := self.extra_loss(state, batch)) is None:
-                return {}
-            if jnp.ndim(value):
+            if (value := self.extra_loss(state, batch)) is None or jnp.ndim(value):
+                given = value if value is None else f"{value.shape} of them. Take their masked_mean"
                 raise InputError(
-                    f"{self._name('extra_loss')} must return a single number, and returned an "
-                    f"array of shape {value.shape}. Take its masked_mean."
+                    f"{self._name('extra_loss')} must return a single number, and returned {given}."
                 )
             return {"extra_loss": jnp.float32(value)}
 
-        return loss
+        return no_extra_loss if type(self).extra_loss is Extensible.extra_loss else loss
 
     def _repaid(self, state: Any, rollout: Rollout) -> Rollout:
         if type(self).rewards is Extensible.rewards:
@@ -123,14 +122,22 @@ class Extensible(Learner):
         step = step._replace(reward=step.reward.at[1:, :, self.team.columns].set(rewards))
         return rollout._replace(frames=rollout.frames._replace(step=step))
 
+    def _arrays(self, hook: str, tree: Tree) -> Tree:
+        def as_array(path: tuple, x: Any) -> Array:
+            if not eqx.is_array_like(x):
+                raise InputError(
+                    f"{self._name(hook)} must return only arrays, and its "
+                    f"{jax.tree_util.keystr(path) or 'result'} is a {type(x).__name__}. For a "
+                    "network, use covey.extend.MLP, or keep only eqx.filter(network, eqx.is_array)."
+                )
+            # A Python number gets a fixed type, or a resumed run would compile another program.
+            array = jnp.asarray(x)
+            return array.astype(array.dtype) if array.weak_type else array
+
+        return jax.tree.map_with_path(as_array, tree)
+
     def _name(self, hook: str) -> str:
         return f"{type(self).__name__}.{hook}"
-
-
-def _as_array(x: Any) -> Array:
-    """A Python number gets a fixed type, or a resumed run would compile another program."""
-    array = jnp.asarray(x)
-    return array.astype(array.dtype) if array.weak_type else array
 
 
 def _shapes(tree: Tree) -> str:

@@ -125,6 +125,12 @@ def compare(runs: Sequence[Logged]) -> list[Comparison]:
     titles = _labels([c.environment for c in configs], [flatten({"env": c.env}) for c in configs])
     comparisons = []
     for title, groups in zip(titles, worlds.values(), strict=True):
+        for group in groups.values():
+            if len({code.digest(RunFolder(run.path)) for run in group}) > 1:
+                warnings.warn(
+                    f"The runs labelled {group[0].label} had different versions of your code.",
+                    stacklevel=1,
+                )
         firsts = [group[0] for group in groups.values()]
         settings = [_settings(run) for run in firsts]
         names = [run.label or short_name(run.config.algorithm) for run in firsts]
@@ -149,7 +155,7 @@ def _settings(run: Logged) -> Table:
     config = run.config
     table = config.model_dump(exclude={"environment", "env"})
     dotted = flatten(code.located(table, lambda place: Path(place).name))
-    if code.places_in(table) and not run.label:
+    if not run.label:
         dotted["code"] = code.digest(RunFolder(run.path))
     if "layer_norm" not in config.algo and "hidden" in config.algo:  # it is from before that
         dotted["algo.layer_norm"] = False

@@ -5,8 +5,10 @@ import os
 import signal
 import site
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from secrets import token_hex
@@ -15,7 +17,7 @@ from typing import Any
 from covey import machine
 from covey.errors import InputError, RunError
 from covey.experiments.board import Board
-from covey.experiments.study import Failures
+from covey.experiments.study import Failures, Runner, in_processes
 from covey.experiments.sweep.file import RaySettings
 from covey.experiments.trial import Listener, Trial, TrialLost, supervise
 from covey.training.recorder import History
@@ -28,44 +30,54 @@ SAVING_SECONDS = 120
 HOMES = ("HOME", "USERPROFILE")
 
 
-def check_ray() -> None:
+@contextmanager
+def running(address: str | None, settings: RaySettings, folder: Path) -> Iterator[Runner]:
+    """Trains on Ray, or without an address here. Ray is joined at most once: it can't be twice."""
+    if not address:
+        yield in_processes
+        return
     if not find_spec("ray"):
         raise InputError("--ray needs covey's ray extra: pip install '.[ray]'.")
+    # A file in the study's folder, which every node sees. No other driver's can be taken for it.
+    flag = folder.absolute() / f".stop-{token_hex(4)}"
+    with ExitStack() as stack:
+        stack.callback(lambda: flag.unlink() if flag.exists() else None)
+        connect = cache(lambda: stack.enter_context(_connected(address)))
+        yield partial(_on_ray, connect, address == "local", settings, flag)
 
 
-def on_ray(
-    address: str, settings: RaySettings, trials: Sequence[Trial], board: Board, stop: Stop
+def _on_ray(
+    connect: Callable[[], tuple[Any, dict[str, str]]],
+    is_local: bool,
+    settings: RaySettings,
+    flag: Path,
+    trials: Sequence[Trial],
+    board: Board,
+    stop: Stop,
 ) -> Failures:
-    # A file in the sweep's folder, which every node sees. No other driver's can be taken for it.
-    failures, flag = {}, trials[0].path.parent.parent / f".stop-{token_hex(4)}"
-    with _connected(address) as (ray, home):
-        offered = ray.cluster_resources()
-        if address == "local" and (
-            settings.cpus > offered["CPU"] or settings.gpus > offered.get("GPU", 0)
-        ):
-            raise InputError(
-                "A trial asks for more than this machine has. Lower [ray] cpus or gpus."
-            )
-        variables = home | ({} if settings.gpus else NO_GPU)
-        task = ray.remote(_train).options(
-            num_cpus=settings.cpus,
-            num_gpus=settings.gpus,
-            max_retries=settings.retries,
-            retry_exceptions=[TrialLost],
-        )
-        waiting = {task.remote(trial, flag, variables): trial.name for trial in trials}
-        while waiting and not stop.is_set():
-            for done in ray.wait(list(waiting), timeout=0.5)[0]:
-                name = waiting.pop(done)
-                try:
-                    ray.get(done)
-                except ray.exceptions.RayError as error:
-                    failures[name] = str(getattr(error, "cause", None) or error)
-                board.end(name, "FAILED" if name in failures else "done")
-        if waiting:
-            flag.touch()
-            ray.wait(list(waiting), num_returns=len(waiting), timeout=SAVING_SECONDS)
-    flag.unlink(missing_ok=True)
+    failures, (ray, home) = {}, connect()
+    offered = ray.cluster_resources()
+    if is_local and (settings.cpus > offered["CPU"] or settings.gpus > offered.get("GPU", 0)):
+        raise InputError("A trial asks for more than this machine has. Lower [ray] cpus or gpus.")
+    variables = home | ({} if settings.gpus else NO_GPU)
+    task = ray.remote(_train).options(
+        num_cpus=settings.cpus,
+        num_gpus=settings.gpus,
+        max_retries=settings.retries,
+        retry_exceptions=[TrialLost],
+    )
+    waiting = {task.remote(trial, flag, variables): trial.name for trial in trials}
+    while waiting and not stop.is_set():
+        for done in ray.wait(list(waiting), timeout=0.5)[0]:
+            name = waiting.pop(done)
+            try:
+                ray.get(done)
+            except ray.exceptions.RayError as error:
+                failures[name] = str(getattr(error, "cause", None) or error)
+            board.end(name, "FAILED" if name in failures else "done")
+    if waiting:
+        flag.touch()
+        ray.wait(list(waiting), num_returns=len(waiting), timeout=SAVING_SECONDS)
     return failures
 
 
@@ -110,7 +122,8 @@ def _connected(address: str) -> Iterator[tuple[Any, dict[str, str]]]:
             }
             options["object_store_memory"] = 2**27  # only configs pass through it
         on_term = signal.getsignal(signal.SIGTERM)
-        with _variables(changed):
+        with _variables(changed), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "os.fork")  # JAX's; Ray's forks only start programs
             import ray
 
             try:

@@ -1,13 +1,13 @@
 """Runs a sweep, and lists how each trial stands."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from covey.config import code
 from covey.errors import command
-from covey.experiments.study import Failures, Runner, conduct, in_processes, raise_failures
-from covey.experiments.sweep.cluster import check_ray, on_ray
+from covey.experiments.study import Failures, conduct, raise_failures
+from covey.experiments.sweep.cluster import running
 from covey.experiments.sweep.file import plan_trials, read_sweep
 from covey.experiments.trial import Trial
 from covey.store.folder import RunFolder
@@ -18,13 +18,12 @@ from covey.store.tables import write_csv
 def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
     """Returns how many trials it has."""
     sweep, again = read_sweep(file), command("sweep", file, "--out", out)
-    runner: Runner = in_processes
     if address:
-        check_ray()
-        runner = partial(on_ray, address, sweep.ray)
         again = command("sweep", file, "--out", out, "--ray", address)
-    points = plan_trials(sweep, out, quiet)
-    failures = conduct(out, [trial for trial, _ in points], runner, again, quiet)
+    with running(address, sweep.ray, out) as runner:
+        points = plan_trials(sweep, out, quiet)
+        with code.pinning(trial.config for trial, _ in points if trial.config):
+            failures = conduct(out, [trial for trial, _ in points], runner, again, quiet)
     for trial in (trial for trial, _ in points if not trial.finished):
         failures.setdefault(trial.name, "It ended before its last step.")
     rows = list(_rows(sorted(points, key=lambda pair: pair[0].name), failures))

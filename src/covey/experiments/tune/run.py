@@ -1,6 +1,7 @@
 """Runs a search, trains its best again on fresh seeds, and writes the winner."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -11,12 +12,12 @@ from pydantic import Field
 from covey.config import code
 from covey.config.file import Config
 from covey.config.plan import Plan, draft_run, plan_run
-from covey.errors import InputError, RunError, command, prefaced
-from covey.experiments.study import Failures, Runner, conduct, in_processes, raise_failures
-from covey.experiments.sweep.cluster import check_ray, on_ray
+from covey.errors import InputError, RunError, prefaced
+from covey.experiments.study import Failures, conduct, raise_failures
+from covey.experiments.sweep.cluster import running
 from covey.experiments.sweep.file import RaySettings
 from covey.experiments.trial import Trial, seed_trial
-from covey.experiments.tune.space import ends, search_space, split_ranges
+from covey.experiments.tune.space import as_typed, ends, search_space, split_ranges
 from covey.experiments.tune.trial import CHECKS, Result, Search, SearchTrial
 from covey.importing import short_name
 from covey.settings.base import Count, Settings
@@ -29,6 +30,7 @@ from covey.training import launch
 
 FINALISTS, FRESH_SEEDS = 3, 3
 SEEDS_APART = 1000  # so that the seeds which a user tries next are fresh too
+Train = Callable[[Sequence[Trial]], Failures]
 STATUS = {"stopped": "pruned", "": "failed"}
 
 
@@ -73,39 +75,36 @@ def run_tuning(
     quiet: bool,
 ) -> Tuned:
     _Asked.parse({"trials": count})
-    runner: Runner = partial(on_ray, address, RaySettings()) if address else in_processes
-    if address:
-        check_ray()
     plan, search, fixed = _plan_search(algorithm, environment, given)
     name = f"tune-{short_name(plan.config.algorithm)}-{plan.source.label}"
     out = out or Path("runs", re.sub(r"[^\w-]+", "-", name))
-    _claim(out, search, plan)
-    again = f"the same {command('tune')} command"
-
-    begun = [path.name for path in out.glob("trials/*") if path.name.isdecimal()]
-    numbers = sorted({*begun, *(f"{i:04}" for i in range(count))})
-    trials = [
-        SearchTrial(f"trial {n}", out.absolute() / "trials" / n, search=search) for n in numbers
-    ]
-    failures = conduct(out, trials, runner, again, quiet)
-    results = {trial.path.name: search.result(trial.path) for trial in trials}
-    _write_table(out / "trials.csv", search, results, failures)
-    finished = {n: each for n, each in results.items() if each.status == "finished"}
-    if not finished:
-        reasons = list(failures.values())[:1] or [f"Delete {out} to try them again."]
-        raise RunError(f"Every trial failed. {reasons[0]}")
-
-    best = sorted((n for n in finished if int(n)), key=lambda n: -finished[n].score)[:FINALISTS]
-    chosen = {n: each for n, each in finished.items() if n in best or not int(n)}
-    finalists = _confirm(
-        out, search, chosen, partial(conduct, out, runner=runner, again=again, quiet=quiet)
-    )
-    names = {key: getattr(plan.config, key) for key in ("algorithm", "environment", "steps")}
+    with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
+        _claim(out, search, plan)
+        train = partial(conduct, out, runner=runner, again="the same command", quiet=quiet)
+        results = _search(out, search, count, train)
+        finalists = _confirm(out, search, results, train)
+    names = plan.config.model_dump(include={"algorithm", "environment", "steps"})
     table = merge(fixed, names, nest(finalists[0].values), {"format": FORMAT})
     write_bytes(out / "best.toml", to_toml(code.anchored(table)).encode())
     statuses = [STATUS.get(each.status, each.status) for each in results.values()]
     counts = len(results), statuses.count("pruned"), statuses.count("failed")
     return Tuned(out / "best.toml", *counts, finalists)
+
+
+def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Result]:
+    """By its number, how each trial ended."""
+    begun = [path.name for path in out.glob("trials/*") if path.name.isdecimal()]
+    numbers = sorted({*begun, *(f"{i:04}" for i in range(count))})
+    trials = [
+        SearchTrial(f"trial {n}", out.absolute() / "trials" / n, search=search) for n in numbers
+    ]
+    failures = train(trials)
+    results = {trial.path.name: search.result(trial.path) for trial in trials}
+    _write_table(out / "trials.csv", search, results, failures)
+    if not any(each.status == "finished" for each in results.values()):
+        reason = next(iter(failures.values()), f"Delete {out} to try them again.")
+        raise RunError(f"Every trial failed. {reason}")
+    return results
 
 
 def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, Search, Table]:
@@ -120,6 +119,10 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
             "Opposing teams would both learn, and one's gain is the other's loss. "
             f"Tune one of them, with --team {teams[0].name}=random or a frozen run."
         )
+    own = {
+        key: as_typed(among, flatten(plan.config.model_dump()).get(key))
+        for key, among in own.items()
+    }
     for key, among in own.items():
         for value in ends(among):
             with prefaced(f"In the range of {key}:"):
@@ -154,10 +157,11 @@ def _plain(value: object) -> object:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _confirm(
-    out: Path, search: Search, chosen: dict[str, Result], train: partial
-) -> list[Finalist]:
+def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train) -> list[Finalist]:
     """The best of many trials was partly lucky, with its seed and with its episodes."""
+    finished = {n: each for n, each in results.items() if each.status == "finished"}
+    best = sorted((n for n in finished if int(n)), key=lambda n: -finished[n].score)[:FINALISTS]
+    chosen = {n: each for n, each in finished.items() if n in best or not int(n)}
     seeds = [search.start.seed + 1 + i for i in range(FRESH_SEEDS)]
     runs: dict[str, list[Trial]] = {}
     for number, result in chosen.items():

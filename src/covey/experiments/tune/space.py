@@ -72,5 +72,12 @@ def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
     return space | own
 
 
+def as_typed(among: Range | tuple, usual: Any) -> Range | tuple:
+    """`{low=0, high=1}` means fractions too, if the setting's usual value is a float."""
+    if isinstance(among, Range) and isinstance(usual, float):
+        return among.model_copy(update={"low": float(among.low), "high": float(among.high)})
+    return among
+
+
 def ends(among: Range | tuple) -> tuple[Any, Any]:
     return (among.low, among.high) if isinstance(among, Range) else (among[0], among[-1])
