@@ -80,6 +80,7 @@ def test_labels_and_figures_for_a_paper(spread_run, tmp_path, capsys, monkeypatc
     assert ">Ours, $lr=1$ (n=2)<" in svg
     assert set(re.findall(r"font(?:-size)?: ([\d.]+)px", svg)) == {"8"}
     assert svg.count("stroke-width: 0.6") == 2  # each of too few seeds
+    assert [run.label for run in find_runs([".", "A=a=b", "B=a=b/seed-1"])] == ["", "A", "A", "B"]
     assert (pdf[:4], b"/Type3" in pdf) == (b"%PDF", False)
 
 

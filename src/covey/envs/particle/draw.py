@@ -73,6 +73,7 @@ class _Canvas:
         self.pen = ImageDraw.Draw(self.image, "RGBA")
         self.font = ImageFont.load_default(13 * OVERSAMPLING)
         self.written: list[Box] = []
+        self.bodies: list[Box] = []
 
     def _point(self, place: np.ndarray) -> tuple[float, float]:
         return self.side / 2 + place[0] * self.scale, self.side / 2 - place[1] * self.scale
@@ -88,6 +89,7 @@ class _Canvas:
         self, place: np.ndarray, radius: float, colour: tuple[float, ...], opacity: float = 1.0
     ) -> None:
         self.pen.ellipse(self._box(place, radius), _rgba(colour, opacity), _rgba(INK, 0.5), 2)
+        self.bodies.append(self._box(place, 0.8 * radius))
 
     def ring(self, place: np.ndarray, radius: float, colour: tuple[float, ...]) -> None:
         self.pen.ellipse(self._box(place, radius), outline=_rgba(colour), width=5)
@@ -112,21 +114,23 @@ class _Canvas:
     def _room(
         self, place: np.ndarray, radius: float, width: float, height: float, downwards: int
     ) -> Box | None:
-        """The nearest box beside a body that no text has taken. In a crowd there may be none."""
+        """A box beside a body that no text has taken, and off the bodies if that can be."""
         (x, y), gap = self._point(place), radius * self.scale + 4
         up, along = downwards * (gap + height / 2), gap + width / 2
         shifts = [(0, up), (0, -up), (along, 0), (-along, 0)]
         shifts += [
             (0, side * (up + downwards * row * height)) for row in (1, 2) for side in (1, -1)
         ]
+        free = []
         for right, down in shifts:
             left = min(max(x + right - width / 2, 0), self.side - width)
             top = y + down - height / 2
             box = left, top, left + width, top + height
             if 0 <= top <= self.side - height and not any(_meet(box, b) for b in self.written):
-                self.written.append(box)
-                return box
-        return None
+                free.append(box)
+        clear = [box for box in free[:4] if not any(_meet(box, body) for body in self.bodies)]
+        self.written += (clear or free)[:1]
+        return next(iter(clear or free), None)
 
     def _write(self, box: Box, text: str, colour: tuple[float, ...]) -> None:
         centre = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2

@@ -75,18 +75,18 @@ class Comparison:
 
 def find_runs(places: Iterable[Place]) -> list[Logged]:
     """Each place is a run, or a folder with runs anywhere below it, after any `LABEL=`."""
-    found: dict[Path, Logged] = {}
+    found: dict[tuple[str, Path], Logged] = {}
     for label, place in map(_labelled, places):
         folder = RunFolder(place)
         below = (
             [] if folder.config.exists() else sorted(folder.path.rglob("policies/0.safetensors"))
         )
         for path in [file.parent.parent for file in below] or [RunFolder.existing(place).path]:
-            if label or path.resolve() not in found:
-                run = RunFolder(path)
-                logged = read_config(run.config), read_metrics(run.metrics)
-                found[path.resolve()] = Logged(path, *logged, label)
-    runs = list(found.values())
+            run = RunFolder(path)
+            logged = Logged(path, read_config(run.config), read_metrics(run.metrics), label)
+            found.setdefault((label, path.resolve()), logged)
+    labelled = {path for label, path in found if label}
+    runs = [run for (label, path), run in found.items() if label or path not in labelled]
     if not any(run.rows for run in runs):
         raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
     if sum(run.config.environment in NAMELESS for run in runs) > 1:
@@ -112,8 +112,8 @@ def distinct(runs: Sequence[Logged]) -> list[Logged]:
     for run in sorted((run for run in runs if run.rows), key=lambda run: -run.rows[-1]["steps"]):
         c = run.config
         kept.setdefault(_key([c.environment, c.env, run.label, _settings(run), c.seed]), run)
-    paths = {run.path for run in kept.values()}
-    return [run for run in runs if run.path in paths]
+    chosen = {(run.label, run.path) for run in kept.values()}
+    return [run for run in runs if (run.label, run.path) in chosen]
 
 
 def compare(runs: Sequence[Logged]) -> list[Comparison]:
