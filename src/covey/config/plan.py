@@ -243,17 +243,14 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
 
-    def player(roles: tuple[str, ...], who: str) -> Player:
-        def base(who: str, own: Table) -> Table:
-            if who != config.algorithm:
-                return {}
-            # A team with other parts lacks the settings of the usual ones.
-            algorithm = find_algorithm(who)
-            lacking = algorithm.settings_among(config.algo).keys() - algorithm.settings_among(
-                config.algo, own
-            )
-            return {key: value for key, value in config.algo.items() if key not in lacking}
+    def base(who: str, own: Table) -> Table:
+        if who != config.algorithm:
+            return {}
+        # A team with other parts lacks the settings of the usual ones. Unknown keys stay, and fail.
+        usual, its = (find_algorithm(who).settings_among(config.algo, over) for over in ({}, own))
+        return {key: x for key, x in config.algo.items() if key in its or key not in usual}
 
+    def player(roles: tuple[str, ...], who: str) -> Player:
         if is_algorithm(who) or who == RANDOM:
             return make_player(config, roles, who, base)
         for each in stored.players:

@@ -51,16 +51,11 @@ class Search:
     def result(self, path: Path) -> Result:
         folder = RunFolder(path)
         with suppress(CoveyError):
-            settings, status = (
-                flatten(read_config(folder.config).model_dump()),
-                read_summary(folder)["status"],
-            )
-            scores = {
-                min(int(row["steps"]) * CHECKS // self.start.steps, CHECKS): fmean(
-                    row[c] for c in self.columns
-                )
-                for row in read_metrics(folder.metrics)
-            }
+            settings = flatten(read_config(folder.config).model_dump())
+            status, scores = read_summary(folder)["status"], {}
+            for row in read_metrics(folder.metrics):
+                check = min(int(row["steps"]) * CHECKS // self.start.steps, CHECKS)
+                scores[check] = fmean(row[column] for column in self.columns)
             return Result(status, {k: settings[k] for k in self.space if k in settings}, scores)
         return Result("", {}, {})
 
