@@ -78,7 +78,7 @@ class _Canvas:
     def _point(self, place: np.ndarray) -> tuple[float, float]:
         return self.side / 2 + place[0] * self.scale, self.side / 2 - place[1] * self.scale
 
-    def _box(self, place: np.ndarray, radius: float) -> tuple[float, ...]:
+    def _box(self, place: np.ndarray, radius: float) -> Box:
         (x, y), reach = self._point(place), radius * self.scale
         return x - reach, y - reach, x + reach, y + reach
 
