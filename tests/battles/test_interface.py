@@ -127,6 +127,7 @@ def test_it_is_a_pettingzoo_environment():
     parallel_api_test(covey.make("3m"), 70)
 
 
+@pytest.mark.slow
 def test_the_example_battle_trains_and_renders():
     run = tiny_run("qmix", f"battle:{ROOT / 'examples/ambush.toml'}", steps=300)
     untrained = run.summary["evaluation"]["metrics"]  # it has had four updates

@@ -73,6 +73,7 @@ def test_ctrl_c_saves_every_seed_under_way(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")
+@pytest.mark.slow
 def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monkeypatch):
     create = launch.create
 
@@ -90,6 +91,7 @@ def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monk
     assert same(newest_checkpoint(covey.open("all")[1].path), newest_checkpoint(alone))
 
 
+@pytest.mark.slow
 def test_on_several_devices_seeds_are_vmapped_and_resume(alone, tmp_path):
     flag = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count=2"
     devices = {"env": os.environ | {"XLA_FLAGS": flag, "JAX_LOG_COMPILES": "1"}}

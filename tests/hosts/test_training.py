@@ -60,7 +60,7 @@ def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
     assert run.evaluate(50)["return"] == pytest.approx(python_envs.Dozen.best_returns, rel=0.05)
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "qmix"])
+@pytest.mark.parametrize("algorithm", ["mappo", slow("qmix")])
 def test_both_collectors_give_the_same_rollout_and_update(algorithm):
     settings = tiny(
         algorithm, **{"env.limit": 4, "algo.network": "gru", "algo.learning_rate": 1e-3}
@@ -126,6 +126,7 @@ def test_an_environment_that_overwrites_its_action_does_not_reach_the_rollout():
     np.testing.assert_allclose(chosen[rollout.acted], rollout.reward[rollout.acted], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_policies_move_between_a_scenario_and_its_twin_both_ways():
     twin, settings = "pettingzoo:mpe2.simple_reference_v3", {"env.max_cycles": 2}
     for here, there in [("simple_reference", twin), (f"{twin}:env", "simple_reference")]:

@@ -106,6 +106,7 @@ def test_soft_actors_settle_on_the_softmax_of_their_values(algorithm, error):
         assert figures["learn/agent/critic_loss"] == pytest.approx(error, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_continuous_soft_actors_variance_is_half_its_temperature():
     settings = {"algo.temperature": 0.04, "algo.temperature_rate": 0, "algo.update_interval": 5}
     for policy, _ in train("masac", probe("Bowl"), 12_000, settings):

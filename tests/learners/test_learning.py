@@ -52,11 +52,13 @@ def test_values_bootstrap_on_truncation_and_not_on_termination(algorithm, termin
     [
         ("mappo", {"algo.network": "gru"}),
         slow("ippo", {"algo.history": 3}),
-        ("maddpg", {"algo.history": 3}),
+        slow("maddpg", {"algo.history": 3}),
         ("qmix", {}),
         slow("pqn", {}),
         slow("happo", {"algo.network": "gru"}),
-        ("iql", {"algo.window": 1, "algo.burn_in": 2, "algo.dueling": True, "algo.loss": "huber"}),
+        slow(
+            "iql", {"algo.window": 1, "algo.burn_in": 2, "algo.dueling": True, "algo.loss": "huber"}
+        ),
     ],
 )
 def test_memory_carries_a_cue_to_a_reward_on_the_terminal_step(algorithm, settings):
@@ -66,7 +68,7 @@ def test_memory_carries_a_cue_to_a_reward_on_the_terminal_step(algorithm, settin
 @pytest.mark.parametrize(
     ("algorithm", "settings"),
     [
-        ("mappo", {"algo.share_parameters": False, "algo.shared_critic": False}),
+        slow("mappo", {"algo.share_parameters": False, "algo.shared_critic": False}),
         slow(
             "ippo",
             {"algo.distribution": "gaussian", "algo.see_all": True, "algo.learning_rate": 3e-3},
@@ -88,7 +90,7 @@ def test_the_two_step_game(algorithm, expected):
 
 
 @pytest.mark.parametrize(
-    ("network", "low", "high"), [slow("gcn", 0.95, 1), ("gat", 0.95, 1), slow("mlp", 0.29, 0.38)]
+    ("network", "low", "high"), [("gcn", 0.95, 1), slow("gat", 0.95, 1), slow("mlp", 0.29, 0.38)]
 )
 def test_only_a_graph_network_learns_what_a_neighbour_sees(network, low, high):
     settings = {"algo.network": network, "algo.neighbours": 1, "algo.learning_rate": 0.003}

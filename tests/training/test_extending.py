@@ -35,6 +35,7 @@ def test_a_registered_mixer_is_trained_and_may_have_a_name_that_covey_took_later
     assert (trained != target).any()
 
 
+@pytest.mark.slow
 def test_the_example_compiled_environment_is_learnt():
     name, settings = f"jax:{EXAMPLES}/compiled_env.py:make_env", {"run.evaluations": 1}
     run = covey.train("mappo", name, steps="60k", settings=settings, quiet=True)
@@ -43,6 +44,7 @@ def test_the_example_compiled_environment_is_learnt():
     assert figures["metrics"]["last_miss"] < 0.07
 
 
+@pytest.mark.slow
 def test_the_example_scenario_trains_and_renders():
     run = tiny_run("ippo", f"jax:{EXAMPLES}/scenario.py:Gather", {"env.N": 2})
     assert run.policy.agents == ("bird_0", "bird_1")
