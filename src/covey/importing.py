@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import linecache
 import re
 import sys
 import traceback
@@ -197,7 +198,11 @@ def _import_file(path: Path) -> ModuleType:
         assert spec
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            exec(compile(source, path, "exec", dont_inherit=True), vars(sys.modules[name]))
+            code = compile(source, path, "exec", dont_inherit=True)
+            # Pydantic reads docstrings from the source, which may no longer be that on disk.
+            lines = importlib.util.decode_source(source).splitlines(keepends=True)
+            linecache.cache[str(path)] = len(source), None, lines, str(path)
+            exec(code, vars(sys.modules[name]))
         except BaseException:
             del sys.modules[name]
             raise

@@ -255,4 +255,5 @@ def test_a_file_goes_to_seeds_sweeps_and_ray(ray, tmp_path):
     (ours,) = map(weights, tmp_path.glob("runs/sweep/mappo-*/seed-0"))
     theirs = map(weights, tmp_path.glob("runs/sweep/Bonus-*/seed-0"))
     assert sorted(same(ours, each) for each in theirs) == [False, True]
-    assert same(ours, weights(tiny_run("idea:Bonus", "simple", seeds=2)[0].path))
+    shutil.copy("idea.py", f"module_{len(ray)}.py")  # a name that no other test has imported
+    assert same(ours, weights(tiny_run(f"module_{len(ray)}:Bonus", "simple", seeds=2)[0].path))
