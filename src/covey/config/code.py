@@ -82,7 +82,7 @@ def keep_copies(folder: RunFolder, teams: Teams) -> None:
         name = f"{file.parent.name}-{file.name}" if file.name in kept else file.name
         kept.add(name)
         copy, content = folder.code / name, source_of(file)
-        if any(each.read_bytes() == content for each in folder.code.glob("*.py")):
+        if content in _copies(folder):
             continue
         if copy.exists():
             steps = max(folder.checkpoint_steps(), default=0)
@@ -98,19 +98,23 @@ def keep_copies(folder: RunFolder, teams: Teams) -> None:
 
 def is_stale(folder: RunFolder, teams: Teams) -> bool:
     """Whether the run was trained with other versions of the files."""
-    kept = {each.read_bytes() for each in folder.code.glob("*.py")}
+    kept = _copies(folder)
     return bool(kept) and any(source_of(file) not in kept for file in _files(teams))
 
 
 def digest(folder: RunFolder) -> str:
     """It tells runs of different versions of a file apart."""
-    contents = sorted(each.read_bytes() for each in folder.code.glob("*.py"))
+    contents = sorted(_copies(folder))
     return f"{zlib.crc32(b''.join(contents)):08x}" if contents else ""
 
 
 def was_trained_with(place: str) -> bool:
     """Whether this user has trained with it on this machine. No run folder can make it so."""
     return _mark(place).exists()
+
+
+def _copies(folder: RunFolder) -> list[bytes]:
+    return [each.read_bytes() for each in folder.code.glob("*.py")]
 
 
 def _mark(place: str) -> Path:

@@ -69,8 +69,7 @@ def as_read(teams: Teams, earlier: Sequence[EnvSpec], compiled: bool) -> EnvSpec
 
 
 def _settings(teams: Teams) -> list[Any]:
-    pairs = zip(teams.players, teams.learners, strict=True)
-    return [learner.settings for player, learner in pairs if player.learns]
+    return [learner.settings for learner in teams.learning]
 
 
 def _expects_flat(settings: Any) -> bool:

@@ -99,6 +99,12 @@ class Teams:
         return (learner.team for learner in self.learners)
 
     @property
+    def learning(self) -> list[Learner]:
+        """The learners of the teams that are neither frozen nor random."""
+        pairs = zip(self.players, self.learners, strict=True)
+        return [learner for player, learner in pairs if player.learns]
+
+    @property
     def are_built_in(self) -> bool:
         """Whether every algorithm, network, critic and mixer is one of covey's own."""
         return all(player.is_built_in for player in self.players)

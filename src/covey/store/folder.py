@@ -47,7 +47,7 @@ class RunFolder:
     @classmethod
     def unused(cls, *words: str) -> "RunFolder":
         """Claim a new folder under runs/."""
-        name = re.sub(r"[^\w-]+", "-", "-".join(words))
+        name = folder_name(*words)
         for number in count(1):
             folder = cls(Path("runs", name if number == 1 else f"{name}-{number}"))
             with _creating(folder.path):
@@ -117,6 +117,10 @@ class RunFolder:
 
     def checkpoint_steps(self) -> list[int]:
         return _numbers_in(self.checkpoints)
+
+
+def folder_name(*words: str) -> str:
+    return re.sub(r"[^\w-]+", "-", "-".join(words))
 
 
 def locate_policy(run: Place) -> tuple[RunFolder, Path]:

@@ -157,8 +157,7 @@ class Recorder:
 
     def _best_steps(self) -> int:
         """Where the mean return of the teams that learn was highest."""
-        teams = self.plan.teams
-        names = [t.name for t, m in zip(teams, teams.players, strict=True) if m.learns]
+        names = [learner.team.name for learner in self.plan.teams.learning]
         best = max(
             reversed(self.history.rows),
             key=lambda row: fmean(row[f"eval/return/{name}"] for name in names),

@@ -1,7 +1,6 @@
 """A sweep file: a grid or a random search over algorithms, environments, settings and seeds."""
 
 import json
-import re
 import sys
 import warnings
 import zlib
@@ -28,7 +27,7 @@ from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS
 from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
 from covey.settings.text import Table, flatten
-from covey.store.folder import RunFolder
+from covey.store.folder import RunFolder, folder_name
 from covey.store.tensors import FORMAT
 from covey.training import launch
 
@@ -143,7 +142,7 @@ def plan_trials(sweep: Sweep, out: Path, quiet: bool = True) -> list[tuple[Trial
         with variant.blamed():
             plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
             launch.validate(plan)
-        label = re.sub(r"[^\w-]+", "-", plan.source.label)
+        label = folder_name(plan.source.label)
         name = f"{short_name(algorithm)}-{label}-{zlib.crc32(identity.encode()):08x}"
         if any(code.is_stale(RunFolder(out / name / f"seed-{s}"), plan.teams) for s in seeds):
             warnings.warn(

@@ -1,6 +1,5 @@
 """Runs a search, trains its best again on fresh seeds, and writes the winner."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -23,7 +22,7 @@ from covey.importing import short_name
 from covey.settings.base import Count, Settings
 from covey.settings.text import Table, flatten, merge, nest, read_toml, to_toml
 from covey.store.files import make_folder, write_bytes
-from covey.store.folder import RunFolder
+from covey.store.folder import RunFolder, folder_name
 from covey.store.tables import write_csv
 from covey.store.tensors import FORMAT, check_format
 from covey.training import launch
@@ -76,8 +75,9 @@ def run_tuning(
 ) -> Tuned:
     _Asked.parse({"trials": count})
     plan, search, fixed = _plan_search(algorithm, environment, given)
-    name = f"tune-{short_name(plan.config.algorithm)}-{plan.source.label}"
-    out = out or Path("runs", re.sub(r"[^\w-]+", "-", name))
+    out = out or Path(
+        "runs", folder_name("tune", short_name(plan.config.algorithm), plan.source.label)
+    )
     with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
         _claim(out, search, plan)
         train = partial(conduct, out, runner=runner, again="the same command", quiet=quiet)
@@ -112,7 +112,7 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
     fixed, own = split_ranges(given)
     plan = plan_run(algorithm, environment, fixed, cores=1)
     launch.validate(plan)
-    teams = [t for p, t in zip(plan.teams.players, plan.teams, strict=True) if p.learns]
+    teams = [learner.team for learner in plan.teams.learning]
     roles = {role for team in teams for role in team.roles}
     if not any(roles <= set(side) for side in plan.teams.spec.sides):
         raise InputError(

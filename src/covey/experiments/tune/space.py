@@ -50,12 +50,7 @@ def split_ranges(given: Table) -> tuple[Table, Space]:
 
 def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
     """Less what is fixed, and what can have no effect on this run."""
-    actions = [
-        g.action
-        for p, t in zip(plan.teams.players, plan.teams, strict=True)
-        if p.learns
-        for g in t.groups
-    ]
+    actions = [g.action for learner in plan.teams.learning for g in learner.team.groups]
     unused = set(flatten(fixed))
     if not any(action.continuous for action in actions):
         unused |= {"algo.noise_start", "algo.noise_end", "algo.continuous_entropy"}
@@ -63,8 +58,9 @@ def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
         unused.add("algo.discrete_entropy")
     has = plan.config.algo if find_algorithm(plan.config.algorithm).lineage else {}
     space = {k: x for k, x in _SPACE.items() if k.removeprefix("algo.") in has and k not in unused}
-    if "algo.minibatches" in space:  # sequences aren't cut
-        space["algo.minibatches"] = tuple(n for n in (1, 2, 4, 8, 16) if n <= plan.run.num_envs)
+    if counts := space.get("algo.minibatches"):  # sequences aren't cut
+        assert isinstance(counts, tuple)
+        space["algo.minibatches"] = tuple(n for n in counts if n <= plan.run.num_envs)
     if not space and not own:
         raise InputError(
             "Nothing is left to tune. Give a range, as in --set 'algo.gamma={low=0.8,high=0.99}'."

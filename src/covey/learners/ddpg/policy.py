@@ -1,5 +1,7 @@
 """A deterministic policy, which explores by adding noise."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,8 +11,10 @@ from covey.nn.noise import gumbel, normal
 from covey.types import Action, ActionSpec
 
 
-class DeterministicPolicy(Actor):
-    exploration: Array  # the noise's standard deviation
+class ReplayActor(Actor):
+    """What DDPG's and SAC's policies share. They play at random while they warm up."""
+
+    exploration: Any  # the standard deviation of DDPG's noise; None in SAC
     warming_up: Array
 
     def noise_per_agent(self, spec: ActionSpec) -> int:
@@ -21,6 +25,8 @@ class DeterministicPolicy(Actor):
     ) -> Array:
         return super().exploring_probabilities(spec, jnp.where(self.warming_up, 0, outputs), mask)
 
+
+class DeterministicPolicy(ReplayActor):
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
         spec, drift = inputs.spec, inputs.drift
         logits, unsquashed = jnp.split(inputs.outputs, [spec.choices], -1)

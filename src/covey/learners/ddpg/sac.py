@@ -12,6 +12,7 @@ from covey.learners import losses
 from covey.learners.actor import ActionInputs, Actor, actor_parts
 from covey.learners.base import Metrics
 from covey.learners.ddpg.learner import DDPG, MADDPG, Critics, DDPGLearner, Row, Training
+from covey.learners.ddpg.policy import ReplayActor
 from covey.learners.ddpg.settings import ISACSettings, MASACSettings
 from covey.learners.off_policy import UpdateBatch
 from covey.nn import heads
@@ -21,19 +22,8 @@ from covey.nn.noise import uniform
 from covey.types import Action, ActionSpec, Clock, Group, Tree
 
 
-class SoftPolicy(Actor):
+class SoftPolicy(ReplayActor):
     """Categorical heads, and a Gaussian that tanh squashes."""
-
-    exploration: Array | None  # unused: the temperature sees to that
-    warming_up: Array
-
-    def noise_per_agent(self, spec: ActionSpec) -> int:
-        return spec.width
-
-    def exploring_probabilities(
-        self, spec: ActionSpec, outputs: Array, mask: Array | None
-    ) -> Array:
-        return super().exploring_probabilities(spec, jnp.where(self.warming_up, 0, outputs), mask)
 
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
         outputs = jnp.where(self.warming_up, 0, inputs.outputs) if explore else inputs.outputs
