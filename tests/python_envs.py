@@ -288,3 +288,27 @@ class Gate(Base):
 
 def not_an_environment():
     return 42
+
+
+class Orchard(Base):
+    """Each agent sees its taste and some fruit, and is paid 1 for picking the one that is nearest
+    to its taste. Choice 0 picks nothing."""
+
+    def __init__(self, fruit=3, agents=2, **declared):
+        self.possible_agents = [f"agent_{i}" for i in range(agents)]
+        self.seen, self.moves = spaces.Box(-2, 2, (1 + fruit,)), spaces.Discrete(1 + fruit)
+        entities = {"name": "fruit", "start": 1, "count": fruit, "size": 1, "first_action": 1}
+        self.metadata = {"entities": [entities | declared]}
+
+    def reset(self, seed=None, options=None):
+        self.agents, random = list(self.possible_agents), np.random.default_rng(seed)
+        self.sights = {a: random.uniform(1, 2, self.seen.shape).astype("f") for a in self.agents}
+        for sight in self.sights.values():
+            sight[0] = random.choice([1, 2])
+        return self.sights, {}
+
+    def step(self, actions):
+        wanted = {a: 1 + abs(x[1:] - x[0]).argmin() for a, x in self.sights.items()}
+        rewards = {agent: float(actions[agent] == wanted[agent]) for agent in self.agents}
+        ended, self.agents = dict.fromkeys(self.agents, True), []
+        return self.sights, rewards, ended, dict.fromkeys(ended, False), {}

@@ -24,7 +24,7 @@ from covey.nn.mixers import MIXERS, Mixer
 from covey.nn.networks import NETWORKS, Network
 from covey.settings.base import Settings
 from covey.spaces.layout import make_spec
-from covey.types import Action, Rollout
+from covey.types import Action, Entities, Rollout
 
 __all__ = [
     "DDPG",
@@ -44,6 +44,7 @@ __all__ = [
     "VDN",
     "Action",
     "Agents",
+    "Entities",
     "Env",
     "Landmarks",
     "Learner",

@@ -12,7 +12,7 @@ from pydantic import Field
 from covey.compiler import Purpose, use_compilation_cache
 from covey.config.code import among, was_trained_with
 from covey.config.file import Episodes, RunSettings, read_config
-from covey.config.inherit import check_fit
+from covey.config.inherit import fitted
 from covey.config.places import read_run_config, read_run_policy
 from covey.config.plan import reopen, settings_table
 from covey.config.presets import preset
@@ -119,7 +119,7 @@ class Run:
     ) -> Figures:
         """What `covey eval --json` prints: each agent's mean undiscounted `return`, and more.
 
-        `env` and `env.*` settings move the policy to another environment with the same spaces.
+        `env` and `env.*` settings move the policy to another environment that its weights fit.
         `save_replay` is a folder for the replay of the real StarCraft II.
         """
         asked = Play.parse({"episodes": episodes, "seed": seed})
@@ -221,7 +221,7 @@ def open_for_play(
     arguments = carried_arguments(config.environment, config.env, env) if env else config.env
     arguments = merge(arguments, given.get("env", {}))
     source = reopen(config, env or own_env or config.environment, arguments, policy.teams.spec)
-    check_fit(run, policy, source)
+    policy = fitted(run, policy, source)
     # Another environment has its own ideas of how many copies can run, and where.
     algorithm = next((p.algorithm for p in policy.teams.players if p.learns), "")
     is_other = algorithm and source.name != config.environment

@@ -8,7 +8,7 @@ counts one group's agents, and `N` all agents, in the order of `EnvSpec.agents`.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -99,6 +99,26 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Entities:
+    """`count` things of one kind, each `size` numbers long, from `start` in a flat observation.
+
+    One whose numbers are all 0 is absent. Parts with the same name describe the same things.
+    """
+
+    name: str
+    start: int
+    count: int
+    size: int
+    first_action: int | None = None  # the choice that is aimed at the first; the others' follow
+    # Where set, these are the agent's team-mates, and only an agent whose observation isn't 0 at
+    # this index aims at them. Its choices then count the whole team, as a medivac's do.
+    aimed_if: int | None = None
+
+    def aimed_at_by(self, flag: int, first_action: int) -> Entities:
+        return replace(self, first_action=first_action, aimed_if=flag)
+
+
+@dataclass(frozen=True)
 class Origin:
     """A number far from zero, such as a clock's. It is subtracted before float32 can round it."""
 
@@ -125,6 +145,7 @@ class EnvSpec:
     mask_orders: tuple[tuple[str, tuple[int, ...]], ...] = ()  # by agent: see `mask_order`
     respawns: bool = False  # an agent may end and be back in one step
     shaped: bool = False  # its time steps have `shaping`
+    entities: tuple[tuple[str, tuple[Entities, ...]], ...] = ()  # by agent
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -140,6 +161,9 @@ class EnvSpec:
 
     def images_in(self, group: Group) -> list[Image]:
         return [image for image in self.images if image.group == group.name]
+
+    def entities_in(self, group: Group) -> tuple[Entities, ...]:
+        return dict(self.entities).get(group.agents[0], ())
 
     def vector_size(self, group: Group) -> int:
         """Of a group's observation, without its images."""

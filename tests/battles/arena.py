@@ -1,9 +1,13 @@
 """Small battles whose every step a test chooses."""
 
+from contextlib import nullcontext
+from unittest.mock import patch
+
 import jax
 import numpy as np
 
-from covey.envs.battle.data import Map
+from covey.envs.battle import starts
+from covey.envs.battle.data import Battle, Map
 from covey.envs.battle.env import BattleEnv
 from covey.envs.battle.settings import BattleSettings
 from covey.types import Action
@@ -22,22 +26,29 @@ def squads(*placed):
 
 
 class Arena:
-    """The weapons' random delay is held at 0, so that times can be worked by hand."""
+    """So that a fight can be worked by hand, the weapons' random delay is held at 0, units look
+    round at the start of each step, and a test's own enemies are numbered as it lists them."""
 
     def __init__(self, battle, **settings):
-        battle = battle if isinstance(battle, Map) else Map.parse({"limit": 400} | battle)
+        own = not isinstance(battle, Battle)
+        battle = Map.parse({"limit": 400} | battle) if own else battle
         self.env = BattleEnv(battle, BattleSettings(**settings))
         advance = self.env._advance
         self.env._advance = lambda units, noise: advance(units, noise * 0 + 1 / 3)
         self._step = jax.jit(self.env.step)
-        self.state, self.shown = jax.jit(self.env.reset)(jax.random.key(0))
+        listed = patch.multiple(starts, _as_listed=lambda created, _: np.arange(len(created)))
+        with listed if own else nullcontext():
+            self.state, self.shown = jax.jit(self.env.reset)(jax.random.key(0))
+        self.set(looks_at=np.zeros(self.env.field.size))
 
     @property
     def units(self):
         return jax.device_get(self.state.units)
 
     def set(self, **fields):
-        changed = {name: np.float32(values) for name, values in fields.items()}
+        changed = {
+            name: np.asarray(x, getattr(self.units, name).dtype) for name, x in fields.items()
+        }
         self.state = self.state._replace(units=self.state.units._replace(**changed))
 
     def step(self, *choices, times=1):

@@ -44,8 +44,9 @@ SIZES = {
 @pytest.mark.parametrize("name", sorted({*MAPS, *SIZES}))
 def test_sizes_are_smacs(name):
     env = open_source(name, {}).compiled
-    (group,), roster = env.spec.groups, env.roster
-    most = 200 + (10 + roster.life + roster.shields)[roster.allies :].sum()
+    (group,), battle = env.spec.groups, env.battle
+    units = [battle.unit(squad.unit) for squad in battle.enemies for _ in range(squad.count)]
+    most = 200 + sum(10 + unit.life + unit.shields for unit in units)
     sizes = group.size, env.spec.max_steps, group.observation_size, env.spec.state_size
     assert (*sizes, *group.action.heads, most) == SIZES[name]
     assert group.agents == tuple(f"agent_{i}" for i in range(group.size))
@@ -56,11 +57,11 @@ def test_sizes_are_smacs(name):
 def test_every_map_is_fought_until_nobody_has_an_enemy_in_sight(name):
     arena = Arena(MAPS[name], scripted_allies=True)
     while not arena.shown.last:
-        arena.step(*[STOP] * arena.env.roster.allies)
+        arena.step(*[STOP] * arena.env.field.allies)
         assert all(np.isfinite(x).all() for x in jax.tree.leaves(arena.shown))
     if arena.shown.present.any():
         # The last few of two large armies can march past each other, and stand at their goals.
-        units, allies = arena.state.units, arena.env.roster.allies
+        units, allies = arena.state.units, arena.env.field.allies
         place, alive = np.asarray(units.x + 1j * units.y), np.asarray(units.life > 0)
         gaps = abs(place[:allies][alive[:allies], None] - place[allies:][alive[allies:]])
         assert alive.mean() < 0.5

@@ -100,38 +100,67 @@ def test_the_script_takes_a_threat_before_a_nearer_unit():
     assert arena.step(STOP, STOP, times=4).target[2] == 1  # a merely nearer one doesn't displace it
 
 
+def test_one_who_aims_at_a_unit_is_more_of_a_threat_to_it_than_one_who_shoots_another():
+    gun = post(weapon=post()["weapon"] | {"range": 5})
+    allies = squads(("marine", 16, 17), ("marine", 16, 20))
+    enemies = squads(("gun", 16, 15), ("post", 18, 16))
+    arena = Arena({"allies": allies, "enemies": enemies, "units": {"gun": gun, "post": post()}})
+    assert arena.step(ATTACK + 1, STOP, times=2).target[2] == 0
+    assert arena.step(ATTACK + 1, ATTACK).target[2] == 1
+
+
+def test_an_idle_colossus_fires_unordered_but_not_while_it_obeys_a_move():
+    arena = duel("colossus", 5)
+    start = arena.state
+    assert arena.step(STOP).life[1] == 960
+    arena.state = start
+    assert arena.step(EAST).life[1] == 1000
+
+
 def test_a_colossus_walks_up_the_cliff_and_zerglings_go_round_by_a_ramp():
     battle = MAPS["2c_vs_64zg"].model_dump()
     battle |= {"allies": squads(("colossus", 16, 11)), "enemies": squads(("zergling", 16, 6))}
     arena, path = Arena(battle), []
     arena.set(life=[1, 0])
     assert arena.step(NORTH, times=6).y[0] == pytest.approx(11 + 6 * 1.125, abs=0.01)
-    arena.set(life=[200, 35])
+    arena.set(life=[200, 35], cooldown=[1000, 0])
     while arena.units.shields[0] == 150 and len(path) < 40:
         units = arena.step(STOP)
         path.append((units.x[1], units.y[1]))
     assert arena.units.shields[0] < 150
-    assert arena.env.roster.terrain.walkable[*np.int32(path).T].all()
+    assert arena.env.field.terrain.walkable[*np.int32(path).T].all()
     assert max(abs(x - 16) for x, _ in path) > 9
 
 
 def test_each_of_a_steps_four_pushes_undoes_two_fifths_of_an_overlap():
     allies = squads(("marine", 16, 20), ("marine", 18, 20))
     arena = Arena({"allies": allies, "enemies": squads(("post", 5, 5)), "units": {"post": post()}})
-    arena.set(x=[16, 16.25, 5])  # a marine is 0.75 across
-    left = 0.5 * 0.6**4
-    assert arena.step(STOP, STOP).x[:2] == pytest.approx([15.75 + left / 2, 16.5 - left / 2], 1e-4)
+    arena.set(x=[16, 16.25, 5])
+    room = 0.918 * 0.75  # a marine is 0.75 across
+    half = (room - (room - 0.25) * 0.6**4) / 2
+    assert arena.step(STOP, STOP).x[:2] == pytest.approx([16.125 - half, 16.125 + half], 1e-4)
+
+
+def test_a_unit_goes_round_an_ally_that_is_firing_and_does_not_move_it():
+    allies = squads(("marine", 14, 20), ("marine", 16, 20))
+    arena = Arena(
+        {"allies": allies, "enemies": squads(("post", 16, 16)), "units": {"post": post()}}
+    )
+    after = arena.step(EAST, ATTACK, times=4)
+    assert (after.x[1], after.y[1]) == pytest.approx((16, 20), abs=0.03)
+    assert after.x[0] > 17.5
+    assert 20 - after.y[0] == pytest.approx(0.75, abs=0.15)  # to the right, by both their radii
 
 
 def test_in_a_crowd_units_stay_on_the_ground_and_apart_and_the_dead_stay_dead():
     arena, random = Arena(MAPS["corridor"]), np.random.default_rng(0)
-    roster, typical_gaps = arena.env.roster, []
+    terrain, typical_gaps = arena.env.field.terrain, []
     while not arena.shown.last:
         before, masks = arena.units, np.asarray(arena.shown.masks["agent"])
         units = arena.step(*(masks * random.random(masks.shape)).argmax(1))
         assert not (units.alive & ~before.alive).any()
         places = np.stack([units.x, units.y], -1)[units.alive]
-        assert roster.terrain.walkable[*places.astype(int).T].all()
+        assert terrain.walkable[*places.astype(int).T].all()
         gaps = np.linalg.norm(places[:, None] - places, axis=-1) + np.eye(len(places))
         typical_gaps.append(np.median(gaps.min(1)))
     # A zergling is 0.75 across. How hard the worst moment squeezes depends on rounding.

@@ -39,6 +39,7 @@ def leaves(name, action):
         slow("happo", "simple_tag", {}),
         slow("qplex", "3m", {}),
         ("qmix", "3m", {"algo.share_parameters": False}),
+        ("qmix", "terran_5_vs_5", {"algo.network": "entity", "algo.recurrent": True}),
         ("ddpg", "simple_push", {"algo.ensemble": 2, "algo.see_all": True}),
         ("mappo", hosted("Dozen"), {"algo.distribution": "gaussian", "algo.network": "gru"}),
         (

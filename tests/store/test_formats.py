@@ -14,9 +14,11 @@ from support import TESTS, cli, logged, newest_checkpoint
 
 import covey
 from covey.config.file import read_config
+from covey.envs.source import open_source
 from covey.settings.text import read_toml, to_toml
 from covey.store.folder import RunFolder
-from covey.store.tensors import FORMAT
+from covey.store.migrations import upgrade_checkpoint
+from covey.store.tensors import FORMAT, Contents
 from covey.training import launch
 
 FIXTURES = TESTS / "fixtures"
@@ -44,7 +46,10 @@ def test_a_stored_run_acts_scores_and_exports_as_it_did_and_is_left_alone(stored
         for agent, action in actions.items():
             flat = [np.hstack(jax.tree.leaves(each)) for each in (action, expected[agent])]
             np.testing.assert_allclose(*flat, atol=1e-4)
-    assert run.evaluate(2)["return"] == pytest.approx(record["evaluation"]["return"], abs=1e-3)
+    scores = run.evaluate(2)["return"]
+    # A battle's course hangs on rounding, and its rules were corrected in format 4.
+    if "win_rate" not in record["evaluation"]["metrics"]:
+        assert scores == pytest.approx(record["evaluation"]["return"], abs=1e-3)
     assert cli(capsys, "export", run.path, "--out", "team.onnx")[0] == 0
     assert contents(run.path) == before
 
@@ -56,6 +61,7 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
     with launch.resuming(RunFolder(run.path), None, None) as loop:
         restored = {np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(loop.state)}
     before = newest_checkpoint(run.path)
+    before.pop("situation/world/units/side", None)  # no rule of battles has a use for it now
     assert [name for name, tensor in before.items() if tensor.tobytes() not in restored] == []
 
     rows, steps = logged(run.path), run.summary["steps"]
@@ -85,3 +91,17 @@ def test_a_battle_from_before_format_3_keeps_its_shorter_observation(tmp_path):
     (tmp_path / "config.toml").write_text(to_toml(config))
     old = covey.make("3m", **read_config(tmp_path / "config.toml").env)
     assert old.observation_space("agent_0").shape == (31,)
+
+
+def test_the_units_of_a_battle_from_before_format_4_keep_their_kinds():
+    battle = open_source("MMM", {}).compiled
+    target = np.full((1, 20), -1, np.int32)
+    target[0, [0, 10]] = 12, 3
+    units = {"target": target, "marching": target > 99, "landed": -1.0 * target, "side": target}
+    stored = {f"rollout_state/world/units/{name}": x for name, x in units.items()}
+    upgraded = upgrade_checkpoint(Contents(stored, {}, 3), (), None, battle)
+    units = {name.rpartition("/")[2]: x[0] for name, x in upgraded.items()}
+    army = ["marauder"] * 2 + ["marine"] * 7 + ["medivac"]
+    assert [battle.field.names[kind] for kind in units["kind"]] == army * 2
+    assert np.flatnonzero(units["ordered"]).tolist() == [0]
+    assert "side" not in units

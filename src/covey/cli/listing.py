@@ -10,7 +10,7 @@ from covey.cli.printing import table
 from covey.cli.topics import OWN, TOPICS, topic_of
 from covey.config.file import RunSettings
 from covey.config.presets import preset
-from covey.envs.battle.data import MAPS
+from covey.envs.battle.data import BATTLES
 from covey.envs.catalogue import BUILT_IN
 from covey.envs.source import open_source
 from covey.errors import unknown
@@ -94,8 +94,8 @@ def _algorithm(name: str) -> str:
 
 
 def _summary(name: str) -> str:
-    if name in MAPS:
-        return MAPS[name].summary
+    if name in BATTLES:
+        return BATTLES[name].summary
     return (inspect.getdoc(BUILT_IN[name]) or "").partition("\n")[0]
 
 

@@ -1,6 +1,7 @@
 """Weights that a new run takes from earlier ones: frozen teams, and `--init`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 
@@ -10,14 +11,21 @@ from covey.envs.source import Source
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
 from covey.learners.fixed import FrozenPolicy
+from covey.learners.parts import is_entity
 from covey.learners.teams import Player, Teams
-from covey.spaces.layout import describe_mismatch
+from covey.spaces.layout import describe_mismatch, differ_only_in_number
 from covey.store.policies import StoredPolicy
 from covey.store.tensors import from_tensors, to_tensors
+from covey.types import EnvSpec
 
 
-def check_fit(run: object, policy: StoredPolicy, source: Source) -> None:
-    mismatch = describe_mismatch(policy.teams.spec, source.spec)
+def fitted(run: object, policy: StoredPolicy, source: Source) -> StoredPolicy:
+    """The policy as it plays `source`, which may have other numbers of agents or of entities."""
+    if mismatch := describe_mismatch(policy.teams.spec, source.spec):
+        try:
+            policy, mismatch = _resized(policy, source.spec), None
+        except (ValueError, InputError) as error:
+            mismatch = f"{mismatch}. {error}".rstrip(". ")
     moved = policy.teams.spec.position_size != source.spec.position_size
     if not mismatch and moved and any(team.needs_positions for team in policy.policies):
         mismatch = (
@@ -26,6 +34,40 @@ def check_fit(run: object, policy: StoredPolicy, source: Source) -> None:
         )
     if mismatch:
         raise InputError(f"The policy of {run} doesn't fit {source.label}: {mismatch}.")
+    return policy
+
+
+def _resized(policy: StoredPolicy, offered: EnvSpec) -> StoredPolicy:
+    trained = policy.teams.spec
+    if trained.origins or not differ_only_in_number(trained, offered, _reads_sets(policy.teams)):
+        raise ValueError
+    spec = replace(
+        offered,
+        images=trained.images,
+        origins=(),
+        respawns=trained.respawns,
+        state_size=offered.state_size if trained.state_size else 0,
+        position_size=trained.position_size,
+    )
+    teams = policy.teams.on(spec)
+    try:
+        skeleton = jax.eval_shape(teams.new_policies, 0)
+        return StoredPolicy(
+            teams, from_tensors(skeleton, to_tensors(policy.policies)), policy.steps
+        )
+    except ValueError:
+        raise ValueError(
+            "Its weights depend on the numbers. Those of algo.network=entity don't, nor, while "
+            "observations keep their size, a shared network's with algo.see_number=false"
+        ) from None
+
+
+def _reads_sets(teams: Teams) -> bool:
+    return all(
+        _reads_sets(p.source) if p.source else is_entity("network", p.settings.get("network"))
+        for p in teams.players
+        if p.learns or p.source
+    )
 
 
 def frozen_source(run: str, roles: Sequence[str], source: Source) -> Teams:
@@ -70,8 +112,7 @@ def _adopt(skeleton: TeamPolicy, player: Player, start: StoredPolicy) -> TeamPol
 
 
 def read_fitting(run: str, source: Source) -> StoredPolicy:
-    policy = read_run_policy(run)
-    check_fit(run, policy, source)
+    policy = fitted(run, read_run_policy(run), source)
     if policy.teams.spec.groups != source.spec.groups:
         raise InputError(
             f"The policy of {run} can play {source.label} only in `covey eval` and `covey render`. "

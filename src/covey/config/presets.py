@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.config.twins import mpe2_scenario
-from covey.envs.battle.data import MAPS
+from covey.envs.battle.data import BATTLES
 from covey.envs.catalogue import BATTLE
 from covey.learners.algorithms import find_algorithm
 from covey.settings.text import Table, merge, read_toml
@@ -44,7 +44,7 @@ def preset(algorithm: str, environment: str, given: Mapping[str, Any]) -> Table:
 
 def _identity(name: str) -> str:
     """What an environment is: a built-in one, a twin of one, or else only its kind."""
-    if name in MAPS:
+    if name in BATTLES:
         return BATTLE + name
     if twin := mpe2_scenario(name):
         return f"pettingzoo:mpe2.{twin}"

@@ -7,9 +7,9 @@ from typing import Any
 from covey.config.file import Config
 from covey.errors import InputError
 from covey.learners.algorithms import find_algorithm, is_algorithm
+from covey.learners.parts import is_built_in
 from covey.learners.settings import LearnerSettings, is_central
 from covey.learners.teams import Teams
-from covey.nn.networks import BUILT_IN_NETWORKS
 from covey.settings.text import Table
 from covey.spaces.images import at_most
 from covey.types import EnvSpec
@@ -76,6 +76,6 @@ def _expects_flat(settings: Any) -> bool:
     """A user's own learner or network may cut the pixels out of the flat observation itself."""
     return (
         not isinstance(settings, LearnerSettings)
-        or settings.network not in BUILT_IN_NETWORKS
+        or not is_built_in("network", settings.network)
         or bool(settings.position_slice[1] or getattr(settings, "infer_policies", False))
     )

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from covey.envs.base import Env
-from covey.envs.battle.data import MAPS, read_map
+from covey.envs.battle.data import BATTLES, DRAFTS, MAPS, read_map
 from covey.envs.battle.env import BattleEnv
-from covey.envs.battle.settings import BattleSettings
+from covey.envs.battle.settings import BattleSettings, DraftSettings
 from covey.envs.jaxmarl import make_jaxmarl
 from covey.envs.particle.env import ParticleEnv
 from covey.envs.particle.scenario import Scenario
@@ -16,7 +16,11 @@ from covey.errors import InputError, unknown
 from covey.importing import call_factory, find_factory
 from covey.settings.base import Settings
 
-BUILT_IN: dict[str, type[Settings]] = {**SCENARIOS, **dict.fromkeys(MAPS, BattleSettings)}
+BUILT_IN: dict[str, type[Settings]] = {
+    **SCENARIOS,
+    **dict.fromkeys(MAPS, BattleSettings),
+    **dict.fromkeys(DRAFTS, DraftSettings),
+}
 BATTLE = "battle:"
 
 _MPE2_ONLY = {
@@ -33,9 +37,10 @@ _MPE2_ONLY = {
 
 def make_compiled(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[str, Any]]:
     """The environment, and its arguments with any defaults filled in."""
-    if name in MAPS or name.startswith(BATTLE):
-        battle = MAPS.get(name) or read_map(Path(name.removeprefix(BATTLE)))
-        settings = BattleSettings.parse(arguments, "env.")
+    if name in BATTLES or name.startswith(BATTLE):
+        battle = BATTLES.get(name) or read_map(Path(name.removeprefix(BATTLE)))
+        kind = DraftSettings if name in DRAFTS else BattleSettings
+        settings = kind.parse(arguments, "env.")
         return BattleEnv(battle, settings), settings.model_dump()
 
     if name.startswith("jaxmarl:"):

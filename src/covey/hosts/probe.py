@@ -13,6 +13,7 @@ from covey.hosts.adapters.turns import TurnTaking
 from covey.hosts.episode import start
 from covey.hosts.recipe import Recipe, close
 from covey.importing import blame
+from covey.spaces.entities import declared_entities, with_entities
 from covey.spaces.images import images_of
 from covey.spaces.layout import group_agents, role_of
 from covey.spaces.masks import find_mask, mask_order
@@ -60,7 +61,7 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
     ):
         images = tuple(replace(image, dtype="float32") for image in images)
     orders = ((str(agent), mask_order(env.action_space(agent))) for agent in agents)
-    return EnvSpec(
+    spec = EnvSpec(
         groups,
         sides=tuple((role,) for role in roles) if turn_based else (roles,),
         state_size=0 if state is None else state.size,
@@ -77,6 +78,7 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         ),
         mask_orders=tuple((agent, order) for agent, order in orders if order),
     )
+    return with_entities(spec, declared_entities(getattr(env, "metadata", None) or {}, roles))
 
 
 def _holds_pixels(space: spaces.Space, observation: Any) -> bool:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load
 
 from covey.config.plan import plan_run, settings_table
-from covey.envs.battle.data import MAPS
+from covey.envs.battle.data import BATTLES
 from covey.envs.source import open_source
 from covey.errors import InputError, unknown
 from covey.store.folder import Place, RunFolder
@@ -52,7 +52,7 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
     spec, told = open_source(env, given.get("env", {})).spec, given.get("algo", {})
     ways = [way for way in _extra_inputs(spec, inputs, actions) if way | told == way]
     if not ways:
-        fitting = [n for n in MAPS if _extra_inputs(open_source(n, {}).spec, inputs, actions)]
+        fitting = [n for n in BATTLES if _extra_inputs(open_source(n, {}).spec, inputs, actions)]
         raise InputError(
             f"{weights} has {inputs} inputs and {actions} actions, which don't fit {env}"
             + (" with those algo.* settings. " if told else ". ")

@@ -18,8 +18,9 @@ from covey.learners.settings import CentralSettings, LearnerSettings
 from covey.nn import heads
 from covey.nn.critics import CentralCritic, Critic, LocalCritic
 from covey.nn.encoders import EncodedCritic, EncodedNetwork, code_size
+from covey.nn.entities import entity_values
 from covey.nn.layers import as_rows
-from covey.nn.networks import ByGroup, Network
+from covey.nn.networks import ByGroup, Independent, Network
 from covey.types import Action, Actions, ActionSpec, Frame, Group, Team, Tree
 
 MEMORY_LOOKBACK = 8
@@ -144,6 +145,8 @@ def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> C
     widths = {g.name: g.action.width if sees_actions else 0 for g in groups}
     nodes = {g.name: preprocessor.encoded_size(g) + widths[g.name] for g in groups}
     spec = preprocessor.network_spec(nodes, dict.fromkeys(nodes, 1), gain=0.3)
+    layouts = {name: replace(each, action=widths[name]) for name, each in spec.layouts.items()}
+    spec = replace(spec, layouts=layouts)
     critic: Critic
     if isinstance(settings, CentralSettings):
         size = preprocessor.global_state_size + sum(g.size * widths[g.name] for g in groups)
@@ -156,7 +159,7 @@ def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> C
         if settings.critic == "mlp" and preprocessor.state_size:
             return critic
     else:
-        critic = LocalCritic(spec, key)
+        critic = LocalCritic((entity_values if layouts else Independent)(spec, key))
     encoder = preprocessor.encoder(isinstance(settings, CentralSettings), key)
     return EncodedCritic(encoder, critic) if encoder else critic
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,13 +10,25 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
+from covey.learners.sets import Sets, is_present
 from covey.learners.settings import LearnerSettings
 from covey.nn.critics import CriticInput
 from covey.nn.encoders import Encoder, code_size
 from covey.nn.heads import as_vector
+from covey.nn.layout import EntitySet, Layout
 from covey.nn.networks import ByGroup, Images, Inputs, NetworkSpec, join
 from covey.nn.running_stats import RunningStats
 from covey.types import Frame, Group, Team, TimeStep
+
+
+class Part(NamedTuple):
+    """A group's own vector, one of its sets, or one of its images."""
+
+    name: str
+    group: Group
+    slot: slice
+    x: Array
+    entities: EntitySet | None = None
 
 
 class Preprocessor(eqx.Module):
@@ -31,29 +44,39 @@ class Preprocessor(eqx.Module):
     def __init__(self, team: Team, settings: LearnerSettings) -> None:
         self.team, self.settings = team, settings
         spec = team.spec
-        sizes = {group.name: spec.vector_size(group) for group in spec.groups}
+        if settings.reads_entities and not any(self._sets(group).sets for group in team.groups):
+            raise InputError(
+                f"algo.network=entity reads sets, and the observations of {team.name} have none. "
+                "Give each set a Box [entities, features] of its own, or declare where they are "
+                "in the environment's metadata['entities']."
+            )
+        sizes = {group.name: self._sets(group).own for group in spec.groups}
+        sizes |= {name: each.features for name, (_, each) in self._named_sets.items()}
         sizes |= {image.name: image.held_shape[-1] for image in spec.images}  # by channel
         normalised = sizes if settings.normalise_observations else {}
         self.stats = {name: RunningStats.start(size) for name, size in normalised.items()}
         for group in team.groups:
-            if settings.position_slice[1] > sizes[group.name]:
+            if settings.position_slice[1] > spec.vector_size(group):
                 raise InputError(
                     f"algo.position_slice ends at {settings.position_slice[1]}, but {group.name} "
-                    f"observes only {sizes[group.name]} numbers."
+                    f"observes only {spec.vector_size(group)} numbers."
                 )
 
     def updated(self, frames: Frame) -> "Preprocessor":
         stats = {}
-        for name, _, slot, x in self._parts(frames.step) if self.stats else ():
+        for name, _, slot, x, entities in self._parts(frames.step) if self.stats else ():
             acting = frames.step.acting[..., slot]
             counted = jnp.expand_dims(acting, range(acting.ndim, x.ndim))
             counted = jnp.broadcast_to(counted, (*x.shape[:-1], 1))
-            stats[name] = self.stats[name].updated(x, counted)
+            stats[name] = self.stats[name].updated(
+                x, counted & is_present(x) if entities else counted
+            )
         return eqx.tree_at(lambda preprocessor: preprocessor.stats, self, stats)
 
     def initial_carry(self, copies: int) -> ByGroup:
         spec, earlier = self.team.spec, self.settings.history - 1
-        sizes = {g.name: (g.size, self._row_size(g)) for g in spec.groups}
+        sizes = {g.name: (g.size, self._sets(g).own + self._last_action(g)) for g in spec.groups}
+        sizes |= {name: (g.size, s.count * s.size) for name, (g, s) in self._named_sets.items()}
         sizes |= {i.name: (sizes[i.group][0], prod(i.held_shape)) for i in spec.images}
         return {name: jnp.zeros((copies, n, earlier * size)) for name, (n, size) in sizes.items()}
 
@@ -62,11 +85,16 @@ class Preprocessor(eqx.Module):
 
         That is its standardised observation and any last action, and then the same of earlier
         steps, if `algo.history` asks for them. Each image has an entry of its own, flat.
+        For an entity network, the sets come after the rest, as its `Layout` says.
         """
         carry, observed, step = dict(carry), {}, frames.step
-        for name, group, slot, x in self._parts(step):
+        for name, group, slot, x, entities in self._parts(step):
             fresh = frames.fresh[..., slot]
-            x = self._standardised(name, x, fresh.shape)
+            if entities:
+                x = self._standardised(name, x, x.shape[:-1])
+                x = self._sets(group).flagged(step.features[group.name], entities, x)
+            else:
+                x = self._standardised(name, x, fresh.shape)
             if name == group.name and self.settings.see_last_action:
                 x = jnp.concatenate([x, as_vector(group.action, frames.previous[name], ~fresh)], -1)
             present = step.present[..., slot, None]
@@ -75,12 +103,14 @@ class Preprocessor(eqx.Module):
                 waiting = None if step.waiting is None else step.waiting[..., slot, None]
                 rows = observed[name], present, fresh[..., None], waiting
                 carry[name], observed[name] = jax.lax.scan(_stack, carry[name], rows)
+        for name, (group, _) in self._named_sets.items():
+            observed[group.name] = jnp.concatenate([observed[group.name], observed.pop(name)], -1)
         return carry, observed
 
     def flat(self, step: TimeStep) -> ByGroup:
         """By the team's groups, each standardised observation, with its images after its vector."""
         parts: dict[str, list[Array]] = {group.name: [] for group in self.team.groups}
-        for name, group, slot, x in self._parts(step):
+        for name, group, slot, x, _ in self._parts(step):
             if group.name in parts:
                 present = step.present[..., slot]
                 x = self._standardised(name, x, present.shape)
@@ -136,7 +166,17 @@ class Preprocessor(eqx.Module):
         )
 
     def observed_size(self, group: Group) -> int:
-        return self._row_size(group) * self.settings.history
+        return self.layout(group).size
+
+    def layout(self, group: Group) -> Layout:
+        sets = self._sets(group)
+        return Layout(sets.own, sets.sets, self.settings.history, self._last_action(group))
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        """By group, if the network reads entities."""
+        groups = self.team.spec.groups if self.settings.reads_entities else ()
+        return {group.name: self.layout(group) for group in groups}
 
     def encoded_size(self, group: Group) -> int:
         """With its images' codes."""
@@ -144,7 +184,7 @@ class Preprocessor(eqx.Module):
 
     @property
     def state_size(self) -> int:
-        return self.team.spec.state_size if self.settings.use_state else 0
+        return self.team.spec.state_size if self.settings.may_use_state else 0
 
     @property
     def global_state_size(self) -> int:
@@ -171,6 +211,7 @@ class Preprocessor(eqx.Module):
             graph_layers=s.graph_layers,
             attention_heads=s.attention_heads,
             layer_norm=s.layer_norm,
+            layouts=self.layouts,
         )
 
     def _standardised(self, name: str, x: Array, rows: tuple[int, ...]) -> Array:
@@ -180,23 +221,35 @@ class Preprocessor(eqx.Module):
             x = x / 255
         return x.reshape(*rows, prod(x.shape[len(rows) :]))
 
-    def _row_size(self, group: Group) -> int:
-        last_action = group.action.width if self.settings.see_last_action else 0
-        return self.team.spec.vector_size(group) + last_action
+    def _last_action(self, group: Group) -> int:
+        return group.action.width if self.settings.see_last_action else 0
 
-    def _parts(self, step: TimeStep) -> Iterator[tuple[str, Group, slice, Array]]:
-        """Each group's vector and images, by name."""
+    def _sets(self, group: Group) -> Sets:
+        spec = self.team.spec
+        return Sets(spec, group, spec.entities_in(group) if self.settings.reads_entities else ())
+
+    @property
+    def _named_sets(self) -> dict[str, tuple[Group, EntitySet]]:
+        groups = self.team.spec.groups
+        return {f"{g.name}#{each.name}": (g, each) for g in groups for each in self._sets(g).sets}
+
+    def _parts(self, step: TimeStep) -> Iterator[Part]:
         for group, slot in self.team.spec.slots():
-            yield group.name, group, slot, step.features[group.name]
+            sets, vector = self._sets(group), step.features[group.name]
+            yield Part(group.name, group, slot, sets.own_vector(vector))
+            for name, (owner, each) in self._named_sets.items():
+                if owner == group:
+                    yield Part(name, group, slot, sets.rows(vector, each), each)
             for image in self.team.spec.images_in(group):
                 assert step.images
-                yield image.name, group, slot, step.images[group.name][image.start]
+                yield Part(image.name, group, slot, step.images[group.name][image.start])
 
     def _pixels(self, observed: ByGroup) -> dict[str, Array] | None:
         return {image.name: observed[image.name] for image in self.team.spec.images} or None
 
     def _numbered(self, group: Group) -> bool:
-        return self.settings.see_number and self.settings.share_parameters and group.size > 1
+        s = self.settings
+        return s.see_number and s.share_parameters and group.size > 1 and not s.reads_entities
 
     def _joined(self, observed: ByGroup) -> Array:
         # After a reshape, XLA would divide to find each number's agent.

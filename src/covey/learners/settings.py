@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from covey.learners.parts import is_entity
 from covey.settings.base import (
     Count,
     Fraction,
@@ -23,7 +24,7 @@ class LearnerSettings(Settings):
     gamma: Fraction = 0.99
     """The discount."""
     network: str = "mlp"
-    """The agents' network: mlp, gru, gcn, gat or FILE.py:CLASS. Graphs let agents communicate."""
+    """The agents' network: mlp, gru, entity, gcn, gat or FILE.py:CLASS. Graphs let agents talk."""
     hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (64, 64)
     """The widths of the hidden layers. Where there is a GRU, it is the last of them."""
     layer_norm: bool = False
@@ -31,7 +32,7 @@ class LearnerSettings(Settings):
     share_parameters: bool = True
     """Let the agents of one role use one network."""
     see_number: bool = True
-    """Tell agents that share a network which of them each is."""
+    """Tell agents that share a network which of them each is. An entity network isn't told."""
     see_last_action: bool = False
     """Add each agent's last action to its observation, for critics too."""
     see_all: bool = False
@@ -47,7 +48,7 @@ class LearnerSettings(Settings):
     use_state: bool = True
     """Let MLP central critics and mixers read state(), and not the joined observations."""
     recurrent: bool = False
-    """Give a gcn or gat network a GRU as well."""
+    """Give an entity, gcn or gat network a GRU as well."""
     neighbours: Count = 3
     """How many of its nearest team-mates an agent hears, with gcn or gat."""
     position_slice: tuple[Whole, Whole] = (0, 0)
@@ -68,8 +69,13 @@ class LearnerSettings(Settings):
     @model_validator(mode="after")
     def _network_fits(self) -> Self:
         if self.recurrent and self.network == "mlp":
-            raise ValueError("algo.recurrent is for gcn and gat. Set algo.network=gru instead.")
-        attends = "gat" in (self.network, getattr(self, "critic", ""))
+            raise ValueError("algo.recurrent is for entity, gcn and gat. Set algo.network=gru.")
+        for kind in "critic", "mixer":
+            if self._has_entity(kind) and not self.reads_entities:
+                raise ValueError(f"algo.{kind}=entity needs algo.network=entity.")
+        if self.reads_entities and self.see_all:
+            raise ValueError("An entity network reads one agent's view, so not with algo.see_all.")
+        attends = "gat" in (self.network, getattr(self, "critic", "")) or self._has_entity("critic")
         if attends and self.hidden[0] % self.attention_heads:
             raise ValueError(
                 f"algo.attention_heads ({self.attention_heads}) must divide "
@@ -85,18 +91,29 @@ class LearnerSettings(Settings):
         return self.recurrent or self.network == "gru"
 
     @property
+    def reads_entities(self) -> bool:
+        return self._has_entity("network")
+
+    @property
+    def may_use_state(self) -> bool:
+        return self.use_state and not (self._has_entity("critic") or self._has_entity("mixer"))
+
+    @property
     def reads_state(self) -> bool:
         is_graph = getattr(self, "critic", "") in ("gcn", "gat")
-        return self.use_state and is_central(type(self)) and not is_graph
+        return self.may_use_state and is_central(type(self)) and not is_graph
 
     @property
     def uses_positions(self) -> bool:
-        return self.network not in ("mlp", "gru")
+        return self.network not in ("mlp", "gru") and not self.reads_entities
+
+    def _has_entity(self, kind: str) -> bool:
+        return is_entity(kind, getattr(self, kind, ""))
 
 
 class CentralSettings(Settings):
     critic: str = "mlp"
-    """The central critic: mlp on the global state, gcn or gat over agents, or FILE.py:CLASS."""
+    """The central critic: mlp on the state, entity, gcn or gat over agents, or FILE.py:CLASS."""
     shared_critic: bool = False
     """One critic with an output for each agent, in place of a critic for each."""
 

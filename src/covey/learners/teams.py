@@ -16,7 +16,7 @@ from covey.learners.algorithms import BUILT_IN_ALGORITHMS, find_algorithm
 from covey.learners.base import Learner, TeamPolicy
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
-from covey.learners.parts import BUILT_IN_PARTS, PARTS
+from covey.learners.parts import PARTS, is_built_in
 from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN = "random", "frozen"
@@ -43,8 +43,8 @@ class Player:
     def is_built_in(self) -> bool:
         if not self.learns:
             return not self.source or self.source.are_built_in
-        parts = self.names[1:]
-        return find_algorithm(self.algorithm).is_built_in and BUILT_IN_PARTS.issuperset(parts)
+        parts = (is_built_in(kind, self.settings[kind]) for kind in PARTS if kind in self.settings)
+        return find_algorithm(self.algorithm).is_built_in and all(parts)
 
     def located(self, locate: Callable[[str], str]) -> Player:
         """With each user's file or module where `locate` says that it is."""
@@ -61,7 +61,7 @@ class Player:
         algorithm, network = find_algorithm(self.algorithm), self.settings.get("network")
         # A network that was registered may have been so by the algorithm's own file.
         is_found = (
-            network in BUILT_IN_PARTS or names_code(network) or not names_code(self.algorithm)
+            is_built_in("network", network) or names_code(network) or not names_code(self.algorithm)
         )
         for name in algorithm.lineage[:1] if is_found else ():
             parent = BUILT_IN_ALGORITHMS[name]
@@ -120,6 +120,11 @@ class Teams:
 
     def located(self, locate: Callable[[str], str]) -> Teams:
         return Teams(self.spec, tuple(player.located(locate) for player in self.players))
+
+    def on(self, spec: EnvSpec) -> Teams:
+        """The same players in another environment."""
+        players = (replace(p, source=p.source and p.source.on(spec)) for p in self.players)
+        return Teams(spec, tuple(players))
 
     @cached_property
     def for_playing(self) -> Teams:

@@ -67,8 +67,8 @@ class LocalCritic(Critic):
 
     network: Independent
 
-    def __init__(self, spec: NetworkSpec, key: Array) -> None:
-        self.network = Independent(spec, key)
+    def __init__(self, network: Independent) -> None:
+        self.network = network
 
     def initial_carry(self, copies: int) -> Tree:
         return self.network.initial_carry(copies)

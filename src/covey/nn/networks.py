@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
-from covey.nn.torsos import GroupTorso
+from covey.nn.layout import Layout
+from covey.nn.torsos import GroupTorso, Torso
 from covey.types import Team, Tree
 
 ByGroup = dict[str, Array]
@@ -53,6 +54,7 @@ class NetworkSpec:
     attention_heads: int
     layer_norm: bool = False
     state_size: int = 0  # of `Inputs.state`
+    layouts: dict[str, Layout] = field(default_factory=dict)  # by group, where inputs hold sets
 
 
 class Network(eqx.Module):
@@ -67,23 +69,28 @@ class Network(eqx.Module):
         """The carry after the last step, and outputs [T, B, n, outputs] by group."""
 
 
+MakeTorso = Callable[[NetworkSpec, str, Array], eqx.Module]  # for a group, by its name
+
+
+def flat_torso(spec: NetworkSpec, group: str, key: Array) -> Torso:
+    sizes = spec.inputs[group], *spec.hidden, spec.outputs[group]
+    return Torso(sizes, spec.recurrent, spec.gain, key, spec.layer_norm)
+
+
 class Independent(Network):
     """Each agent's outputs depend on its own inputs alone."""
 
     torsos: dict[str, GroupTorso]
     team: Team = eqx.field(static=True)
 
-    def __init__(self, spec: NetworkSpec, key: Array) -> None:
+    def __init__(self, spec: NetworkSpec, key: Array, make_torso: MakeTorso = flat_torso) -> None:
         self.team = spec.team
         self.torsos = {
             group.name: GroupTorso(
                 group.size,
                 spec.share_parameters,
-                (spec.inputs[group.name], *spec.hidden, spec.outputs[group.name]),
-                spec.recurrent,
-                spec.gain,
+                partial(make_torso, spec, group.name),
                 jax.random.fold_in(key, i),
-                spec.layer_norm,
             )
             for i, group in enumerate(spec.team.groups)
         }
@@ -110,11 +117,17 @@ class Communicating(Network):
     decoders: Independent
     neighbours: int = eqx.field(static=True)
 
-    def __init__(self, spec: NetworkSpec, key: Array, attention: bool) -> None:
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        key: Array,
+        attention: bool,
+        encoder: Callable[[NetworkSpec, Array], Independent] = Independent,
+    ) -> None:
         encoder_key, decoder_key, *keys = jax.random.split(key, 2 + spec.graph_layers)
         width = spec.hidden[0]
         code, heard = (dict.fromkeys(spec.inputs, size) for size in (width, 2 * width))
-        self.encoders = Independent(
+        self.encoders = encoder(
             replace(spec, outputs=code, hidden=(), gain=1.0, recurrent=False), encoder_key
         )
         self.layers = tuple(

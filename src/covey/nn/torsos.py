@@ -1,6 +1,7 @@
 """One agent's network, with or without memory, and the same for a stack of agents."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -50,23 +51,11 @@ class Torso(eqx.Module):
 class GroupTorso(eqx.Module):
     """A torso for each of n agents. Parameters have an agent axis unless they are shared."""
 
-    torso: Torso
+    torso: Any  # a `Torso`, or a module that is called like one
     agents: int = eqx.field(static=True)
     shared: bool = eqx.field(static=True)
 
-    def __init__(
-        self,
-        agents: int,
-        shared: bool,
-        sizes: Sequence[int],
-        recurrent: bool,
-        gain: float,
-        key: Array,
-        layer_norm: bool = False,
-    ) -> None:
-        def make(key: Array) -> Torso:
-            return Torso(sizes, recurrent, gain, key, layer_norm)
-
+    def __init__(self, agents: int, shared: bool, make: Callable[[Array], Any], key: Array) -> None:
         self.agents, self.shared = agents, shared or agents == 1
         self.torso = make(key) if self.shared else stacked(make, agents, key)
 
@@ -79,5 +68,5 @@ class GroupTorso(eqx.Module):
         """From carry [B, n, carry_size], x [T, B, n, inputs] and flags [T, B, n]."""
         if self.shared:
             return self.torso(carry, x, fresh, waiting)
-        each = jax.vmap(Torso.__call__, (0, 1, 2, 2, 2), (1, 2))
+        each = jax.vmap(type(self.torso).__call__, (0, 1, 2, 2, 2), (1, 2))
         return each(self.torso, carry, x, fresh, waiting)

@@ -11,9 +11,10 @@ from gymnasium import spaces
 
 from covey.errors import InputError
 from covey.spaces.actions import action_spec
+from covey.spaces.entities import with_entities
 from covey.spaces.observations import leaves_of, without_mask
 from covey.spaces.text import from_text, to_text
-from covey.types import EnvSpec, Group
+from covey.types import Entities, EnvSpec, Group
 
 
 def role_of(agent: str) -> str:
@@ -29,14 +30,19 @@ def make_spec(
     state_size: int = 0,
     position_size: int = 0,
     max_steps: int = 0,
+    entities: Mapping[str, Sequence[Entities]] | None = None,
 ) -> EnvSpec:
-    """Describe an environment by its agents' spaces. Without `sides`, all roles play together."""
+    """Describe an environment by its agents' spaces. Without `sides`, all roles play together.
+
+    `entities` are the sets in each role's observations, for `algo.network=entity`.
+    """
     groups = group_agents(observation_spaces, action_spaces, role_of)
     roles = list(dict.fromkeys(group.role for group in groups))
     sides = sides or [roles]
     if sorted(role for side in sides for role in side) != sorted(roles):
         raise InputError(f"The sides must name each of these roles once: {', '.join(roles)}.")
-    return EnvSpec(groups, tuple(map(tuple, sides)), state_size, position_size, max_steps)
+    spec = EnvSpec(groups, tuple(map(tuple, sides)), state_size, position_size, max_steps)
+    return with_entities(spec, entities or {})
 
 
 def group_agents(
@@ -117,6 +123,31 @@ def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:
                         f"but the environment's is {from_text(now)}"
                     )
     return None
+
+
+def differ_only_in_number(trained: EnvSpec, offered: EnvSpec, as_sets: bool) -> bool:
+    """Whether they have the same groups but for their agents and, `as_sets`, for their entities."""
+
+    def form(spec: EnvSpec, group: Group) -> tuple:
+        sets = spec.entities_in(group)
+        if not (as_sets and sets):
+            return group.name, group.observation_space, group.action_space
+        own = group.observation_size - sum(each.count * each.size for each in sets)
+        aimed = sum(x.count for x in sets if x.first_action is not None and x.aimed_if is None)
+        kinds = [(each.name, each.size, each.first_action) for each in sets]
+        action = group.action
+        return (
+            group.name,
+            own,
+            kinds,
+            action.choices - aimed,
+            len(action.heads),
+            action.low,
+            action.high,
+        )
+
+    was, now = ([form(spec, group) for group in spec.groups] for spec in (trained, offered))
+    return was == now
 
 
 def _roster(spec: EnvSpec) -> str:

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from covey.envs.base import Env
 from covey.errors import InputError
 from covey.learners.teams import Teams
 from covey.store.folder import RunFolder
@@ -23,7 +24,7 @@ def write_checkpoint(folder: RunFolder, state: Tree, header: dict[str, Any]) -> 
 
 
 def read_checkpoint(
-    folder: RunFolder, skeleton: Tree, teams: Teams
+    folder: RunFolder, skeleton: Tree, teams: Teams, env: Env | None
 ) -> tuple[Tree, dict[str, Any]] | None:
     """The newest sound checkpoint, or None if the run never wrote one."""
     remaining = folder.checkpoint_steps()
@@ -40,9 +41,8 @@ def read_checkpoint(
             warnings.warn(f"{error} Going back to the checkpoint before it.", stacklevel=1)
             continue
         try:
-            return from_tensors(
-                skeleton, upgrade_checkpoint(contents, skeleton, teams)
-            ), contents.header
+            tensors = upgrade_checkpoint(contents, skeleton, teams, env)
+            return from_tensors(skeleton, tensors), contents.header
         except ValueError as error:
             raise InputError(
                 f"{path} doesn't fit the run's config.toml and environment: {error}. "

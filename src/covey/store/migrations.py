@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from covey.envs.base import Env
+from covey.envs.battle.data import MAPS, Map
+from covey.envs.battle.env import BattleEnv
+from covey.envs.battle.game.units import NOBODY
 from covey.learners.base import Learner
 from covey.learners.teams import Teams
 from covey.store.tensors import Contents, Tensors, by_name
@@ -21,6 +25,7 @@ _RENAMED_IN_2 = {
     r"/owed$": "/steps_since_update",
 }
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
+_UNITS = "rollout_state/world/units/"
 
 
 def upgrade_config(table: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +52,9 @@ def upgrade_policy(contents: Contents, skeleton: Tree) -> Tensors:
     return _renamed_from_1(contents.tensors, skeleton) if contents.format < 2 else contents.tensors
 
 
-def upgrade_checkpoint(contents: Contents, skeleton: Tree, teams: Teams) -> Tensors:
+def upgrade_checkpoint(
+    contents: Contents, skeleton: Tree, teams: Teams, env: Env | None
+) -> Tensors:
     tensors = contents.tensors
     if contents.format < 2:
         tensors = _renamed_from_1(tensors, skeleton)
@@ -58,6 +65,8 @@ def upgrade_checkpoint(contents: Contents, skeleton: Tree, teams: Teams) -> Tens
                 tensors.setdefault(name, np.ones((), np.float32))  # its values' scale so far
             elif ring := re.fullmatch(r"(learners/(\d+)/(\d+/)?replay/)decisions/made", name):
                 tensors |= _decisions_from_1(tensors, ring[1], teams.learners[int(ring[2])])
+    if contents.format < 4 and isinstance(env, BattleEnv) and f"{_UNITS}side" in tensors:
+        tensors = _units_from_3(tensors, env)
     return tensors
 
 
@@ -114,3 +123,26 @@ def _decisions_from_1(tensors: Tensors, ring: str, learner: Learner) -> Tensors:
         "span": made.astype(np.int32),
     }
     return {f"{ring}decisions/{name}": x for name, x in found.items()}
+
+
+def _units_from_3(tensors: Tensors, env: BattleEnv) -> Tensors:
+    """The battles under way go on by today's rules. Until format 4, units had fixed numbers."""
+    battle = env.battle
+    assert isinstance(battle, Map)
+    allies, enemies = (
+        [squad.unit for squad in side for _ in range(squad.count)]
+        for side in (battle.allies, battle.enemies)
+    )
+    if any(battle is built_in for built_in in MAPS.values()):
+        enemies.sort()  # as their squads were listed then
+    kinds = np.array([env.field.names.index(name) for name in sorted(allies) + enemies], np.int32)
+    target, marching = tensors[f"{_UNITS}target"], tensors[f"{_UNITS}marching"]
+    obeys = (np.arange(len(kinds)) < len(allies)) & (not env.settings.scripted_allies)
+    added = {
+        "kind": np.zeros_like(target) + kinds,
+        "ordered": obeys & ((target != NOBODY) | marching),
+        "looks_at": np.zeros_like(target),
+        "since_attack": tensors[f"{_UNITS}landed"].clip(0),
+    }
+    kept = {name: x for name, x in tensors.items() if name != f"{_UNITS}side"}
+    return kept | {_UNITS + name: x for name, x in added.items()}

@@ -15,7 +15,7 @@ from covey.errors import InputError
 from covey.store.files import replacing
 from covey.types import Tree
 
-FORMAT = 3
+FORMAT = 4
 Tensors = dict[str, np.ndarray]
 
 

@@ -189,7 +189,8 @@ class Loop:
 
     def _restore(self) -> tuple[State, History]:
         shapes = self.trainer.shapes()
-        if checkpoint := read_checkpoint(self.folder, self._kept(shapes), self.plan.teams):
+        teams, env = self.plan.teams, self.plan.source.compiled
+        if checkpoint := read_checkpoint(self.folder, self._kept(shapes), teams, env):
             state, history = jax.tree.map(jnp.array, checkpoint[0]), History(**checkpoint[1])
             if not state.rollout_state and history.steps < self.plan.config.steps:
                 warnings.warn(

@@ -1,62 +1,156 @@
-"""Pictures of a battle: terrain, units with their life and shields, and shots."""
+"""Pictures of a battle, framed on the fight: units with their life and shields, and shots."""
+
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from covey.envs.battle.data import SIDE
 from covey.envs.battle.game.clock import LOOPS_A_STEP
-from covey.envs.battle.game.roster import Roster
+from covey.envs.battle.game.roster import Field
 from covey.envs.battle.game.units import NOBODY, Units
 
-OVERSAMPLING = 2  # Pillow doesn't smooth edges, so draw large and shrink
-SCALE = 18 * OVERSAMPLING  # pixels across a cell
-NOTHING, GROUND, CLIFF = (38, 42, 52), (228, 224, 212), (150, 132, 108)
-ALLY, ENEMY = (40, 105, 215), (210, 60, 50)
+FINE = 2  # Pillow doesn't smooth edges, so draw this much larger and shrink
+WIDTH, HEIGHT, BAND = 720 * FINE, 540 * FINE, 34 * FINE  # a band of text is at the top and bottom
+VIEW = np.array([WIDTH, HEIGHT - 2 * BAND])
+PADDING, CLOSEST = 1.6, 9.0  # in cells: round the units, and the least height that is shown
+FADING = 12 * LOOPS_A_STEP  # for how long the view holds on to one who has died
+NOTHING, GROUND, CHECK, CLIFF = (38, 42, 52), (232, 228, 217), (224, 220, 208), (150, 132, 108)
+ALLY, ENEMY, GREY = (40, 105, 215), (210, 60, 50), (125, 130, 140)
 LIFE, SHIELDS, EMPTY, WHITE = (50, 175, 70), (70, 190, 235), (60, 60, 60), (255, 255, 255)
-INITIALS = {"marauder": "D", "medivac": "+", "zergling": "z", "spine_crawler": "SC"}
+SPARK = (255, 200, 40)
+CORNERS = (32, 4, 6, 3, 5)  # of each kind's shape, from the smallest kind up
+LETTERS = {"marauder": "D", "medivac": "+", "spine_crawler": "C"}
+Colour = tuple[int, ...]
 
 
-def draw(roster: Roster, units: Units, caption: str) -> np.ndarray:
-    terrain = roster.terrain
-    cells = np.array([NOTHING, CLIFF, GROUND], np.uint8)[1 * terrain.ground + terrain.walkable]
-    image = Image.fromarray(cells.swapaxes(0, 1)[::-1].repeat(SCALE, 0).repeat(SCALE, 1))
-    pen = ImageDraw.Draw(image, "RGBA")
-    centres = np.stack([units.x, SIDE - units.y], -1) * SCALE
-    radii = roster.radius[:, 0] * SCALE
-    colours = [ALLY if ally else ENEMY for ally in roster.is_ally[:, 0]]
+class Camera(NamedTuple):
+    centre: np.ndarray  # in cells
+    scale: float  # pixels across a cell
 
-    for i in np.flatnonzero(~units.alive):
-        pen.ellipse(_box(centres[i], 0.6 * radii[i]), (*colours[i], 45))
-    for i in np.flatnonzero(units.landed < LOOPS_A_STEP):
-        if roster.blast[i]:
-            pen.ellipse(_box(centres[i], roster.blast[i, 0] * SCALE), (120, 200, 40, 70))
-        else:
-            pen.line([*centres[i], *centres[units.victim[i]]], (*colours[i], 170), 3)
-    for i in np.flatnonzero(roster.heals[:, 0] & (units.target != NOBODY)):
-        pen.line([*centres[i], *centres[units.target[i]]], (*LIFE, 170), 5)
-    living = sorted(np.flatnonzero(units.alive), key=lambda i: not roster.walks[i])
+    def pixels(self, places: np.ndarray) -> np.ndarray:
+        return (places - self.centre) * (self.scale, -self.scale) + (WIDTH / 2, HEIGHT / 2)
+
+
+def frame(units: Units) -> Camera:
+    """The view holds the living. It lets go of the dead slowly, so that it never jumps."""
+    places = np.stack([units.x, units.y], -1)
+    living = places[units.alive] if units.alive.any() else places
+    inside = places.clip(living.min(0), living.max(0))
+    held = inside + (places - inside) * (1 - units.unhurt[:, None] / FADING).clip(0)
+    low, high = held.min(0) - PADDING, held.max(0) + PADDING
+    return Camera((low + high) / 2, min(*(VIEW / (high - low)), VIEW[1] / CLOSEST))
+
+
+def draw(field: Field, units: Units, caption: str) -> np.ndarray:
+    picture, everyone = Picture(field, units, frame(units)), range(field.size)
+    living = [i for i in everyone if units.alive[i]]
+    living.sort(key=lambda i: picture.kinds[i].moves_by != "walking")
+    for i in everyone:
+        if not units.alive[i]:
+            picture.remains(i)
     for i in living:
-        pen.ellipse(_box(centres[i], radii[i]), (*colours[i], 225), WHITE, 1)
-        initial = INITIALS.get(roster.names[i], roster.names[i][0].upper())
-        pen.text(tuple(centres[i]), initial, WHITE, ImageFont.load_default(max(radii[i], 16)), "mm")
+        picture.body(i)
+    for i in everyone:
+        picture.deed(i)
     for i in living:
-        left, top, right, _ = _box(centres[i], radii[i])
-        bars = [
-            (units.life[i], roster.life[i, 0], LIFE),
-            (units.shields[i], roster.shields[i, 0], SHIELDS),
-        ]
-        for row, (now, most, colour) in enumerate(bars):
+        picture.bars(i)
+    picture.bands(caption)
+    return np.array(picture.image.reduce(FINE))
+
+
+class Picture:
+    def __init__(self, field: Field, units: Units, camera: Camera) -> None:
+        self.field, self.units, self.scale = field, units, camera.scale
+        self.image = _ground(field, camera)
+        self.pen = ImageDraw.Draw(self.image, "RGBA")
+        self.kinds = [field.kinds[kind] for kind in units.kind]
+        self.centres = camera.pixels(np.stack([units.x, units.y], -1))
+        self.radii = [kind.radius * camera.scale for kind in self.kinds]
+        self.colours = [ALLY] * field.allies + [ENEMY] * field.enemies
+
+    def remains(self, i: int) -> None:
+        left, top, right, bottom = _box(self.centres[i], 0.45 * self.radii[i])
+        for stroke in (left, top, right, bottom), (left, bottom, right, top):
+            self.pen.line(stroke, (*self.colours[i], 70), 3 * FINE)
+
+    def body(self, i: int) -> None:
+        self._token(int(self.units.kind[i]), self.centres[i], self.radii[i], self.colours[i])
+
+    def deed(self, i: int) -> None:
+        """Any healing, or the attack that it made in the last step."""
+        units, weapon, here = self.units, self.kinds[i].weapon, self.centres[i]
+        if not weapon:
+            if units.target[i] != NOBODY:
+                self._beam(i, int(units.target[i]), LIFE, LIFE)
+        elif weapon.blast and units.landed[i] < LOOPS_A_STEP:
+            self.pen.ellipse(_box(here, weapon.blast * self.scale), (120, 200, 40, 90))
+        elif units.since_attack[i] < LOOPS_A_STEP:
+            self._beam(i, int(units.victim[i]), self.colours[i], SPARK)
+
+    def bars(self, i: int) -> None:
+        kind, thick = self.kinds[i], max(0.12 * self.scale, 3 * FINE)
+        left, bottom, right, _ = _box(self.centres[i], self.radii[i])
+        for now, most, colour in (
+            (self.units.life[i], kind.life, LIFE),
+            (self.units.shields[i], kind.shields, SHIELDS),
+        ):
             if most:
-                y = top - 6 * row
-                pen.rectangle((left, y - 5, right, y), EMPTY)
-                pen.rectangle((left, y - 5, left + (right - left) * now / most, y), colour)
+                end = left + (right - left) * now / most
+                self.pen.rectangle((left, bottom - thick, right, bottom), EMPTY)
+                self.pen.rectangle((left, bottom - thick, end, bottom), colour)
+                bottom -= thick
 
-    allies, enemies = units.alive[: roster.allies].sum(), units.alive[roster.allies :].sum()
-    font = ImageFont.load_default(14 * OVERSAMPLING)
-    alive = f"allies (blue) {allies}/{roster.allies}, enemies (red) {enemies}/{roster.enemies}"
-    pen.text((20, 16), alive, WHITE, font, "la")
-    pen.text((image.width - 20, 16), caption, WHITE, font, "ra")
-    return np.array(image.reduce(OVERSAMPLING))
+    def bands(self, caption: str) -> None:
+        """Who is left, above, and which shape is which kind, below."""
+        pen, font, gap = self.pen, ImageFont.load_default(BAND // 2), BAND / 2
+        for top in 0, HEIGHT - BAND:
+            pen.rectangle((0, top, WIDTH, top + BAND), NOTHING)
+        allies, enemies = np.split(self.units.alive, [self.field.allies])
+        x = gap
+        for side, alive, colour in ("allies", allies, ALLY), ("enemies", enemies, ENEMY):
+            pen.ellipse(_box(np.array([x + gap / 2, gap]), gap / 2), colour)
+            text = f"{side} {alive.sum()}/{len(alive)}"
+            pen.text((x + 1.4 * gap, gap), text, WHITE, font, "lm")
+            x += 3 * gap + pen.textlength(text, font)
+        pen.text((WIDTH - gap, gap), caption, WHITE, font, "rm")
+        x = gap
+        for kind in np.unique(self.units.kind):
+            self._token(kind, np.array([x + gap / 2, HEIGHT - gap]), 0.7 * gap, GREY)
+            text = self.field.names[kind].replace("_", " ").replace("\n", " ")
+            pen.text((x + 1.6 * gap, HEIGHT - gap), text, WHITE, font, "lm")
+            x += 3 * gap + pen.textlength(text, font)
+
+    def _token(self, kind: int, centre: np.ndarray, radius: float, colour: Colour) -> None:
+        by_size = np.argsort([each.radius for each in self.field.kinds], kind="stable").tolist()
+        corners, name = CORNERS[by_size.index(kind) % len(CORNERS)], self.field.names[kind]
+        angles = 2 * np.pi * (np.arange(corners) + 0.5) / corners
+        out = radius * 0.95 / np.cos(np.pi / corners) ** 0.5
+        outline = centre + out * np.stack([np.sin(angles), np.cos(angles)], -1)
+        alpha = 255 if self.field.kinds[kind].moves_by == "walking" else 140  # others are overhead
+        self.pen.polygon(outline.ravel().tolist(), (*colour, alpha), WHITE, FINE)
+        font = ImageFont.load_default(max(round(radius * 1.1), 1))
+        self.pen.text(tuple(centre), LETTERS.get(name, name[:1].upper()), WHITE, font, "mm")
+
+    def _beam(self, i: int, j: int, colour: Colour, tip: Colour) -> None:
+        way = self.centres[j] - self.centres[i]
+        way /= np.linalg.norm(way) + 1e-6
+        start = self.centres[i] + 0.8 * self.radii[i] * way
+        end = self.centres[j] - 0.7 * self.radii[j] * way
+        self.pen.line([*start, *end], (*colour, 200), 2 * FINE)
+        self.pen.ellipse(_box(end, max(0.12 * self.scale, 3 * FINE)), tip, colour, FINE)
+
+
+def _ground(field: Field, camera: Camera) -> Image.Image:
+    """It is chequered, so that the view can be seen to move."""
+    terrain, cells = field.terrain, np.indices((SIDE, SIDE))
+    shade = terrain.ground + terrain.walkable * (1 + (cells // 2).sum(0) % 2)
+    colours = np.array([NOTHING, CLIFF, GROUND, CHECK], np.uint8)[shade]
+    x, y = camera.centre - np.array([WIDTH, -HEIGHT]) / 2 / camera.scale
+    cell_of_pixel = 1 / camera.scale, 0, x, 0, -1 / camera.scale, y
+    return Image.fromarray(colours.swapaxes(0, 1)).transform(
+        (WIDTH, HEIGHT), Image.Transform.AFFINE, cell_of_pixel, fillcolor=NOTHING
+    )
 
 
 def _box(centre: np.ndarray, radius: float) -> tuple[float, ...]:

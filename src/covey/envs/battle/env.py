@@ -10,20 +10,20 @@ from jax import Array
 
 from covey.envs.base import Env
 from covey.envs.battle import scoring
-from covey.envs.battle.data import Map
+from covey.envs.battle.data import Draft, Map
 from covey.envs.battle.draw import draw
-from covey.envs.battle.game.clock import make_clock
+from covey.envs.battle.game.clock import THOUGHTS, make_clock
 from covey.envs.battle.game.combat import retarget
-from covey.envs.battle.game.roster import Roster
+from covey.envs.battle.game.roster import Field, Roster
 from covey.envs.battle.game.units import NOBODY, Units, muster
 from covey.envs.battle.sensing import DIRECTIONS, FIRST_MOVE, FIRST_TARGET, STOP, Sensors
 from covey.envs.battle.settings import BattleSettings
+from covey.envs.battle.starts import make_start
 from covey.spaces.layout import make_spec
 from covey.spaces.smac import NO_OP, smac_spaces
 from covey.types import Actions, TimeStep
 
 MOVE = 2.0  # how far away the point is that a move heads for
-SCATTER = 0.2  # the standard deviation of where each scripted unit starts
 
 
 class BattleState(NamedTuple):
@@ -33,18 +33,21 @@ class BattleState(NamedTuple):
 
 
 class BattleEnv(Env):
-    def __init__(self, battle: Map, settings: BattleSettings) -> None:
+    def __init__(self, battle: Map | Draft, settings: BattleSettings) -> None:
         self.battle, self.settings = battle, settings
-        roster = self.roster = Roster(battle)
-        self.sensors = Sensors(battle, roster, settings)
-        self._scripted = ~roster.is_ally | settings.scripted_allies
-        self._advance = make_clock(roster, self._scripted, hunts=battle.attack_move == "allies")
+        field = self.field = Field(battle)
+        self.sensors = Sensors(battle, field, settings)
+        self._is_ally = np.arange(field.size) < field.allies
+        self._scripted = ~self._is_ally | settings.scripted_allies
+        self._deploy = make_start(battle, field)
+        self._advance = make_clock(field, self._scripted[:, None], battle.attack_move == "allies")
         observed, _, state = jax.eval_shape(lambda: self._sense(self._start(jax.random.key(0))))
         spec = make_spec(
-            *smac_spaces(roster.allies, observed.shape[1], self.sensors.actions),
+            *smac_spaces(field.allies, observed.shape[1], self.sensors.actions),
             state_size=state.size,
             position_size=2,
             max_steps=battle.limit,
+            entities={"agent": self.sensors.entities(observed.shape[1])},
         )
         self.spec = replace(spec, all_act=True, masked=True, dead_action=NO_OP)
 
@@ -57,42 +60,50 @@ class BattleEnv(Env):
     ) -> tuple[BattleState, TimeStep]:
         chosen = actions["agent"].discrete[:, 0]
         units = state.units if self.settings.scripted_allies else self._order(state.units, chosen)
-        units = self._advance(units, jax.random.uniform(key, (self.roster.size,)))
+        units = self._advance(units, jax.random.uniform(key, (self.field.size,)))
         after = BattleState(units, chosen, state.time + 1)
         return after, self._show(after, state.units)
 
     def draw(self, state: BattleState) -> np.ndarray:
-        return draw(self.roster, state.units, f"step {state.time}/{self.battle.limit}")
+        caption = f"step {state.time}/{self.battle.limit}"
+        return draw(self.field, state.units, caption)
+
+    def roster(self, units: Units) -> Roster:
+        return Roster(self.field, units.kind[:, None])
 
     def _start(self, key: Array) -> BattleState:
-        roster, order = self.roster, self.battle.attack_move
-        goal_key, place_key = jax.random.split(key)
+        deploy_key, other_key = jax.random.split(key)
+        kind, place = self._deploy(deploy_key)
+        draws = jax.random.uniform(other_key, (self.field.size + 1,))
+        # An agent's unit looks round as soon as it has been told to stop.
+        looks_at = (draws[1:] * THOUGHTS * self._scripted).astype(jnp.int32)
+        roster = Roster(self.field, kind[:, None])
+        units = muster(roster, place, *self._march(place, draws[0]), looks_at)
+        return BattleState(units, jnp.full(self.field.allies, -1, jnp.int32), jnp.int32(0))
+
+    def _march(self, place: Array, draw: Array) -> tuple[Array, Array]:
+        """Each unit's goal, and whether it has one. An army keeps its formation on the way."""
+        order, n, is_ally = self.battle.attack_move, self.field.allies, self._is_ally
         marches = isinstance(order, tuple)
         ends = np.broadcast_to(np.array(order if marches else 0, np.float32), (2, 2))
-        goal = ends[0] + jax.random.uniform(goal_key) * (ends[1] - ends[0])
-        goals = jnp.where(roster.is_ally, jnp.array(self.battle.enemies[0].at), goal)
-        marching = np.where(roster.is_ally[:, 0], self.settings.scripted_allies, marches)
-        south = jnp.full(roster.size, -np.pi / 2, jnp.float32)
-        units = muster(roster, south, marching, goals)
-        scatter = SCATTER * (self._scripted & (roster.speed > 0))[:, 0]
-        dx, dy = scatter * jax.random.normal(place_key, (2, roster.size))
-        units = units._replace(x=units.x + dx, y=units.y + dy)
-        return BattleState(units, jnp.full(roster.allies, -1, jnp.int32), jnp.int32(0))
+        allies, enemies = place[:n].mean(0), place[n:].mean(0)
+        point = ends[0] + draw * (ends[1] - ends[0])
+        goal = place + jnp.where(is_ally[:, None], enemies - allies, point - enemies)
+        return goal, jnp.where(is_ally, self.settings.scripted_allies, marches)
 
     def _order(self, units: Units, chosen: Array) -> Units:
         """The game ignores an order that a unit can't carry out, such as shooting a flier."""
-        roster, rest = self.roster, (0, self.roster.enemies)
-        slot = chosen[:, None] - FIRST_TARGET == np.arange(roster.enemies)
-        possible = np.take_along_axis(
-            roster.may_target[: roster.allies, :, 0], self.sensors.aims, 1
-        )
-        attacks = (slot & possible & units.alive[self.sensors.aims]).any(1)
-        aim = jnp.where(attacks, jnp.where(slot, self.sensors.aims, 0).sum(1), NOBODY)
+        roster, (n, m) = self.roster(units), self.battle.sizes
+        rest, slot = (0, m), chosen - FIRST_TARGET
+        possible = self.sensors.aimed_at(roster, roster.may_target[:n, :, 0] & units.alive)
+        attacks = ((slot[:, None] == np.arange(m)) & possible).any(1)
+        aim = jnp.where(attacks, slot + n * ~roster.heals[:n, 0], NOBODY)
         obeys = jnp.pad(attacks | ((chosen >= STOP) & (chosen < FIRST_TARGET)), rest) & units.alive
         heading = jnp.pad(chosen - FIRST_MOVE, rest, constant_values=-1)
         offset = MOVE * ((heading[:, None] == np.arange(4))[..., None] * DIRECTIONS).sum(1)
         target = jnp.where(obeys, jnp.pad(aim, rest), units.target)
         return retarget(units, target)._replace(
+            ordered=jnp.where(obeys, jnp.pad(chosen != STOP, rest), units.ordered),
             recovering=jnp.where(obeys, 0, units.recovering),
             marching=jnp.where(obeys, offset.any(1), units.marching),
             goal_x=jnp.where(obeys, units.x + offset[:, 0], units.goal_x),
@@ -101,20 +112,21 @@ class BattleEnv(Env):
 
     def _sense(self, state: BattleState) -> tuple[Array, Array, Array]:
         units, last, time = state
-        masks, progress = self.sensors.masks(units), time / self.battle.limit
-        observed = self.sensors.observations(units, masks, last, progress)
-        return observed, masks, self.sensors.state(units, last, progress)
+        roster, progress = self.roster(units), time / self.battle.limit
+        masks = self.sensors.masks(roster, units)
+        observed = self.sensors.observations(roster, units, masks, last, progress)
+        return observed, masks, self.sensors.state(roster, units, last, progress)
 
     def _show(self, state: BattleState, before: Units) -> TimeStep:
-        units, n = state.units, self.roster.allies
+        units, n, roster = state.units, self.field.allies, self.roster(state.units)
         observed, masks, global_state = self._sense(state)
-        result = scoring.judge(self.roster, units)
+        result = scoring.judge(roster, units)
         return self.time_step(
             {"agent": observed},
             masks={"agent": masks},
             state=global_state,
             position=jnp.stack([units.x[:n], units.y[:n]], -1),
-            reward=scoring.reward(self.roster, self.settings, before, units, result),
+            reward=scoring.reward(roster, self.settings, before, units, result),
             terminated=result.over,
             truncated=state.time >= self.battle.limit,
             metrics={

@@ -18,7 +18,7 @@ class Result(NamedTuple):
 
 def judge(roster: Roster, units: Units) -> Result:
     """A side with only healers left is beaten."""
-    n = roster.allies
+    n = roster.field.allies
     fighting = units.alive & ~roster.heals[:, 0]
     allies, enemies = fighting[:n].any(), fighting[n:].any()
     return Result(
@@ -27,7 +27,7 @@ def judge(roster: Roster, units: Units) -> Result:
 
 
 def reward(roster: Roster, s: BattleSettings, before: Units, after: Units, result: Result) -> Array:
-    n = roster.allies
+    n = roster.field.allies
     harm = before.life + before.shields - after.life - after.shields
     harm += s.reward_death_value * (before.alive & ~after.alive)
     dealt = harm[n:].sum()

@@ -1,90 +1,141 @@
-"""SMAC's action masks, observations and state, for one copy."""
+"""SMAC's and SMACv2's action masks, observations and state, for one copy."""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.battle.data import SIDE, Map, kinds
+from covey.envs.battle.data import SIDE, Draft, Map
 from covey.envs.battle.game.combat import MOST_ENERGY
-from covey.envs.battle.game.roster import Roster
-from covey.envs.battle.game.terrain import MARGIN
-from covey.envs.battle.game.units import Units
+from covey.envs.battle.game.roster import Field, Roster, may_be_set
+from covey.envs.battle.game.units import LONG_AGO, Units
 from covey.envs.battle.settings import BattleSettings
-from covey.errors import InputError
+from covey.types import Entities
 
 STOP, FIRST_MOVE, FIRST_TARGET = 1, 2, 6  # 0 is the no-op
 DIRECTIONS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)], np.float32)  # north, south, east, west
-SIGHT, TARGETING = 9.0, 6.0
+SIGHT, TARGETING = 9.0, 6.0  # in SMAC. In SMACv2 each kind of unit has its own.
+
+
+class Side(NamedTuple):
+    rows: slice
+    types: np.ndarray  # [kinds, bits]: their one-hots
+    has_shields: bool
 
 
 class Sensors:
-    def __init__(self, battle: Map, roster: Roster, settings: BattleSettings) -> None:
-        self.roster, self.settings, n = roster, settings, roster.allies
-        self.actions = FIRST_TARGET + roster.enemies
-        self.sides = self.allies, self.enemies = slice(0, n), slice(n, None)
-        types = kinds(battle.allies), list(battle.enemy_types) or kinds(battle.enemies)
-        if sorted(types[1]) != kinds(battle.enemies):
-            raise InputError(f"enemy_types must order these: {', '.join(kinds(battle.enemies))}.")
-        bits = max(map(len, types))
-        numbers = [types[i >= n].index(name) for i, name in enumerate(roster.names)]
-        self.types = np.eye(bits, dtype=np.float32)[numbers, : bits * (bits > 1)]
-        # Whom each attack action is aimed at. A healer's are aimed at allies.
-        slots = np.arange(roster.enemies)
-        self.aims = np.where(roster.heals[:n], np.minimum(slots, n - 1), n + slots)
-        self.aimable = ~roster.heals[:n] | ((slots < n) & ~roster.heals[self.aims, 0])
+    def __init__(self, battle: Map | Draft, field: Field, settings: BattleSettings) -> None:
+        self.battle, self.field, self.settings, n = battle, field, settings, field.allies
+        self.actions = FIRST_TARGET + field.enemies
+        bits = max(map(len, battle.types))
+
+        def side(rows: slice, types: list[str]) -> Side:
+            hot = [
+                [name in types[i : i + 1] for i in range(bits * (bits > 1))] for name in field.names
+            ]
+            shields = any(battle.unit(name).shields for name in types)
+            return Side(rows, np.array(hot, np.float32), shields)
+
+        self.allies, self.enemies = map(side, (slice(0, n), slice(n, None)), battle.types)
         self.others = np.array([[j for j in range(n) if j != i] for i in range(n)], int)
 
-    def masks(self, units: Units) -> Array:
-        x, y, alive = (part[self.allies, None] for part in (units.x, units.y, units.alive))
-        moves = self.roster.terrain.is_walkable(x + DIRECTIONS[:, 0], y + DIRECTIONS[:, 1])
-        near = (units.x[self.aims] - x) ** 2 + (units.y[self.aims] - y) ** 2 <= TARGETING**2
-        attacks = near & units.alive[self.aims] & self.aimable
+    def aimed_at(self, roster: Roster, pairs: Any) -> Array:
+        """From flags [allies, units], those of each attack action. A healer aims at allies."""
+        n, m = self.field.allies, self.field.enemies
+        if not may_be_set(roster.heals):
+            return pairs[:, n:]
+        patients = jnp.pad(pairs[:, :n] & ~roster.heals[:n, 0], [(0, 0), (0, m)])[:, :m]
+        return jnp.where(roster.heals[:n], patients, pairs[:, n:])
+
+    def masks(self, roster: Roster, units: Units) -> Array:
+        x, y, alive = (part[self.allies.rows, None] for part in (units.x, units.y, units.alive))
+        moves = roster.terrain.is_walkable(x + DIRECTIONS[:, 0], y + DIRECTIONS[:, 1])
+        near = (units.x - x) ** 2 + (units.y - y) ** 2 <= self._ranges(roster)[1] ** 2
+        attacks = self.aimed_at(roster, near & units.alive)
         return jnp.concatenate([~alive, alive, moves & alive, attacks & alive], -1)
 
-    def observations(self, units: Units, masks: Array, last: Array, progress: Array) -> Array:
-        s, n = self.settings, self.roster.allies
-        everyone = np.broadcast_to(np.arange(n, self.roster.size), (n, self.roster.enemies))
-        allies = self._traits(units, self.allies, s.obs_all_health)
+    def observations(
+        self, roster: Roster, units: Units, masks: Array, last: Array, progress: Array
+    ) -> Array:
+        s, n, own = self.settings, self.field.allies, self.allies.rows
+        everyone = np.broadcast_to(np.arange(n, roster.size), (n, self.field.enemies))
+        allies = self._traits(roster, units, self.allies, s.obs_all_health)
         if s.obs_last_action:
             allies = jnp.concatenate([allies, self._one_hot(last)], -1)
-        enemies = self._traits(units, self.enemies, s.obs_all_health)
+        enemies = self._traits(roster, units, self.enemies, s.obs_all_health)
+        enemies = jnp.broadcast_to(enemies, (n, *enemies.shape))
+        sight = self._ranges(roster)[0]
+        place = jnp.stack([units.x[own], units.y[own]], -1) / SIDE
         parts = [
             masks[:, FIRST_MOVE:FIRST_TARGET],
-            self._seen(units, everyone, masks[:, FIRST_TARGET:], enemies[everyone - n]),
-            self._seen(units, self.others, jnp.ones(self.others.shape), allies[self.others]),
-            self._traits(units, self.allies, s.obs_all_health or s.obs_own_health),
+            self._seen(units, sight, everyone, masks[:, FIRST_TARGET:], enemies),
+            self._seen(units, sight, self.others, jnp.ones(self.others.shape), allies[self.others]),
+            *self._health(roster, units, self.allies) * (s.obs_all_health or s.obs_own_health),
+            *[place] * isinstance(self.battle, Draft),
+            self._traits(roster, units, self.allies, health=False),
         ]
-        seen = jnp.where(units.alive[self.allies, None], jnp.concatenate(parts, -1), 0)
+        seen = jnp.where(units.alive[own, None], jnp.concatenate(parts, -1), 0)
         if not s.obs_timestep_number:
             return seen
         blank = jnp.zeros((n, int(s.obs_timestep_blank)))
         return jnp.concatenate([seen, blank, jnp.full((n, 1), progress)], -1)
 
-    def state(self, units: Units, last: Array, progress: Array) -> Array:
-        roster, s = self.roster, self.settings
-        cooldown = units.cooldown / roster.cooldown_scale[:, 0]
+    def entities(self, observation_size: int) -> list[Entities]:
+        """Where the enemies and the allies are in an observation."""
+        s, n, m, bits = self.settings, *self.battle.sizes, self.allies.types.shape[1]
+        enemy, ally = (
+            4 + s.obs_all_health * (1 + side.has_shields) + bits
+            for side in (self.enemies, self.allies)
+        )
+        ally += s.obs_last_action * self.actions
+        enemies = Entities("enemies", len(DIRECTIONS), m, enemy, first_action=FIRST_TARGET)
+        allies = Entities("allies", enemies.start + m * enemy, n - 1, ally)
+        types = self.battle.types[0]
+        healers = [i for i, name in enumerate(types) if self.battle.unit(name).heals]
+        if bits and len(healers) == 1:
+            end = observation_size - s.obs_timestep_number * (1 + s.obs_timestep_blank)
+            allies = allies.aimed_at_by(end - bits + healers[0], FIRST_TARGET)
+        return [enemies, allies]
+
+    def state(self, roster: Roster, units: Units, last: Array, progress: Array) -> Array:
+        s = self.settings
+        # The game starts a cooldown only when the wind-up is over.
+        cooldown = units.cooldown * (units.winding >= LONG_AGO) / roster.cooldown_scale[:, 0]
         readiness = jnp.where(roster.heals[:, 0], units.energy / MOST_ENERGY, cooldown)
-        place = (jnp.stack([units.x, units.y], -1) - SIDE / 2) / (SIDE - 2 * MARGIN)
+        place = (jnp.stack([units.x, units.y], -1) - SIDE / 2) / (SIDE - 2 * self.battle.margin)
         blocks = []
-        for side in self.sides:
-            life, rest = jnp.split(self._traits(units, side, True), [1], -1)
-            own = [readiness[side, None]] * (side == self.allies)
-            block = jnp.concatenate([life, *own, place[side], rest], -1)
-            blocks.append(jnp.where(units.alive[side, None], block, 0).ravel())
+        for side in self.allies, self.enemies:
+            life, rest = jnp.split(self._traits(roster, units, side, True), [1], -1)
+            own = [readiness[side.rows, None]] * (side is self.allies)
+            block = jnp.concatenate([life, *own, place[side.rows], rest], -1)
+            blocks.append(jnp.where(units.alive[side.rows, None], block, 0).ravel())
         blocks += [self._one_hot(last).ravel()] * s.state_last_action
         return jnp.concatenate(blocks + [progress[None]] * s.state_timestep_number)
 
-    def _traits(self, units: Units, side: slice, health: bool) -> Array:
-        """Life, shields if the side has any, and type."""
-        roster = self.roster
-        life = units.life[side, None] / roster.life[side]
-        shields = units.shields[side, None] / np.maximum(roster.shields[side], 1e-6)
-        shown = [life, shields][: health * (1 + roster.shields[side].any())]
-        return jnp.concatenate([*shown, self.types[side]], -1)
+    def _ranges(self, roster: Roster) -> tuple[Any, Any]:
+        """How far each ally sees, and how far it may be ordered to attack."""
+        if isinstance(self.battle, Map):
+            return SIGHT, TARGETING
+        race, own = self.battle.race, self.allies.rows
+        targeting = [race.targeting[race.units.index(name)] for name in self.field.names]
+        return roster.sight[own], roster.by_kind(targeting)[own]
 
-    def _seen(self, units: Units, whom: np.ndarray, flag: Array, traits: Array) -> Array:
-        dx, dy = ((part[whom] - part[self.allies, None]) / SIGHT for part in (units.x, units.y))
+    def _health(self, roster: Roster, units: Units, side: Side) -> list[Array]:
+        life = units.life[side.rows, None] / roster.life[side.rows]
+        shields = units.shields[side.rows, None] / jnp.maximum(roster.shields[side.rows], 1e-6)
+        return [life, shields] if side.has_shields else [life]
+
+    def _traits(self, roster: Roster, units: Units, side: Side, health: bool) -> Array:
+        """Life, shields if the side has any, and type."""
+        types = jnp.asarray(side.types)[units.kind[side.rows]]
+        return jnp.concatenate([*self._health(roster, units, side) * health, types], -1)
+
+    def _seen(
+        self, units: Units, sight: Any, whom: np.ndarray, flag: Array, traits: Array
+    ) -> Array:
+        dx, dy = ((z[whom] - z[self.allies.rows, None]) / sight for z in (units.x, units.y))
         distance = jnp.sqrt(dx**2 + dy**2)
         block = jnp.concatenate([jnp.stack([flag, distance, dx, dy], -1), traits], -1)
         visible = units.alive[whom] & (distance < 1)

@@ -47,3 +47,8 @@ class BattleSettings(Settings):
     """Pay, as SMAC does, for a step in which enemies regain more than they lose."""
     scripted_allies: bool = False
     """Ignore the actions, and let the enemy's script play the allies too."""
+
+
+class DraftSettings(BattleSettings):
+    reward_regeneration: bool = False
+    """Pay for a step in which enemies regain more than they lose. SMACv2 doesn't."""

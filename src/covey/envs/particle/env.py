@@ -1,6 +1,7 @@
 """Runs a scenario as a compiled environment."""
 
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax
@@ -13,8 +14,9 @@ from covey.envs.base import Env
 from covey.envs.particle.draw import draw
 from covey.envs.particle.physics import Physics, each
 from covey.envs.particle.scenario import Agents, Scenario, View, World
+from covey.errors import InputError
 from covey.spaces.layout import make_spec
-from covey.types import Action, Actions, ActionSpec, TimeStep
+from covey.types import Action, Actions, ActionSpec, Entities, TimeStep
 
 MOVES = 5  # stay, left, right, down, up
 
@@ -31,7 +33,8 @@ class ParticleEnv(Env):
         self.physics = Physics(self.roles, scenario.landmarks(), scenario.walls)
         self.discrete_speech = scenario.discrete_messages or not scenario.continuous_actions
 
-        features = jax.eval_shape(lambda: self._observe(self._scatter(jax.random.key(0))))
+        world = jax.eval_shape(self._scatter, jax.random.key(0))
+        features, parts = jax.eval_shape(lambda w: (self._observe(w), self._parts(w)), world)
         named = {f"{agents.role}_{i}": agents for agents in self.roles for i in range(agents.count)}
         action_specs = {name: self._action_spec(agents) for name, agents in named.items()}
         spec = make_spec(
@@ -43,6 +46,7 @@ class ParticleEnv(Env):
             sides=[[role for role in side if role in features] for side in scenario.sides],
             position_size=2,
             max_steps=scenario.max_cycles,
+            entities={role: self._entities(role, each) for role, each in parts.items()},
         )
         groups = tuple(replace(g, action=action_specs[g.agents[0]]) for g in spec.groups)
         self.spec = replace(spec, groups=groups, all_act=True)
@@ -112,14 +116,33 @@ class ParticleEnv(Env):
         )
         return self.physics.confine(world)
 
-    def _observe(self, world: World) -> dict[str, Array]:
-        features, start = {}, 0
+    def _parts(self, world: World) -> dict[str, list[Array]]:
+        parts, start = {}, 0
         for agents in self.roles:
             view = View(world, agents.role, slice(start, start + agents.count))
-            parts = [jnp.reshape(part, (agents.count, -1)) for part in self.scenario.observe(view)]
-            features[agents.role] = jnp.concatenate(parts, -1)
+            parts[agents.role] = list(map(jnp.asarray, self.scenario.observe(view)))
             start += agents.count
-        return features
+        return parts
+
+    def _observe(self, world: World) -> dict[str, Array]:
+        parts = self._parts(world)
+        return {
+            a.role: jnp.concatenate([part.reshape(a.count, -1) for part in parts[a.role]], -1)
+            for a in self.roles
+        }
+
+    def _entities(self, role: str, parts: list[Array]) -> list[Entities]:
+        viewers = next(agents.count for agents in self.roles if agents.role == role)
+        starts = [0, *accumulate(part.size // viewers for part in parts)]
+        found = []
+        for name, numbers in self.scenario.entity_parts(role).items():
+            if any(i not in range(len(parts)) or parts[i].ndim != 3 for i in numbers):
+                raise InputError(
+                    f"The entities {name!r} of {role} must be parts [viewers, things, size] of "
+                    f"its observation, whose parts have the shapes {[p.shape for p in parts]}."
+                )
+            found += [Entities(name, starts[i], *parts[i].shape[1:]) for i in numbers]
+        return found
 
     def _show(self, state: ParticleState, reward: Array | float) -> TimeStep:
         world = state.world

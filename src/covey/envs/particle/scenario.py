@@ -127,6 +127,10 @@ class Scenario(Settings):
     def reward(self, world: World) -> Array:
         """One number for all, or one for each agent."""
 
+    def entity_parts(self, role: str) -> dict[str, list[int]]:
+        """For entity networks: by set, which parts of `observe` are [viewers, things, size]."""
+        return {}
+
     def measure(self, world: World) -> dict[str, Array]:
         """Metrics that are read on an episode's last step."""
         return {}

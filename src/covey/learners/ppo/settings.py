@@ -44,9 +44,9 @@ class HAPPOSettings(MAPPOSettings):
 
     @model_validator(mode="after")
     def _actors_are_apart(self) -> Self:
-        if self.share_parameters or self.network not in ("mlp", "gru"):
+        if self.share_parameters or self.uses_positions:
             raise ValueError(
                 "HAPPO updates one agent at a time, so each needs a network of its own. "
-                "Set algo.share_parameters=false and algo.network=mlp or gru, or use mappo."
+                "Set algo.share_parameters=false and algo.network=mlp, gru or entity, or use mappo."
             )
         return self

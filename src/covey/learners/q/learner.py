@@ -16,7 +16,7 @@ from covey.learners.decisions import at_next
 from covey.learners.hooks import ExtraLoss, Minibatch, no_extra_loss
 from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
 from covey.learners.optimise import Optimiser, linear_schedule
-from covey.learners.parts import make_part
+from covey.learners.parts import is_entity, make_part
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
@@ -24,6 +24,7 @@ from covey.learners.replay import Batch, Window
 from covey.learners.settings import is_central
 from covey.nn import heads
 from covey.nn.encoders import Encoder
+from covey.nn.entities import EntityMixer
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.types import Clock, Team, Tree
 
@@ -102,6 +103,8 @@ class QLearner(OffPolicyLearner):
 
     def new_mixer(self, preprocessor: Preprocessor, key: Array) -> Any:
         s, sizes = self.settings, (self.team.size, preprocessor.global_state_size)
+        if is_entity("mixer", s.mixer):
+            return EntityMixer(self.team, preprocessor.layouts, s.mixer_width, key)
         return make_part("mixer", s, *sizes, s.mixer_width, key)
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> Training:

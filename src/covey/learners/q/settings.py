@@ -8,7 +8,7 @@ from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Steps, 
 
 class ValueSettings(OffPolicySettings):
     network: str = "gru"
-    """The agents' network: mlp, gru, gcn, gat or FILE.py:CLASS. Graphs let agents communicate."""
+    """The agents' network: mlp, gru, entity, gcn, gat or FILE.py:CLASS. Graphs let agents talk."""
     see_last_action: bool = True
     """Add each agent's last action to its observation, for critics too."""
     learning_rate: Rate = 1e-3
@@ -55,7 +55,7 @@ class VDNSettings(QSettings):
 
 class QMIXSettings(QSettings):
     mixer: str = "qmix"
-    """The mixer: qmix, FILE.py:CLASS, or one that was registered from Python."""
+    """The mixer: qmix, entity, FILE.py:CLASS, or one that was registered from Python."""
     mixer_width: Width = 32
     """The mixer's hidden width. Its hypernetworks are twice as wide."""
 

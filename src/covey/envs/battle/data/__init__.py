@@ -1,8 +1,9 @@
 """Units, terrains and maps: the TOML files beside this one, and a user's in the same form."""
 
+from abc import abstractmethod
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -44,12 +45,14 @@ class Unit(Settings):
     radius: Annotated[PositiveAmount, Field(le=2)]
     speed: Annotated[Amount, Field(le=6)]
     acceleration: PositiveAmount = 1000
+    turn_rate: PositiveAmount = 1000  # degrees a second
     sight: PositiveAmount = 9
     moves_by: Literal["walking", "striding", "flying"] = "walking"
     attributes: tuple[Attribute, ...] = ()
     cooldown_scale: PositiveAmount = 16  # what SMAC's state divides the weapon's cooldown by
     weapon: Weapon | None = None
     heals: bool = False
+    acts_unordered: bool = False  # an idle ally of this kind chooses its own targets
 
     @model_validator(mode="after")
     def _has_one_job(self) -> Self:
@@ -64,21 +67,21 @@ class Squad(Settings):
     at: Point
 
 
-class Map(Settings):
+class Battle(Settings):
     terrain: str = "flat"  # a name, or a picture
     limit: Steps
-    allies: Annotated[tuple[Squad, ...], Field(min_length=1)]
-    enemies: Annotated[tuple[Squad, ...], Field(min_length=1)]
-    attack_move: Point | tuple[Point, Point] | Literal["allies"] | None = None
-    enemy_types: tuple[str, ...] = ()  # their order in the one-hot, if not alphabetical
     units: dict[str, Unit] = Field(default_factory=dict)
+    margin: ClassVar[int] = 2  # the playable square leaves this much of the map on each side
 
-    @field_validator("allies", "enemies")
-    @classmethod
-    def _not_too_many(cls, squads: tuple[Squad, ...]) -> tuple[Squad, ...]:
-        if sum(squad.count for squad in squads) > MOST_ON_A_SIDE:
-            raise ValueError(f"should have at most {MOST_ON_A_SIDE} units in all")
-        return squads
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, int]:
+        """How many allies and enemies there are."""
+
+    @property
+    @abstractmethod
+    def types(self) -> tuple[list[str], list[str]]:
+        """The units that each side may have, in the order of their one-hot."""
 
     def unit(self, name: str) -> Unit:
         known = _table("units")
@@ -97,16 +100,76 @@ class Map(Settings):
             raise InputError(f"A terrain's picture must be {SIDE} rows of {SIDE} of . ^ and #.")
         return rows[::-1]
 
+
+class Map(Battle):
+    """One of SMAC's, or a user's: the same squads start at the same places."""
+
+    allies: Annotated[tuple[Squad, ...], Field(min_length=1)]
+    enemies: Annotated[tuple[Squad, ...], Field(min_length=1)]
+    attack_move: Point | tuple[Point, Point] | Literal["allies"] | None = None
+    enemy_types: tuple[str, ...] = ()  # their order in the one-hot, if not alphabetical
+
+    @field_validator("allies", "enemies")
+    @classmethod
+    def _not_too_many(cls, squads: tuple[Squad, ...]) -> tuple[Squad, ...]:
+        if _count(squads) > MOST_ON_A_SIDE:
+            raise ValueError(f"should have at most {MOST_ON_A_SIDE} units in all")
+        return squads
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return _count(self.allies), _count(self.enemies)
+
+    @property
+    def types(self) -> tuple[list[str], list[str]]:
+        enemies = _kinds(self.enemies)
+        if sorted(self.enemy_types or enemies) != enemies:
+            raise InputError(f"enemy_types must order these: {', '.join(enemies)}.")
+        return _kinds(self.allies), list(self.enemy_types or enemies)
+
     @property
     def summary(self) -> str:
         sides = (
-            ", ".join(f"{sum(s.count for s in side if s.unit == u)} {u}" for u in kinds(side))
+            ", ".join(f"{sum(s.count for s in side if s.unit == u)} {u}" for u in _kinds(side))
             for side in (self.allies, self.enemies)
         )
         return " against ".join(sides).replace("_", " ") + "."
 
 
-def kinds(squads: tuple[Squad, ...]) -> list[str]:
+class Race(Settings):
+    units: tuple[str, ...]
+    weights: tuple[float, ...]
+    targeting: tuple[float, ...]
+    last_stands_alone: bool = False  # whether a team may be all of the last type
+
+
+class Draft(Battle):
+    """One of SMACv2's scenarios: the teams and their places are drawn for each episode."""
+
+    race: Race
+    allies: Count
+    enemies: Count
+    attack_move: ClassVar[str] = "allies"
+    margin: ClassVar[int] = 0
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.allies, self.enemies
+
+    @property
+    def types(self) -> tuple[list[str], list[str]]:
+        return list(self.race.units), list(self.race.units)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.allies} against {self.enemies}, drawn from {', '.join(self.race.units)}."
+
+
+def _count(squads: tuple[Squad, ...]) -> int:
+    return sum(squad.count for squad in squads)
+
+
+def _kinds(squads: tuple[Squad, ...]) -> list[str]:
     return sorted({squad.unit for squad in squads})
 
 
@@ -116,6 +179,14 @@ def _table(name: str) -> Table:
 
 
 MAPS = {name: Map.parse(table) for name, table in _table("maps").items()}
+DRAFTS = {
+    f"{name}_{n}_vs_{m}": Draft.parse(
+        {"terrain": "open", "limit": 200, "race": race, "allies": n, "enemies": m}
+    )
+    for name, race in _table("races").items()
+    for n, m in [(5, 5), (10, 10), (20, 20), (10, 11), (20, 23)]
+}
+BATTLES: dict[str, Map | Draft] = {**MAPS, **DRAFTS}
 
 
 def read_map(path: Path) -> Map:

@@ -3,13 +3,12 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster
+from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster, may_be_set
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
 
-ARC = 0.95  # the cosine of the angle by which a unit may face away from its target, and attack
+ARC = 0.98  # the cosine between a unit's facing and its target, at which it may attack
 LEAST_DAMAGE = 0.5
 SHIELD_DELAY, SHIELD_RATE = 10 * LOOPS_A_SECOND, 2 / LOOPS_A_SECOND
 HEAL_RATE, HEAL_COST = 9 / LOOPS_A_SECOND, 0.33
@@ -19,9 +18,9 @@ ENERGY_RATE, MOST_ENERGY = 0.5625 / LOOPS_A_SECOND, 200.0
 def fight(roster: Roster, units: Units, delay: Array) -> Units:
     """`delay` is what an attack that starts now adds to its weapon's period."""
     units = _recover(roster, _take_hits(roster, _attack(roster, units, delay)))
-    return retarget(
-        units, jnp.where(units.alive & of(units.alive, units.target), units.target, NOBODY)
-    )
+    lost = (units.target != NOBODY) & ~(units.alive & of(units.alive, units.target))
+    units = retarget(units, jnp.where(lost, NOBODY, units.target))
+    return units._replace(ordered=units.ordered & ~lost)
 
 
 def retarget(units: Units, target: Array) -> Units:
@@ -44,7 +43,7 @@ def _attack(roster: Roster, units: Units, delay: Array) -> Units:
     # A cooldown that ran out within this loop passes its remainder on to the next attack.
     cooldown = jnp.where(units.cooldown > 0, units.cooldown - 1, 0)
     starts = (units.target != NOBODY) & ~roster.heals & (cooldown <= 0)
-    starts &= (gap <= roster.range) & faces
+    starts &= (gap <= roster.range) & faces & (units.speed == 0)
     winding = jnp.where(units.winding < LONG_AGO, units.winding - 1, LONG_AGO)
     units = units._replace(
         cooldown=jnp.where(starts, cooldown + roster.period + delay, jnp.maximum(cooldown, 0)),
@@ -55,6 +54,7 @@ def _attack(roster: Roster, units: Units, delay: Array) -> Units:
     return units._replace(
         winding=jnp.where(made, LONG_AGO, units.winding),
         recovering=jnp.where(made, roster.backswing, jnp.maximum(units.recovering - 1, 0)),
+        since_attack=jnp.where(made, 0, jnp.minimum(units.since_attack + 1, LONG_AGO)),
         victim=jnp.where(made, units.target, units.victim),
         landed=jnp.where(made, -gap.clip(0) * roster.flight, (units.landed + 1).clip(max=LONG_AGO)),
     )
@@ -62,11 +62,10 @@ def _attack(roster: Roster, units: Units, delay: Array) -> Units:
 
 def _would_be_wasted(roster: Roster, units: Units) -> Array:
     """Instant hits land one by one, and a unit whose target is dead by its turn holds its fire."""
-    instant = (roster.flight == 0) & (roster.hit_times[0] == 0) & (roster.blast == 0)
-    if not instant.any():
-        return np.zeros_like(instant)
-    fires = instant & (units.winding <= 0)
-    damage = jnp.asarray(roster.damage[..., 0])[roster.number, units.target]
+    fires = roster.instant & (units.winding <= 0)
+    if not may_be_set(roster.instant):
+        return fires
+    damage = jnp.where(units.target[:, None] == roster.number, roster.damage, 0).sum(1)
     damage = fires * (damage - of(roster.armour * (units.shields <= 0), units.target))
     earlier = (roster.number < roster.number[:, None]) & (units.target == units.target[:, None])
     return fires & (
@@ -81,10 +80,10 @@ def _take_hits(roster: Roster, units: Units) -> Units:
     )
     struck = units.victim[:, None] == roster.number
     way, gap = towards(roster, units, units.victim)
-    if roster.reach.any():
+    if may_be_set(roster.reach):
         swings = (gap <= roster.reach) & (units.target == units.victim)
         landing *= swings | (roster.reach == 0)
-    if roster.sweep_length.any() or explodes.any():
+    if may_be_set(roster.sweep_length) or may_be_set(explodes):
         struck = _splash(roster, units, way.x, way.y, way.length, struck)
     hits = jnp.where(struck & (roster.damage > 0), landing[:, None], 0)
 
@@ -120,7 +119,7 @@ def _splash(roster: Roster, units: Units, x: Array, y: Array, far: Array, struck
 
 def _recover(roster: Roster, units: Units) -> Units:
     gain, energy = roster.regeneration, units.energy
-    if roster.heals.any():
+    if may_be_set(roster.heals):
         _, gap = towards(roster, units, units.target)
         heals = roster.heals & units.alive & (units.target != NOBODY) & (gap <= roster.range)
         need = of(roster.life - units.life, units.target)

@@ -6,13 +6,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster
-from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, line, of, offsets, towards
+from covey.envs.battle.game.roster import PACKING, Roster
+from covey.envs.battle.game.units import (
+    LONG_AGO,
+    NOBODY,
+    Line,
+    Units,
+    line,
+    of,
+    offsets,
+    towards,
+)
 
-TURN = np.radians(1000 / LOOPS_A_SECOND)
-LOOK_AHEAD = 0.1  # how near an obstacle must be for a unit to steer round it
-STIFFNESS = 0.4  # how much of an overlap one push undoes
+LOOK_AHEAD = 0.5  # how near an obstacle must be for a unit to steer round it
+HEAD_ON = -0.5  # the cosine between two ways, below which allies swerve round each other
+RIGHT_OF_WAY = 0.75  # the ally that has it swerves only for this part of the room that both need
+GENTLE = 0.4  # the part of an overlap that one push undoes, unless both units are walking
 HARDEST_PUSH = 0.4
+FIRM, PASSING, IDLE = 1e-3, 1e-2, 10.0  # how readily a unit is pushed; 1 if it walks into another
 
 
 class Course(NamedTuple):
@@ -23,7 +34,7 @@ class Course(NamedTuple):
     left: Array
 
 
-def steer(roster: Roster, units: Units) -> tuple[Units, Course]:
+def steer(roster: Roster, units: Units) -> Course:
     """Head for the target or goal, by the terrain's way, and round units that won't give way."""
     chasing = units.target != NOBODY
     x = jnp.where(chasing, of(units.x, units.target), units.goal_x)
@@ -35,57 +46,51 @@ def steer(roster: Roster, units: Units) -> tuple[Units, Course]:
     dx, dy = offsets(units)
     ahead = dx * way.x[:, None] + dy * way.y[:, None]
     aside = dy * way.x[:, None] - dx * way.y[:, None]  # positive on the left
-    squared, room = dx**2 + dy**2 + 1e-6, roster.touching
+    squared, room = dx**2 + dy**2 + 1e-6, _room(roster, units, way)
     in_the_way = (
-        _collide(roster)
-        & units.alive
-        & (roster.opposed | _stands_firm(roster, units))
-        & (roster.number != units.target[:, None])
-        & (squared < (room + LOOK_AHEAD) ** 2)
+        (squared < (room + LOOK_AHEAD) ** 2)
         & (ahead > 0)
         & (ahead < left[:, None])
         & (abs(aside) < room)
     )
-    # A unit keeps to one side until it is past, or it would dither between two obstacles.
-    lean = jnp.where(in_the_way, aside + 1e-4, 0).sum(1)
-    side = jnp.where((units.side != 0) & (lean != 0), units.side, -jnp.sign(lean))
+    side = -jnp.sign(jnp.where(in_the_way, aside + 1e-4, 0).sum(1))  # to the right, if in doubt
     tangent = jnp.sqrt(jnp.maximum(squared - room**2, 0))
     turns = (ahead * tangent - side[:, None] * aside * room) / jnp.maximum(squared, room**2)
-    cos = jnp.where(in_the_way, turns, 1).min(1)
+    cos = jnp.where(in_the_way, turns, 1).min(1).clip(0)
     sin = side * jnp.sqrt(jnp.maximum(1 - cos**2, 0))
-    course = Course(way.x * cos - way.y * sin, way.y * cos + way.x * sin, left)
-    return units._replace(side=side), course
+    return Course(way.x * cos - way.y * sin, way.y * cos + way.x * sin, left)
 
 
 def walk(roster: Roster, units: Units, course: Course) -> Units:
     """One loop. A unit whose target is in range stands, and turns to face it."""
-    chasing = units.target != NOBODY
     way, gap = towards(roster, units, units.target)
-    engaged = chasing & ((gap <= roster.range) | (units.winding < LONG_AGO))
-    walks = jnp.where(chasing, ~engaged & (units.recovering <= 0), units.marching) & units.alive
+    walks, chasing = _walks(roster, units, gap), units.target != NOBODY
     speed = jnp.where(walks, jnp.minimum(units.speed + roster.acceleration, roster.speed), 0)
     stride = jnp.minimum(speed, course.left)
-    aims = engaged | (roster.speed == 0)
-    x = jnp.where(walks & ~aims, course.x, jnp.where(chasing, way.x, units.facing_x))
-    y = jnp.where(walks & ~aims, course.y, jnp.where(chasing, way.y, units.facing_y))
-    return _turn(units, x, y)._replace(
+    x = jnp.where(walks, course.x, jnp.where(chasing, way.x, units.facing_x))
+    y = jnp.where(walks, course.y, jnp.where(chasing, way.y, units.facing_y))
+    return _turn(roster, units, x, y)._replace(
         x=units.x + stride * course.x, y=units.y + stride * course.y, speed=speed
     )
 
 
-def separate(roster: Roster, units: Units) -> Units:
-    """Overlapping units part. One that is fighting stands firm, and enemies can't push."""
-    give = jnp.where(_stands_firm(roster, units), 1e-3, 1)
-    give_to_enemy = jnp.where(units.speed > 0, 1, 1e-3)
-    share = jnp.where(
-        roster.opposed,
-        give_to_enemy[:, None] / (give_to_enemy[:, None] + give_to_enemy),
-        give[:, None] / (give[:, None] + give),
-    )
+def separate(roster: Roster, units: Units, course: Course) -> Units:
+    """Overlapping units part. Whoever walks into another yields, unless that is an idle ally."""
     dx, dy = offsets(units)
     apart = line(dx + 1e-4 * np.sign(roster.number - roster.number[:, None]), dy)
-    overlap = jnp.maximum(roster.touching - apart.length, 0)
-    force = jnp.where(_collide(roster) & units.alive, overlap * share * STIFFNESS, 0)
+    firm = (units.target != NOBODY) | (roster.speed == 0)
+
+    def give(moving: Array, approach: Array, firm: Array) -> Array:
+        standing = jnp.where(firm | roster.opposed, FIRM, IDLE)
+        return jnp.where(moving, PASSING + jnp.maximum(approach, 0), standing)
+
+    moving = units.speed > 0
+    approach = course.x[:, None] * apart.x + course.y[:, None] * apart.y
+    own = give(moving[:, None], approach, firm[:, None])
+    others = give(moving, -(course.x * apart.x + course.y * apart.y), firm)
+    overlap = jnp.maximum(PACKING * roster.touching - apart.length, 0)
+    overlap *= jnp.where(moving & moving[:, None], 1, GENTLE)
+    force = jnp.where(roster.collides & units.alive, overlap * own / (own + others), 0)
     push = line((force * apart.x).sum(1), (force * apart.y).sum(1))
     length = jnp.minimum(push.length, HARDEST_PUSH) * (units.alive & (roster.speed > 0))
     x, y = units.x - length * push.x, units.y - length * push.y
@@ -93,20 +98,27 @@ def separate(roster: Roster, units: Units) -> Units:
     return units._replace(x=x, y=y)
 
 
-def _collide(roster: Roster) -> np.ndarray:
-    alike = (roster.flies[:, None] == roster.flies) & (roster.strides[:, None] == roster.strides)
-    return alike & roster.other
+def _walks(roster: Roster, units: Units, gap: Array) -> Array:
+    closes = (gap > roster.range) & (units.winding >= LONG_AGO) & (units.recovering <= 0)
+    wants = jnp.where(units.target != NOBODY, closes, units.marching)
+    return wants & units.alive & (roster.speed > 0)
 
 
-def _stands_firm(roster: Roster, units: Units) -> Array:
-    return ((units.target != NOBODY) & (units.speed == 0)) | (roster.speed == 0)
+def _room(roster: Roster, units: Units, way: Line) -> Array:
+    """[unit, other]: by how much it means to clear the other's centre, or 0 if it needn't."""
+    walks = _walks(roster, units, towards(roster, units, units.target)[1])
+    head_on = (way.x[:, None] * way.x + way.y[:, None] * way.y < HEAD_ON) & ~roster.opposed
+    passing = head_on * np.where(roster.number[:, None] > roster.number, RIGHT_OF_WAY, 1)
+    stands_firm = roster.opposed | (units.target != NOBODY) | (roster.speed == 0)
+    solid = roster.collides & units.alive & (roster.number != units.target[:, None])
+    return solid * jnp.where(walks, passing, PACKING * stands_firm) * roster.touching
 
 
-def _turn(units: Units, x: Array, y: Array) -> Units:
-    old_x, old_y = units.facing_x, units.facing_y
-    there = old_x * x + old_y * y > np.cos(TURN)
-    sin = jnp.where(old_x * y > old_y * x, np.sin(TURN), -np.sin(TURN))
+def _turn(roster: Roster, units: Units, x: Array, y: Array) -> Units:
+    old_x, old_y, cos = units.facing_x, units.facing_y, roster.turn_cos
+    there = old_x * x + old_y * y > cos
+    sin = jnp.where(old_x * y > old_y * x, roster.turn_sin, -roster.turn_sin)
     return units._replace(
-        facing_x=jnp.where(there, x, old_x * np.cos(TURN) - old_y * sin),
-        facing_y=jnp.where(there, y, old_y * np.cos(TURN) + old_x * sin),
+        facing_x=jnp.where(there, x, old_x * cos - old_y * sin),
+        facing_y=jnp.where(there, y, old_y * cos + old_x * sin),
     )

@@ -1,34 +1,40 @@
-"""What stays the same through a battle: each unit's figures, and where it starts."""
+"""The figures of a battle's units. Which kind each unit is may change from episode to episode."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
-from covey.envs.battle.data import SIDE, Map, Squad, Unit, Weapon
-from covey.envs.battle.game.terrain import Terrain, terrain_of
-from covey.errors import InputError
+from covey.envs.battle.data import Battle, Unit, Weapon
+from covey.envs.battle.game.terrain import terrain_of
 
 LOOPS_A_SECOND = 16
-PACKING = 0.918  # the game creates units this many diameters apart, on a square grid
+PACKING = 0.918  # units are created this many diameters apart, and may stay so
 NO_WEAPON = Weapon(damage=1, period=1, wind_up=0, backswing=0, range=4)  # the range of healing
 
 
-class Roster:
-    """Allies come first. Figures are columns [units, 1], and times are in loops."""
+class Field:
+    """What every episode of a battle shares. Allies come first."""
 
-    def __init__(self, battle: Map) -> None:
-        self.terrain = terrain_of(tuple(battle.picture))
-        allies = _deploy(battle, battle.allies, self.terrain, _spiral())
-        # A mirror image, since of two like formations side by side, one has the better front.
-        enemies = _deploy(battle, battle.enemies, self.terrain, _spiral() * [-1, 1])
-        placed = sorted(allies) + enemies  # SMAC numbers allies by type, then x, then y
-        self.allies, self.enemies, self.size = len(allies), len(enemies), len(placed)
-        self.names = [name for name, _, _ in placed]
-        self.start = np.array([place for _, *place in placed], np.float32)
-        self._units = [battle.unit(name) for name in self.names]
+    def __init__(self, battle: Battle) -> None:
+        self.terrain = terrain_of(tuple(battle.picture), battle.margin)
+        self.names = sorted({name for side in battle.types for name in side})
+        self.kinds = [battle.unit(name) for name in self.names]
+        self.allies, self.enemies = battle.sizes
+        self.size = self.allies + self.enemies
+
+
+class Roster:
+    """Figures [units, copies] of units whose `kind` is given likewise. Times are in loops.
+
+    A figure that all kinds share is a constant column, which XLA folds away.
+    """
+
+    def __init__(self, field: Field, kind: Any) -> None:
+        self.field, self.kind, self.terrain, self.size = field, kind, field.terrain, field.size
         self.number = np.arange(self.size, dtype=np.int32)[:, None]
-        self.is_ally = self.number < self.allies
+        self.is_ally = self.number < field.allies
 
         self.life = self._each(lambda u: u.life)
         self.shields = self._each(lambda u: u.shields)
@@ -37,13 +43,15 @@ class Roster:
         self.radius = self._each(lambda u: u.radius)
         self.speed = self._each(lambda u: u.speed / LOOPS_A_SECOND)
         self.acceleration = self._each(lambda u: u.acceleration / LOOPS_A_SECOND**2)
+        turns = [np.radians(min(u.turn_rate / LOOPS_A_SECOND, 180)) for u in field.kinds]
+        self.turn_cos, self.turn_sin = self.by_kind(np.cos(turns)), self.by_kind(np.sin(turns))
         self.sight = self._each(lambda u: u.sight)
         self.cooldown_scale = self._each(lambda u: u.cooldown_scale)
         self.heals = self._each(lambda u: u.heals) > 0
-        self.walks, self.strides, self.flies = (
-            np.array([[unit.moves_by == way] for unit in self._units])
-            for way in ("walking", "striding", "flying")
-        )
+        self.acts_unordered = self._each(lambda u: u.acts_unordered) > 0
+        self.walks = self._each(lambda u: u.moves_by == "walking") > 0
+        self.strides = self._each(lambda u: u.moves_by == "striding") > 0
+        self.flies = self._each(lambda u: u.moves_by == "flying") > 0
 
         self.period = self._weapons(lambda w: w.period * LOOPS_A_SECOND)
         self.wind_up = self._weapons(lambda w: w.wind_up * LOOPS_A_SECOND)
@@ -55,27 +63,56 @@ class Roster:
         self.sweep_length = self._weapons(lambda w: w.sweep[0])
         self.sweep_width = self._weapons(lambda w: w.sweep[1])
         self.flight = self._weapons(lambda w: w.missile_speed and LOOPS_A_SECOND / w.missile_speed)
+        self.instant = self._weapons(_is_instant) > 0
+        hits = [(unit.weapon or NO_WEAPON).hits for unit in field.kinds]
         self.hit_times = [
-            self._weapons(lambda w, i=i: w.hits[i] * LOOPS_A_SECOND if w.hits[i:] else np.inf)  # type: ignore[misc]
-            for i in range(max(len((unit.weapon or NO_WEAPON).hits) for unit in self._units))
+            self.by_kind([each[i] * LOOPS_A_SECOND if each[i:] else np.inf for each in hits])
+            for i in range(max(map(len, hits)))
         ]
 
-        # [attacker, target, 1]
+        # [attacker, target, copies]
         self.opposed = self.is_ally[:, None] != self.is_ally
         self.other = self.number[:, None] != self.number
         self.damage = self._pairs(_damage) * self.opposed
         patient = self._pairs(lambda a, b: a.heals and "biological" in b.attributes) > 0
         self.may_target = (self.damage > 0) | (patient & ~self.opposed & self.other)
         self.touching = self.radius[:, None] + self.radius
+        self.collides = (self._pairs(lambda a, b: a.moves_by == b.moves_by) > 0) & self.other
 
-    def _each(self, figure: Callable[[Unit], Any]) -> np.ndarray:
-        return np.array([[figure(unit)] for unit in self._units], np.float32)
+    def by_kind(self, values: Any) -> Any:
+        """Each unit's entry in a list with one for each kind."""
+        columns = [np.full((self.size, 1), value, np.float32) for value in values]
+        return _choose(self.kind, columns)
 
-    def _weapons(self, figure: Callable[[Weapon], Any]) -> np.ndarray:
+    def _each(self, figure: Callable[[Unit], Any]) -> Any:
+        return self.by_kind([figure(unit) for unit in self.field.kinds])
+
+    def _weapons(self, figure: Callable[[Weapon], Any]) -> Any:
         return self._each(lambda unit: figure(unit.weapon or NO_WEAPON))
 
-    def _pairs(self, figure: Callable[[Unit, Unit], Any]) -> np.ndarray:
-        return np.array([[[figure(a, b)] for b in self._units] for a in self._units], np.float32)
+    def _pairs(self, figure: Callable[[Unit, Unit], Any]) -> Any:
+        kinds = self.field.kinds
+        rows = [self.by_kind([figure(a, b) for b in kinds])[None] for a in kinds]
+        return _choose(self.kind[:, None], rows)
+
+
+def may_be_set(figure: Any) -> bool:
+    """False if it is known to be 0 for every unit. A rule that needs it can then be left out."""
+    return not isinstance(figure, np.ndarray) or bool(figure.any())
+
+
+def _choose(kind: Any, options: list[Any]) -> Any:
+    # For a few kinds, this is vectorised, and a table's look-up is not.
+    first = chosen = options[0]
+    for number, option in enumerate(options[1:], 1):
+        constants = isinstance(option, np.ndarray) and isinstance(first, np.ndarray)
+        if not (constants and np.array_equal(option, first)):
+            chosen = jnp.where(kind == number, option, chosen)
+    return chosen
+
+
+def _is_instant(weapon: Weapon) -> bool:
+    return not (weapon.missile_speed or weapon.hits[0] or weapon.blast)
 
 
 def _damage(attacker: Unit, target: Unit) -> float:
@@ -83,34 +120,3 @@ def _damage(attacker: Unit, target: Unit) -> float:
     if not weapon or (target.moves_by == "flying" and not weapon.hits_air):
         return 0
     return weapon.damage + sum(weapon.bonus.get(each, 0) for each in target.attributes)
-
-
-def _deploy(
-    battle: Map, squads: Sequence[Squad], terrain: Terrain, grid: np.ndarray
-) -> list[tuple[str, float, float]]:
-    """Each unit takes the first free place of a grid about its squad's point."""
-    placed: list[tuple[str, float, float]] = []
-    for squad in squads:
-        unit = battle.unit(squad.unit)
-        if not terrain.ground[int(squad.at[0]), int(squad.at[1])]:
-            raise InputError(f"The {squad.unit} squad at {list(squad.at)} isn't on the ground.")
-        places = squad.at + grid * 2 * unit.radius * PACKING
-        for corner in [(-1, -1), (-1, 1), (1, -1), (1, 1)]:
-            cells = (places + np.multiply(corner, unit.radius * 0.7)).clip(0, SIDE - 1).astype(int)
-            on_map = ((places > 0) & (places < SIDE)).all(1)
-            places = places[on_map & terrain.walkable[*cells.T]]
-        for name, *place in placed:
-            if (other := battle.unit(name)).moves_by == unit.moves_by:
-                room = (unit.radius + other.radius) * PACKING - 1e-3
-                places = places[np.linalg.norm(places - place, axis=1) > room]
-        if len(places) < squad.count:
-            raise InputError(f"There is no room for {squad.count} {squad.unit} on this terrain.")
-        placed += [(squad.unit, x, y) for x, y in places[: squad.count].round(4).tolist()]
-    return placed
-
-
-def _spiral() -> np.ndarray:
-    """Points of a grid, the nearest first, and those equally near anticlockwise from south."""
-    points = np.indices((25, 25)).reshape(2, -1).T - 12
-    angle = np.arctan2(points[:, 0], -points[:, 1]) % (2 * np.pi)
-    return points[np.lexsort((angle, np.square(points).sum(1)))]

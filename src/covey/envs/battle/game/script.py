@@ -1,4 +1,6 @@
-"""How the game's own script chooses targets, for the units that it runs."""
+"""How the game chooses targets, for the units that are not carrying out an order."""
+
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -7,58 +9,91 @@ from jax import Array
 from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
 
-LEAST_SCAN, PATIENT_SCAN = 5.0, 6.0
+LEAST_SCAN, SCAN_MARGIN, PATIENT_SCAN = 5.0, 0.5, 6.0
 CALL_RADIUS, CALL_PERIOD = 4.0, 32.0
 ARRIVED = 0.5
-THREAT_MEMORY = 12.0  # loops for which a unit counts as a threat, once an attack of its lands
-HARMLESS = 40.0  # further than any gap, so that every threat ranks before every other unit
+THREAT_MEMORY = 15.0  # loops for which an attack, on anyone, makes a unit more of a threat
+GREATEST_THREAT = 3  # a healer always is that
+FAR = 64.0  # further than any gap, so that a greater threat ranks first at any distance
 FINE = 1024  # steps into which a unit of distance is cut, for ranking
 
 
-def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, hunts: bool) -> Units:
-    """In rising order of priority, a unit answers a call for help, chases its target, takes the
-    best that it notices, turns on its attacker, and keeps a target that is in range."""
+def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, thought: Array) -> Units:
+    """A unit looks round once a step, and all the time while its target is in range.
+
+    It takes the greatest threat within its scan, and of those the nearest. It keeps a target that
+    is in range from all but a greater threat. Without any, it answers a hit or a call for help.
+    """
     dx, dy = offsets(units)
     distances = jnp.sqrt(dx**2 + dy**2)
-    threat = ((units.landed >= 0) & (units.landed < THREAT_MEMORY)) | roster.heals
-    noticed = _notice(roster, units, distances - roster.touching, threat, hunts)
+    noticed = _notice(roster, units, distances - roster.touching)
+    calls = (units.attacker != NOBODY) & (units.uncalled >= CALL_PERIOD)
+    culprit = _culprit(roster, units, ~roster.opposed & calls & (distances <= CALL_RADIUS))
 
-    provoked = units.attacker != NOBODY
-    calls = provoked & (units.uncalled >= CALL_PERIOD)
-    hears = ~roster.opposed & calls & (distances <= CALL_RADIUS)
-    culprit = jnp.where(provoked, units.attacker, jnp.where(hears, units.attacker, NOBODY).max(1))
-    answers = (culprit != NOBODY) & of(units.alive, culprit) & ~roster.heals
-    answers &= jnp.asarray(roster.may_target[..., 0])[roster.number, culprit]
-
-    _, gap = towards(roster, units, units.target)
     healed = roster.heals & (of(units.life - roster.life, units.target) >= 0)
-    held = (units.target != NOBODY) & ~healed
-    displaced = (noticed != NOBODY) & of(threat, noticed) & ~of(threat, units.target)
-    busy = held & ((gap <= roster.range) | (units.winding < LONG_AGO)) & (~displaced | roster.heals)
+    target = jnp.where(healed, NOBODY, units.target)
+    _, gap = towards(roster, units, target)
+    engaged = (target != NOBODY) & ((gap <= roster.range) | (units.winding < LONG_AGO))
+    greater = _threat_of(roster, units, noticed) > _threat_of(roster, units, target)
+    turns = jnp.where(engaged, greater & ~roster.heals, units.looks_at == thought)
+    target = jnp.where(turns & (noticed != NOBODY), noticed, target)
+    target = jnp.where(target == NOBODY, culprit, target)
 
-    target = jnp.where(answers, culprit, NOBODY)
-    target = jnp.where(held & (gap <= roster.sight), units.target, target)
-    target = jnp.where(noticed != NOBODY, noticed, target)
-    target = jnp.where(answers & provoked, culprit, target)
-    target = jnp.where(busy | ~(scripted & units.alive), units.target, target)
+    free = (scripted | roster.acts_unordered) & units.alive & (~units.ordered | healed)
+    target = jnp.where(free & (units.winding > 1), target, units.target)
     arrived = (units.goal_x - units.x) ** 2 + (units.goal_y - units.y) ** 2 < ARRIVED**2
     return units._replace(
         target=target,
-        # Unlike an order, the script's change of target loses the cooldown of a cancelled attack.
+        # Unlike an order, this change of target loses the cooldown of the wind-up that it cancels.
         winding=jnp.where(target == units.target, units.winding, LONG_AGO),
+        ordered=units.ordered & ~healed,
         marching=units.marching & ~(scripted & arrived),
         attacker=jnp.full_like(units.attacker, NOBODY),
         uncalled=jnp.where(calls, 0, units.uncalled),
     )
 
 
-def _notice(roster: Roster, units: Units, gaps: Array, threat: Array, hunts: bool) -> Array:
-    """The nearest threat within a unit's scan, or else the nearest enemy, or hurt patient."""
-    scan = np.where(roster.heals, PATIENT_SCAN, np.maximum(roster.range, LEAST_SCAN))
-    scan = np.where(hunts & ~roster.is_ally, np.inf, scan)
+def hunt(roster: Roster, units: Units, hunters: np.ndarray) -> Units:
+    """Those without a target are ordered to attack the nearest enemy. A healer follows it."""
+    dx, dy = offsets(units)
+    prey = roster.opposed & units.alive & (roster.may_target | roster.heals[:, None])
+    nearest = _nearest(roster, jnp.sqrt(dx**2 + dy**2), prey)
+    idle = hunters & units.alive & (units.target == NOBODY) & (nearest != NOBODY)
+    attacks, follows = idle & ~roster.heals, idle & roster.heals
+    return units._replace(
+        target=jnp.where(attacks, nearest, units.target),
+        ordered=units.ordered | attacks,
+        marching=units.marching | follows,
+        goal_x=jnp.where(follows, of(units.x, nearest), units.goal_x),
+        goal_y=jnp.where(follows, of(units.y, nearest), units.goal_y),
+    )
+
+
+def _threat(aims_at_it: Array, since_attack: Array, heals: Any) -> Array:
+    return jnp.where(heals, GREATEST_THREAT, 2 * aims_at_it + (since_attack < THREAT_MEMORY))
+
+
+def _threat_of(roster: Roster, units: Units, whom: Array) -> Array:
+    aims_at_it = of(units.target, whom) == roster.number
+    return _threat(aims_at_it, of(units.since_attack, whom), of(roster.heals, whom))
+
+
+def _notice(roster: Roster, units: Units, gaps: Array) -> Array:
+    """The best target within each unit's scan. A healer's is the nearest who is hurt."""
+    scan = jnp.maximum(roster.range, LEAST_SCAN) + SCAN_MARGIN
+    scan = jnp.where(roster.heals, PATIENT_SCAN, scan)
     wanted = units.alive & (~roster.heals[:, None] | (units.life < roster.life))
     seen = roster.may_target & wanted & (gaps <= scan[:, None])
-    return _nearest(roster, gaps + HARMLESS * (~threat & roster.opposed), seen)
+    threat = _threat(units.target == roster.number[:, None], units.since_attack, roster.heals)
+    return _nearest(roster, gaps + FAR * (GREATEST_THREAT - threat * roster.opposed), seen)
+
+
+def _culprit(roster: Roster, units: Units, hears: Array) -> Array:
+    """Who has hit each unit, or else one whose call it hears, if it can hit back."""
+    heard = jnp.where(hears, units.attacker, NOBODY).max(1)
+    culprit = jnp.where(units.attacker != NOBODY, units.attacker, heard)
+    answers = ((culprit[:, None] == roster.number) & roster.may_target & units.alive).any(1)
+    return jnp.where(answers, culprit, NOBODY)
 
 
 def _nearest(roster: Roster, gaps: Array, eligible: Array) -> Array:

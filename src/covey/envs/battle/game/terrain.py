@@ -8,13 +8,13 @@ from jax import Array
 
 from covey.envs.battle.data import SIDE
 
-MARGIN = 2  # the playable square leaves this much of the map on each side
 FINENESS = 4  # samples of the walls for each cell, along each axis
 PASSAGE = 0.3  # the room that a straight path needs on each side
 
 
 class Terrain:
-    def __init__(self, picture: tuple[str, ...]) -> None:
+    def __init__(self, picture: tuple[str, ...], margin: int) -> None:
+        self.margin = margin
         cells = np.array([list(row) for row in picture]).T  # [x, y]
         self.walkable, self.ground = cells == ".", cells != "#"
         corners = np.argwhere(self.ground)
@@ -27,7 +27,7 @@ class Terrain:
         return on_map & jnp.asarray(self.walkable.ravel())[_cell(x, y, 1)]
 
     def confine(
-        self, x: Array, y: Array, radius: np.ndarray, strides: np.ndarray, flies: np.ndarray
+        self, x: Array, y: Array, radius: Array, strides: Array, flies: Array
     ) -> tuple[Array, Array]:
         """Push units out of the nearest wall, so that they slide along it."""
         if not self.is_rectangle:
@@ -35,12 +35,12 @@ class Terrain:
             nx, ny, offset = (jnp.asarray(part)[sample] for part in self.walls)
             depth = jnp.maximum(radius + offset - nx * x - ny * y, 0) * ~flies
             x, y = x + depth * nx, y + depth * ny
-        low = [np.where(flies, MARGIN, edge + radius) for edge in self.low]
-        high = [np.where(flies, SIDE - MARGIN, edge - radius) for edge in self.high]
+        low = [jnp.where(flies, self.margin, edge + radius) for edge in self.low]
+        high = [jnp.where(flies, SIDE - self.margin, edge - radius) for edge in self.high]
         return x.clip(low[0], high[0]), y.clip(low[1], high[1])
 
     def next_stop(
-        self, x: Array, y: Array, goal_x: Array, goal_y: Array, walks: np.ndarray
+        self, x: Array, y: Array, goal_x: Array, goal_y: Array, walks: Array
     ) -> tuple[Array, Array]:
         """The goal if the way is straight, and otherwise the first corner of the shortest path."""
         if self.is_rectangle:
@@ -81,8 +81,8 @@ class Terrain:
 
 
 @cache
-def terrain_of(picture: tuple[str, ...]) -> Terrain:
-    return Terrain(picture)
+def terrain_of(picture: tuple[str, ...], margin: int) -> Terrain:
+    return Terrain(picture, margin)
 
 
 def _cell(x: Array, y: Array, fineness: int) -> Array:

@@ -1,6 +1,6 @@
 """What changes in a battle, and the geometry that the rules share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,12 +16,12 @@ FIRST_ENERGY = 50.0
 class Units(NamedTuple):
     """Times are in loops."""
 
+    kind: Array
     x: Array
     y: Array
     facing_x: Array
     facing_y: Array
     speed: Array
-    side: Array  # 1 or -1 while going round an obstacle by its left or right, and otherwise 0
     life: Array
     shields: Array
     energy: Array
@@ -29,6 +29,8 @@ class Units(NamedTuple):
     uncalled: Array  # the time since it called for help
 
     target: Array  # whom it attacks or heals
+    ordered: Array  # whether it is carrying out an order, which the script leaves alone
+    looks_at: Array  # the thought of each step at which it looks round
     attacker: Array  # who has hit it since it last thought
     marching: Array  # whether it goes to its goal when it has no target
     goal_x: Array
@@ -37,6 +39,7 @@ class Units(NamedTuple):
     cooldown: Array
     winding: Array  # the time left until the attack is made, or LONG_AGO when none is under way
     recovering: Array  # the backswing that is left
+    since_attack: Array
     victim: Array  # of the last attack that was made
     landed: Array  # the time since that attack arrived; negative while a missile flies
 
@@ -45,31 +48,36 @@ class Units(NamedTuple):
         return self.life > 0
 
 
-def muster(roster: Roster, facing: Array, marching: Array | np.ndarray, goal: Array) -> Units:
-    """One copy's units at the start, as arrays [units]."""
+def muster(roster: Roster, place: Array, goal: Array, marching: Array, looks_at: Array) -> Units:
+    """One copy's units at the start, as arrays [units]. Those who march are a loop on their way."""
     zero, never = jnp.zeros(roster.size), jnp.full(roster.size, LONG_AGO, jnp.float32)
     nobody = jnp.full(roster.size, NOBODY, jnp.int32)
-    x, y = jnp.asarray(roster.start.T)
+    way = line(*(goal - place).T)
+    marching &= way.length > 1e-3
+    stride = roster.speed[:, 0] * marching
     return Units(
-        x=x,
-        y=y,
-        facing_x=jnp.cos(facing),
-        facing_y=jnp.sin(facing),
+        kind=roster.kind[:, 0],
+        x=place[:, 0] + stride * way.x,
+        y=place[:, 1] + stride * way.y,
+        facing_x=jnp.where(marching, way.x, 0),
+        facing_y=jnp.where(marching, way.y, -1),
         speed=zero,
-        side=zero,
         life=zero + roster.life[:, 0],
         shields=zero + roster.shields[:, 0],
         energy=zero + FIRST_ENERGY * roster.heals[:, 0],
         unhurt=never,
         uncalled=never,
         target=nobody,
+        ordered=jnp.zeros(roster.size, bool),
+        looks_at=looks_at,
         attacker=nobody,
-        marching=jnp.asarray(marching),
+        marching=marching,
         goal_x=goal[:, 0],
         goal_y=goal[:, 1],
         cooldown=zero,
         winding=never,
         recovering=zero,
+        since_attack=never,
         victim=nobody,
         landed=never,
     )
@@ -93,8 +101,10 @@ def offsets(units: Units) -> tuple[Array, Array]:
     return units.x - units.x[:, None], units.y - units.y[:, None]
 
 
-def of(values: Array | np.ndarray, whom: Array) -> Array:
+def of(values: Any, whom: Array) -> Any:
     """For each unit, the value of the unit that it names. Of nobody, it is the first unit's."""
+    if isinstance(values, np.ndarray) and (values == values[0]).all():
+        return values
     values = jnp.broadcast_to(values, whom.shape)
     return jnp.take_along_axis(
         values, jnp.maximum(whom, 0), 0, mode="promise_in_bounds", wrap_negative_indices=False

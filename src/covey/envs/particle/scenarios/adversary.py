@@ -36,7 +36,13 @@ class Adversary(Scenario):
     def observe(self, view: View) -> list[Array]:
         if view.role == "adversary":
             return [view.landmarks, view.others]
-        return [view.world.goal_position() - view.position, view.landmarks, view.others]
+        goal = view.world.goal_position() - view.position
+        return [goal, view.landmarks, *jnp.split(view.others, [1], 1)]
+
+    def entity_parts(self, role: str) -> dict[str, list[int]]:
+        if role == "adversary":
+            return {"landmarks": [0], "agents": [1]}
+        return {"landmarks": [1], "allies": [3]}
 
     def reward(self, world: World) -> Array:
         adversary, nearest = self._gaps(world)

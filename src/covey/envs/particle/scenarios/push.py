@@ -32,6 +32,9 @@ class Push(Scenario):
         colours = jnp.array(LANDMARK_COLOURS)
         return [view.velocity, goal, hint, view.landmarks, colours, view.others]
 
+    def entity_parts(self, role: str) -> dict[str, list[int]]:
+        return {"landmarks": [1 if role == "adversary" else 3]}
+
     def reward(self, world: World) -> Array:
         adversary, agent = distance(world.position, world.goal_position())
         return jnp.stack([agent - adversary, -agent])

@@ -16,6 +16,9 @@ class Simple(Scenario):
     def observe(self, view: View) -> list[Array]:
         return [view.velocity, view.landmarks]
 
+    def entity_parts(self, role: str) -> dict[str, list[int]]:
+        return {"landmarks": [1]}
+
     def reward(self, world: World) -> Array:
         return -jnp.square(world.position - world.landmarks).sum()
 

@@ -33,8 +33,11 @@ class Spread(Scenario):
         return [Landmarks(self.N)]
 
     def observe(self, view: View) -> list[Array]:
-        silence = view.for_all(jnp.zeros((self.N - 1) * self.words))
+        silence = view.for_all(jnp.zeros((self.N - 1, self.words)))
         return [view.velocity, view.position, view.landmarks, view.others, silence]
+
+    def entity_parts(self, role: str) -> dict[str, list[int]]:
+        return {"landmarks": [2], "allies": [3, 4]}
 
     def reward(self, world: World) -> Array:
         shared, own = self._uncovered(world), self._bumps(world)

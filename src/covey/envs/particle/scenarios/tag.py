@@ -39,7 +39,11 @@ class Tag(Scenario):
 
     def observe(self, view: View) -> list[Array]:
         prey_velocities = view.of_others(view.world.velocity, start=self.num_adversaries)
-        return [view.velocity, view.position, view.landmarks, view.others, prey_velocities]
+        others = jnp.split(view.others, [self.num_adversaries - (view.role == "adversary")], 1)
+        return [view.velocity, view.position, view.landmarks, *others, prey_velocities]
+
+    def entity_parts(self, role: str) -> dict[str, list[int]]:
+        return {"obstacles": [2], "predators": [3], "prey": [4, 5]}
 
     def reward(self, world: World) -> Array:
         touches = self._touches(world)
