@@ -312,3 +312,12 @@ class Orchard(Base):
         rewards = {agent: float(actions[agent] == wanted[agent]) for agent in self.agents}
         ended, self.agents = dict.fromkeys(self.agents, True), []
         return self.sights, rewards, ended, dict.fromkeys(ended, False), {}
+
+
+class Market(Orchard):
+    """Its fruit is of two kinds."""
+
+    def __init__(self, apples=2, pears=4, gap=0):
+        super().__init__(apples + pears, count=apples)
+        more = {"name": "pears", "start": 1 + apples, "count": pears, "size": 1}
+        self.metadata["entities"].append(more | {"first_action": 1 + apples + gap})

@@ -221,7 +221,7 @@ def open_for_play(
     arguments = carried_arguments(config.environment, config.env, env) if env else config.env
     arguments = merge(arguments, given.get("env", {}))
     source = reopen(config, env or own_env or config.environment, arguments, policy.teams.spec)
-    policy = fitted(run, policy, source)
+    policy = fitted(run, policy, source, config.run.get("roles"))
     # Another environment has its own ideas of how many copies can run, and where.
     algorithm = next((p.algorithm for p in policy.teams.players if p.learns), "")
     is_other = algorithm and source.name != config.environment

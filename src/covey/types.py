@@ -8,7 +8,7 @@ counts one group's agents, and `N` all agents, in the order of `EnvSpec.agents`.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -114,9 +114,6 @@ class Entities:
     # this index aims at them. Its choices then count the whole team, as a medivac's do.
     aimed_if: int | None = None
 
-    def aimed_at_by(self, flag: int, first_action: int) -> Entities:
-        return replace(self, first_action=first_action, aimed_if=flag)
-
 
 @dataclass(frozen=True)
 class Origin:
@@ -146,6 +143,7 @@ class EnvSpec:
     respawns: bool = False  # an agent may end and be back in one step
     shaped: bool = False  # its time steps have `shaping`
     entities: tuple[tuple[str, tuple[Entities, ...]], ...] = ()  # by agent
+    entity_fault: str = ""  # why those that it declares can't be read
 
     @property
     def agents(self) -> tuple[str, ...]:

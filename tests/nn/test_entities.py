@@ -10,6 +10,12 @@ from python_envs import Orchard
 from support import cli, hosted, lively, play, same, slow, tiny_run, train
 
 import covey
+from covey.config.inherit import fitted, teams_with
+from covey.config.plan import gather, plan_run
+from covey.envs.particle.env import ParticleEnv
+from covey.envs.particle.scenarios.spread import Spread
+from covey.envs.source import open_source
+from covey.errors import InputError
 from covey.extend import Entities, make_spec
 from covey.nn.entities import EntityMixer, _attend
 from covey.nn.layout import EntitySet, Layout
@@ -109,11 +115,57 @@ def test_a_policy_plays_and_starts_a_team_of_another_size(trained, capsys):
 
 def test_a_flat_network_plays_more_agents_only_if_its_weights_fit(spread_run, capsys):
     status, _, errors = cli(capsys, "eval", spread_run.path, "--set", "env.N=5")
-    assert (status, "doesn't fit" in errors) == (2, True)
+    assert (status, "algo.network=entity" in errors) == (2, True)
     shared = tiny_run("ippo", hosted("Orchard"), {"algo.see_number": False}, steps=100)
     assert len(shared.evaluate(2, settings={"env.agents": 4})["return"]) == 4
     status, _, errors = cli(capsys, "eval", shared.path, "--set", "env.fruit=4")
     assert (status, "doesn't fit" in errors) == (2, True)
+
+
+def test_sets_are_read_anew_when_only_their_shares_of_an_observation_change():
+    _, policy = lively("ippo", hosted("Market"), ENTITY)
+    resized = fitted("it", policy, open_source(hosted("Market"), {"apples": 4, "pears": 2}))
+    spec = resized.teams.spec
+    assert [(each.count, each.first_action) for each in spec.entities_in(spec.groups[0])] == [
+        (4, 1),
+        (2, 5),
+    ]
+    assert "choices from 2 to 6" in open_source(hosted("Market"), {"gap": -1}).spec.entity_fault
+
+
+def test_a_frozen_team_and_a_run_with_roles_take_another_size():
+    _, policy = lively("ippo", "simple_tag", {"team.adversary.network": "entity"})
+    more = open_source("simple_tag", {"num_adversaries": 4})
+    assert (
+        fitted("it", teams_with(["adversary"], policy), more).teams.spec.groups == more.spec.groups
+    )
+    with pytest.raises(InputError, match="doesn't fit"):
+        fitted("it", policy, more)  # the prey's network is flat
+    _, policy = lively("ippo", "simple_spread", ENTITY | {"run.roles.scout": "agent_0"})
+    resized = fitted("it", policy, open_source("simple_spread", {"N": 5}), {"scout": "agent_0"})
+    assert [group.size for group in resized.teams.spec.groups] == [1, 4]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("other", [{"walls": []}, ["wall"], 7, [{"name": "wall", "size": 99}]])
+def test_entities_of_another_meaning_trouble_no_other_network(other):
+    def make():
+        env = Orchard()
+        env.metadata = {"entities": other}
+        return env
+
+    assert plan_run("ippo", make, gather(None, {})).teams.spec.entities == ()
+
+
+def test_a_compiled_environments_sets_reach_its_pettingzoo_form_but_not_a_changed_scenario():
+    ours = open_source("simple_spread", {}).spec
+    assert open_source(lambda: covey.make("simple_spread"), {}).spec.entities == ours.entities
+
+    class Blind(Spread):
+        def observe(self, view):
+            return [view.velocity]
+
+    assert ParticleEnv(Blind()).spec.entities == ()
 
 
 def test_a_box_with_two_axes_is_a_set():
@@ -128,6 +180,8 @@ def test_a_box_with_two_axes_is_a_set():
         (hosted("Counter"), "algo.history=1", "metadata['entities']"),
         (hosted("Orchard"), "env.start=2", "numbers from 2 to 5"),
         (hosted("Orchard"), "env.first_action=2", "choices from 2 to 5"),
+        (hosted("Orchard"), "env.first_actions=1", "'first_actions'"),
+        (hosted("Orchard"), "env.aimed_if=9", "aimed_if below 4"),
         ("simple_spread", "algo.see_all=true", "one agent's view"),
     ],
 )

@@ -1,6 +1,6 @@
 """Weights that a new run takes from earlier ones: frozen teams, and `--init`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import jax
@@ -13,19 +13,35 @@ from covey.learners.base import TeamPolicy
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.parts import is_entity
 from covey.learners.teams import Player, Teams
-from covey.spaces.layout import describe_mismatch, differ_only_in_number
+from covey.spaces.layout import describe_mismatch, differ_only_in_number, with_roles
 from covey.store.policies import StoredPolicy
 from covey.store.tensors import from_tensors, to_tensors
 from covey.types import EnvSpec
 
+RESIZING = (
+    "Another number of agents takes a shared network: algo.network=entity or, while the spaces "
+    "stay the same, any with algo.see_number=false"
+)
 
-def fitted(run: object, policy: StoredPolicy, source: Source) -> StoredPolicy:
-    """The policy as it plays `source`, which may have other numbers of agents or of entities."""
-    if mismatch := describe_mismatch(policy.teams.spec, source.spec):
+
+def fitted(
+    run: object, policy: StoredPolicy, source: Source, roles: Mapping[str, str] | None = None
+) -> StoredPolicy:
+    """The policy as it plays `source`, which may have other numbers of agents or of entities.
+
+    `roles` is its run's `run.roles`, unless `source` has them already.
+    """
+    trained, offered = policy.teams.spec, source.spec
+    mismatch = describe_mismatch(trained, offered)
+    regrouped = offered.entities and dict(offered.entities) != dict(trained.entities)
+    if not mismatch and regrouped and _reads_sets(policy.teams):
+        mismatch = "its observations hold other sets of entities"
+    if mismatch:
         try:
-            policy, mismatch = _resized(policy, source.spec), None
-        except (ValueError, InputError) as error:
-            mismatch = f"{mismatch}. {error}".rstrip(". ")
+            policy, mismatch = _resized(policy, with_roles(offered, roles or {})), None
+        except (ValueError, InputError):
+            hint = f". {RESIZING}" if _has_other_numbers(trained, offered) else ""
+            mismatch = f"{mismatch}{hint}"
     moved = policy.teams.spec.position_size != source.spec.position_size
     if not mismatch and moved and any(team.needs_positions for team in policy.policies):
         mismatch = (
@@ -40,7 +56,7 @@ def fitted(run: object, policy: StoredPolicy, source: Source) -> StoredPolicy:
 def _resized(policy: StoredPolicy, offered: EnvSpec) -> StoredPolicy:
     trained = policy.teams.spec
     if trained.origins or not differ_only_in_number(trained, offered, _reads_sets(policy.teams)):
-        raise ValueError
+        raise ValueError("they differ in more than their numbers")
     spec = replace(
         offered,
         images=trained.images,
@@ -50,16 +66,12 @@ def _resized(policy: StoredPolicy, offered: EnvSpec) -> StoredPolicy:
         position_size=trained.position_size,
     )
     teams = policy.teams.on(spec)
-    try:
-        skeleton = jax.eval_shape(teams.new_policies, 0)
-        return StoredPolicy(
-            teams, from_tensors(skeleton, to_tensors(policy.policies)), policy.steps
-        )
-    except ValueError:
-        raise ValueError(
-            "Its weights depend on the numbers. Those of algo.network=entity don't, nor, while "
-            "observations keep their size, a shared network's with algo.see_number=false"
-        ) from None
+    skeleton = jax.eval_shape(teams.new_policies, 0)
+    return StoredPolicy(teams, from_tensors(skeleton, to_tensors(policy.policies)), policy.steps)
+
+
+def _has_other_numbers(trained: EnvSpec, offered: EnvSpec) -> bool:
+    return trained.roles == offered.roles and len(trained.agents) != len(offered.agents)
 
 
 def _reads_sets(teams: Teams) -> bool:
@@ -71,7 +83,7 @@ def _reads_sets(teams: Teams) -> bool:
 
 
 def frozen_source(run: str, roles: Sequence[str], source: Source) -> Teams:
-    return teams_with(roles, read_fitting(run, source)).teams
+    return read_fitting(run, source, roles).teams
 
 
 def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int, TeamPolicy]:
@@ -81,7 +93,7 @@ def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int
     policies: dict[int, TeamPolicy] = {}
     for i, (player, team) in enumerate(zip(teams.players, teams, strict=True)):
         if player.source:
-            frozen = teams_with(player.roles, read_alike(config.teams[team.name], source))
+            frozen = read_alike(config.teams[team.name], source, player.roles)
             policies[i] = FrozenPolicy(team, frozen.policies)
         elif player.learns and start:
             try:
@@ -111,8 +123,10 @@ def _adopt(skeleton: TeamPolicy, player: Player, start: StoredPolicy) -> TeamPol
     return from_tensors(skeleton, to_tensors(trained))
 
 
-def read_fitting(run: str, source: Source) -> StoredPolicy:
-    policy = fitted(run, read_run_policy(run), source)
+def read_fitting(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
+    """With `roles`, only the teams that play them."""
+    policy = read_run_policy(run)
+    policy = fitted(run, teams_with(roles, policy) if roles else policy, source)
     if policy.teams.spec.groups != source.spec.groups:
         raise InputError(
             f"The policy of {run} can play {source.label} only in `covey eval` and `covey render`. "
@@ -122,9 +136,9 @@ def read_fitting(run: str, source: Source) -> StoredPolicy:
     return policy
 
 
-def read_alike(run: str, source: Source) -> StoredPolicy:
+def read_alike(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
     """A policy that can share rollouts with others, which read the environment as `source` does."""
-    policy = read_fitting(run, source)
+    policy = read_fitting(run, source, roles)
     if (policy.teams.spec.images, policy.teams.spec.origins) != (
         source.spec.images,
         source.spec.origins,

@@ -25,6 +25,8 @@ class CompiledParallelEnv(ParallelEnv):
         if render_mode not in (None, *RENDER_MODES):
             raise unknown("render_mode", str(render_mode), RENDER_MODES)
         self.metadata = {"name": name, "render_modes": RENDER_MODES, "render_fps": FRAMES_A_SECOND}
+        if env.spec.entities:
+            self.metadata["entities"] = {g.role: env.spec.entities_in(g) for g in env.spec.groups}
         self.render_mode, self.dead_action = render_mode, env.spec.dead_action
         self.possible_agents = list(env.spec.agents)
         self.agents: list[str] = []

@@ -13,7 +13,7 @@ from covey.hosts.adapters.turns import TurnTaking
 from covey.hosts.episode import start
 from covey.hosts.recipe import Recipe, close
 from covey.importing import blame
-from covey.spaces.entities import declared_entities, with_entities
+from covey.spaces.entities import with_declared
 from covey.spaces.images import images_of
 from covey.spaces.layout import group_agents, role_of
 from covey.spaces.masks import find_mask, mask_order
@@ -78,7 +78,7 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         ),
         mask_orders=tuple((agent, order) for agent, order in orders if order),
     )
-    return with_entities(spec, declared_entities(getattr(env, "metadata", None) or {}, roles))
+    return with_declared(spec, getattr(env, "metadata", None) or {})
 
 
 def _holds_pixels(space: spaces.Space, observation: Any) -> bool:

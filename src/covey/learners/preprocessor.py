@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.sets import Sets, is_present
+from covey.learners.parts import is_entity
+from covey.learners.sets import Sets, check_sets, is_present
 from covey.learners.settings import LearnerSettings
 from covey.nn.critics import CriticInput
 from covey.nn.encoders import Encoder, code_size
@@ -44,12 +45,8 @@ class Preprocessor(eqx.Module):
     def __init__(self, team: Team, settings: LearnerSettings) -> None:
         self.team, self.settings = team, settings
         spec = team.spec
-        if settings.reads_entities and not any(self._sets(group).sets for group in team.groups):
-            raise InputError(
-                f"algo.network=entity reads sets, and the observations of {team.name} have none. "
-                "Give each set a Box [entities, features] of its own, or declare where they are "
-                "in the environment's metadata['entities']."
-            )
+        if settings.reads_entities:
+            check_sets(team, is_entity("mixer", getattr(settings, "mixer", "")))
         sizes = {group.name: self._sets(group).own for group in spec.groups}
         sizes |= {name: each.features for name, (_, each) in self._named_sets.items()}
         sizes |= {image.name: image.held_shape[-1] for image in spec.images}  # by channel

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from covey.errors import InputError
 from covey.nn.layout import EntitySet
-from covey.types import Entities, EnvSpec, Group
+from covey.types import Entities, EnvSpec, Group, Team
 
 
 class Sets:
@@ -69,3 +70,19 @@ class Sets:
 
 def is_present(rows: Array) -> Array:
     return (rows != 0).any(-1, keepdims=True)
+
+
+def check_sets(team: Team, for_mixer: bool) -> None:
+    spec = team.spec
+    if spec.entity_fault:
+        raise InputError(spec.entity_fault)
+    if not any(Sets(spec, group, spec.entities_in(group)).sets for group in team.groups):
+        raise InputError(
+            f"algo.network=entity reads sets, and the observations of {team.name} have none. "
+            "Give each set a Box [entities, features] of its own, or declare where they are "
+            "in the environment's metadata['entities']."
+            + " If what is read as an image is a set, add algo.encoder=flat."
+            * bool(spec.images)
+        )
+    if for_mixer and spec.images:
+        raise InputError("algo.mixer=entity doesn't read images. Use algo.mixer=qmix.")

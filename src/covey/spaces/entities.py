@@ -1,19 +1,18 @@
 """Finds and checks the sets of entities in an environment's observations."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from gymnasium import spaces
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from covey.errors import InputError, unknown
 from covey.spaces.observations import leaves_of, without_mask
 from covey.spaces.text import from_text
 from covey.types import Entities, EnvSpec, Group
 
-_DECLARED = TypeAdapter(dict[str, list[Entities]])
+_DECLARED = TypeAdapter(dict[str, list[Entities]], config=ConfigDict(extra="forbid"))
 
 
 def with_entities(spec: EnvSpec, by_role: Mapping[str, Sequence[Entities]]) -> EnvSpec:
@@ -28,21 +27,24 @@ def with_entities(spec: EnvSpec, by_role: Mapping[str, Sequence[Entities]]) -> E
     return replace(spec, entities=tuple(found))
 
 
-def declared_entities(metadata: Mapping[str, Any], roles: Sequence[str]) -> dict[str, Any]:
-    """From a Python environment's metadata: a list for every role, or one for each by name."""
+def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
+    """From a Python environment's metadata: a list for every role, or one for each by name.
+
+    It may mean something else by that key, so a fault is kept until an entity network needs them.
+    """
     given = metadata.get("entities", {})
+    by_role = given if isinstance(given, Mapping) else dict.fromkeys(spec.roles, given)
     try:
-        return _DECLARED.validate_python(
-            given if isinstance(given, Mapping) else dict.fromkeys(roles, given)
-        )
+        return with_entities(spec, _DECLARED.validate_python(by_role))
     except ValidationError as error:
-        fault = error.errors()[0]
-        warnings.warn(
-            "The environment's metadata['entities'] is left unread. Each entry needs a name, "
-            f"start, count and size, but at {list(fault['loc'])}: {fault['msg']}.",
-            stacklevel=1,
+        first = error.errors()[0]
+        fault = (
+            "Each entry has a name, start, count and size, and may have a first_action. "
+            f"At {list(first['loc'])}: {first['msg']}."
         )
-        return {}
+    except InputError as error:
+        fault = str(error)
+    return replace(spec, entity_fault=f"The environment's metadata['entities'] is faulty. {fault}")
 
 
 def _tables(group: Group) -> Iterator[Entities]:
@@ -54,23 +56,41 @@ def _tables(group: Group) -> Iterator[Entities]:
 
 
 def _check(group: Group, sets: Sequence[Entities]) -> None:
-    end, counts = 0, dict[str, int]()
+    def refuse(each: Entities, fault: str) -> InputError:
+        return InputError(f"The entities {each.name!r} of {group.name} {fault}.")
+
+    end, counts, size = 0, dict[str, int](), group.observation_size
     for each in sorted(sets, key=lambda each: (each.start, each.count)):
-        fault, stop = "", each.start + each.count * each.size
-        if each.start < end or each.count < 0 or each.size < 1 or stop > group.observation_size:
-            fault = (
-                f"take the numbers from {each.start} to {stop}, but must lie within its "
-                f"{group.observation_size}, and apart from the other entities"
+        stop = each.start + each.count * each.size
+        if each.start < end or each.count < 0 or each.size < 1 or stop > size:
+            raise refuse(
+                each,
+                f"take the numbers from {each.start} to {stop}, but must lie within its {size}, "
+                "and apart from the other entities",
             )
-        elif counts.setdefault(each.name, each.count) != each.count:
-            fault = f"are {counts[each.name]} in one part and {each.count} in another"
-        elif each.first_action is not None and each.aimed_if is None:
-            last = each.first_action + each.count
-            if each.first_action < 0 or last > group.action.choices:
-                fault = (
-                    f"are aimed at by the choices from {each.first_action} to {last}, "
-                    f"but it has {group.action.choices}"
-                )
-        if fault:
-            raise InputError(f"The entities {each.name!r} of {group.name} {fault}.")
+        if counts.setdefault(each.name, each.count) != each.count:
+            raise refuse(each, f"are {counts[each.name]} in one part and {each.count} in another")
+        if each.aimed_if is not None and (
+            each.first_action is None or each.aimed_if not in range(size)
+        ):
+            raise refuse(each, f"need a first_action, and an aimed_if below {size}")
         end = stop
+    end = 0
+    for first, each in aimed_sets(sets):
+        if first < end or first + each.count > group.action.choices:
+            raise refuse(
+                each,
+                f"are aimed at by the choices from {first} to {first + each.count}, but those must "
+                f"lie within its {group.action.choices}, and apart from the other entities'",
+            )
+        end = first + each.count
+
+
+def aimed_sets(sets: Sequence[Entities]) -> list[tuple[int, Entities]]:
+    """Those that have choices of their own, in order, each once and with its first choice."""
+    found = {
+        (each.first_action, each.name): each
+        for each in sets
+        if each.first_action is not None and each.aimed_if is None
+    }
+    return [(first, each) for (first, _), each in sorted(found.items())]

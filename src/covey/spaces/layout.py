@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from covey.errors import InputError
 from covey.spaces.actions import action_spec
-from covey.spaces.entities import with_entities
+from covey.spaces.entities import aimed_sets, with_entities
 from covey.spaces.observations import leaves_of, without_mask
 from covey.spaces.text import from_text, to_text
 from covey.types import Entities, EnvSpec, Group
@@ -133,18 +133,13 @@ def differ_only_in_number(trained: EnvSpec, offered: EnvSpec, as_sets: bool) -> 
         if not (as_sets and sets):
             return group.name, group.observation_space, group.action_space
         own = group.observation_size - sum(each.count * each.size for each in sets)
-        aimed = sum(x.count for x in sets if x.first_action is not None and x.aimed_if is None)
-        kinds = [(each.name, each.size, each.first_action) for each in sets]
-        action = group.action
-        return (
-            group.name,
-            own,
-            kinds,
-            action.choices - aimed,
-            len(action.heads),
-            action.low,
-            action.high,
-        )
+        choices, aims = group.action.choices, []
+        for first, each in aimed_sets(sets):
+            aims.append((each.name, first - (group.action.choices - choices)))
+            choices -= each.count
+        kinds = [(each.name, each.size, each.aimed_if is None) for each in sets]
+        bounds = len(group.action.heads), group.action.low, group.action.high
+        return group.name, own, kinds, aims, choices, bounds
 
     was, now = ([form(spec, group) for group in spec.groups] for spec in (trained, offered))
     return was == now

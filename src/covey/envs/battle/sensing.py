@@ -1,5 +1,6 @@
 """SMAC's and SMACv2's action masks, observations and state, for one copy."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -96,7 +97,7 @@ class Sensors:
         healers = [i for i, name in enumerate(types) if self.battle.unit(name).heals]
         if bits and len(healers) == 1:
             end = observation_size - s.obs_timestep_number * (1 + s.obs_timestep_blank)
-            allies = allies.aimed_at_by(end - bits + healers[0], FIRST_TARGET)
+            allies = replace(allies, first_action=FIRST_TARGET, aimed_if=end - bits + healers[0])
         return [enemies, allies]
 
     def state(self, roster: Roster, units: Units, last: Array, progress: Array) -> Array:

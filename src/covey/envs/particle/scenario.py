@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -126,6 +126,12 @@ class Scenario(Settings):
     @abstractmethod
     def reward(self, world: World) -> Array:
         """One number for all, or one for each agent."""
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        if "observe" in vars(cls) and "entity_parts" not in vars(cls):
+            # A parent's would describe another observation.
+            cls.entity_parts = Scenario.entity_parts  # type: ignore[method-assign]
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         """For entity networks: by set, which parts of `observe` are [viewers, things, size]."""
