@@ -55,8 +55,10 @@ $(BIN)/python:
 	$(PIP) -e .
 	@touch $@
 
+# There are many packages, and uv installs them in a fraction of pip's time.
 .venv/.dev-installed: $(INSTALLED_FROM) | $(BIN)/python
-	$(PIP) -e ".[dev]"
+	$(PIP) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[dev]"
 	@touch $@ .venv/.installed
 
 .venv-%/.installed: benchmarks/%.txt

@@ -80,6 +80,7 @@ def test_no_program_with_a_users_code_in_it_is_kept(monkeypatch):
     assert [bool(subject) for subject in subjects] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_second_command_traces_no_program_until_the_source_is_edited(tmp_path):
     package = Path(shutil.copytree(Path(covey.__file__).parent, tmp_path / "src/covey"))
     (package / ".#run.py").symlink_to("an editor's lock")

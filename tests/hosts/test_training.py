@@ -171,6 +171,7 @@ def test_pictures_are_shrunk_by_the_worker_and_stay_bytes_in_the_replay():
     assert tables["float32"].shape[-1] < 10 < tables["uint8"].shape[-1] == 2 * 48
 
 
+@pytest.mark.slow
 def test_halves_that_play_at_their_own_pace_collect_what_one_process_does():
     rollouts = []
     for workers in (0, 3):

@@ -53,7 +53,7 @@ def test_values_bootstrap_on_truncation_and_not_on_termination(algorithm, termin
         ("mappo", {"algo.network": "gru"}),
         slow("ippo", {"algo.history": 3}),
         slow("maddpg", {"algo.history": 3}),
-        ("qmix", {}),
+        slow("qmix", {}),
         slow("pqn", {}),
         slow("happo", {"algo.network": "gru"}),
         slow(

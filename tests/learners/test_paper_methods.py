@@ -55,7 +55,9 @@ def test_a_loaded_ensemble_draws_one_member_at_each_reset():
     assert len(set.union(*episodes)) == 3
 
 
-@pytest.mark.parametrize(("infer", "continuous"), [(True, False), slow(True, True), (False, False)])
+@pytest.mark.parametrize(
+    ("infer", "continuous"), [(True, False), slow(True, True), slow(False, False)]
+)
 def test_with_inferred_policies_the_others_weights_leave_a_critic_alone(infer, continuous):
     settings = {"algo.infer_policies": infer, "env.continuous_actions": continuous}
     settings |= {"algo.max_grad_norm": 1e-3, "algo.update_interval": 100, "algo.warmup": 0}
