@@ -15,7 +15,7 @@ SPREAD = "mappo simple_spread --steps 3M algo.network=entity"
 
 def trained(line, folder):
     run = Path(tempfile.mkdtemp(dir=folder), "run")
-    train(line, run)
+    train(line, run, cold=False)
     return covey.open(run)
 
 
@@ -39,14 +39,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     seeds, floor = parser.parse_args().seeds, random_with_six()
-    print(f"Random play gets {floor:.2f} on spread with 6 agents.")
-    for seed in seeds:
-        with tempfile.TemporaryDirectory() as folder:
-            three, six = (
-                with_six(trained(f"{SPREAD} env.N={n} --seed {seed}", folder)) for n in (3, 6)
-            )
+    with tempfile.TemporaryDirectory() as folder:
+        six = with_six(trained(f"{SPREAD} env.N=6 --seed {seeds[0]}", folder))
+        print(f"With 6 agents, random play gets {floor:.2f}, and a policy trained so {six:.2f}.")
+        for seed in seeds:
+            three = with_six(trained(f"{SPREAD} --seed {seed}", folder))
             closed = (three - floor) / (six - floor)
-            print(f"Seed {seed}: {three:.2f} trained with 3, {six:.2f} with 6: {closed:.0%}")
+            print(f"Seed {seed}: trained with 3, it gets {three:.2f}, {closed:.0%} of the gap.")
             marines = trained(f"mappo 8m algo.network=entity --seed {seed}", folder)
             wins = marines.evaluate(256, seed=FIRST_SEED, env="25m")["metrics"]["win_rate"]
             print(f"Seed {seed}: trained on 8m, it wins {wins:.1%} on 25m.", flush=True)
