@@ -47,10 +47,12 @@ def test_choices_follow_the_units_when_their_order_changes(settings):
         moved[:, 44:76] = seen[:, 44:76].reshape(5, 4, 8)[:, mates].reshape(5, -1)
         infos = {agent: {"action_mask": np.ones(11, np.int8)} for agent in agents}
         found = []
-        for policy, sights in (plain, seen), (shuffled, moved):
+        for policy, sights, target in (plain, seen, enemies[2]), (shuffled, moved, 2):
             sights = dict(zip(agents, sights, strict=True))
             found.append(np.array([*policy.probabilities(sights, infos).values()]))
-            policy.act(sights, infos)
+            # All then attack the same enemy, except that the healer stops.
+            only = np.eye(11, dtype=np.int8)[[FIRST_TARGET + target] * 4 + [1]]
+            policy.act(sights, {a: {"action_mask": x} for a, x in zip(agents, only, strict=True)})
         before, after = found
         assert after[:, :FIRST_TARGET] == pytest.approx(before[:, :FIRST_TARGET], abs=1e-5)
         before, after = before[:, FIRST_TARGET:], after[:, FIRST_TARGET:]
