@@ -106,6 +106,7 @@ def test_on_several_devices_seeds_are_vmapped_and_resume(alone, tmp_path):
     assert logged(tmp_path / "all/seed-3") != logged(tmp_path / "all/seed-2")
 
 
+@pytest.mark.slow
 def test_weights_and_biases_gets_each_row_offline(monkeypatch, tmp_path):
     for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb-home"))

@@ -19,7 +19,7 @@ SHORT = {"run.num_envs": 16, "run.rollout_length": 3, "run.workers": 0}
     ("algorithm", "settings"),
     [
         slow("ippo", {"algo.learning_rate": 0.003, "algo.entropy_bonus": 0.1}),
-        ("iql", {"algo.network": "mlp", "algo.see_last_action": False}),
+        slow("iql", {"algo.network": "mlp", "algo.see_last_action": False}),
     ],
 )
 def test_both_players_learn_perfect_nim(algorithm, settings):
