@@ -22,6 +22,7 @@ WORKS = {
     "algo.batch_size=32 algo.dueling=false",
 }
 STEPPED = ["simple_spread", "3m", "3s5z"]
+GRIDS = ["Foraging-15x15-4p-3f-v3", "rware-tiny-4ag-v2"]
 PEER_ROLLOUTS = {"A": 10, "B": 8, "Q": 3}
 
 
@@ -116,7 +117,7 @@ def main():
     )
     parser.add_argument("--jaxmarl-python", help="the same, for jaxmarl.txt")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("parts", nargs="*", default=[*WORKS, *STEPPED, "workers", "seeds"])
+    parser.add_argument("parts", nargs="*", default=[*WORKS, *STEPPED, *GRIDS, "workers", "seeds"])
     arguments = parser.parse_args()
 
     def speed(line):
@@ -134,6 +135,8 @@ def main():
             partial(stepping, sys.executable, "covey", name),
             partial(stepping, arguments.jaxmarl_python, "jaxmarl", name),
         )
+    for name in GRIDS:
+        sides[name] = [partial(stepping, sys.executable, by, name) for by in ("covey", "gymnasium")]
     seeds = "mappo simple_spread --steps 3M"
     sides["seeds"] = tuple(lambda k=k: train(seeds + k)["wall_seconds"] for k in (" --seeds 2", ""))
     print("Steps a second, without compiling; for seeds, the seconds that two take and one takes.")

@@ -1,10 +1,11 @@
 """Prints the steps a second of an environment alone: 256 copies, random legal actions, resets.
 
-python stepping.py covey|jaxmarl NAME. Each library has a venv of its own.
+python stepping.py covey|jaxmarl|gymnasium NAME. JaxMARL has a venv of its own.
 """
 
 import sys
 from time import perf_counter
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -19,18 +20,20 @@ def choose(noise, mask):
 def covey_copies(name):
     """As in training: a copy spends a move on its reset, and that move isn't counted."""
     from covey.envs.source import open_source
-    from covey.play.collect import step_or_restart
+    from covey.play.compiled import CompiledBackend
     from covey.types import Action
 
     env = open_source(name, {}).compiled
-    (group,) = env.spec.groups
+    (group,), backend = env.spec.groups, CompiledBackend(env, COPIES)
 
     def step(now, noise, key):
         world, shown = now
         chosen = choose(noise, shown.masks.get(group.name, 1))
         action = Action(chosen[..., None], noise[..., :0])
-        after = step_or_restart(env, world, shown.last, {group.name: action}, key)
-        return after, (~shown.last).sum()
+        state = SimpleNamespace(world=world, frame=SimpleNamespace(step=shown))
+        keys = jax.random.split(key, COPIES)
+        world, shown, stepped = backend.step(state, {group.name: action}, keys, restart=True)
+        return (world, shown), stepped.sum()
 
     return env.reset, step, (group.size, group.action.choices)
 
@@ -59,7 +62,29 @@ def jaxmarl_copies(name):
     return reset, step, (len(env.agents), env.action_space(env.agents[0]).n)
 
 
+def gymnasium_rate(name):
+    """One copy, without wrappers: a Python environment gains nothing from having more."""
+    import gymnasium
+    import lbforaging  # noqa: F401
+    import numpy as np
+    import rware  # noqa: F401
+
+    env = gymnasium.make(name).unwrapped
+    shape = LENGTH * 10, env.n_agents
+    rows = np.random.default_rng(0).integers(env.action_space[0].n, size=shape).tolist()
+    env.reset(seed=0)
+    steps, started = 0, perf_counter()
+    while perf_counter() - started < SECONDS:
+        for actions in rows:
+            if env.step(actions)[2]:
+                env.reset()
+        steps += len(rows)
+    return steps / (perf_counter() - started)
+
+
 def main(library, name):
+    if library == "gymnasium":
+        return gymnasium_rate(name)
     reset, step, actions = {"covey": covey_copies, "jaxmarl": jaxmarl_copies}[library](name)
     key = jax.random.key(0)
     # Drawn once, so that the environment is timed and not the random numbers.
@@ -73,8 +98,8 @@ def main(library, name):
     while perf_counter() - started < SECONDS:
         now, counts = jax.block_until_ready(advance(now, rows))
         steps += int(jax.device_get(counts).sum())
-    print(steps / (perf_counter() - started))
+    return steps / (perf_counter() - started)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(main(*sys.argv[1:]))

@@ -10,7 +10,7 @@ from support import cli, flags, foreign, hosted, tiny, tiny_run
 import covey
 from covey.cli import main
 from covey.cli.printing import only_results
-from covey.envs.catalogue import BUILT_IN
+from covey.envs.catalogue import LISTED, built_in
 from covey.learners.algorithms import ALGORITHMS
 
 
@@ -43,15 +43,22 @@ def test_train_eval_render_and_resume(capsys, tmp_path):
     assert "Trained 900 steps" in results
 
 
-@pytest.mark.parametrize("name", [*ALGORITHMS, *BUILT_IN])
+ONE_OF_EACH = {built_in(name).settings: name for name in reversed(LISTED)}.values()
+
+
+@pytest.mark.parametrize("name", [*ALGORITHMS, *ONE_OF_EACH])
 def test_list_explains_every_setting(name, capsys):
     assert name in cli(capsys, "list")[1]
-    settings = BUILT_IN[name] if name in BUILT_IN else ALGORITHMS[name].settings
+    settings = (built_in(name) or ALGORITHMS[name]).settings
     listed = cli(capsys, "list", name)[1]
     for key, field in settings.model_fields.items():
         assert f".{key} " in listed
         assert field.description in listed
     assert "Its own" not in listed  # where a setting without a topic would go
+
+
+def test_list_names_every_task(capsys):
+    assert set(LISTED) <= set(cli(capsys, "list")[1].split())
 
 
 def test_check_describes_a_sound_environment(capsys):

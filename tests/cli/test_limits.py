@@ -17,7 +17,7 @@ from support import ROOT, slow
 
 from covey.cli import main
 from covey.config.file import RunSettings
-from covey.envs.catalogue import BUILT_IN
+from covey.envs.catalogue import built_in
 from covey.learners.algorithms import ALGORITHMS
 
 MOST_BYTES, MOST_SECONDS = 2 * 10**9, 10
@@ -47,7 +47,7 @@ def inputs(run):
         ("algo", ALGORITHMS[a].settings, f"{a} simple_spread")
         for a in ("qmix", "matd3", "mappo", "masac", "qplex")
     ]
-    tables += [("env", BUILT_IN[name], f"ippo {name}") for name in ENVS]
+    tables += [("env", built_in(name).settings, f"ippo {name}") for name in ENVS]
     seen = set()
     for table, settings, what in tables:
         for key, form, most in numeric(settings):

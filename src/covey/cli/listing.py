@@ -1,6 +1,5 @@
 """What `covey list` prints."""
 
-import inspect
 import json
 from typing import Any
 
@@ -10,8 +9,7 @@ from covey.cli.printing import table
 from covey.cli.topics import OWN, TOPICS, topic_of
 from covey.config.file import RunSettings
 from covey.config.presets import preset
-from covey.envs.battle.data import BATTLES
-from covey.envs.catalogue import BUILT_IN
+from covey.envs.catalogue import LISTED, built_in
 from covey.envs.source import open_source
 from covey.errors import unknown
 from covey.importing import anchor, import_place, names_code, split_target
@@ -42,10 +40,11 @@ OWN_ENVIRONMENTS = [
 
 def everything() -> str:
     algorithms = [(name, each.summary) for name, each in ALGORITHMS.items()]
+    tasks = [(name, task.summary) for name in LISTED if (task := built_in(name))]
     return "\n\n".join(
         [
             "Algorithms\n" + table([*algorithms, ("FILE.py:CLASS", "A subclass of your own.")]),
-            "Environments\n" + table((name, _summary(name)) for name in BUILT_IN),
+            "Environments\n" + table(tasks),
             "Your own environments\n" + table(OWN_ENVIRONMENTS),
             "`covey list NAME` gives an algorithm's or an environment's settings.",
         ]
@@ -62,11 +61,11 @@ def one(name: str) -> str:
         return f"{name}: {summary}\n\n{settings}"
     if is_algorithm(name):
         return _algorithm(name)
-    if name not in BUILT_IN:
-        raise unknown("algorithm or environment", name, [*ALGORITHMS, *BUILT_IN])
+    if not (task := built_in(name)):
+        raise unknown("algorithm or environment", name, [*ALGORITHMS, *LISTED])
     groups = table(group_rows(open_source(name, {}).spec))
-    settings = table(_rows(BUILT_IN[name], "env", {}))
-    return f"{name}: {_summary(name)}\n\n{groups}\n\n{settings}"
+    settings = table(_rows(task.settings, "env", {}))
+    return f"{name}: {task.summary}\n\n{groups}\n\n{settings}"
 
 
 def _part(name: str) -> type | None:
@@ -91,12 +90,6 @@ def _algorithm(name: str) -> str:
         title += f"\nIt descends from {algorithm.lineage[0]}, and has its presets."
     note = "An environment's preset may change these defaults; a run's config.toml has them all."
     return "\n\n".join([title, *sections, note])
-
-
-def _summary(name: str) -> str:
-    if name in BATTLES:
-        return BATTLES[name].summary
-    return (inspect.getdoc(BUILT_IN[name]) or "").partition("\n")[0]
 
 
 def _rows(settings: type[Settings], prefix: str, changed: dict[str, Any]) -> list[tuple[str, ...]]:

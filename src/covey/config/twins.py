@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from covey.envs.catalogue import BUILT_IN
+from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored
 
 _ONLY_COMPILED = (
@@ -25,9 +25,9 @@ def carried_arguments(
     if trained_on in (other, anchored(other)):
         return dict(arguments)
     scenario = _scenario(other)
-    if scenario not in BUILT_IN or scenario != _scenario(trained_on):
+    if scenario != _scenario(trained_on) or not (task := built_in(scenario)):
         return {}
-    fields = BUILT_IN[scenario].model_fields
+    fields = task.settings.model_fields
     shared = {key: fields[key].default for key in fields if key not in _ONLY_COMPILED}
     return {key: value for key, value in arguments.items() if shared.get(key, value) != value}
 

@@ -5,22 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from covey.envs.base import Env
-from covey.envs.battle.data import BATTLES, DRAFTS, MAPS, read_map
-from covey.envs.battle.env import BattleEnv
-from covey.envs.battle.settings import BattleSettings, DraftSettings
+from covey.envs.battle.data import read_map
+from covey.envs.battle.tasks import STARCRAFT, task_of
+from covey.envs.foraging.tasks import FORAGING
 from covey.envs.jaxmarl import make_jaxmarl
 from covey.envs.particle.env import ParticleEnv
 from covey.envs.particle.scenario import Scenario
-from covey.envs.particle.scenarios import SCENARIOS
+from covey.envs.particle.tasks import PARTICLES
+from covey.envs.task import Task
+from covey.envs.warehouse.tasks import WAREHOUSE
 from covey.errors import InputError, unknown
 from covey.importing import call_factory, find_factory
-from covey.settings.base import Settings
 
-BUILT_IN: dict[str, type[Settings]] = {
-    **SCENARIOS,
-    **dict.fromkeys(MAPS, BattleSettings),
-    **dict.fromkeys(DRAFTS, DraftSettings),
-}
+FAMILIES = PARTICLES, STARCRAFT, FORAGING, WAREHOUSE
+LISTED = [name for family in FAMILIES for name in family.listed]
 BATTLE = "battle:"
 
 _MPE2_ONLY = {
@@ -35,36 +33,41 @@ _MPE2_ONLY = {
 }
 
 
+def built_in(name: str) -> Task | None:
+    return next(filter(None, (family.find(name) for family in FAMILIES)), None)
+
+
 def make_compiled(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[str, Any]]:
     """The environment, and its arguments with any defaults filled in."""
-    if name in BATTLES or name.startswith(BATTLE):
-        battle = BATTLES.get(name) or read_map(Path(name.removeprefix(BATTLE)))
-        kind = DraftSettings if name in DRAFTS else BattleSettings
-        settings = kind.parse(arguments, "env.")
-        return BattleEnv(battle, settings), settings.model_dump()
-
+    if task := built_in(name):
+        return _make(task, arguments)
+    if name.startswith(BATTLE):
+        return _make(task_of(read_map(Path(name.removeprefix(BATTLE)))), arguments)
     if name.startswith("jaxmarl:"):
         return make_jaxmarl(name.removeprefix("jaxmarl:"), arguments), dict(arguments)
-
-    factory: Any
     if name.startswith("jax:"):
-        factory = find_factory(name.removeprefix("jax:"), "make_env")
-    elif name in BUILT_IN:
-        factory = BUILT_IN[name]
-    elif name.endswith((".py", ".toml")):
+        return _make_own(name, arguments)
+    if name.endswith((".py", ".toml")):
         form = f"pettingzoo:{name}:FACTORY" if name.endswith(".py") else BATTLE + name
         raise InputError(f"An environment in a file needs its kind first, as in {form}.")
-    else:
-        raise unknown("environment", name, BUILT_IN)
+    raise unknown("environment", name, LISTED)
 
-    if isinstance(factory, type) and issubclass(factory, Scenario):
-        for key in sorted(_MPE2_ONLY.intersection(arguments).difference(factory.model_fields)):
+
+def _make(task: Task, arguments: Mapping[str, Any]) -> tuple[Env, dict[str, Any]]:
+    if issubclass(task.settings, Scenario):
+        for key in sorted(_MPE2_ONLY.intersection(arguments) - task.settings.model_fields.keys()):
             raise InputError(
                 f"env.{key} is an argument of mpe2 that covey's compiled scenarios don't have. "
                 "Leave it out, or train on mpe2's own environment with pettingzoo:mpe2.MODULE."
             )
-        scenario = factory.parse(arguments, "env.")
-        return ParticleEnv(scenario), scenario.model_dump()
+    settings = task.settings.parse(arguments, "env.")
+    return task.make(settings), settings.model_dump()
+
+
+def _make_own(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[str, Any]]:
+    factory = find_factory(name.removeprefix("jax:"), "make_env")
+    if isinstance(factory, type) and issubclass(factory, Scenario):
+        return _make(Task("", factory, ParticleEnv), arguments)
     made = call_factory(factory, arguments)
     if isinstance(made, Scenario):
         made = ParticleEnv(made)

@@ -13,7 +13,7 @@ from covey.config import code, places
 from covey.config.file import Config, RunSettings
 from covey.config.inherit import inherited_policies
 from covey.config.plan import Plan, plan_resume
-from covey.envs.catalogue import BUILT_IN
+from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored
 from covey.errors import InputError
 from covey.importing import short_name
@@ -158,7 +158,7 @@ def _compiling(plan: Plan) -> Iterator[None]:
     instructions, source = plan.instructions, plan.source
     run = plan.run.model_copy(update={"horizon": 0})  # programs are given that
     subject = repr((source.name, source.arguments, plan.teams, run, instructions))
-    is_ours = source.name in BUILT_IN and plan.teams.are_built_in
+    is_ours = built_in(source.name) and plan.teams.are_built_in
     with kernels.using(instructions), keeping(subject if is_ours else None):
         yield
 

@@ -8,7 +8,7 @@ import jax
 from covey.config.file import RunSettings
 from covey.config.plan import Plan
 from covey.config.sizing import MIB, memory_limit, step_bytes
-from covey.envs.catalogue import BUILT_IN
+from covey.envs.catalogue import built_in
 from covey.errors import InputError
 from covey.learners.base import Learner
 from covey.learners.q.learner import DEFAULT_WINDOW
@@ -93,9 +93,10 @@ def _update_bytes(learner: Learner, run: RunSettings) -> int:
 
 def _cure(part: Part, plan: Plan) -> str:
     """Names the setting that is furthest above its default, if any is far above it."""
+    task = built_in(plan.source.name)
     tables: list[tuple[str, type[Settings], dict[str, Any]]] = [
         ("run", RunSettings, dict(plan.run)),
-        ("env", BUILT_IN.get(plan.source.name, Settings), plan.config.env),
+        ("env", task.settings if task else Settings, plan.config.env),
     ]
     for player, learner in zip(plan.teams.players, plan.teams.learners, strict=True):
         if player.learns:

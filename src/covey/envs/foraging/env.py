@@ -1,0 +1,171 @@
+"""Players walk to food, and load it together if their levels add up to its own."""
+
+from dataclasses import replace
+from typing import Annotated, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pydantic
+from gymnasium import spaces
+from jax import Array
+
+from covey.envs.base import Env
+from covey.envs.grid import WIDEST, Board, as_bits, pick
+from covey.settings.base import Count, Settings, Steps
+from covey.spaces.layout import make_spec
+from covey.types import Actions, Entities, TimeStep
+
+MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # none, N, S, W, E, load
+LOAD, HIGHEST_LEVEL = 5, 2
+UNSEEN = np.array([-1, -1, 0])
+PLAYER, FOOD = (40, 105, 215), (215, 75, 55)
+
+
+class Field(Settings):
+    """What a task's name says."""
+
+    side: Annotated[Count, pydantic.Field(ge=5, le=WIDEST)]
+    players: Annotated[Count, pydantic.Field(ge=2, le=20)]
+    foods: Annotated[Count, pydantic.Field(le=20)]
+    sight: Count
+    coop: bool
+
+
+class ForagingSettings(Settings):
+    paper_food: bool = False
+    """Draw foods' levels as lbforaging 1 did for the benchmark paper. The highest is one lower."""
+    max_episode_steps: Steps = 50
+    """The time limit."""
+
+
+class Things(NamedTuple):
+    place: Array  # int32 [count, 2]: row and column
+    level: Array  # int32 [count]. A food that is gone has 0.
+
+
+class ForagingState(NamedTuple):
+    players: Things
+    foods: Things  # in reading order
+    all_food: Array  # the sum of their levels at the start
+    time: Array
+
+
+class ForagingEnv(Env):
+    def __init__(self, field: Field, settings: ForagingSettings) -> None:
+        self.field, self.settings, n = field, settings, field.players
+        levels = [HIGHEST_LEVEL * min(n, 3)] * field.foods + [HIGHEST_LEVEL] * n
+        high = np.array([(field.side - 1, field.side - 1, x) for x in levels], np.float32).ravel()
+        seen = spaces.Box(np.tile(np.float32(UNSEEN), len(levels)), high)
+        agents = [f"agent_{i}" for i in range(n)]
+        others = Entities("players", 3 * (field.foods + 1), n - 1, 3)
+        spec = make_spec(
+            dict.fromkeys(agents, seen),
+            dict.fromkeys(agents, spaces.Discrete(len(MOVES))),
+            position_size=2,
+            max_steps=settings.max_episode_steps,
+            entities={"agent": [Entities("foods", 0, field.foods, 3), others]},
+        )
+        self.spec = replace(spec, all_act=True)
+        self._self_first = np.array([[i, *np.delete(range(n), i)] for i in range(n)])
+
+    def reset(self, key: Array) -> tuple[ForagingState, TimeStep]:
+        field, n = self.field, self.field.players
+        where, how_high = jax.random.uniform(key, (2, n + field.foods))
+        places, placed = _scatter(field, where)
+        levels = 1 + (how_high[:n] * HIGHEST_LEVEL).astype(jnp.int32)
+        most = jnp.sort(levels)[:3].sum()
+        drawn = 1 + (how_high[n:] * (most - self.settings.paper_food)).astype(jnp.int32)
+        foods = Things(places[n:], (most if field.coop else drawn) * placed[n:])
+        cell = foods.place @ np.array([field.side, 1]) * field.foods + np.arange(field.foods)
+        order = (cell[:, None] > cell).sum(1) == np.arange(field.foods)[:, None]
+        foods = jax.tree.map(lambda x: order.astype(jnp.int32) @ x, foods)
+        state = ForagingState(Things(places[:n], levels), foods, foods.level.sum(), jnp.int32(0))
+        return state, self._show(state, 0.0)
+
+    def step(
+        self, state: ForagingState, actions: Actions, key: Array
+    ) -> tuple[ForagingState, TimeStep]:
+        (place, level), foods = state.players, state.foods
+        chosen = actions["agent"].discrete[:, 0]
+        wanted = place + jnp.asarray(MOVES, jnp.int32)[chosen]
+        on_food = ((_apart(wanted, foods.place) == 0) & (foods.level > 0)).any(1)
+        inside = ((wanted >= 0) & (wanted < self.field.side)).all(1)
+        wanted = jnp.where((inside & ~on_food)[:, None], wanted, place)
+        # All who want one cell stay. So a player can walk onto one whose own move failed.
+        place = jnp.where((_apart(wanted, wanted) == 0).sum(1, keepdims=True) == 1, wanted, place)
+
+        lifts = ((_apart(place, foods.place) == 1) & (chosen == LOAD)[:, None]) * level[:, None]
+        loaded = foods.level * (lifts.sum(0) >= foods.level)
+        reward = (lifts * loaded / jnp.maximum(lifts.sum(0) * state.all_food, 1)).sum(1)
+        foods = foods._replace(level=foods.level - loaded)
+        after = ForagingState(Things(place, level), foods, state.all_food, state.time + 1)
+        return after, self._show(after, reward)
+
+    def draw(self, state: ForagingState) -> np.ndarray:
+        side, limit = self.field.side, self.settings.max_episode_steps
+        board = Board(side, side, f"step {state.time}/{limit}")
+        for things, shape, colour in (
+            (state.foods, board.disc, FOOD),
+            (state.players, board.square, PLAYER),
+        ):
+            for place, level in zip(things.place.tolist(), things.level, strict=True):
+                if level:
+                    shape(place, 0.8, colour)
+                    board.label(place, level)
+        return board.pixels()
+
+    def _show(self, state: ForagingState, reward: Array | float) -> TimeStep:
+        (place, level), foods, sight = state.players, state.foods, self.field.sight
+        corner = jnp.maximum(place - sight, 0)[:, None]  # of each player's view
+        near = (abs(foods.place - place[:, None]) <= sight).all(-1) & (foods.level > 0)
+        # The package sees players in a whole view's width from its corner, even past `sight`.
+        mates = place[self._self_first] - corner
+        in_view = ((mates >= 0) & (mates <= 2 * sight)).all(-1)
+        seen = [
+            _packed(foods.place - corner, jnp.broadcast_to(foods.level, near.shape), near),
+            _packed(mates, level[self._self_first], in_view),
+        ]
+        left = foods.level.sum()
+        return self.time_step(
+            {"agent": jnp.concatenate(seen, 1)},
+            position=place,
+            reward=reward,
+            terminated=(left == 0) & (state.time > 0),
+            truncated=state.time >= self.settings.max_episode_steps,
+            metrics={"cleared": left == 0},
+        )
+
+
+def _scatter(field: Field, draws: Array) -> tuple[Array, Array]:
+    """The players' places and then the foods', and whether each found room.
+
+    Food keeps off the edge, and so far from other food that no cell touches two.
+    """
+    side, rows = field.side, np.arange(field.side, dtype=np.int32)
+    inner = (rows > 0) & (rows < side - 1)
+    free, places = as_bits(np.ones((side, side), bool)), []
+    for i, draw in enumerate(draws):
+        if i == field.players:
+            free &= as_bits(np.outer(inner, inner))
+        row, column = pick(free, side, draw)
+        reach = (2 if i >= field.players else 0) - abs(rows - row)  # along each row
+        taken = (1 << column + reach + 1) - (1 << jnp.maximum(column - reach, 0))
+        free &= ~jnp.where(reach >= 0, taken, 0)
+        places.append(jnp.stack([row, column]))
+    place = jnp.stack(places)
+    return place, place[:, 0] < field.side
+
+
+def _apart(these: Array, those: Array) -> Array:
+    """[these, those], in moves."""
+    return abs(these[:, None] - those).sum(-1)
+
+
+def _packed(place: Array, level: Array, visible: Array) -> Array:
+    """[viewers, things, 3]: the visible ones first, in their order."""
+    count = visible.shape[1]
+    earlier = (visible[:, None] & np.tri(count, k=-1, dtype=bool)).sum(-1)
+    goes_to = visible[:, None] & (earlier[:, None] == np.arange(count)[:, None])
+    rows = jnp.concatenate([place, level[..., None]], -1) - UNSEEN
+    return (goes_to[..., None] * rows[:, None]).sum(2) + UNSEEN
