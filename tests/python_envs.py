@@ -321,3 +321,16 @@ class Market(Orchard):
         super().__init__(apples + pears, count=apples)
         more = {"name": "pears", "start": 1 + apples, "count": pears, "size": 1}
         self.metadata["entities"].append(more | {"first_action": 1 + apples + gap})
+
+
+class Wandering(Counter):
+    """Its reward drifts at every step, and `prize` is added at the last."""
+
+    def __init__(self, limit=20, prize=0.0):
+        super().__init__(limit)
+        self.prize = prize
+
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        reward = np.sin(self.time) + self.prize * (self.time == self.limit)
+        return observations, dict.fromkeys(rewards, reward), *rest

@@ -60,6 +60,7 @@ def tiny(algorithm, **more):
     """Settings under which an algorithm compiles quickly and updates from the start."""
     settings = {"algo.hidden": [8, 8], "run.num_envs": 4, "run.evaluations": 2}
     settings |= {"run.eval_episodes": 4, "run.workers": 0, "run.rollout_length": 26}
+    settings["algo.layer_norm"] = algorithm == "pqn"
     if "warmup" in find_algorithm(algorithm).settings.model_fields:
         settings |= {"algo.warmup": 100, "algo.batch_size": 4, "algo.replay_size": 300}
         settings |= {"algo.update_interval": 50}

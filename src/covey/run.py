@@ -11,11 +11,11 @@ from pydantic import Field
 
 from covey.compiler import Purpose, use_compilation_cache
 from covey.config.code import among, was_trained_with
+from covey.config.defaults import defaults
 from covey.config.file import Episodes, RunSettings, read_config
 from covey.config.inherit import fitted
 from covey.config.places import read_run_config, read_run_policy
 from covey.config.plan import reopen, settings_table
-from covey.config.presets import preset
 from covey.config.twins import carried_arguments
 from covey.envs.source import Environment, Source
 from covey.errors import InputError
@@ -225,7 +225,7 @@ def open_for_play(
     # Another environment has its own ideas of how many copies can run, and where.
     algorithm = next((p.algorithm for p in policy.teams.players if p.learns), "")
     is_other = algorithm and source.name != config.environment
-    usual = preset(algorithm, source.name, {}).get("run", {}) if is_other else {}
+    usual = defaults(algorithm, source, {}).get("run", {}) if is_other else {}
     worker_settings = {
         key: usual[key] for key in ("num_envs", "workers", "worker_timeout") if key in usual
     }

@@ -34,7 +34,7 @@ CASES = [
     (f"{SPREAD} --set algo.hidden=[]", "algo.hidden"),
     (f"{SPREAD} --set algo.network=gruu", "Did you mean 'gru'?"),
     (f"{SPREAD} --set algo.network=gat --set algo.attention_heads=5", "must divide"),
-    (f"{SPREAD} --set algo.network=gru --set run.num_envs=2", "can't exceed run.num_envs"),
+    (f"{SPREAD} --set algo.network=gru --set algo.minibatches=200", "can't exceed run.num_envs"),
     (f"{SPREAD} --set algo.network=gcn --set algo.position_slice=[2,40]", "observes only 18"),
     (f"{SPREAD} --set env.n=4", "Did you mean 'env.N'?"),
     (f"{SPREAD} --set env.N=0", "env.N = 0"),

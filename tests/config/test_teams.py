@@ -75,13 +75,13 @@ def test_a_flag_beats_the_config_file_for_every_team(tmp_path):
         assert [player.settings["gamma"] for player in plan.teams.players] == gammas
 
 
-@pytest.mark.parametrize(("key", "value"), [("infer_policies", True), ("ensemble", 3)])
-def test_a_teams_own_setting_meets_the_presets_conditions(key, value):
+@pytest.mark.parametrize(("key", "value"), [("infer_policies", True), ("critic", "gat")])
+def test_the_defaults_follow_a_teams_own_settings_too(key, value):
     for_all, for_one, neither = (
         plan_run("maddpg", "simple_spread", gather(None, settings))
         for settings in ({f"algo.{key}": value}, {f"team.agent.{key}": value}, {})
     )
-    assert (for_one.teams, for_one.config.steps) == (for_all.teams, for_all.config.steps)
+    assert for_one.teams == for_all.teams
     assert for_one.teams.players[0].settings != neither.teams.players[0].settings | {key: value}
 
 
@@ -92,4 +92,4 @@ def test_presets_go_by_what_an_environment_is_and_never_by_its_path(tmp_path):
     (folder := tmp_path / "simple_spread_work").mkdir()
     file = shutil.copy(TESTS / "python_envs.py", folder / "simple_reference.py")
     assert gamma(f"pettingzoo:{file}:Counter") == 0.99
-    assert gamma("pettingzoo:mpe2.simple_spread_v4") == 0.85
+    assert gamma("pettingzoo:mpe2.simple_spread_v4") == 0.833

@@ -6,8 +6,8 @@ from PIL import Image
 from support import cli, tiny_run
 
 from covey.config.plan import gather, plan_run
-from covey.experiments.paper.reproduce import reproduce
-from covey.experiments.paper.tables import TABLES, Row, Table, Training
+from covey.experiments.paper.reproduce import PAPERS, reproduce
+from covey.experiments.paper.tables import MINUTES, TEAM_RETURN, Paper, Row, Table, Training
 
 
 def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
@@ -35,7 +35,7 @@ def test_one_role_is_refused(spread_run, capsys):
 def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
     import jax
 
-    for table in TABLES:
+    for table in (table for paper in PAPERS.values() for table in paper.tables):
         for row in table.rows:
             assert len(row.paper) <= len(table.measures)
         each = table.rows[-1].training
@@ -43,7 +43,7 @@ def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
             each.algorithm, each.environment, gather(None, each.settings, teams=each.teams)
         )
         _, step = jax.eval_shape(plan.source.compiled.reset, jax.random.key(0))
-        assert set(table.measures) <= set(step.metrics)
+        assert set(table.measures) <= {*step.metrics, TEAM_RETURN, MINUTES}
 
 
 @pytest.mark.slow
@@ -53,12 +53,13 @@ def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
         "a", "ddpg", "jax:covey.experiments.paper.control:Honest", settings, {"agent": "random"}
     )
     rows = [Row("own", (12.5,), honest), Row("chance", (), honest, "random")]
-    tables = [Table("control", "Control", {"agent_success": "success, %"}, rows)]
-    page = reproduce(tmp_path, True, True, tables).read_text()
+    measures = {"agent_success": "success, %", MINUTES: "minutes"}
+    paper = Paper("own", "Own", "", [Table("control", "Control", measures, rows)])
+    page = reproduce(paper, tmp_path, True, True).read_text()
     assert "| own | **100.0 [too few seeds]**<br>100.0 | 12.5 |" in page
     with (tmp_path / "tables.csv").open() as file:
-        assert [row["row"] for row in csv.DictReader(file)] == ["own", "chance"]
+        assert [row["row"] for row in csv.DictReader(file)] == ["own", "own", "chance", "chance"]
     assert Image.open(tmp_path / "control.gif").n_frames > 25
     written = (policy := tmp_path / "quick-runs/a/seed-0/policy.safetensors").stat().st_mtime_ns
-    assert reproduce(tmp_path, True, True, tables).read_text() == page
+    assert reproduce(paper, tmp_path, True, True).read_text() == page
     assert policy.stat().st_mtime_ns == written

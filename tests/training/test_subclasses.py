@@ -73,11 +73,10 @@ def test_a_subclass_has_its_parents_presets_except_where_it_declares_a_default(e
 
 def test_without_presets_a_known_environment_is_treated_as_a_new_one():
     for algorithm in ("mappo", "qmix"):
-        new = plan_run(algorithm, probe("Counter"), {"run": {"presets": False}}).config
-        for env in ("simple_spread", "3m"):
-            bare = plan_run(algorithm, env, {"run": {"presets": "false"}}).config
-            assert (bare.steps, bare.algo, bare.run) == (new.steps, new.algo, new.run)
-            assert bare.algo != plan_run(algorithm, env, {}).config.algo
+        new = plan_run(algorithm, probe("Counter"), {"env": {"limit": 120}}).config
+        bare = plan_run(algorithm, "8m", {"run": {"presets": "false"}}).config
+        assert (bare.algo, bare.run | {"presets": True}) == (new.algo, new.run)
+        assert bare.algo != plan_run(algorithm, "8m", {}).config.algo
 
 
 @pytest.mark.parametrize(

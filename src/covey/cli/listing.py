@@ -7,8 +7,8 @@ from pydantic.fields import FieldInfo
 
 from covey.cli.printing import table
 from covey.cli.topics import OWN, TOPICS, topic_of
+from covey.config.defaults import defaults
 from covey.config.file import RunSettings
-from covey.config.presets import preset
 from covey.envs.catalogue import LISTED, built_in
 from covey.envs.source import open_source
 from covey.errors import unknown
@@ -75,7 +75,7 @@ def _part(name: str) -> type | None:
 
 
 def _algorithm(name: str) -> str:
-    algorithm, general = find_algorithm(name), preset(name, "", {})
+    algorithm, general = find_algorithm(name), defaults(name, None, {})
     rows = _rows(algorithm.settings_for({}), "algo", general) + _rows(RunSettings, "run", general)
     own = {f"algo.{key}" for key in algorithm.own_keys}
     topics = [OWN if row[0] in own else topic_of(row[0]) for row in rows]
@@ -88,7 +88,7 @@ def _algorithm(name: str) -> str:
     title = f"{name}: {algorithm.summary}".strip()
     if algorithm.lineage and not algorithm.is_built_in:
         title += f"\nIt descends from {algorithm.lineage[0]}, and has its presets."
-    note = "An environment's preset may change these defaults; a run's config.toml has them all."
+    note = "Some defaults follow the environment. A run's config.toml has them all."
     return "\n\n".join([title, *sections, note])
 
 

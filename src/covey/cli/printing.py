@@ -71,6 +71,8 @@ def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
 
 
 def trained(run: "Run | Seeds") -> None:
+    from covey.cli.advice import advice
+
     if isinstance(run, Sequence):
         _trained_seeds(run)
         return
@@ -82,6 +84,8 @@ def trained(run: "Run | Seeds") -> None:
         f"at {summary['steps_per_second']:,.0f} steps a second."
     )
     print(evaluation(summary["evaluation"], _sampled(run)))
+    for line in advice(run):
+        print(line)
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
     suggest(command("eval", run.path), command("render", run.path), more)
@@ -94,6 +98,7 @@ def _sampled(run: "Run") -> bool:
 
 
 def _trained_seeds(seeds: "Seeds") -> None:
+    from covey.cli.advice import advice
     from covey.experiments.seeds import pool
 
     print(f"Trained {len(seeds)} seeds.")
@@ -103,6 +108,9 @@ def _trained_seeds(seeds: "Seeds") -> None:
             _sampled(seeds[0]),
         )
     )
+    for run in seeds:
+        for line in advice(run):
+            print(f"Seed {run.summary['seed']}: {line}")
     print("Next:")
     suggest(
         *(command(name, seeds.path) for name in ("eval", "report")),

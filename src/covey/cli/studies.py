@@ -29,18 +29,19 @@ def crossplay(
 
 
 def reproduce(
-    paper: Annotated[str, Argument(metavar="maddpg-paper")],
+    paper: Annotated[str, Argument(metavar="PAPER", help="maddpg-paper or cooperative-benchmark.")],
     out: options.Folder = None,
     quick: Annotated[bool, Option("--quick", help="One short seed, to try the command.")] = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Train what a paper's tables need, and set the results beside them."""
-    if paper != "maddpg-paper":
-        raise unknown("paper", paper, ["maddpg-paper"])
+    from covey.experiments.paper.reproduce import PAPERS
     from covey.experiments.paper.reproduce import reproduce as run
 
+    if paper not in PAPERS:
+        raise unknown("paper", paper, PAPERS)
     with printing.only_results():
-        page = run(out or Path("runs", paper + "-quick" * quick), quick, quiet)
+        page = run(PAPERS[paper], out or Path("runs", paper + "-quick" * quick), quick, quiet)
     print(page.read_text("utf-8"))
     print(f"Wrote {page}, with its pictures beside it.")
 

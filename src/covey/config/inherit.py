@@ -9,15 +9,18 @@ from covey.config.file import Config
 from covey.config.places import read_run_policy
 from covey.envs.source import Source
 from covey.errors import InputError
+from covey.learners.algorithms import find_algorithm
 from covey.learners.base import TeamPolicy
 from covey.learners.fixed import FrozenPolicy
-from covey.learners.parts import is_entity
+from covey.learners.parts import is_built_in, is_entity
 from covey.learners.teams import Player, Teams
+from covey.settings.text import Table
 from covey.spaces.layout import describe_mismatch, differ_only_in_number, with_roles
 from covey.store.policies import StoredPolicy
 from covey.store.tensors import from_tensors, to_tensors
 from covey.types import EnvSpec
 
+SHAPING = ("network", "hidden", "layer_norm", "dueling", "see_last_action", "history")
 RESIZING = (
     "Another number of agents takes a shared network: algo.network=entity or, while the spaces "
     "stay the same, any with algo.see_number=false"
@@ -84,6 +87,18 @@ def _reads_sets(teams: Teams) -> bool:
 
 def frozen_source(run: str, roles: Sequence[str], source: Source) -> Teams:
     return read_fitting(run, source, roles).teams
+
+
+def network_settings(start: Teams, roles: Sequence[str], algorithm: str) -> Table:
+    """Those that shaped the weights from which a team starts, whatever the defaults are now."""
+    learners = [p for p in start.players if p.learns and set(p.roles) & set(roles)]
+    if not (learners and find_algorithm(algorithm).lineage):
+        return {}
+    settings = {"layer_norm": False} | learners[0].settings
+    kept = {key: settings[key] for key in SHAPING if key in settings}
+    if not is_built_in("network", kept.get("network", "")):
+        kept.pop("network", None)  # a user's code runs only if they name it
+    return kept
 
 
 def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int, TeamPolicy]:

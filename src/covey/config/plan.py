@@ -1,6 +1,6 @@
 """Turns a request into a plan that is known to be sound, before anything is compiled or written."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,13 +8,13 @@ from typing import Any
 
 from covey import machine
 from covey.config import code
+from covey.config.defaults import defaults
 from covey.config.file import DEFAULT_STEPS, TABLES, Config, RunSettings, read_config_table
-from covey.config.inherit import frozen_source, read_fitting
+from covey.config.inherit import frozen_source, network_settings, read_fitting
 from covey.config.places import look_where_started
-from covey.config.presets import preset
 from covey.config.reading import as_read, may_read_state, reading_defaults
-from covey.config.sizing import sized_copies, sized_lengths, sized_replay
-from covey.config.teams import assign_roles, check_who, make_player, own_settings
+from covey.config.sizing import sized_copies, sized_lengths, sized_minibatches, sized_replay
+from covey.config.teams import Roles, assign_roles, check_who, make_player
 from covey.config.vetting import vet
 from covey.envs.source import Environment, Source, open_source, place_of
 from covey.errors import InputError, command, unknown
@@ -28,6 +28,13 @@ from covey.settings.text import Table, flatten, merge, nest
 from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
 from covey.types import EnvSpec
+
+# From an algorithm, a team's roles and its own settings: what it has where nothing was asked.
+Unasked = Callable[[str, Roles, Table], Table]
+DENSE_REWARD = (
+    "Its episodes are short and its reward changes at nearly every step, so the agents look only "
+    "a few steps ahead. If a move can pay off much later, set algo.gamma=0.99."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,8 @@ class Plan:
             )
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
+        if "algo.gamma" in self.chosen:
+            notes.append(DENSE_REWARD)
         if self.chosen:
             values = ", ".join(f"{key}={str(x).lower()}" for key, x in self.chosen.items())
             notes.append(f"Chosen to fit this environment: {values}.")
@@ -115,23 +124,29 @@ def plan_run(
     """`cores` are those that the run will have, if it must share the machine."""
     plan, _ = draft_run(algorithm, environment, given, cores)
     found = vet(plan.source, plan.run)
-    if found.must_render:
-        plan, _ = draft_run(algorithm, environment, merge(given, {"env": RENDERING}), cores)
-        plan = replace(plan, chosen=flatten({"env": RENDERING}) | plan.chosen)
+    if found.must_render or found.dense_length:
+        shown = {"env": RENDERING} if found.must_render else {}
+        fitted, _ = draft_run(
+            algorithm, environment, merge(given, shown), cores, found.dense_length
+        )
+        chosen = flatten(shown) | _differences(plan.config, fitted.config) | fitted.chosen
+        plan = replace(fitted, chosen=chosen)
     return plan.reading(replace(plan.teams.spec, respawns=found.respawns))
 
 
 def draft_run(
-    algorithm: str, environment: Environment, given: Table, cores: int | None = None
+    algorithm: str, environment: Environment, given: Table, cores: int | None = None, dense: int = 0
 ) -> tuple[Plan, EnvSpec]:
-    """The plan before its environment is inspected, and all that the environment offers."""
+    """The plan before its environment is inspected, and all that the environment offers.
+
+    `dense` is the length of its episodes, where their reward is known to be dense.
+    """
     if algorithm not in ALGORITHMS and isinstance(environment, str) and environment in ALGORITHMS:
         raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
     given = code.anchored(given | {"algorithm": algorithm})
     find_algorithm(algorithm := given["algorithm"])  # it fails before the environment is opened
     asked = Config.parse(given | {"environment": ""})
     asked_run = RunSettings.parse(asked.run, "run.")
-    given = merge(given, {"run": {"presets": asked_run.presets}})
     source = open_source(environment, asked.env, may_read_state(asked))
     source = replace(source, spec=with_roles(source.spec, asked_run.roles))
     given = given | {"environment": source.name, "env": source.arguments}
@@ -139,35 +154,43 @@ def draft_run(
     given |= {"started_in": "" if is_all_ours else str(Path.cwd())}
     for key in ("format", "from_run"):  # a new run has its own, whatever its config file had
         given.pop(key, None)
+    start = read_fitting(asked.init, source).teams if asked.init else None
+
+    def unasked(who: str, roles: Roles, own: Table) -> Table:
+        kept = network_settings(start, roles, who) if start else {}
+        if asked.format < 3:  # a config from before there were such settings
+            kept.setdefault("layer_norm", False)
+        if asked.format < 4:
+            kept["normalise_rewards"] = False
+        table = defaults(who, source, kept | asked.algo | own, dense, asked_run.presets)
+        return merge(table, {"algo": kept})
 
     # How the environment is read decides its size, and that decides how much of it fits.
-    usual = _resolve(source, given, {})
+    usual = _resolve(source, given, unasked, {})
     earlier = [player.source.spec for player in usual.teams.players if player.source]
-    earlier += [read_fitting(asked.init, source).teams.spec] if asked.init else []
+    earlier += [start.spec] if start else []
     chosen: Table = {
         "algo": reading_defaults(usual.teams, earlier, from_format_1=asked.format == 1)
     }
     by_algorithm = {p.algorithm: chosen for p in usual.teams.players if p.learns}
     compiled = source.compiled is not None
-    plan = _resolve(source, given, by_algorithm) if chosen["algo"] else usual
+    plan = _resolve(source, given, unasked, by_algorithm) if chosen["algo"] else usual
     spec = as_read(plan.teams, earlier, compiled)
-    if not source.is_built_in:
-        steps = preset(algorithm, source.name, {"run": given["run"]}).get("steps", DEFAULT_STEPS)
-        episodes = usual.run.eval_episodes
-        if not compiled:
-            steps, episodes = sized_lengths(source.spec, steps, episodes)
+    if not (source.is_built_in and asked_run.presets):
+        steps = unasked(algorithm, (), {}).get("steps", DEFAULT_STEPS)
+        steps, episodes = sized_lengths(source.spec, steps, usual.run.eval_episodes, compiled)
         run = {"num_envs": sized_copies(spec, usual.run), "eval_episodes": episodes}
         run["workers"] = min(usual.run.workers, cores or machine.cores())
         chosen |= {"steps": steps, "run": run}
         for player in (player for player in usual.teams.players if player.learns):
             sized = {"algo": sized_replay(spec, player.settings, steps)}
             by_algorithm[player.algorithm] = merge(chosen, sized)
-        plan = _resolve(source, given, {algorithm: chosen} | by_algorithm)
+        plan = _resolve(source, given, unasked, {algorithm: chosen} | by_algorithm)
     return replace(plan.reading(spec), chosen=_differences(usual.config, plan.config)), source.spec
 
 
-def _resolve(source: Source, given: Table, chosen: Mapping[str, Table]) -> Plan:
-    """Lay the user's settings over those `chosen` for each algorithm, and those over its preset."""
+def _resolve(source: Source, given: Table, unasked: Unasked, chosen: Mapping[str, Table]) -> Plan:
+    """Lay the user's settings over those `chosen` for each algorithm, and those over the rest."""
     asked = Config.parse(given)
     algorithm = asked.algorithm
     for role in asked.team:
@@ -175,21 +198,21 @@ def _resolve(source: Source, given: Table, chosen: Mapping[str, Table]) -> Plan:
             raise unknown("role", role, source.spec.roles, "team.")
     assigned = assign_roles(asked, source.spec)
 
-    def preset_for(who: str, own: Table) -> Table:
-        """A team's own settings meet the presets' conditions as `algo.*` settings do."""
-        facts = merge(given, {"algo": own, "images": bool(source.spec.images)})
-        table = merge(preset(who, source.name, facts), chosen.get(who, {}))
-        return table | {"algo": find_algorithm(who).settings_among(table.get("algo", {}))}
+    def beneath(who: str, roles: Roles, own: Table) -> Table:
+        return merge(unasked(who, roles, own), chosen.get(who, {}))
 
-    def base(who: str, own: Table) -> Table:
-        asked_of_it = find_algorithm(who).settings_among(asked.algo, own)
-        return merge(preset_for(who, own)["algo"], asked_of_it)
-
-    usual = preset_for(algorithm, {})
     main_teams = [roles for roles, who in assigned.items() if who == algorithm]
-    by_team = [preset_for(algorithm, own_settings(asked, roles)) for roles in main_teams]
-    if steps := [each["steps"] for each in by_team if "steps" in each]:
-        usual["steps"] = max(steps)
+    usual = beneath(algorithm, main_teams[0] if main_teams else (), {})
+    run = RunSettings.parse(merge(usual, given).get("run", {}), "run.")
+
+    def fitting(who: str, roles: Roles, own: Table) -> Table:
+        found = sized_minibatches(beneath(who, roles, own)["algo"], run)
+        return find_algorithm(who).settings_among(found)
+
+    def base(who: str, roles: Roles, own: Table) -> Table:
+        return merge(fitting(who, roles, own), find_algorithm(who).settings_among(asked.algo, own))
+
+    usual["algo"] = fitting(algorithm, main_teams[0] if main_teams else (), {})
     config = Config.parse(merge(usual, given))
     algo, run = _algo_settings(config), _run_settings(config)
     players, teams, team = [], {}, {}
@@ -243,7 +266,7 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
 
-    def base(who: str, own: Table) -> Table:
+    def base(who: str, roles: Roles, own: Table) -> Table:
         if who != config.algorithm:
             return {}
         # A team with other parts lacks the settings of the usual ones. Unknown keys stay, and fail.

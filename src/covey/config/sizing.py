@@ -19,6 +19,7 @@ LARGEST_SHARE, SHARES = 512 * MIB, 12
 WORKING_COPIES = 6  # of what is learnt from, as floats, with its activations and gradients
 FEWEST_COPIES, SMALLEST_BATCH, SHORTEST_WINDOW = 2, 4, 8
 RUN_SECONDS, EVALUATION_SECONDS, UNKNOWN_EPISODE, FEWEST_STEPS = 600, 10, 500, 10_000
+WORK_OF_AN_AGENT, USUAL_WORK = 64, 1000  # in numbers observed at a step
 
 
 def memory_limit() -> int:
@@ -44,16 +45,26 @@ def sized_copies(spec: EnvSpec, run: RunSettings) -> int:
     return _halved(run.num_envs, 2 * _share() // working, FEWEST_COPIES)
 
 
-def sized_lengths(offered: EnvSpec, steps: int, episodes: int) -> tuple[int, int]:
-    """A Python environment's steps and evaluation episodes, so that a first run takes minutes."""
+def sized_lengths(offered: EnvSpec, steps: int, episodes: int, compiled: bool) -> tuple[int, int]:
+    """Steps and evaluation episodes, so that a first run takes minutes."""
     # A rough cost, and not a timing, so that one command always makes one config.
     numbers = sum(group.size * group.observation_size for group in offered.groups)
+    if compiled:  # the networks take the time
+        work = numbers + WORK_OF_AN_AGENT * len(offered.agents)
+        return _halved(steps, steps * USUAL_WORK // work, FEWEST_STEPS), episodes
     step = (5e-4 if offered.images else 1e-4) * len(offered.agents) + 1e-8 * numbers
     episode = step * (offered.max_steps or UNKNOWN_EPISODE)
     return (
         _halved(steps, int(RUN_SECONDS / step), FEWEST_STEPS),
         _halved(episodes, int(EVALUATION_SECONDS / episode), 2),
     )
+
+
+def sized_minibatches(algo: Table, run: RunSettings) -> Table:
+    """No more than there are copies, since sequences can't be cut."""
+    if "minibatches" not in algo:
+        return algo
+    return algo | {"minibatches": min(algo["minibatches"], run.num_envs)}
 
 
 def sized_replay(spec: EnvSpec, settings: dict[str, Any], steps: int) -> Table:

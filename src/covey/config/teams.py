@@ -33,12 +33,12 @@ def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
 
 
 def make_player(
-    config: Config, roles: Roles, who: str, base: Callable[[str, Table], Table]
+    config: Config, roles: Roles, who: str, base: Callable[[str, Roles, Table], Table]
 ) -> Player:
-    """`base(who, own)` gives an algorithm's settings, before the team's own are laid over them."""
+    """`base(who, roles, own)` gives a team's settings, before its own are laid over them."""
     own = own_settings(config, roles)
     if is_algorithm(who):
-        values = merge(base(who, own), own)
+        values = merge(base(who, roles, own), own)
         prefix = f"team.{roles[0]}." if own else "algo."
         settings = find_algorithm(who).parse(values, prefix)
         return Player(roles, who, settings.model_dump(mode="json"))

@@ -7,6 +7,7 @@ from functools import partial
 from covey.config.file import RunSettings
 from covey.envs.source import Source
 from covey.errors import InputError
+from covey.hosts import density
 from covey.hosts.findings import Findings
 from covey.hosts.inspection import Inspection
 from covey.hosts.worker import InProcess, Worker, WorkerLost
@@ -27,7 +28,7 @@ def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
 
 def vet(source: Source, run: RunSettings) -> Findings:
     if source.is_ours:  # tracing checks a compiled one, and the real game takes minutes to start
-        return Findings()
+        return Findings(dense_length=_dense_length(source, run))
     try:
         found = inspect(source, run, whole_episodes=False)
     except WorkerLost as loss:
@@ -38,3 +39,14 @@ def vet(source: Source, run: RunSettings) -> Findings:
     for risk in found.risks.values():
         warnings.warn(risk, stacklevel=1)
     return found
+
+
+def _dense_length(source: Source, run: RunSettings) -> int:
+    """Of a compiled environment. The presets already know the built-in ones."""
+    limit = source.spec.max_steps or density.LONGEST
+    is_known = source.is_built_in and run.presets
+    if is_known or not source.compiled or not density.SHORTEST <= limit <= density.LONGEST:
+        return 0
+    with closing(Inspection(source.recipe, source.spec)) as inspection:
+        inspection.open()
+        return inspection.dense_length()

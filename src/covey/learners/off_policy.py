@@ -33,6 +33,7 @@ class OffPolicyState(NamedTuple):
     updates: Array
     largest_reward: Array
     extra: Tree = None  # a subclass's own
+    reward_stats: RunningStats | None = None  # with algo.normalise_rewards
 
 
 class UpdateBatch(NamedTuple):
@@ -93,6 +94,7 @@ class OffPolicyLearner(Extensible):
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
             largest_reward=jnp.float32(0),
+            reward_stats=RunningStats.start(1) if self.settings.normalise_rewards else None,
         )
 
     def rows_for(self, steps: int) -> int:
@@ -161,7 +163,10 @@ class OffPolicyLearner(Extensible):
         )
         paid = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)
         largest = jnp.maximum(state.largest_reward, abs(paid).max())
-        scale = reward_scale(largest) if s.scale_rewards else 1
+        if reward_stats := state.reward_stats:
+            living = self.team.take(rollout.acted)
+            reward_stats = reward_stats.updated(paid[..., None], living[..., None])
+        scale = reward_scale(largest, reward_stats) if s.scale_rewards else 1
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
@@ -200,13 +205,18 @@ class OffPolicyLearner(Extensible):
             state_stats=stats,
             updates=state.updates + updates,
             largest_reward=largest,
+            reward_stats=reward_stats,
         )
         return state, metrics | {"updates": updates}
 
 
-def reward_scale(largest: Array) -> Array:
-    """What brings the largest reward so far within the range that is learnt from well."""
-    return jnp.where(largest > 0, largest.clip(*LEARNABLE_REWARDS) / largest, 1)
+def reward_scale(largest: Array, stats: RunningStats | None = None) -> Array:
+    """What brings the largest reward so far within the range that is learnt from well.
+
+    With `stats`, it is as near as that allows to what brings their root mean square to 1.
+    """
+    size = jnp.hypot(stats.mean, stats.variance**0.5)[0] if stats else 1
+    return jnp.where(largest > 0, (largest / size).clip(*LEARNABLE_REWARDS) / largest, 1)
 
 
 def with_final_masks_open(spec: EnvSpec, frames: Frame) -> Frame:

@@ -126,6 +126,8 @@ def is_central(settings: type[Settings]) -> bool:
 class OffPolicySettings(LearnerSettings):
     scale_rewards: bool = True
     """Scale rewards for learning while the largest so far is under 0.25 or over 50."""
+    normalise_rewards: bool = False
+    """Within those bounds, scale them to a root mean square of 1, so that rare ones stand out."""
 
 
 class ReplaySettings(OffPolicySettings):

@@ -1,1 +1,1 @@
-"""`covey reproduce maddpg-paper`: the tables of Lowe et al. 2017, trained anew."""
+"""Published tables, trained anew: those of the MADDPG paper, and the cooperative benchmark."""

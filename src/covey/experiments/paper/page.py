@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from covey.experiments.paper.tables import Row, Table
+from covey.experiments.paper.tables import TEAM_RETURN, Paper, Row, Table
 from covey.experiments.report.curves import add_legend, curves_of, draw_curves
 from covey.experiments.report.runs import Variant, find_runs
 from covey.experiments.statistics import mean
@@ -20,24 +20,29 @@ PANELS_ACROSS = 3
 
 def write_page(
     out: Path,
-    tables: Sequence[Table],
+    paper: Paper,
     scores: Mapping[str, Sequence[Scores]],
     runs: Runs,
     episodes: int,
     quick: bool,
 ) -> Path:
-    lines = ["# The MADDPG paper's tables", ""]
+    lines = [f"# {paper.title}", ""]
     lines += [
         "**These quick runs only try the command: they are too short to learn.**",
         "",
     ] * quick
     lines += [
-        f"Each seed plays the same {episodes} episodes, acting greedily. A cell gives the mean "
-        "over seeds, its 95% interval (Student's), and then every seed.",
+        f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, "
+        f"its 95% interval (Student's), and then every seed. {paper.method}",
     ]
     records: list[list] = [["table", "row", "measure", "paper", "seed", "value"]]
-    for table in tables:
-        headings = [word for name in table.measures.values() for word in (name, "paper")]
+    for table in paper.tables:
+        published = list(table.measures.values())[: max(len(row.paper) for row in table.rows)]
+        headings = [
+            word
+            for name in table.measures.values()
+            for word in ((name, "paper") if name in published else (name,))
+        ]
         lines += [
             "",
             f"## {table.title}",
@@ -47,20 +52,21 @@ def write_page(
         ]
         for row, found in zip(table.rows, scores[table.name], strict=True):
             cells = [row.label]
-            for heading, paper, values in _measures(table, row, found):
+            for heading, theirs, values in _measures(table, row, found):
                 form = ".1f" if heading.endswith("%") else ".3g"
                 every = " ".join(format(value, form) for value in values)
-                cells += [
-                    f"**{mean(values).text(form)}**<br>{every}",
-                    "" if paper is None else str(paper),
-                ]
+                cells.append(f"**{mean(values).text(form)}**<br>{every}")
+                if heading in published:
+                    cells.append("" if theirs is None else str(theirs))
                 records += [
-                    [table.name, row.label, heading, paper, *pair] for pair in enumerate(values)
+                    [table.name, row.label, heading, theirs, *pair] for pair in enumerate(values)
                 ]
             lines.append(_line(cells))
-        Run(runs[table.rows[0].training.name][0]).render(out / f"{table.name}.gif")
+        shown = table.rows[0].training
+        sample = shown.settings.get("run.eval_sample", False)
+        Run(runs[shown.name][0]).render(out / f"{table.name}.gif", sample=sample)
     lines += ["", "![Learning curves](curves.png)", ""]
-    _write_curves(out / "curves.png", tables, runs)
+    _write_curves(out / "curves.png", paper.tables, runs)
     write_csv(out / "tables.csv", records)
     write_bytes(out / "tables.md", "\n".join(lines).encode())
     return out / "tables.md"
@@ -94,7 +100,9 @@ def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
             if row.adversary in (None, row.training)
         ]
         axes = figure.add_subplot(down, across, i + 1)
-        column = f"eval/metrics/{next(iter(table.measures))}"
+        measure = next(iter(table.measures))
+        returns = (name for name in variants[0].runs[0].rows[0] if name.startswith("eval/return/"))
+        column = next(returns) if measure == TEAM_RETURN else f"eval/metrics/{measure}"
         lines = draw_curves(axes, curves_of(variants, column, "steps"), column, "steps")
         add_legend(axes, lines, fontsize=9)
         axes.set_title(table.title, fontsize=10)

@@ -1,41 +1,42 @@
-"""Trains the paper's runs, and scores each row of its tables."""
+"""Trains a paper's runs, and scores each row of its tables."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from covey.compiler import Purpose
 from covey.config.plan import gather, plan_run
 from covey.errors import command
+from covey.experiments.paper import cooperative, maddpg
 from covey.experiments.paper.page import Scores, write_page
-from covey.experiments.paper.tables import TABLES, Row, Table, Training
+from covey.experiments.paper.tables import MINUTES, TEAM_RETURN, Paper, Row, Training
 from covey.experiments.study import conduct, in_processes, raise_failures
 from covey.experiments.trial import Trial, seed_trial
 from covey.learners.fixed import RandomPolicy
 from covey.play.evaluate import Evaluator
-from covey.run import open_for_play
+from covey.run import Run, open_for_play
 
+PAPERS = {paper.name: paper for paper in (maddpg.PAPER, cooperative.PAPER)}
 EPISODES = 1000
 QUICK_STEPS = 40_000
 Trials = dict[str, list[Trial]]  # by the training's name, one for each seed
 
 
-def reproduce(out: Path, quick: bool, quiet: bool, tables: Sequence[Table] = TABLES) -> Path:
+def reproduce(paper: Paper, out: Path, quick: bool, quiet: bool) -> Path:
     """Returns the page of tables."""
-    trainings = {row.training.name: row.training for table in tables for row in table.rows}
+    trainings = {row.training.name: row.training for table in paper.tables for row in table.rows}
     folder = out / ("quick-runs" if quick else "runs")
     trials = {name: _trials(training, folder, quick) for name, training in trainings.items()}
     # A training's first seed goes first, and its others then find the program compiled.
     queue = sorted(
         (t for each in trials.values() for t in each), key=lambda t: t.path.name != "seed-0"
     )
-    again = command("reproduce", "maddpg-paper", "--out", out, *["--quick"] * quick)
+    again = command("reproduce", paper.name, "--out", out, *["--quick"] * quick)
     raise_failures(conduct(out, queue, in_processes, again, quiet), len(queue))
     if not quiet:
         print("Scoring, and drawing", file=sys.stderr, flush=True)
-    scores = {table.name: [_score(row, trials) for row in table.rows] for table in tables}
+    scores = {table.name: [_score(row, trials) for row in table.rows] for table in paper.tables}
     runs = {name: [trial.path for trial in each] for name, each in trials.items()}
-    return write_page(out, tables, scores, runs, EPISODES, quick)
+    return write_page(out, paper, scores, runs, EPISODES, quick)
 
 
 def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
@@ -49,7 +50,7 @@ def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
 
 
 def _score(row: Row, trials: Trials) -> Scores:
-    """Each seed's metrics. In all of these scenarios, the adversaries are the first team."""
+    """Each seed's measures. Wherever there are adversaries, they are the first team."""
     found, evaluator = [], None
     for seed, trial in enumerate(trials[row.training.name]):
         policy, source, settings = open_for_play(trial.path)
@@ -59,7 +60,9 @@ def _score(row: Row, trials: Trials) -> Scores:
             first = open_for_play(trials[row.adversary.name][seed].path)[0].policies[0]
         elif row.adversary:
             first = RandomPolicy(first.team)
-        found.append(
-            evaluator.play((first, *rest), 0, Purpose.EVALUATE, False).figures()["metrics"]
-        )
+        played = evaluator.play((first, *rest), 0, Purpose.EVALUATE, settings.eval_sample)
+        figures, summary = played.figures(), Run(trial.path).summary
+        minutes = (summary["compile_seconds"] + summary["train_seconds"]) / 60
+        total = sum(figures["return"].values())
+        found.append(figures["metrics"] | {TEAM_RETURN: total, MINUTES: minutes})
     return found

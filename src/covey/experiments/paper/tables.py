@@ -1,20 +1,15 @@
-"""The paper's figures, and the runs that answer them."""
+"""A paper's tables, and the runs that answer them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from covey.config.presets import preset
-from covey.settings.text import flatten
-
-SEEDS, COMMUNICATION_SEEDS = 3, 10
-NAVIGATION_STEPS = 600_000  # under half the preset's, so that all the tables take about an hour
-NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
-PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
+SEEDS = 3
+TEAM_RETURN, MINUTES = "team_return", "minutes"  # measures that every run has, beside its metrics
 
 
 @dataclass(frozen=True)
 class Training:
-    """All else is the algorithm's preset for the environment."""
+    """All else is what `covey train` chooses."""
 
     name: str
     algorithm: str
@@ -27,7 +22,7 @@ class Training:
 
 class Row(NamedTuple):
     label: str
-    paper: tuple[float, ...]  # a figure for each of the table's measures, or none
+    paper: tuple[float, ...]  # a figure for each of the table's first measures, or none
     training: Training
     adversary: Training | str | None = None  # if not that run's own: another run's, or "random"
 
@@ -39,135 +34,8 @@ class Table(NamedTuple):
     rows: list[Row]
 
 
-def _navigation(agents: int, paper: list[tuple]) -> list[Row]:
-    more: dict[str, Any] = {"settings": {"env.N": agents}, "steps": NAVIGATION_STEPS}
-    return [
-        Row(NAMES[name], figures, Training(f"spread{agents}-{name}", name, "simple_spread", **more))
-        for name, figures in zip(NAMES, paper, strict=True)
-    ]
-
-
-def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -> list[Row]:
-    """The cooperating team is named first, and the two teams train against each other."""
-    return [
-        Row(
-            f"{NAMES[a]} / {NAMES[b]}",
-            figures,
-            Training(f"{name}-{a}-{b}", a, env, teams={rival: b}, **more),
-        )
-        for (a, b), figures in zip(PAIRINGS, paper, strict=True)
-    ]
-
-
-def _ensembles(single: Training, size: int, paper: list[float]) -> list[Row]:
-    """Single policies train together, as ensembles do, and the table crosses them."""
-    settings = single.settings | {"algo.ensemble": size}
-    ensemble = replace(single, name=f"{single.name}-ensemble", settings=settings)
-    trained = {"single": single, "ensemble": ensemble}
-    pairs = [(adversary, agents) for adversary in trained for agents in trained]
-    return [
-        Row(f"{adversary} / {agents}", (figure,), trained[agents], trained[adversary])
-        for (adversary, agents), figure in zip(pairs, paper, strict=True)
-    ]
-
-
-_SPEAKER = "simple_speaker_listener"
-_TALKING = Training("talk-maddpg", "maddpg", _SPEAKER, seeds=COMMUNICATION_SEEDS)
-_INFERRING = Training("talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=5)
-_TALK = [
-    Row("MADDPG", (84.0, 0.133), _TALKING),
-    Row("DDPG", (32.0, 0.456), Training("talk-ddpg", "ddpg", _SPEAKER)),
-    Row("MADDPG, inferred policies", (), _INFERRING),
-]
-_TAG = _contest(
-    "tag",
-    "simple_tag",
-    "agent",
-    [(11.0,), (16.1,), (10.3,), (9.4,)],
-    settings={"env.num_obstacles": 3},
-)
-_DECEPTION = _contest(
-    "deception",
-    "simple_adversary",
-    "adversary",
-    [(94.4, 39.2), (92.2, 16.4), (68.9, 59.0), (74.7, 38.6)],
-)
-_CONTROL = Training(
-    "deception-control",
-    "maddpg",
-    "jax:covey.experiments.paper.control:Honest",
-    settings=flatten(
-        {key: x for key, x in preset("maddpg", "simple_adversary", {}).items() if key != "steps"}
-    ),
-    teams={"agent": "random"},
-)
-_SPREAD = {"landmark_distance": "landmark distance", "collisions": "collisions"}
-_FRAMES = {"adversary_frames_on_goal": "frames that the adversary is on the goal"}
-_HUNT = Training("hunt", "maddpg", "simple_tag", {"env.num_adversaries": 4, "env.num_obstacles": 1})
-
-TABLES = [
-    Table(
-        "communication",
-        "Communication",
-        {"target_reached": "target reached, %", "final_distance": "final distance"},
-        _TALK,
-    ),
-    Table(
-        "navigation-3",
-        "Navigation, 3 agents",
-        _SPREAD,
-        _navigation(3, [(1.767, 0.209), (1.858, 0.375)]),
-    ),
-    Table(
-        "navigation-6",
-        "Navigation, 6 agents",
-        _SPREAD,
-        _navigation(6, [(3.345, 1.366), (3.350, 1.585)]),
-    ),
-    Table(
-        "predator-prey",
-        "Predator-prey (predators / prey)",
-        {"touches": "touches an episode"},
-        [*_TAG, Row("random / the DDPG prey of row 2", (), _TAG[1].training, "random")],
-    ),
-    Table(
-        "deception",
-        "Deception (agents / adversary)",
-        {
-            "agent_success": "agents' success, %",
-            "adversary_success": "adversary's success, %",
-            "all_landmarks_covered": "both landmarks covered, %",
-        },
-        [*_DECEPTION, Row("straight to the goal / MADDPG", (), _CONTROL)],
-    ),
-    Table(
-        "covert-communication",
-        "Covert communication (Alice and Bob / Eve)",
-        {"bob_accuracy": "Bob's success, %", "eve_accuracy": "Eve's success, %"},
-        _contest(
-            "crypto",
-            "simple_crypto",
-            "eve",
-            [(96.5, 52.1), (96.8, 44.4), (65.3, 64.3), (92.7, 67.6)],
-        ),
-    ),
-    Table(
-        "keep-away-ensembles",
-        "Keep-away with ensembles of 3 (adversary / agent)",
-        _FRAMES,
-        _ensembles(Training("push", "maddpg", "simple_push"), 3, [7.94, 7.74, 8.35, 8.11]),
-    ),
-    Table(
-        "deception-ensembles",
-        "Deception with ensembles of 3 (adversary / agents)",
-        _FRAMES,
-        _ensembles(_DECEPTION[0].training, 3, [4.25, 4.10, 5.55, 4.44]),
-    ),
-    Table(
-        "predator-prey-ensembles",
-        "Predator-prey with ensembles of 2 (predators / prey)",
-        {"touches": "touches an episode"},
-        # The paper names the prey first here, so its two mixed figures change places.
-        _ensembles(_HUNT, 2, [0.201, 0.125, 0.211, 0.17]),
-    ),
-]
+class Paper(NamedTuple):
+    name: str  # as the command takes it
+    title: str
+    method: str  # what a reader must know, to compare the figures
+    tables: list[Table]

@@ -1,0 +1,56 @@
+"""Trains with `run.presets=false`, as for an environment that covey has never seen.
+
+A score is a battle's win rate, foraging's team return, or else the first agent's return. It is of
+episodes from seed 1,000,000 onwards.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from learning import EPISODES, FIRST_SEED
+from measure import train
+
+import covey
+
+FORAGING = "env.paper_food=true run.team_reward=sum"
+# The defaults were chosen on the first, and never on the second.
+TUNED_ON = {"speaker": "simple_speaker_listener", "spread": "simple_spread"}
+HELD_OUT = {
+    "reference": "simple_reference",
+    "foraging": f"Foraging-10x10-3p-3f {FORAGING}",
+    "battle": "2s3z --steps 500k",  # a battle's steps are slow
+}
+SUITE = TUNED_ON | HELD_OUT
+
+
+def score(run, sample):
+    figures = covey.open(run).evaluate(EPISODES, seed=FIRST_SEED, sample=sample)
+    returns = list(figures["return"].values())
+    is_foraging = "cleared" in figures["metrics"]
+    return figures["metrics"].get("win_rate", sum(returns) if is_foraging else returns[0])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(SUITE), help=", ".join(SUITE))
+    parser.add_argument("--algorithms", nargs="+", default=["mappo", "maddpg", "qmix"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    arguments = parser.parse_args()
+    for task in arguments.tasks:
+        for algorithm in arguments.algorithms:
+            for seed in arguments.seeds:
+                with tempfile.TemporaryDirectory() as folder:
+                    run = Path(folder, "run")
+                    line = f"{algorithm} {SUITE[task]} run.presets=false --seed {seed}"
+                    seconds = train(line, run, cold=False)["wall_seconds"]
+                    print(
+                        f"{task} {algorithm} seed {seed}: {score(run, False):.3f} greedy, "
+                        f"{score(run, True):.3f} sampled, {score(f'{run}@0', True):.3f} untrained, "
+                        f"in {seconds:.0f} s",
+                        flush=True,
+                    )
+
+
+if __name__ == "__main__":
+    main()

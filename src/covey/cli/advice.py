@@ -1,0 +1,45 @@
+"""The closing words on a run that could have gone better."""
+
+from covey import Run
+from covey.config.file import RunSettings, read_config
+from covey.errors import command
+from covey.settings.text import figure
+from covey.store.folder import RunFolder
+from covey.store.logs import read_metrics
+from covey.training.verdict import Symptom, judge
+
+
+def advice(run: Run) -> list[str]:
+    """None where teams learn against each other, since a return then says little."""
+    folder, summary = RunFolder(run.path), run.summary
+    first = summary.get("first_episodes", {})
+    if len(first) != 1:
+        return []
+    config, [(team, start)] = read_config(folder.config), first.items()
+    settings, rows = RunSettings.parse(config.run, "run."), read_metrics(folder.metrics)
+    same = config.algorithm, config.environment, "--config", folder.config
+    longer = command("train", *same, "--steps", 3 * summary["steps"])
+    words = {
+        Symptom.NO_GAIN: (
+            "It ended at {after}, not clearly above "
+            + ("its first episodes" if config.init else "random play")
+            + " ({before}). Train for longer, and if that fails too, search for settings:",
+            longer,
+            command("tune", *same[:2]),
+        ),
+        Symptom.STILL_IMPROVING: (
+            "It was still improving: from {before} to {after} in its last third. Train for longer:",
+            longer,
+        ),
+        Symptom.BETTER_SAMPLED: (
+            "It earns {after} as it trains, drawing its actions, and only {before} acting "
+            "greedily. Greedy agents may get stuck, so play it by sampling:",
+            command("eval", run.path, "--sample"),
+        ),
+    }
+    lines = []
+    for found in judge(rows, team, start, settings.eval_episodes, settings.eval_sample):
+        text, *commands = words[found.symptom]
+        text = text.format(before=figure(found.before), after=figure(found.after))
+        lines.append("\n  ".join([text, *commands]))
+    return lines

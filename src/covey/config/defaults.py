@@ -1,0 +1,99 @@
+"""Defaults that follow what a run is like, whichever environment it is in."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from covey.config.presets import preset
+from covey.envs.source import Source
+from covey.learners.algorithms import find_algorithm
+from covey.learners.parts import is_built_in
+from covey.settings.text import Table, merge, read_toml
+
+FAMILIES = {
+    "ppo": {"mappo", "ippo"},
+    "ddpg": {"maddpg", "ddpg"},
+    "q": {"qmix", "vdn", "iql"},
+    "pqn": {"pqn"},
+}
+LONG_EPISODE = 200
+SHORTEST_HORIZON, SHORTEST_DENSE_HORIZON, DENSE_SHARE = 20, 5, 1 / 4
+
+
+@cache
+def _by_trait() -> Table:
+    return read_toml(Path(__file__).with_name("defaults.toml"))
+
+
+def defaults(
+    algorithm: str,
+    source: Source | None,
+    asked: Mapping[str, Any],
+    dense: int = 0,
+    presets: bool = True,
+) -> Table:
+    """All that a new run has unasked, with any preset on top.
+
+    `asked` are the `algo.*` settings that the team was given. `dense` is the length of the
+    episodes, if random play found their reward to be dense. A user's subclass keeps the defaults
+    that it declares itself.
+    """
+    found = find_algorithm(algorithm)
+    known = preset(algorithm, source.name) if source and presets else {}
+    limit = source.spec.max_steps if source else 0
+    dense = limit if known.pop("dense_reward", False) else dense
+    if source and not source.compiled:  # the preset's lengths and copies are for its compiled twin
+        kept = ("algo", "steps") if source.is_real_game else ("algo",)
+        known = {key: value for key, value in known.items() if key in kept}
+
+    families = ["any", *(name for name, own in FAMILIES.items() if own & set(found.lineage))]
+    traits = _traits(source, known.get("algo", {}) | dict(asked), bool(dense))
+    table = merge(
+        *(
+            by_family.get(family, {})
+            for trait, by_family in _by_trait().items()
+            for family in families
+            if traits[trait]
+        )
+    )
+    fields = found.settings.model_fields
+    if not found.lineage:  # the settings of a learner written from scratch may mean anything
+        table["algo"] = {}
+    elif "gamma" not in found.own_keys:
+        table["algo"]["gamma"] = min(discount(dense or limit, bool(dense)), fields["gamma"].default)
+    table = merge(table, known)
+    keys = fields.keys() - (found.own_keys if found.lineage else ())
+    return table | {"algo": {key: x for key, x in table["algo"].items() if key in keys}}
+
+
+def discount(episode_steps: int, dense: bool) -> float:
+    """One whose horizon, 1 / (1 - gamma), is an episode, or a part of one with a dense reward."""
+    if not episode_steps:
+        return 1.0
+    horizon = max(episode_steps, SHORTEST_HORIZON)
+    if dense:
+        horizon = max(round(episode_steps * DENSE_SHARE), SHORTEST_DENSE_HORIZON)
+    return round(1 - 1 / horizon, 3)
+
+
+def _traits(source: Source | None, asked: Mapping[str, Any], dense: bool) -> dict[str, bool]:
+    """With no environment, those of a compiled one about which nothing else is known."""
+    compiled = not source or bool(source.compiled)
+    images = bool(source and source.spec.images)
+    parts = [str(asked.get(kind, "mlp")) for kind in ("network", "critic")]
+    return {
+        "always": True,
+        "plain_networks": not images and all(part in ("mlp", "gru") for part in parts),
+        "built_in_network": is_built_in("network", parts[0]),
+        "known_policies": not asked.get("infer_policies"),
+        "compiled": compiled,
+        "hosted": not compiled,
+        "images": images and not compiled,
+        "long_episodes": bool(
+            source and compiled and not 0 < source.spec.max_steps <= LONG_EPISODE
+        ),
+        "dense_reward": dense,
+        "dense_and_compiled": dense and compiled,
+        "real_game": bool(source and source.is_real_game),
+    }
