@@ -89,6 +89,8 @@ def test_defaults_give_way_to_what_a_user_sets():
     assert few.config.algo["minibatches"] == 4
     inferring = planned("maddpg", "simple_spread", {"algo.infer_policies": True})
     assert not inferring.config.algo["shared_critic"]
+    fixed = planned("masac", "simple_spread", {"algo.temperature_rate": 0})
+    assert not fixed.config.algo["normalise_rewards"]
     graph = planned("vdn", "simple_spread", {"algo.network": "gat"}).config.algo
     assert (graph["hidden"], graph["layer_norm"]) == ([64, 64], False)
 

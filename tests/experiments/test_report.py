@@ -17,7 +17,7 @@ def fake(source, path, seed, score, gamma=0.9, environment="simple_spread"):
     config = shutil.copytree(source, path) / "config.toml"
     text = config.read_text().replace("seed = 0", f"seed = {seed}")
     text = text.replace('"simple_spread"', f"'{environment}'")
-    config.write_text(text.replace("gamma = 0.9", f"gamma = {gamma}"))
+    config.write_text(re.sub(r"gamma = .*", f"gamma = {gamma}", text))
     rows = [{"steps": 300 * i, "seconds": i, "eval/return/agent": score - 2 + i} for i in (1, 2)]
     write_metrics(path / "metrics.csv", rows)
 

@@ -62,9 +62,8 @@ def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
 
 @pytest.mark.parametrize("algorithm", ["mappo", slow("qmix")])
 def test_both_collectors_give_the_same_rollout_and_update(algorithm):
-    settings = tiny(
-        algorithm, **{"env.limit": 4, "algo.network": "gru", "algo.learning_rate": 1e-3}
-    )
+    settings = tiny(algorithm, **{"env.limit": 4, "algo.network": "gru", "algo.gamma": 0.99})
+    settings["algo.learning_rate"] = 1e-3
     settings |= {"algo.warmup": 0, "algo.window": 4} if algorithm == "qmix" else {}
     found = []
     for env, more in [

@@ -65,6 +65,7 @@ def test_the_duplex_mixer_by_hand():
 )
 def test_pqns_targets_reach_back_through_a_chain(decay, targets):
     settings = {"algo.gamma": 0.9, "algo.td_lambda": decay, "algo.network": "mlp"}
+    settings["algo.normalise_rewards"] = False
     settings = tiny("pqn", **settings, **{"algo.minibatches": 1, "run.rollout_length": 5})
     trainer, state = start("pqn", probe("Chain"), settings)
     own, rollout = state.learners[0], collect(trainer, state).rollout(0)

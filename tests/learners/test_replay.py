@@ -90,7 +90,7 @@ def test_a_ring_without_starts_gives_nothing_to_learn_from():
 @pytest.mark.parametrize(("replay_size", "whole_episodes"), [(40, False), (400, True)])
 def test_every_step_of_an_episode_is_drawn_however_short_the_ring(replay_size, whole_episodes):
     settings = {"env.limit": 30, "env.visible": True, "run.rollout_length": 5}
-    settings |= {"algo.replay_size": replay_size, "algo.network": "mlp"}
+    settings |= {"algo.replay_size": replay_size, "algo.network": "mlp", "algo.window": 0}
     trainer, state = start("vdn", probe("Counter"), tiny("vdn", **settings))
     learner, own, now, drawn = trainer.learners[0], state.learners[0], state.rollout_state, set()
     window = learner.window([], own.replay.rows)

@@ -86,6 +86,7 @@ def _traits(source: Source | None, asked: Mapping[str, Any], dense: bool) -> dic
         "always": True,
         "plain_networks": not images and all(part in ("mlp", "gru") for part in parts),
         "built_in_network": is_built_in("network", parts[0]),
+        "fixed_temperature": asked.get("temperature_rate") == 0,
         "known_policies": not asked.get("infer_policies"),
         "compiled": compiled,
         "hosted": not compiled,

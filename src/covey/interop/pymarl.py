@@ -65,8 +65,8 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
             "obs_last_action, or --set algo.see_number=true for obs_agent_id."
         )
     network = {"network": "gru" if places is RECURRENT else "mlp", "hidden": [width, last]}
-    network["layer_norm"] = False
-    plain = {"normalise_observations": False, "dueling": False, "warmup": 0, "history": 1}
+    off = dict.fromkeys(("normalise_observations", "layer_norm", "dueling"), False)
+    plain = off | {"warmup": 0, "history": 1}
     plan = plan_run("qmix", env, given | {"algo": network | plain | ways[0]})
 
     untrained = jax.jit(plan.teams.new_policies)(np.uint32(0))
