@@ -22,7 +22,7 @@ def planned(algorithm, env, settings=None, **more):
 
 @pytest.mark.parametrize(
     ("steps", "dense", "gamma"),
-    [(0, False, 1), (3, False, 0.95), (50, False, 0.98), (10, True, 0.8), (40, True, 0.9)],
+    [(0, False, 1), (3, False, 0.95), (125, False, 0.98), (10, True, 0.8), (40, True, 0.9)],
 )
 def test_the_horizon_follows_the_episode(steps, dense, gamma):
     assert discount(steps, dense) == gamma

@@ -18,7 +18,8 @@ FAMILIES = {
     "pqn": {"pqn"},
 }
 LONG_EPISODE = 200
-SHORTEST_HORIZON, SHORTEST_DENSE_HORIZON, DENSE_SHARE = 20, 5, 1 / 4
+# The discount's horizon: a share of the episode, and its fewest steps.
+HORIZON, DENSE_HORIZON = (2 / 5, 20), (1 / 4, 5)
 
 
 @cache
@@ -68,13 +69,11 @@ def defaults(
 
 
 def discount(episode_steps: int, dense: bool) -> float:
-    """One whose horizon, 1 / (1 - gamma), is an episode, or a part of one with a dense reward."""
+    """One whose horizon, 1 / (1 - gamma), is part of an episode, and less with a dense reward."""
     if not episode_steps:
         return 1.0
-    horizon = max(episode_steps, SHORTEST_HORIZON)
-    if dense:
-        horizon = max(round(episode_steps * DENSE_SHARE), SHORTEST_DENSE_HORIZON)
-    return round(1 - 1 / horizon, 3)
+    share, fewest = DENSE_HORIZON if dense else HORIZON
+    return round(1 - 1 / max(round(episode_steps * share), fewest), 3)
 
 
 def _traits(source: Source | None, asked: Mapping[str, Any], dense: bool) -> dict[str, bool]:

@@ -4,10 +4,9 @@ from covey.experiments.paper.tables import MINUTES, TEAM_RETURN, Paper, Row, Tab
 
 _METHOD = (
     "Agents learn from their team's summed reward, under the paper's food rule. All else is the "
-    "defaults, except that MAPPO gets 10 million steps in the task with a short view and 8 "
-    "million in that with five foods, and not 4. MAPPO draws its actions, as in the paper, and PQN "
-    "acts greedily. Minutes are a "
-    "run's, on one core. The paper gave MAPPO 20 million steps. It has no PQN, so QMIX's figure "
+    "defaults, except that MAPPO gets 8 million steps in the task with five foods, and not 4. "
+    "MAPPO draws its actions, as in the paper, and PQN acts greedily. Minutes are a "
+    "run's. The paper gave MAPPO 20 million steps. It has no PQN, so QMIX's figure "
     "stands there. The warehouse's are of the paper's code, read from the plots of Mava (2024)."
 )
 _MEASURES = {TEAM_RETURN: "team return", MINUTES: "minutes"}
@@ -30,7 +29,7 @@ PAPER = Paper(
     _METHOD,
     [
         _table("Foraging-8x8-2p-2f-coop", 1.0, 0.96),
-        _table("Foraging-2s-10x10-3p-3f", 0.72, 0.9, steps=10_000_000),
+        _table("Foraging-2s-10x10-3p-3f", 0.72, 0.9),
         _table("Foraging-15x15-4p-3f", 0.96, 0.15),
         _table("Foraging-15x15-3p-5f", 0.77, 0.09, steps=8_000_000),
         _table("rware-tiny-2ag", 17),
