@@ -1,15 +1,16 @@
 """Writes our figures beside the paper's, with learning curves and animations."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from covey.experiments.paper.tables import TEAM_RETURN, Paper, Row, Table
 from covey.experiments.report.curves import add_legend, curves_of, draw_curves
-from covey.experiments.report.runs import Variant, find_runs
+from covey.experiments.report.runs import Logged, Variant, find_runs
 from covey.experiments.statistics import mean
-from covey.run import Run
+from covey.run import Run, open_for_play
 from covey.store.files import replacing, write_bytes
 from covey.store.tables import write_csv
 
@@ -65,6 +66,7 @@ def write_page(
         shown = table.rows[0].training
         sample = shown.settings.get("run.eval_sample", False)
         Run(runs[shown.name][0]).render(out / f"{table.name}.gif", sample=sample)
+        lines += ["", f"![{table.rows[0].label}, seed 0]({table.name}.gif)"]
     lines += ["", "![Learning curves](curves.png)", ""]
     _write_curves(out / "curves.png", paper.tables, runs)
     write_csv(out / "tables.csv", records)
@@ -95,16 +97,23 @@ def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
     figure = Figure(figsize=(4.8 * across, 3.6 * down), layout="constrained")
     for i, table in enumerate(tables):
         variants = [
-            Variant(row.label, {}, find_runs(runs[row.training.name]))
+            Variant(row.label, {}, [*map(_with_team_return, find_runs(runs[row.training.name]))])
             for row in table.rows
             if row.adversary in (None, row.training)
         ]
         axes = figure.add_subplot(down, across, i + 1)
-        measure = next(iter(table.measures))
-        returns = (name for name in variants[0].runs[0].rows[0] if name.startswith("eval/return/"))
-        column = next(returns) if measure == TEAM_RETURN else f"eval/metrics/{measure}"
+        column = f"eval/metrics/{next(iter(table.measures))}"
         lines = draw_curves(axes, curves_of(variants, column, "steps"), column, "steps")
         add_legend(axes, lines, fontsize=9)
         axes.set_title(table.title, fontsize=10)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=90)
+
+
+def _with_team_return(run: Logged) -> Logged:
+    """The log has a team's mean return, and the tables have the sum over all agents."""
+    teams = [each.team for each in open_for_play(run.path)[0].policies]
+    totals = (sum(row[f"eval/return/{t.name}"] * len(t.agents) for t in teams) for row in run.rows)
+    column = f"eval/metrics/{TEAM_RETURN}"
+    rows = [row | {column: total} for row, total in zip(run.rows, totals, strict=True)]
+    return replace(run, rows=rows)
