@@ -1,9 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import cli, flags, probe, tiny
 
 import covey
-from covey.training.recorder import History
+from covey.training import baseline
 from covey.training.verdict import Symptom, judge
 
 FIRST = {"episodes": 50, "mean": 0.0, "deviation": 1.0}  # so chance explains up to 0.4
@@ -30,18 +32,30 @@ def test_each_symptom_is_told_with_its_figures():
     assert judged([5] * 12, FLAT, sampled=True) == []
 
 
-def test_only_a_runs_first_episodes_stand_for_random_play():
-    history, resumed = History(), History(iteration=70)
-    for returns in ([], [1] * 16, [3] * 16, [100] * 16):
-        count = len(returns)
-        sums = {"train/return/a": (sum(returns), count)}
-        sums["squared_return/a"] = float(np.square(returns).sum()), count
-        for each in history, resumed:
-            each.iteration += 1
-            each.add(sums)
-    assert history.first_episodes("a") == {"episodes": 32, "mean": 2, "deviation": 1}
-    assert resumed.first_episodes("a") == {}  # its checkpoint is from before they were kept
-    assert list(history.sums) == ["train/return/a"]
+def rollout(lengths, pay, start, rows):
+    """Each copy's episodes have its length, and its two agents are paid at their last step."""
+    place = np.arange(start, start + rows + 1)[:, None] % (np.array(lengths) + 1)
+    last = place == lengths
+    step = SimpleNamespace(last=last, reward=last[..., None] * np.array(pay))
+    return SimpleNamespace(first=place == 0, step=step)
+
+
+def first_episodes(lengths, pay):
+    returns, start = [], 0
+    while not baseline.is_complete(returns):
+        baseline.follow(returns, rollout(lengths, pay, start, 5))
+        start += 5
+    return baseline.describe(returns, SimpleNamespace(columns=[0, 1]))
+
+
+def test_short_first_episodes_count_for_no_more_than_long_ones():
+    found = first_episodes([1, 4, 30, 30], [[4, 4], [4, 4], [0, 0], [1, -1]])
+    assert found == {"episodes": 32, "mean": 2, "deviation": 2}
+
+
+def test_agents_that_only_win_from_each_other_have_no_baseline():
+    assert first_episodes([3, 3], [[1, -1], [-1, 1]]) == {}
+    assert first_episodes([3, 3], [[0, 0], [0, 0]]) == {"episodes": 32, "mean": 0, "deviation": 0}
 
 
 def test_a_run_that_gains_nothing_says_so_and_its_next_command_works(capsys):

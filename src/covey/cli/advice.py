@@ -10,7 +10,7 @@ from covey.training.verdict import Symptom, judge
 
 
 def advice(run: Run) -> list[str]:
-    """None where teams learn against each other, since a return then says little."""
+    """None where agents learn against each other, since a return then says little."""
     folder, summary = RunFolder(run.path), run.summary
     first = summary.get("first_episodes", {})
     if len(first) != 1:
@@ -18,14 +18,14 @@ def advice(run: Run) -> list[str]:
     config, [(team, start)] = read_config(folder.config), first.items()
     settings, rows = RunSettings.parse(config.run, "run."), read_metrics(folder.metrics)
     same = config.algorithm, config.environment, "--config", folder.config
-    longer = command("train", *same, "--steps", 3 * summary["steps"])
+    horizon = () if settings.horizon == config.steps else ("--set", "run.horizon=0")
+    longer = command("train", *same, "--steps", 3 * summary["steps"], *horizon)
     words = {
         Symptom.NO_GAIN: (
             "It ended at {after}, not clearly above "
             + ("its first episodes" if config.init else "random play")
-            + " ({before}). Train for longer, and if that fails too, search for settings:",
+            + " ({before}). `covey tune` searches for better settings. First, train for longer:",
             longer,
-            command("tune", *same[:2]),
         ),
         Symptom.STILL_IMPROVING: (
             "It was still improving: from {before} to {after} in its last third. Train for longer:",
@@ -39,7 +39,7 @@ def advice(run: Run) -> list[str]:
     }
     lines = []
     for found in judge(rows, team, start, settings.eval_episodes, settings.eval_sample):
-        text, *commands = words[found.symptom]
+        text, next_command = words[found.symptom]
         text = text.format(before=figure(found.before), after=figure(found.after))
-        lines.append("\n  ".join([text, *commands]))
+        lines.append(f"{text}\n  {next_command}")
     return lines

@@ -10,7 +10,7 @@ from covey.errors import RunError
 from covey.learners.teams import Teams
 from covey.spaces.agents import finite_observations
 from covey.store.tensors import by_name
-from covey.training.trainer import SQUARES, Outcome
+from covey.training.trainer import Outcome
 from covey.types import EnvSpec, Frame, Rollout, Team, Tree
 
 WATCHED_ROLLOUTS, FEWEST_REWARDS, CONFLICTING_CORRELATION = 30, 20, -0.4
@@ -24,7 +24,7 @@ class NotFinite(RunError):
 def check_outcome(outcome: Outcome, spec: EnvSpec, steps: int) -> None:
     broken = [name for name, (total, _) in outcome.sums.items() if not isfinite(total)]
     # These are only reported, so they may be anything.
-    if broken := [name for name in broken if not name.startswith(("train/metrics/", SQUARES))]:
+    if broken := [name for name in broken if not name.startswith("train/metrics/")]:
         cause = _blame_environment(outcome.frames(), spec)
         raise _not_finite(cause or broken[0], steps, blames_learning=not cause)
 

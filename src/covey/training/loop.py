@@ -18,6 +18,7 @@ from covey.play.evaluate import Evaluator, Figures
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.store.tensors import from_tensors, to_tensors
+from covey.training import baseline
 from covey.training.health import ConflictWatch, NotFinite, RewardWatch, check_outcome, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
@@ -136,6 +137,10 @@ class Loop:
         history.steps += outcome.steps
         check_outcome(outcome, self.plan.teams.spec, history.steps)
         history.add(outcome.sums)
+        is_early = history.steps <= baseline.EARLY * self.plan.run.horizon
+        is_following = history.first and is_early and not baseline.is_complete(history.first)
+        if history.iteration == 1 or is_following:
+            baseline.follow(history.first, outcome.frames())
 
     def _evaluation_due(self) -> bool:
         run, now, last = self.plan.run, self.history.steps, self.history.logged_steps

@@ -26,10 +26,8 @@ from covey.store.logs import EventLog, Row, write_metrics
 from covey.store.policies import StoredPolicy, steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.store.wandb import WandbLog
-from covey.training.trainer import SQUARES, Sums
-
-RETURN = "train/return/"
-FIRST_EPISODES, FEWEST_FIRST_EPISODES = 32, 8
+from covey.training import baseline
+from covey.training.trainer import Sums
 
 
 @dataclass
@@ -44,21 +42,13 @@ class History:
     rows: list[Row] = field(default_factory=list)
     sums: Sums = field(default_factory=dict)  # since the last row
     evaluation: Figures = field(default_factory=dict)  # the latest
-    first: Sums = field(default_factory=dict)  # of the first episodes, which are as good as random
+    first: baseline.Returns = field(default_factory=list)
 
     def add(self, sums: Sums) -> None:
-        _add(self.sums, {name: x for name, x in sums.items() if not name.startswith(SQUARES)})
-        counted = max((weight for _, weight in self.first.values()), default=0)
-        if counted < FIRST_EPISODES and (self.first or self.iteration == 1):
-            _add(self.first, {n: x for n, x in sums.items() if n.startswith((SQUARES, RETURN))})
-
-    def first_episodes(self, team: str) -> dict[str, float]:
-        """Empty until there have been enough."""
-        total, episodes = self.first.get(RETURN + team, (0.0, 0.0))
-        if episodes < FEWEST_FIRST_EPISODES or SQUARES + team not in self.first:
-            return {}
-        mean, square = total / episodes, self.first[SQUARES + team][0] / episodes
-        return {"episodes": episodes, "mean": mean, "deviation": max(square - mean**2, 0) ** 0.5}
+        for name, (total, weight) in sums.items():
+            if isfinite(total):
+                so_far = self.sums.get(name, (0.0, 0.0))
+                self.sums[name] = so_far[0] + total, so_far[1] + weight
 
     @property
     def logged_steps(self) -> int:
@@ -67,13 +57,6 @@ class History:
     @property
     def steps_per_second(self) -> float:
         return self.timed_steps / self.train_seconds if self.train_seconds else 0.0
-
-
-def _add(totals: Sums, sums: Sums) -> None:
-    for name, (total, weight) in sums.items():
-        if isfinite(total):
-            so_far = totals.get(name, (0.0, 0.0))
-            totals[name] = so_far[0] + total, so_far[1] + weight
 
 
 class Recorder:
@@ -127,7 +110,8 @@ class Recorder:
     def write_summary(self, status: str, steps: int | None = None) -> None:
         """`steps` are those that the run can go on from, if it has lost later ones."""
         history, config, device = self.history, self.plan.config, jax.devices()[0]
-        first = {e.team.name: history.first_episodes(e.team.name) for e in self.plan.teams.learning}
+        teams = [learner.team for learner in self.plan.teams.learning]
+        first = {team.name: baseline.describe(history.first, team) for team in teams}
         summary = {
             "format": FORMAT,
             "status": status,

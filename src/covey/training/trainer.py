@@ -21,7 +21,6 @@ from covey.programs import Program
 from covey.types import Clock, Frame, Rollout, Team, Tree
 
 Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
-SQUARES = "squared_return/"  # among the sums, but never logged
 
 
 class State(NamedTuple):
@@ -180,8 +179,6 @@ class Trainer:
         by_episode = {
             f"train/return/{team.name}": team.take(running).mean(-1) for team in self.plan.teams
         } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
-        for team in self.plan.teams:
-            by_episode[SQUARES + team.name] = by_episode[f"train/return/{team.name}"] ** 2
         sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
         rewards = [x[1:] for x in (step.reward, step.shaping) if x is not None]
         paid = (moved[..., None] & (jnp.stack(rewards) != 0)).any()
