@@ -1,4 +1,4 @@
-"""Trains each claim's preset, and judges it with `covey.load` driving mpe2's own environment.
+"""Trains each claim's command, and judges it with `covey.load` driving mpe2's own environment.
 
 Battles are judged in the simulator, and other packages' environments in themselves. Episodes come
 from seeds 1,000,000 onwards, which nothing was tuned on.

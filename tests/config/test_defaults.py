@@ -5,12 +5,16 @@ import pytest
 from support import TESTS, hosted, probe
 
 from covey.config import presets
-from covey.config.defaults import discount
+from covey.config.defaults import defaults, discount
 from covey.config.plan import DENSE_REWARD, gather, plan_run
 from covey.envs.battle.data import BATTLES
 from covey.envs.particle.scenarios import SCENARIOS
+from covey.envs.source import open_source
+from covey.experiments.study import conduct
+from covey.experiments.trial import seed_trial
+from covey.extend import MADDPG, Learner, Settings
 from covey.hosts.density import dense_length
-from covey.learners.algorithms import BUILT_IN_ALGORITHMS
+from covey.learners.algorithms import ALGORITHMS, BUILT_IN_ALGORITHMS, Algorithm
 from covey.settings.text import flatten
 
 WAVE = [np.float32([np.sin(time)]) for time in range(200)]
@@ -38,6 +42,7 @@ def test_the_horizon_follows_the_episode(steps, dense, gamma):
         ([[*WAVE[:24], np.float32([10])]] * 2, 0),  # a prize at the end
         ([WAVE[:10] + WAVE[10:11] * 15] * 2, 0),
         ([[np.float32([-0.01])] * 25] * 2, 0),  # a cost for each step
+        ([list(np.eye(25))] * 2, 0),  # many agents, each of them seldom paid
     ],
 )
 def test_a_reward_is_dense_only_if_it_keeps_changing_to_a_fixed_end(episodes, length):
@@ -57,6 +62,9 @@ def test_a_users_environment_gets_a_short_horizon_only_with_a_dense_reward():
     own = planned("qmix", hosted("Wandering"), {"algo.gamma": 0.97})
     assert own.config.algo == dense.config.algo | {"gamma": 0.97}
     assert DENSE_REWARD not in own.notes
+    for asked in {"algo.network": "gru"}, {"algo.recurrent": True}:
+        algo = planned("qmix", hosted("Wandering"), asked).config.algo
+        assert (algo["network"], algo["window"], algo["see_last_action"]) == ("gru", 0, True)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +90,34 @@ def test_the_narrower_preset_wins():
 
     assert [steps("qmix", "MMM2"), steps("qmix", "3m")] == [3_000_000, 600_000]
     assert steps("pqn", "MMM2") == steps("pqn", "3m") == 1_500_000
+    assert [steps("qmix", "3s5z"), steps("mappo", "3s5z")] == [600_000, 5_000_000]
+
+
+def test_what_a_users_class_declares_counts_as_asked_for(monkeypatch):
+    class Inferring(MADDPG):
+        class Settings(MADDPG.Settings):
+            infer_policies: bool = True
+
+    class FromScratch(Learner):
+        class Settings(Settings):
+            hidden: int = 128
+            gamma: float = 0.5
+
+    for each in Inferring, FromScratch:
+        monkeypatch.setitem(ALGORITHMS, each.__name__, Algorithm.of(each))
+    battle = open_source("3m", {})
+    assert defaults("maddpg", battle, {})["algo"]["shared_critic"]
+    assert "shared_critic" not in defaults("Inferring", battle, {})["algo"]
+    assert defaults("FromScratch", battle, {})["algo"] == {}
+
+
+def test_a_study_warns_before_it_mixes_seeds_of_other_settings(tmp_path):
+    old, new = (planned("ippo", "simple", {"algo.gamma": each}).config for each in (0.5, 0.6))
+    (started := tmp_path / "a/seed-0").mkdir(parents=True)
+    (started / "config.toml").write_bytes(old.to_toml())
+    trials = [seed_trial(tmp_path, "a", new, seed) for seed in range(2)]
+    with pytest.warns(UserWarning, match="another algo.gamma than"):
+        conduct(tmp_path, trials, lambda *_: {}, "", quiet=True)
 
 
 def test_defaults_give_way_to_what_a_user_sets():

@@ -87,7 +87,7 @@ def _algorithm(name: str) -> str:
     ]
     title = f"{name}: {algorithm.summary}".strip()
     if algorithm.lineage and not algorithm.is_built_in:
-        title += f"\nIt descends from {algorithm.lineage[0]}, and has its presets."
+        title += f"\nIt descends from {algorithm.lineage[0]}, and has its defaults."
     note = "Some defaults follow the environment. A run's config.toml has them all."
     return "\n\n".join([title, *sections, note])
 

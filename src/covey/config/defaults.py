@@ -49,7 +49,9 @@ def defaults(
         known = {key: value for key, value in known.items() if key in kept}
 
     families = ["any", *(name for name, own in FAMILIES.items() if own & set(found.lineage))]
-    traits = _traits(source, known.get("algo", {}) | dict(asked), bool(dense))
+    fields = found.settings.model_fields
+    declared = {key: fields[key].default for key in found.own_keys}
+    traits = _traits(source, known.get("algo", {}) | declared | dict(asked), bool(dense))
     table = merge(
         *(
             by_family.get(family, {})
@@ -58,13 +60,12 @@ def defaults(
             if traits[trait]
         )
     )
-    fields = found.settings.model_fields
     if not found.lineage:  # the settings of a learner written from scratch may mean anything
         table["algo"] = {}
     elif "gamma" not in found.own_keys:
         table["algo"]["gamma"] = min(discount(dense or limit, bool(dense)), fields["gamma"].default)
     table = merge(table, known)
-    keys = fields.keys() - (found.own_keys if found.lineage else ())
+    keys = fields.keys() - found.own_keys
     return table | {"algo": {key: x for key, x in table["algo"].items() if key in keys}}
 
 
@@ -81,6 +82,7 @@ def _traits(source: Source | None, asked: Mapping[str, Any], dense: bool) -> dic
     compiled = not source or bool(source.compiled)
     images = bool(source and source.spec.images)
     parts = [str(asked.get(kind, "mlp")) for kind in ("network", "critic")]
+    memoryless = dense and parts[0] != "gru" and not asked.get("recurrent")
     return {
         "always": True,
         "plain_networks": not images and all(part in ("mlp", "gru") for part in parts),
@@ -94,6 +96,7 @@ def _traits(source: Source | None, asked: Mapping[str, Any], dense: bool) -> dic
             source and compiled and not 0 < source.spec.max_steps <= LONG_EPISODE
         ),
         "dense_reward": dense,
-        "dense_and_compiled": dense and compiled,
+        "memoryless": memoryless,
+        "memoryless_and_compiled": memoryless and compiled,
         "real_game": bool(source and source.is_real_game),
     }

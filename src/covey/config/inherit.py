@@ -20,7 +20,10 @@ from covey.store.policies import StoredPolicy
 from covey.store.tensors import from_tensors, to_tensors
 from covey.types import EnvSpec
 
-SHAPING = ("network", "hidden", "layer_norm", "dueling", "see_last_action", "history")
+SHAPING = (
+    *("network", "hidden", "layer_norm", "dueling"),
+    *("see_number", "see_last_action", "history", "normalise_observations"),
+)
 RESIZING = (
     "Another number of agents takes a shared network: algo.network=entity or, while the spaces "
     "stay the same, any with algo.see_number=false"

@@ -1,4 +1,4 @@
-"""Turns a request into a plan that is known to be sound, before anything is compiled or written."""
+"""Turns a request into a plan that is known to be sound, before training is compiled or begun."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

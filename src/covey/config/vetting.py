@@ -1,7 +1,7 @@
 """Runs the quick inspection before training, so that a faulty environment leaves no run."""
 
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from covey.config.file import RunSettings
@@ -47,6 +47,8 @@ def _dense_length(source: Source, run: RunSettings) -> int:
     is_known = source.is_built_in and run.presets
     if is_known or not source.compiled or not density.SHORTEST <= limit <= density.LONGEST:
         return 0
-    with closing(Inspection(source.recipe, source.spec)) as inspection:
+    # Tracing comes next, and names a fault better.
+    with suppress(Exception), closing(Inspection(source.recipe, source.spec)) as inspection:
         inspection.open()
         return inspection.dense_length()
+    return 0

@@ -1,10 +1,11 @@
 """Trains the unfinished trials of a study, one to a core unless told how else."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
@@ -14,7 +15,8 @@ from typing import Any
 import jax
 
 from covey import machine
-from covey.errors import Interrupted, RunError
+from covey.config.file import Config, read_config
+from covey.errors import CoveyError, Interrupted, RunError
 from covey.experiments.board import Board
 from covey.experiments.intent import Intent, write_intent
 from covey.experiments.trial import Listener, Trial, supervise
@@ -120,7 +122,22 @@ def _store_intents(trials: Sequence[Trial]) -> None:
         if trial.config:
             by_variant[trial.path.parent].append(trial.config)
     for folder, configs in by_variant.items():
+        _warn_of_other_settings(folder, configs)
         write_intent(folder, Intent(configs[0], tuple(config.seed for config in configs)))
+
+
+def _warn_of_other_settings(folder: Path, configs: Sequence[Config]) -> None:
+    """Defaults change between releases, and a seed that has started keeps those that it had."""
+    started = [run.config for run in map(RunFolder, folder.glob("seed-*")) if run.config.exists()]
+    if 0 < len(started) < len(configs):
+        with suppress(CoveyError):  # its own trial tells of a damaged one
+            old, new = read_config(min(started)).algo, configs[0].algo
+            if keys := [f"algo.{key}" for key in old if new.get(key, old[key]) != old[key]]:
+                warnings.warn(
+                    f"The seeds already in {folder} have another {', '.join(keys)} than those "
+                    "still to start. To train them all alike, choose another --out.",
+                    stacklevel=1,
+                )
 
 
 def raise_failures(failures: Failures, trials: int) -> None:

@@ -1,6 +1,7 @@
 """Tells from random play whether a reward is dense, so that a short horizon will do."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,8 @@ LAST_JUMP = 3  # times the largest earlier change
 
 
 def keeps_changing(rewards: Sequence[np.ndarray]) -> bool:
-    still = sum(map(np.array_equal, rewards, rewards[1:]))
+    """For the average agent. Among many, somebody's may change at every step by chance."""
+    still = sum(np.mean(a == b) for a, b in pairwise(rewards))
     return still <= STILL_AT_FIRST + STILL_SHARE * len(rewards)
 
 

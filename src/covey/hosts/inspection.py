@@ -95,6 +95,8 @@ class Inspection:
         return found
 
     def dense_length(self) -> int:
+        if self._codec.spec.turn_based:  # its rewards change as the turn passes
+            return 0
         plays = (islice(self._play(self._envs[0], seed), 1, None) for seed in range(2))
         with _own_generators(0):
             return density.dense_length((np.asarray(s.reward[0]) for s in play) for play in plays)
@@ -178,12 +180,13 @@ class Inspection:
 
     def _record(self, between: Callable[[], None] = lambda: None, global_seed: int = 0) -> Record:
         """The start of the first copy's episode 0."""
-        record, started = Record(), None
+        record, started = Record(), 0.0
         with _own_generators(global_seed):
             for step in islice(self._play(self._envs[0], seed=0), self._most_steps + 1):
                 record.add(step)
-                started = started or perf_counter()
-                if len(record.steps) > 2 and perf_counter() - started > QUICK_SECONDS:
+                if len(record.steps) <= 2:  # a first step may load or compile something
+                    started = perf_counter()
+                elif perf_counter() - started > QUICK_SECONDS:
                     break
                 between()
         return record
