@@ -1,7 +1,7 @@
 """Trains with `run.presets=false`, as for an environment that covey has never seen.
 
 A score is a battle's win rate, foraging's team return, or else the first agent's return. It is of
-episodes from seed 1,000,000 onwards.
+episodes from seed 1,000,000 onwards. Overcooked needs jaxmarl, and the cheetah gymnasium-robotics.
 """
 
 import argparse
@@ -14,18 +14,27 @@ from measure import train
 import covey
 
 FORAGING = "env.paper_food=true run.team_reward=sum"
-# The defaults were chosen on the first, and never on the second.
-TUNED_ON = {"speaker": "simple_speaker_listener", "spread": "simple_spread"}
+CHEETAH = "env.scenario=HalfCheetah env.agent_conf=2x3 run.workers=0"
+# The defaults were chosen on the first, and not on the second.
+TUNED_ON = {
+    "speaker": "simple_speaker_listener",
+    "spread": "simple_spread",
+    "3m": "3m --steps 500k",  # a battle's steps are slow
+    "cartpole": "gymnasium:CartPole-v1 run.workers=0",
+}
 HELD_OUT = {
     "reference": "simple_reference",
     "foraging": f"Foraging-10x10-3p-3f {FORAGING}",
-    "battle": "2s3z --steps 500k",  # a battle's steps are slow
+    "battle": "2s3z --steps 500k",
+    "overcooked": "jaxmarl:overcooked",
+    "cheetah": f"pettingzoo:gymnasium_robotics.mamujoco_v1 {CHEETAH}",
 }
 SUITE = TUNED_ON | HELD_OUT
+FEWER_EPISODES = {"cartpole": 100, "overcooked": 100, "cheetah": 20}  # they are long
 
 
-def score(run, sample):
-    figures = covey.open(run).evaluate(EPISODES, seed=FIRST_SEED, sample=sample)
+def score(run, episodes, sample):
+    figures = covey.open(run).evaluate(episodes, seed=FIRST_SEED, sample=sample)
     returns = list(figures["return"].values())
     is_foraging = "cleared" in figures["metrics"]
     return figures["metrics"].get("win_rate", sum(returns) if is_foraging else returns[0])
@@ -38,16 +47,20 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     arguments = parser.parse_args()
     for task in arguments.tasks:
+        episodes = FEWER_EPISODES.get(task, EPISODES)
         for algorithm in arguments.algorithms:
+            if (task, algorithm) == ("cheetah", "qmix"):  # its actions are continuous
+                continue
             for seed in arguments.seeds:
                 with tempfile.TemporaryDirectory() as folder:
                     run = Path(folder, "run")
                     line = f"{algorithm} {SUITE[task]} run.presets=false --seed {seed}"
                     seconds = train(line, run, cold=False)["wall_seconds"]
+                    plays = (run, False), (run, True), (f"{run}@0", True)
+                    greedy, sampled, untrained = (score(at, episodes, s) for at, s in plays)
                     print(
-                        f"{task} {algorithm} seed {seed}: {score(run, False):.3f} greedy, "
-                        f"{score(run, True):.3f} sampled, {score(f'{run}@0', True):.3f} untrained, "
-                        f"in {seconds:.0f} s",
+                        f"{task} {algorithm} seed {seed}: {greedy:.3f} greedy, "
+                        f"{sampled:.3f} sampled, {untrained:.3f} untrained, in {seconds:.0f} s",
                         flush=True,
                     )
 

@@ -12,5 +12,5 @@ from learning import CLAIMS
 
 @pytest.mark.slow
 @pytest.mark.parametrize("claim", CLAIMS)
-def test_the_preset_reaches_its_figure_in_every_seed(claim):
+def test_a_command_reaches_its_figure_in_every_seed(claim):
     subprocess.run([sys.executable, ROOT / "benchmarks/learning.py", claim], check=True)
