@@ -35,7 +35,7 @@ PUBLISHED = {
 
 def heuristic(env, units, aims):
     """Each ally's next aim, and its action."""
-    roster, n = env.roster(units), env.field.allies
+    roster, n = env.army.roster(units), env.field.allies
     heals, hurt = roster.heals[:n], units.life < roster.life[:, 0]
     wanted = roster.may_target[:n, :, 0] & units.alive & (hurt | ~heals)
     gaps = jnp.hypot(units.x - units.x[:n, None], units.y - units.y[:n, None])

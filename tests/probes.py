@@ -222,3 +222,26 @@ class Deaf(Counter):
             Path("deaf").touch()
             time.sleep(600)
         return super().step(*arguments)
+
+
+class Bidding(Env):
+    """Each side sees a number of its own, and wins 1 from the other by naming it."""
+
+    def __init__(self):
+        names, seen = ["left_0", "right_0"], spaces.Box(0, 1, (3,))
+        actions = dict.fromkeys(names, spaces.Discrete(3))
+        sides = [["left"], ["right"]]
+        self.spec = make_spec(dict.fromkeys(names, seen), actions, sides=sides, max_steps=1)
+
+    def reset(self, key):
+        numbers = jax.random.randint(key, (2,), 0, 3)
+        return numbers, self.show(numbers)
+
+    def step(self, numbers, actions, key):
+        bids = jnp.array([actions[side].discrete[0, 0] for side in ("left", "right")])
+        hit = 1.0 * (bids == numbers)
+        return numbers, self.show(numbers, reward=hit - hit[::-1], terminated=True)
+
+    def show(self, numbers, **more):
+        left, right = jax.nn.one_hot(numbers, 3)[:, None]
+        return self.time_step({"left": left, "right": right}, **more)

@@ -14,6 +14,7 @@ from covey.hosts.adapters.turns import TurnTaking
 from covey.learners.algorithms import name_of
 from covey.play.policy import Policy
 from covey.run import Dotted, Run, load
+from covey.settings.text import merge
 from covey.store.folder import Place
 from covey.training import launch
 from covey.training.loop import Callback
@@ -30,6 +31,7 @@ def train(
     seed: int | None = None,
     seeds: int | None = None,
     teams: Mapping[str, Place] | None = None,
+    self_play: bool = False,
     init: Place | None = None,
     settings: Dotted | None = None,
     config: Place | None = None,
@@ -52,6 +54,7 @@ def train(
         init=init and str(init),
         teams=teams and {roles: str(who) for roles, who in teams.items()},
     )
+    given = merge(given, {"run": {"self_play": True}}) if self_play else given
     plan = plan_run(algorithm, env, given, None if seeds is None else cores_for_each(seeds))
     made_by = None if isinstance(env, str) else env
     for note in () if quiet else plan.notes:

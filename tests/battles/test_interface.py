@@ -77,7 +77,8 @@ def test_observation_state_and_masks_feature_by_feature():
         x=[13, 10, 16, 25], y=[20, 16, 16, 16], life=[40, 100, 20, 100], cooldown=[7, 0, 0, 0]
     )
     arena.set(shields=[80, 25, 0, 50])
-    observed, masks, state = arena.env._sense(arena.state._replace(last_actions=np.int32([6, 1])))
+    units, _, time = arena.state
+    observed, masks, state, *_ = arena.env.army.view(units, units, np.int32([6, 1]), time)
     near_enemy, ally = (
         [1, 5 / 9, 3 / 9, -4 / 9, 0.25, 0, 0, 1],
         [1, 5 / 9, -3 / 9, -4 / 9, 1, 0.5, 0, 1],

@@ -81,7 +81,7 @@ def test_in_smacv2_each_kind_has_its_own_ranges_and_the_enemy_hunts_at_any_dista
     far = [30] * 4
     arena.set(kind=[stalker] + [zealot] * 9, life=[80, 50, 0, 0, 0, 100, 100, 0, 0, 0])
     arena.set(x=[8, 8, 1, 1, 1, 12, *far], y=[4, 7, 1, 1, 1, 7, *far], shields=[40] + [0] * 9)
-    observed, masks, _ = arena.env._sense(arena.state)
+    observed, masks, *_ = arena.env.army.view(arena.state.units, *arena.state)
     # The first enemy is 5 from the stalker, which sees 10 and aims 6. The zealot has 9 and 2.
     assert observed[0, 4:13].tolist() == pytest.approx([1, 0.5, 0.4, 0.3, 1, 0, 0, 1, 0])
     assert observed[1, 4:8].tolist() == pytest.approx([0, 4 / 9, 4 / 9, 0])

@@ -51,6 +51,9 @@ def train(
         int | None, Option(metavar="K", help="Train K seeds from --seed on, one to a core.")
     ] = None,
     team: options.Teams = None,
+    self_play: Annotated[
+        bool, Option("--self-play", help="Train the sides against one another, and their past.")
+    ] = False,
     init: Annotated[str | None, Option(metavar="RUN", help="Start from this policy.")] = None,
     assignments: options.Assignments = None,
     config: options.ConfigFile = None,
@@ -66,6 +69,7 @@ def train(
             seed=seed,
             seeds=seeds,
             teams=options.teams(team),
+            self_play=self_play,
             init=init,
             settings=options.settings(assignments),
             config=config,
@@ -208,6 +212,7 @@ def export(
 
 for study_command in (
     studies.crossplay,
+    studies.rate,
     studies.reproduce,
     studies.sweep,
     studies.tune,

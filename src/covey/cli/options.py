@@ -32,7 +32,7 @@ Folder = Annotated[
 Steps = Annotated[str | None, Option(metavar="N", help="Such as 2000000, 2e6 or 2M.")]
 Teams = Annotated[
     list[str] | None,
-    Option(metavar="ROLES=WHO", help="Give roles an ALGO, a frozen RUN, or `random`."),
+    Option(metavar="ROLES=WHO", help="Give roles an ALGO, a frozen RUN, `random` or `script`."),
 ]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings in a file.")]
 Ray = Annotated[

@@ -15,6 +15,7 @@ from covey.streams import Forgiving
 if TYPE_CHECKING:
     from covey import Run, Seeds
     from covey.experiments.crossplay import Crossplay
+    from covey.experiments.ratings import Ratings
     from covey.experiments.tune.run import Tuned
     from covey.training.check import Report
 
@@ -131,6 +132,22 @@ def crossplay(result: "Crossplay", heat_map: Path) -> str:
         rows = [(n, *(cell.text() for cell in row)) for n, row in zip(numbers, grid, strict=True)]
         parts.append(f"{title}:\n{table([('', *numbers), *rows])}")
     return "\n\n".join([*parts, f"The heat map is {heat_map}"])
+
+
+def ratings(result: "Ratings", plot: Path) -> str:
+    numbers = [str(i + 1) for i in range(len(result.players))]
+    rated = zip(numbers, result.players, (x.text(".0f") for x in result.elo), strict=True)
+    shares = [(n, *(f"{x:.0%}" for x in row)) for n, row in zip(numbers, result.wins, strict=True)]
+    circles = [
+        f"{', '.join(numbers[i] for i in circle)} go round in a circle: each clearly beats another "
+        "of them. Their ratings don't say who would win."
+        for circle in result.circles
+    ]
+    parts = [
+        f"Elo ratings with 95% intervals, from {result.episodes} matches a pair:\n{table(rated)}",
+        f"How often the row beat the column (a tie is half):\n{table([('', *numbers), *shares])}",
+    ]
+    return "\n\n".join([*parts, *circles, f"The plot is {plot}"])
 
 
 def tuned(result: "Tuned") -> str:

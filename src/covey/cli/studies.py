@@ -21,11 +21,34 @@ def crossplay(
     from covey.experiments import crossplay as cross
     from covey.experiments.seeds import each_run
 
-    cross.check_heat_map(out)
+    cross.check_picture(out)
     with printing.only_results():
         result = cross.crossplay([each for run in runs for each in each_run(run)], episodes, seed)
     cross.write_heat_map(out, result)
     print(json.dumps(result.as_json()) if as_json else printing.crossplay(result, out))
+
+
+def rate(
+    runs: Annotated[
+        list[str], Argument(metavar="RUN...", help="Policies, or one run for its snapshots.")
+    ],
+    episodes: Annotated[int, Option(metavar="N", help="For each pair, from each seat.")] = 200,
+    seed: options.EpisodeSeed = 0,
+    sample: Annotated[
+        bool | None, Option("--sample/--greedy", help="Default: sample in turn-based games.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE.png", help="The plot.")] = Path("ratings.png"),
+    as_json: options.Json = False,
+) -> None:
+    """Play policies against one another from both seats, and rate them."""
+    from covey.experiments import ratings
+    from covey.experiments.crossplay import check_picture
+
+    check_picture(out)
+    with printing.only_results():
+        result = ratings.rate(runs, episodes, seed, sample)
+    ratings.write_plot(out, result)
+    print(json.dumps(result.as_json()) if as_json else printing.ratings(result, out))
 
 
 def reproduce(

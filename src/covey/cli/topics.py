@@ -16,6 +16,7 @@ TOPICS = {
     "Critics and mixers": "critic *_critic twin_critics infer_policies mixer* use_state",
     "What agents see": "see_* history normalise_observations encoder image_size",
     "Collecting": "run.num_envs run.rollout_length run.worker* run.roles",
+    "Self-play": "run.self_play run.pool_*",
     "Evaluating": "run.eval*",
     "The run": "run.presets run.kernels run.checkpoint_seconds run.wandb_project",
 }

@@ -33,6 +33,7 @@ def defaults(
     asked: Mapping[str, Any],
     dense: int = 0,
     presets: bool = True,
+    self_play: bool = False,
 ) -> Table:
     """All that a new run has unasked, with any preset on top.
 
@@ -47,11 +48,14 @@ def defaults(
     if source and not source.compiled:  # the preset's lengths and copies are for its compiled twin
         kept = ("algo", "steps") if source.is_real_game else ("algo",)
         known = {key: value for key, value in known.items() if key in kept}
+    if self_play:  # the preset's steps are for a fixed opponent
+        known.pop("steps", None)
 
     families = ["any", *(name for name, own in FAMILIES.items() if own & set(found.lineage))]
     fields = found.settings.model_fields
     declared = {key: fields[key].default for key in found.own_keys}
     traits = _traits(source, known.get("algo", {}) | declared | dict(asked), bool(dense))
+    traits |= {"self_play": self_play, "hosted_self_play": self_play and traits["hosted"]}
     table = merge(
         *(
             by_family.get(family, {})

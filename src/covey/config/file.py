@@ -44,6 +44,12 @@ class RunSettings(Settings):
     """By role, a pattern such as car*. Agents whose names match it take that role."""
     team_reward: Literal["own", "sum", "mean"] = "own"
     """What each agent learns from: its own reward, or the sum or the mean of its team's."""
+    self_play: bool = False
+    """Have sides that are alike share one policy, and each side meet the others' past too."""
+    pool_share: Fraction = 0.25
+    """In self-play, the part of the copies in which a side plays past snapshots."""
+    pool_size: Annotated[Count, Field(le=1000)] = 32
+    """How many snapshots are kept. They are taken at even steps over the horizon."""
     shaping: Fraction = 0.6
     """The part of the horizon over which an environment's shaped reward fades; 0 ignores it."""
     presets: bool = True

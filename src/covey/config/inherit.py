@@ -1,6 +1,7 @@
 """Weights that a new run takes from earlier ones: frozen teams, and `--init`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import jax
@@ -17,7 +18,7 @@ from covey.learners.teams import Player, Teams
 from covey.settings.text import Table
 from covey.spaces.layout import describe_mismatch, differ_only_in_number, with_roles
 from covey.store.policies import StoredPolicy
-from covey.store.tensors import from_tensors, to_tensors
+from covey.store.tensors import by_name, from_tensors, to_tensors
 from covey.types import EnvSpec
 
 SHAPING = (
@@ -37,6 +38,8 @@ def fitted(
 
     `roles` is its run's `run.roles`, unless `source` has them already.
     """
+    with suppress(ValueError):  # the mismatch is described below
+        policy = _without_absent_sides(policy, source.spec)
     trained, offered = policy.teams.spec, source.spec
     mismatch = describe_mismatch(trained, offered)
     regrouped = offered.entities and dict(offered.entities) != dict(trained.entities)
@@ -57,6 +60,19 @@ def fitted(
     if mismatch:
         raise InputError(f"The policy of {run} doesn't fit {source.label}: {mismatch}.")
     return policy
+
+
+def _without_absent_sides(policy: StoredPolicy, offered: EnvSpec) -> StoredPolicy:
+    """As when a battle's script has taken the enemies back."""
+    trained = policy.teams.spec
+    if not (set(offered.sides) < set(trained.sides) and set(offered.groups) < set(trained.groups)):
+        return policy
+    kept = teams_with(offered.roles, policy)
+    teams = kept.teams.on(replace(offered, position_size=trained.position_size))
+    skeleton = jax.eval_shape(teams.new_policies, 0)
+    wanted = by_name(skeleton)  # a preprocessor has figures of the absent agents too
+    tensors = {name: x for name, x in to_tensors(kept.policies).items() if name in wanted}
+    return StoredPolicy(teams, from_tensors(skeleton, tensors), policy.steps)
 
 
 def _resized(policy: StoredPolicy, offered: EnvSpec) -> StoredPolicy:
@@ -113,7 +129,7 @@ def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int
         if player.source:
             frozen = read_alike(config.teams[team.name], source, player.roles)
             policies[i] = FrozenPolicy(team, frozen.policies)
-        elif player.learns and start:
+        elif player.learns and start and not player.mirrors:
             try:
                 policies[i] = _adopt(skeletons[i], player, teams_with(player.roles, start))
             except ValueError as error:

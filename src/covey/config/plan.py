@@ -1,6 +1,6 @@
 """Turns a request into a plan that is known to be sound, before training is compiled or begun."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from covey.config.file import DEFAULT_STEPS, TABLES, Config, RunSettings, read_c
 from covey.config.inherit import frozen_source, network_settings, read_fitting
 from covey.config.places import look_where_started
 from covey.config.reading import as_read, may_read_state, reading_defaults
+from covey.config.sides import as_self_play, with_battle_sides, with_rival_roles
 from covey.config.sizing import sized_copies, sized_lengths, sized_minibatches, sized_replay
 from covey.config.teams import Roles, assign_roles, check_who, make_player
 from covey.config.vetting import vet
@@ -60,6 +61,17 @@ class Plan:
     def title(self) -> str:
         return f"{short_name(self.config.algorithm)} on {self.source.label}"
 
+    @property
+    def rivals(self) -> dict[int, list[int]]:
+        """By team number, the opposing teams that learn too, where there are any."""
+        roles = {i: set(p.roles) for i, p in enumerate(self.teams.players) if p.learns}
+
+        def oppose(i: int, j: int) -> bool:
+            allied = any(roles[i] | roles[j] <= set(side) for side in self.teams.spec.sides)
+            return i != j and (self.run.self_play or not allied)
+
+        return {i: found for i in roles if (found := [j for j in roles if oppose(i, j)])}
+
     @cached_property  # or a user's file would be read again, as they edit it
     def instructions(self) -> str:
         """Those of the kernels that it trains with. A new learner may differentiate twice."""
@@ -78,6 +90,10 @@ class Plan:
                 "Its shaped reward is learnt from too, and fades over the first "
                 f"{self.run.shaping:.0%} of the run (run.shaping). No return counts it."
             )
+        if self.run.self_play:
+            shared = any(player.mirrors for player in self.teams.players)
+            sides = " against ".join(learner.team.name for learner in self.teams.learning)
+            notes.append(f"Self-play: {sides}, with {'one policy' if shared else 'a policy each'}.")
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
         if "algo.gamma" in self.chosen:
@@ -145,9 +161,12 @@ def draft_run(
         raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
     given = code.anchored(given | {"algorithm": algorithm})
     find_algorithm(algorithm := given["algorithm"])  # it fails before the environment is opened
+    given = with_battle_sides(environment, given)
     asked = Config.parse(given | {"environment": ""})
     asked_run = RunSettings.parse(asked.run, "run.")
     source = open_source(environment, asked.env, may_read_state(asked))
+    given = with_rival_roles(source, given, asked_run)
+    asked_run = RunSettings.parse(given.get("run", {}), "run.")
     source = replace(source, spec=with_roles(source.spec, asked_run.roles))
     given = given | {"environment": source.name, "env": source.arguments}
     is_all_ours = source.is_built_in and not code.places_in(given)
@@ -162,7 +181,8 @@ def draft_run(
             kept.setdefault("layer_norm", False)
         if asked.format < 4:
             kept["normalise_rewards"] = False
-        table = defaults(who, source, kept | asked.algo | own, dense, asked_run.presets)
+        own = kept | asked.algo | own
+        table = defaults(who, source, own, dense, asked_run.presets, asked_run.self_play)
         return merge(table, {"algo": kept})
 
     # How the environment is read decides its size, and that decides how much of it fits.
@@ -230,7 +250,13 @@ def _resolve(source: Source, given: Table, unasked: Unasked, chosen: Mapping[str
     resolved = {"algo": algo, "run": run.model_dump(), "teams": teams, "team": team}
     config = config.model_copy(update=resolved | {"init": config.init and _anchored(config.init)})
     config.to_toml()  # fails now if it can't be stored
-    return Plan(config, run, source, Teams(source.spec, tuple(players)))
+    return _plan(config, source, source.spec, players)
+
+
+def _plan(config: Config, source: Source, spec: EnvSpec, players: Sequence[Player]) -> Plan:
+    run = _run_settings(config)
+    players = as_self_play(players, source, spec) if run.self_play else tuple(players)
+    return Plan(config, run, source, Teams(spec, players))
 
 
 def _differences(usual: Config, chosen: Config) -> Table:
@@ -284,7 +310,7 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
     players = tuple(player(*team) for team in assign_roles(config, stored.spec).items())
     known = {name: getattr(source.spec, name) for name in ("all_act", "masked", "mask_orders")}
     spec = replace(stored.spec, **known)
-    return Plan(config, _run_settings(config), source, Teams(spec, players))
+    return _plan(config, source, spec, players)
 
 
 def _algo_settings(config: Config) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from covey.config.file import Config
+from covey.config.file import Config, RunSettings
 from covey.errors import InputError, unknown
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.teams import FROZEN, RANDOM, Player
@@ -26,7 +26,10 @@ def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
                 raise InputError(f"The role {role} is in two teams. Name each role once.")
             named.add(role)
         teams[tuple(role for role in spec.roles if role in roles)] = who
-    for side in spec.sides:
+    sides = spec.sides
+    if len(sides) == 1 and RunSettings.parse(config.run, "run.").self_play:
+        sides = tuple((role,) for role in spec.roles)  # a Python environment declares none
+    for side in sides:
         if rest := tuple(role for role in spec.roles if role in side and role not in named):
             teams[rest] = config.algorithm
     return dict(sorted(teams.items(), key=lambda team: spec.roles.index(team[0][0])))

@@ -12,6 +12,7 @@ _ONLY_COMPILED = (
     "discrete_messages",
     "reward_regeneration",
     "scripted_allies",
+    "enemy",
     "obs_timestep_blank",
 )
 

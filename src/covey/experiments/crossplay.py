@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.compiler import Purpose
+from covey.config.file import RunSettings
 from covey.config.inherit import read_alike, teams_with
+from covey.envs.source import Source
 from covey.errors import InputError
 from covey.experiments.statistics import Estimate, mean
 from covey.learners.fixed import FrozenPolicy
@@ -18,6 +20,7 @@ from covey.learners.teams import Teams
 from covey.play.evaluate import Episodes, Evaluator
 from covey.run import Play, open_for_play
 from covey.store.files import check_suffix, make_folder, replacing
+from covey.store.policies import StoredPolicy
 from covey.types import Team
 
 Grid = list[list[Estimate]]
@@ -46,11 +49,7 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
     asked = Play.parse({"episodes": episodes, "seed": seed})
     if asked.episodes < 3:
         raise InputError("Cross-play needs at least 3 episodes for its intervals.")
-    first, source, settings = open_for_play(runs[0])
-    teams = _split(first.teams)
-    own = {name: getattr(first.teams.spec, name) for name in ("groups", "images", "origins")}
-    source = replace(source, spec=replace(source.spec, **own))
-    policies = [read_alike(run, source) for run in runs]
+    policies, teams, source, settings = open_together(runs)
     rows, columns = (
         [FrozenPolicy(team, teams_with(team.roles, each).policies) for each in policies]
         for team in teams
@@ -74,6 +73,17 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
     return Crossplay(list(runs), asked.episodes, teams[0].name, teams[1].name, grids)
 
 
+def open_together(
+    runs: Sequence[str],
+) -> tuple[list[StoredPolicy], tuple[Team, Team], Source, RunSettings]:
+    """Their policies, the two parts into which the agents split, and the first's environment."""
+    first, source, settings = open_for_play(runs[0])
+    teams = _split(first.teams)
+    own = {name: getattr(first.teams.spec, name) for name in ("groups", "images", "origins")}
+    source = replace(source, spec=replace(source.spec, **own))
+    return [read_alike(run, source) for run in runs], teams, source, settings
+
+
 def _split(teams: Teams) -> tuple[Team, Team]:
     """The first side and the rest; failing that, the first team, or the first role."""
     spec = teams.spec
@@ -93,7 +103,7 @@ def _scores(played: Episodes, teams: Sequence[Team]) -> dict[str, Estimate]:
     return scores | {f"metrics/{name}": mean(x) for name, x in metrics.items() if x.size}
 
 
-def check_heat_map(path: Path) -> None:
+def check_picture(path: Path) -> None:
     check_suffix(path, ".png")
     make_folder(path.parent)
 

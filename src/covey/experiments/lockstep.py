@@ -80,7 +80,7 @@ class Batch:
         self.tables, self.seconds = jax.device_get(self.tables), perf_counter() - self._started
 
     def _iterate(self, state: Tree, seed: Array, iteration: Array, times: Array) -> Tree:
-        trainer, policies = self.trainer, self.trainer.policies(state)
+        trainer, policies = self.trainer, self.trainer.acting(state)
         rollout_state, experience = trainer.collector.roll_out(
             policies, state.rollout_state, seed, iteration
         )

@@ -262,9 +262,10 @@ class Preprocessor(eqx.Module):
         spec = self.team.spec
         if spec.dead_action is None:
             return step.present
-        masks = jnp.concatenate([step.masks[group.name] for group in spec.groups], -2)
+        masks = [step.masks[group.name] for group in spec.groups]
         # Given no mask, an agent may take every action. It isn't dead for that.
-        return step.present & ~(masks[..., spec.dead_action] & (masks.sum(-1) == 1))
+        dead = [mask[..., spec.dead_action] & (mask.sum(-1) == 1) for mask in masks]
+        return step.present & ~jnp.concatenate(dead, -1)
 
     def _position(self, step: TimeStep) -> Array:
         team, (start, stop) = self.team, self.settings.position_slice

@@ -16,6 +16,7 @@ from covey.learners.algorithms import BUILT_IN_ALGORITHMS, find_algorithm
 from covey.learners.base import Learner, TeamPolicy
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
+from covey.learners.mirror import MirrorLearner, MirrorPolicy
 from covey.learners.parts import PARTS, is_built_in
 from covey.types import EnvSpec, Team
 
@@ -28,6 +29,7 @@ class Player:
     algorithm: str  # or RANDOM, or FROZEN
     settings: dict[str, Any] = field(default_factory=dict)
     source: Teams | None = None  # a frozen team's: the teams that had these roles in their run
+    mirrors: tuple[str, ...] = ()  # in self-play, the roles of the team whose policy it shares
 
     @property
     def learns(self) -> bool:
@@ -52,7 +54,8 @@ class Player:
             k: moved(x, locate) for k, x in self.settings.items() if k in PARTS and names_code(x)
         }
         source = self.source and self.source.located(locate)
-        return Player(self.roles, moved(self.algorithm, locate), self.settings | parts, source)
+        algorithm = moved(self.algorithm, locate)
+        return replace(self, algorithm=algorithm, settings=self.settings | parts, source=source)
 
     def for_playing(self, spec: EnvSpec) -> Player:
         """The same, without any of a user's code that only training needs."""
@@ -75,6 +78,8 @@ class Player:
         team = Team(spec, self.roles)
         if not self.learns:
             return FixedLearner(team, self.source.learners if self.source else ())
+        if self.mirrors:
+            return MirrorLearner(team, replace(self, roles=self.mirrors, mirrors=()).learner(spec))
         algorithm = find_algorithm(self.algorithm)
         settings = algorithm.parse(self.settings)
         learner, size = algorithm.learner(settings, team), getattr(settings, "ensemble", 1)
@@ -103,6 +108,19 @@ class Teams:
         """The learners of the teams that are neither frozen nor random."""
         pairs = zip(self.players, self.learners, strict=True)
         return [learner for player, learner in pairs if player.learns]
+
+    @cached_property
+    def originals(self) -> list[int]:
+        """For each team, the number of the one whose policy it plays. Mostly that is its own."""
+        roles = [player.roles for player in self.players]
+        return [roles.index(player.mirrors or player.roles) for player in self.players]
+
+    def seated(self, policy_of: Callable[[int], TeamPolicy]) -> tuple[TeamPolicy, ...]:
+        """Every team's policy, given those of the teams that mirror none."""
+        return tuple(
+            policy_of(i) if i == original else MirrorPolicy(team, policy_of(original))
+            for i, (team, original) in enumerate(zip(self, self.originals, strict=True))
+        )
 
     @property
     def are_built_in(self) -> bool:

@@ -7,8 +7,10 @@ NO_OP = 0  # the only action of the dead, and barred to the living
 ByAgent = dict[str, spaces.Space]
 
 
-def smac_spaces(agents: int, observation_size: int, actions: int) -> tuple[ByAgent, ByAgent]:
-    names = [f"agent_{i}" for i in range(agents)]
+def smac_spaces(
+    agents: int, observation_size: int, actions: int, role: str = "agent"
+) -> tuple[ByAgent, ByAgent]:
+    names = [f"{role}_{i}" for i in range(agents)]
     return (
         {name: spaces.Box(-np.inf, np.inf, (observation_size,), np.float32) for name in names},
         {name: spaces.Discrete(actions) for name in names},

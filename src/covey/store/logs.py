@@ -16,6 +16,7 @@ from covey.store.tables import write_csv
 from covey.store.tensors import Damaged
 
 Row = dict[str, float]
+AGAINST = "eval/against/"  # then the reference, and the team
 
 
 def write_metrics(path: Path, rows: Sequence[Row]) -> None:

@@ -29,6 +29,7 @@ from covey.training.loop import Callback, Loop
 from covey.training.memory import check_memory
 from covey.training.progress import make_display
 from covey.training.rehearsal import rehearse
+from covey.training.self_play import trainer_for
 from covey.training.signals import Stop
 from covey.training.trainer import Trainer
 
@@ -43,7 +44,7 @@ class Validated(NamedTuple):
 
 def validate(plan: Plan) -> Validated:
     """The checks that take tracing, but no compiling."""
-    trainer = Trainer(plan)
+    trainer = trainer_for(plan)
     with kernels.using(plan.instructions):
         rehearse(trainer)
         size = check_memory(trainer)
@@ -75,8 +76,7 @@ def claim(plan: Plan, out: Place | None) -> RunFolder:
 def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> None:
     use_compilation_cache()
     untrained = Program(plan.teams.new_policies)(np.uint32(plan.config.seed))
-    policies = tuple(inherited.get(i, policy) for i, policy in enumerate(untrained))
-    write_start(folder, plan, policies)
+    write_start(folder, plan, plan.teams.seated(lambda i: inherited.get(i, untrained[i])))
 
 
 def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...]) -> None:
@@ -110,7 +110,7 @@ def resuming(
     with folder.writing():
         config = amended(folder, steps, moved_to)
         _refuse_to_start_over(folder, config)
-        trainer = Trainer(replan(folder, config, None if moved_to else environment))
+        trainer = trainer_for(replan(folder, config, None if moved_to else environment))
         with _compiling(trainer.plan):
             rehearse(trainer)
             size = check_memory(trainer)

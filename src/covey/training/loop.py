@@ -17,11 +17,13 @@ from covey.errors import InputError, Interrupted, RunError, command
 from covey.play.evaluate import Evaluator, Figures
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
+from covey.store.logs import Row
 from covey.store.tensors import from_tensors, to_tensors
 from covey.training import baseline
 from covey.training.health import ConflictWatch, NotFinite, RewardWatch, check_outcome, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
+from covey.training.references import scores_against_references
 from covey.training.signals import Stop
 from covey.training.trainer import Outcome, State, Trainer
 
@@ -99,8 +101,8 @@ class Loop:
                 if not self._evaluated:  # so no run has a trained policy without a checkpoint
                     self._save(recorder, "running")
                 with unless(self._evaluated):
-                    figures = self._evaluate(evaluator)
-                recorder.add_evaluation(figures, self.trainer.policies(self.state))
+                    figures, scores = self._evaluate(evaluator)
+                recorder.add_evaluation(figures, scores, self.trainer.policies(self.state))
                 display.update(history, total)
                 if callback and callback(history.rows[-1] | {"seed": seed} | deepcopy(figures)):
                     return "finished" if history.steps >= total else "stopped"
@@ -147,14 +149,21 @@ class Loop:
         crossed = now * run.evaluations // run.horizon > last * run.evaluations // run.horizon
         return crossed or last < now >= self.plan.config.steps
 
-    def _evaluate(self, evaluator: Evaluator) -> Figures:
+    def _evaluate(self, evaluator: Evaluator) -> tuple[Figures, Row]:
+        """The figures of the teams together, and any scores against fixed references."""
         policies = self.trainer.policies(self.state)
         check_state(policies, self.history.steps)
         if evaluator.backend is self.trainer.collector.backend:  # it ends the episodes under way
             self.state = self.state._replace(rollout_state=())
         seed, sample = self.plan.config.seed, self.plan.run.eval_sample
         self._evaluated = True
-        return evaluator.play(policies, seed, Purpose.MONITOR, sample).figures()
+        figures = evaluator.play(policies, seed, Purpose.MONITOR, sample).figures()
+        if not self.plan.rivals:
+            return figures, {}
+        steps = [*(int(row["steps"]) for row in self.history.rows), self.history.steps]
+        return figures, scores_against_references(
+            self.plan, self.folder, evaluator, policies, steps
+        )
 
     def _save(self, recorder: Recorder, status: str) -> None:
         state, history = self.state, self.history

@@ -8,6 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from covey.errors import printable
 from covey.settings.text import figure
+from covey.store.logs import AGAINST
 from covey.training.recorder import History
 
 
@@ -82,11 +83,12 @@ def _pace(history: History, total: int) -> str:
 
 def _score(history: History) -> str:
     row = history.rows[-1] if history.rows else {}
-    returns = {key.split("/", 2)[2]: x for key, x in row.items() if key.startswith("eval/return/")}
+    title, start = "return ", "eval/return/"
+    if any(key.startswith(AGAINST) for key in row):
+        title, start = "against random play: ", f"{AGAINST}random/"
+    returns = {key.removeprefix(start): x for key, x in row.items() if key.startswith(start)}
     named = [
         f"{name} {figure(x)}" if len(returns) > 1 else figure(x) for name, x in returns.items()
     ]
     wins = row.get("eval/metrics/win_rate")
-    return ("return " + ", ".join(named)) * bool(named) + (
-        "" if wins is None else f"  won {wins:.0%}"
-    )
+    return (title + ", ".join(named)) * bool(named) + ("" if wins is None else f"  won {wins:.0%}")

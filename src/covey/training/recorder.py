@@ -22,7 +22,7 @@ from covey.store.aside import drop_remade, set_aside
 from covey.store.curve import write_curve
 from covey.store.files import write_bytes, writing
 from covey.store.folder import RunFolder
-from covey.store.logs import EventLog, Row, write_metrics
+from covey.store.logs import AGAINST, EventLog, Row, write_metrics
 from covey.store.policies import StoredPolicy, steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.store.wandb import WandbLog
@@ -82,12 +82,13 @@ class Recorder:
                 WandbLog(folder.path, project, plan.config.model_dump(), history.rows)
             )
 
-    def add_evaluation(self, figures: Figures, policies: Policies) -> None:
+    def add_evaluation(self, figures: Figures, scores: Row, policies: Policies) -> None:
         history = self.history
         row: Row = {"steps": history.steps, "seconds": history.train_seconds}
         for team in self.plan.teams:
             row[f"eval/return/{team.name}"] = fmean(figures["return"][a] for a in team.agents)
         row |= {f"eval/metrics/{name}": value for name, value in figures["metrics"].items()}
+        row |= scores
         row |= {name: total / weight for name, (total, weight) in history.sums.items() if weight}
         write_policy(self.folder.snapshot(history.steps), self._stored(policies))
         history.rows.append(row)
@@ -161,11 +162,14 @@ class Recorder:
                 )
 
     def _best_steps(self) -> int:
-        """Where the mean return of the teams that learn was highest."""
-        names = [learner.team.name for learner in self.plan.teams.learning]
+        """Where the teams that learn did best: against the references, if they have rivals."""
+        rows = self.history.rows
+        names = [name for row in rows[-1:] for name in row if name.startswith(AGAINST)] or [
+            f"eval/return/{learner.team.name}" for learner in self.plan.teams.learning
+        ]
         best = max(
-            reversed(self.history.rows),
-            key=lambda row: fmean(row[f"eval/return/{name}"] for name in names),
+            (row for row in reversed(rows) if row.keys() >= set(names)),
+            key=lambda row: fmean(row[name] for name in names),
             default={"steps": 0},
         )
         return int(best["steps"])

@@ -51,6 +51,8 @@ class SumTable(eqx.Module):
 
 
 class Trainer:
+    in_halves = True  # whether a Python environment's copies may play in two halves
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
         self.seed = np.uint32(plan.config.seed)
@@ -59,7 +61,7 @@ class Trainer:
             plan.teams.spec,
             run.num_envs,
             run.worker_settings,
-            in_halves=plan.teams.for_playing.are_built_in,
+            in_halves=self.in_halves and plan.teams.for_playing.are_built_in,
         )
         self.collector = Collector(backend, run.rollout_length)
         self._init = jax.jit(self._init_learners)
@@ -71,7 +73,8 @@ class Trainer:
         policies = jax.eval_shape(self.plan.teams.new_policies, self.seed)
         learners = jax.eval_shape(self._init, policies, self.seed)
         returns = jax.eval_shape(self._no_returns)
-        return State(learners, returns, self.collector.shapes(policies))
+        state = State(learners, returns, ())
+        return state._replace(rollout_state=self.collector.shapes(self.acting(state)))
 
     def trace_update(self) -> None:
         """Of acting and learning. Nothing is compiled or run."""
@@ -79,7 +82,7 @@ class Trainer:
 
         def update(state: State) -> Tree:
             assert isinstance(state.rollout_state, RolloutState)
-            policies, (_, frame, carries) = self.policies(state), state.rollout_state
+            policies, (_, frame, carries) = self.acting(state), state.rollout_state
             noise = jnp.zeros((run.num_envs, noise_size(policies)))
             move = act(policies, carries, frame, noise, True, spec)
             noted = _repeated((move.extras, move.playing), run.rollout_length)
@@ -89,9 +92,15 @@ class Trainer:
         jax.eval_shape(update, self.shapes())
 
     def policies(self, state: State) -> tuple[TeamPolicy, ...]:
-        return tuple(
-            each.policy(own) for each, own in zip(self.learners, state.learners, strict=True)
-        )
+        return self.plan.teams.seated(lambda i: self.learners[i].policy(state.learners[i]))
+
+    def acting(self, state: State) -> tuple[TeamPolicy, ...]:
+        """The policies that collect rollouts."""
+        return self.policies(state)
+
+    def rollouts(self, experience: Experience) -> dict[int, Rollout]:
+        """By team number, what each learns from."""
+        return {i: experience.rollout(i) for i in range(len(self.learners))}
 
     def new_state(self, policies: Policies) -> State:
         """Untrained learners, with no episodes under way."""
@@ -101,7 +110,7 @@ class Trainer:
         """Start new ones, if none are under way."""
         if state.rollout_state:
             return state
-        rollout_state = self.collector.start(self.policies(state), self.seed, iteration)
+        rollout_state = self.collector.start(self.acting(state), self.seed, iteration)
         return State(state.learners, self._no_returns(), rollout_state)
 
     def iterate(self, state: State, iteration: int, steps: int) -> tuple[State, Outcome]:
@@ -123,7 +132,7 @@ class Trainer:
 
     def _collect(self, state: State, iteration: int) -> Collected:
         assert isinstance(state.rollout_state, RolloutState)
-        arguments = self.policies(state), state.rollout_state, self.seed, iteration
+        arguments = self.acting(state), state.rollout_state, self.seed, iteration
         return Collected(state, iteration, *self.collector.collect(*arguments))
 
     def outcome(
@@ -153,14 +162,13 @@ class Trainer:
         steps = times[0] + rollout.steps
         clock = Clock(steps, jnp.minimum(steps / times[1], 1))
         keys = jax.random.split(key_for(seed, Purpose.LEARN, iteration), len(states))
-        targets = [each.target_policy(own) for each, own in zip(self.learners, states, strict=True)]
+        targets = self.plan.teams.seated(lambda i: self.learners[i].target_policy(states[i]))
         returns, sums = self._episode_sums(rollout, returns)
-        updated = []
-        for i, learner in enumerate(self.learners):
-            peers = targets[:i] + targets[i + 1 :]
-            own = as_paid(experience.rollout(i), learner.team, self.plan.run, clock)
-            state, metrics = learner.update(states[i], own, peers, clock, keys[i])
-            updated.append(state)
+        updated = list(states)
+        for i, own in self.rollouts(experience).items():
+            learner, peers = self.learners[i], [*targets[:i], *targets[i + 1 :]]
+            own = as_paid(own, learner.team, self.plan.run, clock)
+            updated[i], metrics = learner.update(states[i], own, peers, clock, keys[i])
             weight = metrics.pop("updates", 1)
             for name, mean in metrics.items():
                 sums[f"learn/{learner.team.name}/{name}"] = mean * weight, weight
@@ -168,14 +176,8 @@ class Trainer:
         return tuple(updated), returns, table
 
     def _episode_sums(self, rollout: Rollout, returns: Array) -> tuple[Array, dict[str, Tree]]:
-        def accumulate(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            so_far = jnp.where(row[0], so_far + row[1], 0)
-            return so_far, so_far
-
-        moved = rollout.stepped
-        returns, running = jax.lax.scan(accumulate, returns, (moved[..., None], rollout.reward))
-        step = rollout.frames.step
-        ended = step.last[1:] & moved
+        returns, running, ended = running_returns(rollout, returns)
+        step, moved = rollout.frames.step, rollout.stepped
         by_episode = {
             f"train/return/{team.name}": team.take(running).mean(-1) for team in self.plan.teams
         } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
@@ -195,10 +197,23 @@ class Trainer:
             _repeated(frame, length + 1), nothing, nothing, _repeated(playing, length)
         )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
+        rollouts = {i: example.rollout(i) for i in range(len(policies))} | self.rollouts(example)
         return tuple(
-            learner.init(policies[i], example.rollout(i), keys[i])
-            for i, learner in enumerate(self.learners)
+            self.learners[i].init(policies[i], rollouts[i], keys[i]) if i == original else ()
+            for i, original in enumerate(self.plan.teams.originals)
         )
+
+
+def running_returns(rollout: Rollout, returns: Array) -> tuple[Array, Array, Array]:
+    """From the returns before a rollout: those after it, those at each step, and where one ends."""
+
+    def accumulate(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        so_far = jnp.where(row[0], so_far + row[1], 0)
+        return so_far, so_far
+
+    moved = rollout.stepped
+    returns, running = jax.lax.scan(accumulate, returns, (moved[..., None], rollout.reward))
+    return returns, running, rollout.frames.step.last[1:] & moved
 
 
 def _repeated(tree: Tree, rows: int) -> Tree:

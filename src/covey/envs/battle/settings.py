@@ -1,6 +1,6 @@
 """The `env.*` settings of a battle. Those that SMAC has too have its defaults."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -47,6 +47,8 @@ class BattleSettings(Settings):
     """Pay, as SMAC does, for a step in which enemies regain more than they lose."""
     scripted_allies: bool = False
     """Ignore the actions, and let the enemy's script play the allies too."""
+    enemy: Literal["script", "agents"] = "script"
+    """Who commands the enemies: the game's script, or agents that see the map turned round."""
 
 
 class DraftSettings(BattleSettings):

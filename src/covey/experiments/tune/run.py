@@ -114,7 +114,7 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
     launch.validate(plan)
     teams = [learner.team for learner in plan.teams.learning]
     roles = {role for team in teams for role in team.roles}
-    if not any(roles <= set(side) for side in plan.teams.spec.sides):
+    if plan.rivals or not any(roles <= set(side) for side in plan.teams.spec.sides):
         raise InputError(
             "Opposing teams would both learn, and one's gain is the other's loss. "
             f"Tune one of them, with --team {teams[0].name}=random or a frozen run."

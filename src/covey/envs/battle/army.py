@@ -1,0 +1,72 @@
+"""One side of a battle, whose units come first: its orders, and what it sees and is paid."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from covey.envs.battle import scoring
+from covey.envs.battle.data import Draft, Map
+from covey.envs.battle.game.combat import retarget
+from covey.envs.battle.game.roster import Field, Roster
+from covey.envs.battle.game.units import NOBODY, Units
+from covey.envs.battle.sensing import DIRECTIONS, FIRST_MOVE, FIRST_TARGET, STOP, Sensors
+from covey.envs.battle.settings import BattleSettings
+
+MOVE = 2.0  # how far away the point is that a move heads for
+
+
+class View(NamedTuple):
+    observed: Array
+    masks: Array
+    state: Array
+    position: Array
+    reward: Array
+    over: Array
+    metrics: dict[str, Array]
+
+
+class Army:
+    def __init__(self, battle: Map | Draft, settings: BattleSettings) -> None:
+        self.battle, self.settings, self.field = battle, settings, Field(battle)
+        self.sensors = Sensors(battle, self.field, settings)
+
+    def roster(self, units: Units) -> Roster:
+        return Roster(self.field, units.kind[:, None])
+
+    def order(self, units: Units, chosen: Array) -> Units:
+        """The game ignores an order that a unit can't carry out, such as shooting a flier."""
+        roster, (n, m) = self.roster(units), self.battle.sizes
+        rest, slot = (0, m), chosen - FIRST_TARGET
+        possible = self.sensors.aimed_at(roster, roster.may_target[:n, :, 0] & units.alive)
+        attacks = ((slot[:, None] == np.arange(m)) & possible).any(1)
+        aim = jnp.where(attacks, slot + n * ~roster.heals[:n, 0], NOBODY)
+        obeys = jnp.pad(attacks | ((chosen >= STOP) & (chosen < FIRST_TARGET)), rest) & units.alive
+        heading = jnp.pad(chosen - FIRST_MOVE, rest, constant_values=-1)
+        offset = MOVE * ((heading[:, None] == np.arange(4))[..., None] * DIRECTIONS).sum(1)
+        target = jnp.where(obeys, jnp.pad(aim, rest), units.target)
+        return retarget(units, target)._replace(
+            ordered=jnp.where(obeys, jnp.pad(chosen != STOP, rest), units.ordered),
+            recovering=jnp.where(obeys, 0, units.recovering),
+            marching=jnp.where(obeys, offset.any(1), units.marching),
+            goal_x=jnp.where(obeys, units.x + offset[:, 0], units.goal_x),
+            goal_y=jnp.where(obeys, units.y + offset[:, 1], units.goal_y),
+        )
+
+    def view(self, units: Units, before: Units, last_actions: Array, time: Array) -> View:
+        roster, progress, n = self.roster(units), time / self.battle.limit, self.field.allies
+        masks, result = self.sensors.masks(roster, units), scoring.judge(roster, units)
+        return View(
+            self.sensors.observations(roster, units, masks, last_actions, progress),
+            masks,
+            self.sensors.state(roster, units, last_actions, progress),
+            jnp.stack([units.x[:n], units.y[:n]], -1),
+            scoring.reward(roster, self.settings, before, units, result),
+            result.over,
+            {
+                "win_rate": result.won,
+                "dead_allies": (~units.alive[:n]).sum(),
+                "dead_enemies": (~units.alive[n:]).sum(),
+            },
+        )

@@ -1,0 +1,108 @@
+"""Prioritised fictitious self-play: a bounded pool of past snapshots, and how they play."""
+
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from covey.learners.base import TeamPolicy
+from covey.types import Actions, Frame, Tree
+
+REMEMBERED_GAMES = 200
+
+
+class Record(NamedTuple):
+    """A sum of results and their number. Older ones fade, since the learner has changed."""
+
+    total: Array
+    games: Array
+
+    def plus(self, total: Array, games: Array) -> Self:
+        kept = (1 - 1 / REMEMBERED_GAMES) ** games
+        return type(self)(kept * self.total + total, kept * self.games + games)
+
+
+class Pool(NamedTuple):
+    snapshots: TeamPolicy  # each array has one more axis, of slots
+    added: Array  # how many ever were; a new one takes the oldest one's slot
+    wins: Record  # [slots]
+
+    @classmethod
+    def of(cls, policy: TeamPolicy, size: int) -> Self:
+        snapshots = jax.tree.map(lambda x: jnp.repeat(x[None], size, 0), policy)
+        return cls(snapshots, jnp.int32(1), Record(jnp.zeros(size), jnp.zeros(size)))
+
+    @property
+    def chances(self) -> Array:
+        """By the square of each one's win rate. One that hasn't played counts as even."""
+        rate = (self.wins.total + 1) / (self.wins.games + 2)
+        weights = jnp.where(jnp.arange(len(rate)) < self.added, rate**2, 0)
+        return weights / weights.sum()
+
+    def scored(self, slots: Array, won: Array, ended: Array) -> Self:
+        """With the results of the episodes that `ended`. All three have one shape."""
+        none = jnp.zeros_like(self.wins.total)
+        sums = (none.at[slots].add(jnp.where(ended, x, 0)) for x in (won, 1.0))
+        return self._replace(wins=self.wins.plus(*sums))
+
+    def with_snapshot(self, policy: TeamPolicy, due: Array) -> Self:
+        slot = self.added % len(self.wins.total)
+
+        def put(slots: Array, new: Array | float) -> Array:
+            return slots.at[slot].set(jnp.where(due, new, slots[slot]))
+
+        wins = Record(*(put(x, 0.0) for x in self.wins))
+        return type(self)(jax.tree.map(put, self.snapshots, policy), self.added + due, wins)
+
+
+class PoolCarry(NamedTuple):
+    latest: Tree
+    past: Tree  # [the pool's copies, 1, ...]
+    drawn: Array  # [the pool's copies]: the slot that plays each one's episode
+
+
+class PoolExtras(NamedTuple):
+    latest: Tree
+    drawn: Array
+
+
+class PoolPolicy(TeamPolicy):
+    """In some copies, each episode is played by a snapshot. The latest policy plays the rest.
+
+    Each of those copies takes out one snapshot's weights, so the pool's size costs no time.
+    """
+
+    latest: TeamPolicy
+    snapshots: TeamPolicy
+    wins: Record
+    added: Array
+    copies: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def noise_size(self) -> int:
+        return 1 + self.latest.noise_size
+
+    def initial_carry(self, copies: int) -> PoolCarry:
+        count = len(self.copies)
+        past = jax.tree.map(lambda x: x[:, None], self.latest.initial_carry(count))
+        return PoolCarry(self.latest.initial_carry(copies), past, jnp.zeros(count, jnp.int32))
+
+    def act(
+        self, carry: PoolCarry, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[PoolCarry, Actions, PoolExtras]:
+        latest, actions, extras = self.latest.act(carry.latest, frame, noise[:, 1:], explore)
+        rows, edges = np.array(self.copies), Pool(self.snapshots, self.added, self.wins).chances
+        edges = edges.cumsum()
+        new = (noise[rows, :1] * edges[-1] > edges).sum(-1, dtype=jnp.int32)
+        drawn = jnp.where(frame.first[rows], new, carry.drawn)
+
+        def play(slot: Array, *given: Tree) -> tuple[Tree, Actions]:
+            return jax.tree.map(lambda x: x[slot], self.snapshots).act(*given, explore)[:2]
+
+        own = jax.tree.map(lambda x: x[rows, None], (frame, noise[:, 1:]))
+        past, chosen = jax.vmap(play)(drawn, carry.past, *own)
+        actions = jax.tree.map(lambda x, some: x.at[rows].set(some[:, 0]), actions, chosen)
+        return PoolCarry(latest, past, drawn), actions, PoolExtras(extras, drawn)

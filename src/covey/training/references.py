@@ -1,0 +1,83 @@
+"""Scores against opponents that stay the same. Where rivals both learn, a return says little."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from statistics import fmean
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from covey.compiler import Purpose
+from covey.config.places import read_run_policy
+from covey.config.plan import Plan
+from covey.errors import InputError
+from covey.learners.base import TeamPolicy
+from covey.learners.fixed import RandomPolicy
+from covey.play.evaluate import Evaluator
+from covey.play.stepper import Policies
+from covey.store.folder import RunFolder
+from covey.store.logs import AGAINST, Row
+from covey.store.tensors import from_tensors, to_tensors
+from covey.types import Actions, Frame, Tree
+
+SNAPSHOTS = {"early": 0.1, "later": 0.3}  # each is the first from this part of the horizon on
+AS_EVALUATED, SAMPLING, AT_RANDOM = map(np.int32, range(3))
+
+
+class Switch(TeamPolicy):
+    """Plays in one of three manners, so that one compiled program serves every pairing."""
+
+    policy: TeamPolicy
+    manner: Array | np.int32
+
+    @property
+    def noise_size(self) -> int:
+        return max(self.policy.noise_size, RandomPolicy(self.team).noise_size)
+
+    def initial_carry(self, copies: int) -> Tree:
+        return self.policy.initial_carry(copies)
+
+    def act(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Tree, Actions, Tree]:
+        each = [(self.policy, explore), (self.policy, True), (RandomPolicy(self.team), True)]
+        moves = [p.act(carry, frame, noise[:, : p.noise_size], draws)[:2] for p, draws in each]
+        carry, actions = jax.tree.map(lambda *xs: jnp.stack(xs)[self.manner], *moves)
+        return carry, actions, ()
+
+
+def scores_against_references(
+    plan: Plan,
+    folder: RunFolder,
+    evaluator: Evaluator,
+    policies: Policies,
+    evaluated: Sequence[int],
+) -> Row:
+    """Each learning team's return. `evaluated` are the steps of all evaluations, and this one's.
+
+    References draw their actions, or a game without chance would be the same every time.
+    """
+    references = {"random": (policies, AT_RANDOM)}
+    for name, part in SNAPSHOTS.items():
+        steps = next((x for x in evaluated if x >= part * plan.run.horizon), None)
+        if steps == evaluated[-1]:
+            references[name] = policies, SAMPLING
+        elif steps:
+            with suppress(InputError):  # the user may have deleted it
+                stored = read_run_policy(folder.snapshot(steps)).policies
+                references[name] = from_tensors(policies, to_tensors(stored)), SAMPLING
+    row: Row = {}
+    for name, (others, manner) in references.items():
+        for team, rivals in plan.rivals.items():
+            seated = tuple(
+                Switch(own.team, others[i], manner)
+                if i in rivals
+                else Switch(own.team, own, AS_EVALUATED)
+                for i, own in enumerate(policies)
+            )
+            played = evaluator.play(seated, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
+            returns = policies[team].team.take(played.returns.mean(0, float))
+            row[f"{AGAINST}{name}/{policies[team].team.name}"] = fmean(returns)
+    return row

@@ -1,0 +1,154 @@
+"""Self-play, its pool, the fixed references, and ratings."""
+
+import json
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import cli, hosted, newest_checkpoint, probe, same, slow, tiny, tiny_run
+
+import covey
+from covey.config.plan import gather, plan_run
+from covey.experiments.ratings import from_results
+from covey.learners.pool import Pool
+from covey.training.self_play import trainer_for
+
+BIDDING = probe("Bidding")
+
+
+def planned(algorithm, env, settings=None, **more):
+    given = gather(None, {"run.self_play": True} | (settings or {}), **more)
+    return plan_run(algorithm, env, given)
+
+
+def test_the_pool_favours_snapshots_that_win_and_forgets_a_slot_that_it_reuses():
+    pool = Pool.of(jnp.float32(10), 3)
+    assert pool.chances.tolist() == [1, 0, 0]
+    pool = pool.with_snapshot(jnp.float32(11), True).with_snapshot(jnp.float32(99), False)
+    slots, won = jnp.array([0, 0, 1, 1, 1]), jnp.array([1.0, 1, 0, 0, 1])
+    pool = pool.scored(slots, won, jnp.arange(5) < 4)
+    np.testing.assert_allclose(pool.chances, [0.9, 0.1, 0], rtol=1e-5)  # (3/4)² and (1/4)²
+    pool = pool.with_snapshot(jnp.float32(12), True).with_snapshot(jnp.float32(13), True)
+    assert pool.snapshots.tolist() == [13, 11, 12]
+    np.testing.assert_allclose(pool.chances, np.array([4, 1, 4]) / 9, rtol=1e-5)
+
+
+def test_a_side_learns_only_what_its_latest_policy_did_and_as_the_first_side_sees_it():
+    settings = tiny("mappo") | {"run.num_envs": 8, "run.pool_share": 0.5, "run.rollout_length": 8}
+    trainer = trainer_for(planned("mappo", BIDDING, settings))
+    state = trainer.new_state(jax.jit(trainer.plan.teams.new_policies)(trainer.seed))
+    league = state.learners[-1]
+    # With this last bias, a snapshot always bids 2.
+    rigged = jax.tree.map_with_path(
+        lambda path, x: (
+            x + 99 * (jnp.arange(3) == 2) if "bias" in str(path) and x.shape[-1] == 3 else x
+        ),
+        league.pools[0].snapshots,
+    )
+    league.pools[0] = league.pools[0]._replace(snapshots=rigged)
+    state = trainer.with_episodes(state, 0)
+    _, played = trainer.collector.collect(
+        trainer.acting(state), state.rollout_state, trainer.seed, 0
+    )
+    bids = {side: x.discrete[::2, :, 0, 0] for side, x in played.rollout(0).actions.items()}
+    assert (bids["right"][:, :2] == 2).all()
+    assert (bids["left"][:, 2:4] == 2).all()
+    assert not (bids["left"][:, :2] == 2).all()
+
+    [rollout] = trainer.rollouts(played).values()
+    left, right = np.array([0, 1, 4, 5, 6, 7]), np.arange(2, 8)
+    own = np.hstack([bids["left"][:, left], bids["right"][:, right]])
+    assert same(rollout.actions["left"].discrete[::2, :, 0, 0], own)
+    assert same(rollout.extras["left"].action.discrete[::2, :, 0, 0], own)
+    numbers = rollout.frames.step.features["left"][:-1:2, :, 0].argmax(-1)
+    assert (rollout.reward[::2, :, 0] * (2 * (own == numbers) - 1) >= 0).all()
+
+
+def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
+    settings = {"algo.learning_rate": 0.01, "run.num_envs": 16, "run.evaluations": 10}
+    settings |= {"run.eval_episodes": 64, "run.pool_size": 4, "run.horizon": 8000}
+    whole = tiny_run("mappo", BIDDING, settings, 8000, self_play=True)
+    for side, number in product(whole.policy.agents, range(3)):
+        assert whole.policy.act({side: np.eye(3)[number]})[side] == number
+    figures = whole.metrics
+    assert figures["eval/return/left"][-1] == 0
+    assert figures["eval/against/random/right"][-1] == pytest.approx(2 / 3, abs=0.2)
+    scores = np.mean([x for name, x in figures.items() if "/against/" in name], 0)
+    assert np.isnan(scores[:2]).all()  # the later reference didn't exist yet
+    [best] = scores[figures["steps"] == whole.summary["best_steps"]]
+    assert best == pytest.approx(np.nanmax(scores), abs=1e-5)
+    assert newest_checkpoint(whole.path)["learners/2/pools/0/added"] == 5
+
+    parts = tiny_run("mappo", BIDDING, settings, 3000, self_play=True).resume(8000, quiet=True)
+    assert same(newest_checkpoint(parts.path), newest_checkpoint(whole.path))
+
+    plot = tmp_path / "ratings.png"
+    rated = json.loads(cli(capsys, "rate", whole.path, "--json", "--sample", "--out", plot)[1])
+    assert rated["ratings"][0]["high"] < rated["ratings"][-1]["low"]
+    assert (len(rated["runs"]), rated["circles"], plot.exists()) == (7, [], True)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "settings"),
+    [
+        slow("mappo", "simple_tag", {"algo.network": "gru"}),
+        slow("maddpg", "simple_tag", {}),
+        slow("qmix", "5m_vs_6m", {}),
+        slow("maddpg", "3m", {"run.pool_share": 0}),
+        slow("iql", hosted("Nim"), {}),
+    ],
+)
+def test_every_family_trains_by_self_play(algorithm, env, settings):
+    figures = tiny_run(algorithm, env, settings, self_play=True).metrics
+    losses = [x[-1] for name, x in figures.items() if name.endswith("loss")]
+    assert losses
+    assert np.isfinite(losses).all()
+
+
+def test_sides_share_a_policy_only_if_they_are_alike():
+    def mirrors(*arguments, **more):
+        return [player.mirrors for player in planned(*arguments, **more).teams.players]
+
+    assert mirrors("mappo", "3m") == [(), ("agent",)]
+    assert mirrors("mappo", "simple_tag") == [(), ()]
+    assert mirrors("mappo", BIDDING, teams={"right": "ippo"}) == [(), ()]
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "cause"),
+    [
+        ("simple_spread", {}, "two opposing sides"),
+        ("simple_speaker_listener", {}, "two opposing sides"),
+        ("simple_tag", {"algo.ensemble": 2}, "algo.ensemble=1"),
+        ("simple_tag", {"run.num_envs": 1, "algo.minibatches": 1}, "run.num_envs"),
+    ],
+)
+def test_self_play_that_makes_no_sense_is_refused(env, settings, cause):
+    with pytest.raises(covey.InputError, match=cause):
+        trainer_for(planned("mappo", env, settings))
+
+
+def results(matches, **wins):
+    """For three players, from how many matches a beat b, and so on."""
+    table = np.full((3, 3, matches), 0.5)
+    for pair, count in wins.items():
+        i, j = map("abc".index, pair)
+        table[i, j] = np.arange(matches) < count
+        table[j, i] = 1 - table[i, j]
+    return table
+
+
+def test_odds_of_three_to_one_are_191_points():
+    rated = from_results(list("abc"), results(4000, ab=3000, bc=3000, ac=3600))
+    assert [x.value for x in rated.elo] == pytest.approx([190.8, 0, -190.8], abs=0.5)
+    assert all(x.low < x.value < x.high < x.low + 40 for x in rated.elo)
+    assert rated.circles == []
+
+
+def test_only_a_clear_circle_is_reported():
+    rated = from_results(list("abc"), results(100, ab=100, bc=100, ca=100))
+    assert rated.circles == [[0, 1, 2]]
+    assert [x.value for x in rated.elo] == pytest.approx([0, 0, 0], abs=1e-6)
+    assert from_results(list("abc"), results(100, ab=55, bc=55, ca=55)).circles == []
