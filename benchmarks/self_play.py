@@ -1,14 +1,20 @@
-"""Trains by self-play with the defaults, and judges by opponents that the policy never met."""
+"""Trains by self-play with the defaults, and judges by opponents that the policy never met.
+
+Poker needs open_spiel and shimmy.
+"""
 
 import argparse
 import tempfile
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from learning import EPISODES, FIRST_SEED, TICTACTOE
 from measure import train
 
 import covey
+from covey.experiments.ratings import rate
 
 
 def lost_lines(run):
@@ -42,7 +48,48 @@ def wins_against_script(run):
     return figures["metrics"]["win_rate"]
 
 
-GAMES = {"tictactoe": (TICTACTOE, lost_lines), "3m": ("3m", wins_against_script)}
+def exploitability(run, name):
+    """OpenSpiel's exact figure, for the policy that draws its actions."""
+    import pyspiel
+    from open_spiel.python.algorithms.exploitability import exploitability
+    from open_spiel.python.policy import TabularPolicy
+
+    game, policy = pyspiel.load_game(name), covey.load(run)
+    table = TabularPolicy(game)
+    for row, state in zip(table.action_probability_array, table.states, strict=True):
+        agent = f"player_{state.current_player()}"
+        infos = {agent: {"action_mask": state.legal_actions_mask()}}
+        row[:] = policy.probabilities({agent: state.observation_tensor()}, infos)[agent]
+    return exploitability(game, table)
+
+
+def wins_and_ratings(run):
+    """The share won against random moves, from both seats, and the ratings of the snapshots."""
+    game, policy, wins = covey.make(CONNECT_FOUR), covey.load(run), 0
+    random = np.random.default_rng(FIRST_SEED)
+    for episode in range(EPISODES):
+        game.reset()
+        policy.reset()
+        seat = game.possible_agents[episode % 2]
+        while not game.terminations[agent := game.agent_selection]:
+            seen = game.observe(agent)
+            own = agent == seat and policy.act({agent: seen})
+            game.step(own[agent] if own else random.choice(seen["action_mask"].nonzero()[0]))
+        wins += game.rewards[seat] > 0
+    return wins / EPISODES, [x.text(".0f") for x in rate([str(run)], 50, FIRST_SEED, None).elo]
+
+
+CONNECT_FOUR = "pettingzoo:pettingzoo.classic.connect_four_v3"
+OPEN_SPIEL = "pettingzoo:shimmy:OpenSpielCompatibilityV0"
+GAMES = {
+    "tictactoe": (TICTACTOE, lost_lines),
+    "connect_four": (CONNECT_FOUR, wins_and_ratings),
+    "3m": ("3m", wins_against_script),
+    **{
+        name: (f"{OPEN_SPIEL} env.game_name={name}", partial(exploitability, name=name))
+        for name in ("kuhn_poker", "leduc_poker")
+    },
+}
 
 
 def main():

@@ -15,7 +15,7 @@ from covey.envs.battle.env import BattleEnv, BattleState
 from covey.envs.battle.game.units import NOBODY, Units
 from covey.envs.battle.settings import BattleSettings
 from covey.spaces.layout import make_spec
-from covey.spaces.smac import NO_OP, smac_spaces
+from covey.spaces.smac import NO_OP, ByAgent, smac_spaces
 from covey.types import Actions, TimeStep
 
 _ORDERS = "target", "ordered", "recovering", "marching", "goal_x", "goal_y", "cooldown", "winding"
@@ -32,7 +32,9 @@ class Duel(Env):
         self.home, self.away = BattleEnv(battle, settings), Army(_other_side(battle), settings)
         self.armies = {"agent": self.home.army, "enemy": self.away}
         views = jax.eval_shape(lambda: self._views(start := self._start(jax.random.key(0)), start))
-        seen, actions, entities = {}, {}, {}
+        seen: ByAgent = {}
+        actions: ByAgent = {}
+        entities = {}
         for (role, army), view in zip(self.armies.items(), views, strict=True):
             count, size = view.observed.shape
             own = smac_spaces(count, size, army.sensors.actions, role)
