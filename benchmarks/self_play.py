@@ -80,7 +80,7 @@ def wins_and_ratings(run):
 
 
 CONNECT_FOUR = "pettingzoo:pettingzoo.classic.connect_four_v3"
-OPEN_SPIEL = "pettingzoo:shimmy:OpenSpielCompatibilityV0"
+OPEN_SPIEL = f"pettingzoo:{Path(__file__).with_name('poker.py')}:Whole"
 GAMES = {
     "tictactoe": (TICTACTOE, lost_lines),
     "connect_four": (CONNECT_FOUR, wins_and_ratings),

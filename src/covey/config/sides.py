@@ -19,9 +19,8 @@ SCRIPT = "script"
 
 def with_battle_sides(environment: Environment, given: Table) -> Table:
     """In a battle, `--team` and `--self-play` say who commands each army."""
-    if not (isinstance(environment, str) and environment.startswith(BATTLE)) and (
-        environment not in BATTLES
-    ):
+    name = environment if isinstance(environment, str) else ""
+    if not (name in BATTLES or name.startswith(BATTLE)):
         return given
     asked = Config.parse(given | {"environment": ""})
     teams, env = dict(asked.teams), dict(asked.env)
