@@ -47,7 +47,7 @@ def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypa
     assert before < newest_checkpoint(run.path)["learners/0/optimiser/count"] < 1.5 * before
 
 
-@pytest.mark.parametrize(("algorithm", "in_infos"), [("mappo", False), slow("ddpg", True)])
+@pytest.mark.parametrize(("algorithm", "in_infos"), [slow("mappo", False), slow("ddpg", True)])
 def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
     settings = {"env.masks_in_infos": in_infos, "algo.gamma": 0.0, "algo.hidden": [32, 32]}
     settings |= {"run.workers": 0, "run.evaluations": 1, "run.rollout_length": 14}
@@ -135,7 +135,7 @@ def test_policies_move_between_a_scenario_and_its_twin_both_ways():
         assert -2.5 < away < -1.7  # two steps, at a mean distance of about 1.04
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", slow("maddpg")])
+@pytest.mark.parametrize("algorithm", [slow("mappo"), slow("maddpg")])
 def test_one_of_pettingzoos_own_environments(algorithm):
     settings = {"env.max_cycles": 10, "env.n_pursuers": 3, "env.n_evaders": 3}
     run = tiny_run(algorithm, "pettingzoo:pettingzoo.sisl.pursuit_v6", settings, steps=300)

@@ -29,7 +29,7 @@ def test_both_players_learn_perfect_nim(algorithm, settings):
             assert policy.act(seen)[player] + 1 == n % 3, (player, n)
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "maddpg"])
+@pytest.mark.parametrize("algorithm", ["mappo", slow("maddpg")])
 def test_a_reward_that_comes_after_an_agent_has_left_is_learnt_from(algorithm):
     for policy, _ in train(algorithm, hosted("Gate"), 2000, SHORT):
         assert policy.act({"scout": [0], "carrier": [0]})["scout"] == 1

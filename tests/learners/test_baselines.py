@@ -27,7 +27,7 @@ def payoff(policy, payoffs):
     return payoffs[a][b]
 
 
-@pytest.mark.parametrize(("algorithm", "expected"), [("qplex", 8), slow("vdn", 0)])
+@pytest.mark.parametrize(("algorithm", "expected"), [slow("qplex", 8), slow("vdn", 0)])
 def test_only_qplex_finds_a_prize_between_penalties(algorithm, expected):
     settings = {"env.payoffs": CLIMBING, "algo.epsilon_end": 1, "algo.network": "mlp"}
     settings |= {
