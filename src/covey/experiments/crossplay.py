@@ -37,10 +37,7 @@ class Crossplay(NamedTuple):
         figures: dict[str, Any] = {"return": {}, "metrics": {}}
         for name, grid in self.grids.items():
             kind, _, subject = name.partition("/")
-            figures[kind][subject] = [
-                [{"mean": cell.value, "low": cell.low, "high": cell.high} for cell in row]
-                for row in grid
-            ]
+            figures[kind][subject] = [[cell.as_json() for cell in row] for row in grid]
         return {key: x for key, x in self._asdict().items() if key != "grids"} | figures
 
 

@@ -42,7 +42,7 @@ class Ratings(NamedTuple):
         return {
             "runs": self.players,
             "episodes": self.episodes,
-            "ratings": [{"mean": x.value, "low": x.low, "high": x.high} for x in self.elo],
+            "ratings": [x.as_json() for x in self.elo],
             "wins": self.wins.tolist(),
             "circles": self.circles,
         }

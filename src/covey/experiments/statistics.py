@@ -18,6 +18,9 @@ class Estimate(NamedTuple):
     low: Any = None
     high: Any = None
 
+    def as_json(self) -> dict[str, Any]:
+        return {"mean": self.value, "low": self.low, "high": self.high}
+
     def text(self, form: str = "") -> str:
         form = form or (".3g" if 0 < abs(self.value) < 0.01 else ".2f")
         interval = "too few seeds" if self.low is None else f"{self.low:{form}}, {self.high:{form}}"

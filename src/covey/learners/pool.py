@@ -76,9 +76,7 @@ class PoolPolicy(TeamPolicy):
     """
 
     latest: TeamPolicy
-    snapshots: TeamPolicy
-    wins: Record
-    added: Array
+    pool: Pool
     copies: tuple[int, ...] = eqx.field(static=True)
 
     @property
@@ -94,13 +92,12 @@ class PoolPolicy(TeamPolicy):
         self, carry: PoolCarry, frame: Frame, noise: Array, explore: bool
     ) -> tuple[PoolCarry, Actions, PoolExtras]:
         latest, actions, extras = self.latest.act(carry.latest, frame, noise[:, 1:], explore)
-        rows, edges = np.array(self.copies), Pool(self.snapshots, self.added, self.wins).chances
-        edges = edges.cumsum()
+        rows, edges = np.array(self.copies), self.pool.chances.cumsum()
         new = (noise[rows, :1] * edges[-1] > edges).sum(-1, dtype=jnp.int32)
         drawn = jnp.where(frame.first[rows], new, carry.drawn)
 
         def play(slot: Array, *given: Tree) -> tuple[Tree, Actions]:
-            return jax.tree.map(lambda x: x[slot], self.snapshots).act(*given, explore)[:2]
+            return jax.tree.map(lambda x: x[slot], self.pool.snapshots).act(*given, explore)[:2]
 
         own = jax.tree.map(lambda x: x[rows, None], (frame, noise[:, 1:]))
         past, chosen = jax.vmap(play)(drawn, carry.past, *own)

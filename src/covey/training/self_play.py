@@ -4,7 +4,6 @@ The first copies are dealt out in blocks, one for each side. In its block, a sid
 of all the others. A side learns only in the copies where its latest policy acts.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -20,7 +19,7 @@ from covey.learners.mirror import MirrorPolicy, exchanged
 from covey.learners.pool import Pool, PoolPolicy, Record
 from covey.play.collect import Experience
 from covey.play.stepper import Policies
-from covey.training.trainer import State, SumTable, Trainer, running_returns
+from covey.training.trainer import Episodes, State, Trainer
 from covey.types import Rollout, Tree
 
 
@@ -47,67 +46,54 @@ class SelfPlayTrainer(Trainer):
         self.pooled = {i: np.setdiff1d(dealt, block) for i, block in self.blocks.items()}
         self.learnt = {i: np.setdiff1d(copies, rows) for i, rows in self.pooled.items()}
         self.has_pool = len(dealt) > 0
-        for i in {teams.originals[i] for i in self.sides}:
-            own = sum(len(self.learnt[side]) for side in self._sides_of(i))
-            self.learners[i].check(own, run.rollout_length)
+        self.seats: dict[int, list[int]] = {}  # by each policy's own team, the sides that it plays
+        for side in self.sides:
+            self.seats.setdefault(teams.originals[side], []).append(side)
+        for i, sides in self.seats.items():
+            self.learners[i].check(sum(len(self.learnt[s]) for s in sides), run.rollout_length)
 
     def acting(self, state: State) -> tuple[TeamPolicy, ...]:
-        return self._among_pools(self.policies(state), state.learners[-1])
+        found = list(self.policies(state))
+        for i, pool in state.learners[-1].pools.items():
+            for side in self.seats[i]:
+                team, copies = found[side].team, tuple(self.pooled[side].tolist())
+                past = pool.snapshots if side == i else MirrorPolicy(team, pool.snapshots)
+                found[side] = PoolPolicy(team, found[side], pool._replace(snapshots=past), copies)
+        return tuple(found)
 
     def rollouts(self, experience: Experience) -> dict[int, Rollout]:
         """A policy's has the copies of all its sides in a row, each as the first side sees them."""
-        found = {}
-        for i in sorted({self.plan.teams.originals[side] for side in self.sides}):
-            seats = [self._seat(experience.rollout(side), side, i) for side in self._sides_of(i)]
+        found = super().rollouts(experience)
+        for i, sides in self.seats.items():
+            seats = [self._seat(found.pop(side), side, i) for side in sides]
             timed = (each._replace(carry=()) for each in seats)
             found[i] = jax.tree.map(lambda *xs: jnp.concatenate(xs, 1), *timed)._replace(
                 carry=jax.tree.map(lambda *xs: jnp.concatenate(xs), *(s.carry for s in seats))
             )
         return found
 
-    def learn(
-        self,
-        states: tuple,
-        returns: Array,
-        experience: Experience,
-        seed: Integer,
-        iteration: Integer,
-        times: Array,
-    ) -> tuple[tuple, Array, SumTable]:
+    def after_updates(
+        self, states: list, experience: Experience, episodes: Episodes, horizons: Array
+    ) -> tuple:
+        if not self.has_pool:
+            return tuple(states)
         *own, league = states
-        learnt, *rest = super().learn(tuple(own), returns, experience, seed, iteration, times)
-        if self.has_pool:
-            league = self._scored(league, experience, returns)
-            done = (times[0] + Rollout(experience.frames).steps) / times[1]
-            due = done * self.plan.run.pool_size
-            pools = {
-                i: pool.with_snapshot(self.learners[i].policy(learnt[i]), pool.added <= due)
-                for i, pool in league.pools.items()
-            }
-            league = league._replace(pools=pools)
-        return (*learnt, league), *rest  # type: ignore[return-value]
+        pools, usual = self._scored(league, experience, episodes)
+        due = horizons * self.plan.run.pool_size
+        pools = {
+            i: pool.with_snapshot(self.learners[i].policy(own[i]), pool.added <= due)
+            for i, pool in pools.items()
+        }
+        return *own, League(pools, usual)
 
     def _init_learners(self, policies: Policies, seed: Integer) -> tuple:
-        sides = self.sides if self.has_pool else []
-        originals = {self.plan.teams.originals[side] for side in sides}
-        league = League(
-            {i: Pool.of(policies[i], self.plan.run.pool_size) for i in originals},
-            {side: Record(jnp.zeros(()), jnp.zeros(())) for side in sides},
-        )
+        league = League({}, {})
+        if self.has_pool:
+            league = League(
+                {i: Pool.of(policies[i], self.plan.run.pool_size) for i in self.seats},
+                {side: Record(jnp.zeros(()), jnp.zeros(())) for side in self.sides},
+            )
         return *super()._init_learners(policies, seed), league
-
-    def _sides_of(self, original: int) -> list[int]:
-        return [side for side in self.sides if self.plan.teams.originals[side] == original]
-
-    def _among_pools(self, policies: Sequence[TeamPolicy], league: League) -> tuple:
-        found = list(policies)
-        for side in self.sides if self.has_pool else ():
-            team, original = policies[side].team, self.plan.teams.originals[side]
-            past, added, wins = league.pools[original]
-            past = past if side == original else MirrorPolicy(team, past)
-            copies = tuple(self.pooled[side].tolist())
-            found[side] = PoolPolicy(team, policies[side], past, wins, added, copies)
-        return tuple(found)
 
     def _seat(self, rollout: Rollout, side: int, original: int) -> Rollout:
         frames, carry, extras, played = rollout
@@ -118,12 +104,12 @@ class SelfPlayTrainer(Trainer):
         frames, extras, played = jax.tree.map(lambda x: x[:, copies], (frames, extras, played))
         return Rollout(frames, jax.tree.map(lambda x: x[copies], carry), extras, played)
 
-    def _scored(self, league: League, experience: Experience, returns: Array) -> League:
+    def _scored(self, league: League, experience: Experience, episodes: Episodes) -> League:
         """A snapshot wins an episode if it holds the learner under its usual return.
 
         That needs no zero sum, and is fair to a side that is always behind.
         """
-        _, running, ended = running_returns(Rollout(experience.frames), returns)
+        running, ended = episodes
         pools, usual = dict(league.pools), dict(league.usual)
         for side, block in self.blocks.items():
             paid, over = self.learners[side].team.take(running[:, block]).mean(-1), ended[:, block]

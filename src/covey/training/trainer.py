@@ -43,6 +43,13 @@ class Collected(NamedTuple):
     experience: Experience
 
 
+class Episodes(NamedTuple):
+    """At each transition of a rollout."""
+
+    returns: Array  # [T, copies, agents]: so far
+    ended: Array  # bool [T, copies]
+
+
 class SumTable(eqx.Module):
     """Sums as one array, so that they all come back from the device in one transfer."""
 
@@ -99,7 +106,7 @@ class Trainer:
         return self.policies(state)
 
     def rollouts(self, experience: Experience) -> dict[int, Rollout]:
-        """By team number, what each learns from."""
+        """By team number, what each learns from. A team without one has no state."""
         return {i: experience.rollout(i) for i in range(len(self.learners))}
 
     def new_state(self, policies: Policies) -> State:
@@ -161,9 +168,10 @@ class Trainer:
         rollout = Rollout(experience.frames)
         steps = times[0] + rollout.steps
         clock = Clock(steps, jnp.minimum(steps / times[1], 1))
-        keys = jax.random.split(key_for(seed, Purpose.LEARN, iteration), len(states))
+        keys = jax.random.split(key_for(seed, Purpose.LEARN, iteration), len(self.learners))
         targets = self.plan.teams.seated(lambda i: self.learners[i].target_policy(states[i]))
-        returns, sums = self._episode_sums(rollout, returns)
+        returns, episodes = _follow_episodes(rollout, returns)
+        sums = self._episode_sums(rollout, episodes)
         updated = list(states)
         for i, own in self.rollouts(experience).items():
             learner, peers = self.learners[i], [*targets[:i], *targets[i + 1 :]]
@@ -173,18 +181,23 @@ class Trainer:
             for name, mean in metrics.items():
                 sums[f"learn/{learner.team.name}/{name}"] = mean * weight, weight
         table = SumTable(tuple(sums), jnp.array(list(sums.values()), jnp.float32))
-        return tuple(updated), returns, table
+        return self.after_updates(updated, experience, episodes, steps / times[1]), returns, table
 
-    def _episode_sums(self, rollout: Rollout, returns: Array) -> tuple[Array, dict[str, Tree]]:
-        returns, running, ended = running_returns(rollout, returns)
-        step, moved = rollout.frames.step, rollout.stepped
+    def after_updates(
+        self, states: list, experience: Experience, episodes: Episodes, horizons: Array
+    ) -> tuple:
+        """The states to keep. `horizons` is how many of them the run has now made."""
+        return tuple(states)
+
+    def _episode_sums(self, rollout: Rollout, episodes: Episodes) -> dict[str, Tree]:
+        (running, ended), step, moved = episodes, rollout.frames.step, rollout.stepped
         by_episode = {
             f"train/return/{team.name}": team.take(running).mean(-1) for team in self.plan.teams
         } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
         sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
         rewards = [x[1:] for x in (step.reward, step.shaping) if x is not None]
         paid = (moved[..., None] & (jnp.stack(rewards) != 0)).any()
-        return returns, sums | {"steps": (rollout.steps, paid)}
+        return sums | {"steps": (rollout.steps, paid)}
 
     def _no_returns(self) -> Tree:
         return np.zeros((self.plan.run.num_envs, len(self.plan.teams.spec.agents)), np.float32)
@@ -197,15 +210,15 @@ class Trainer:
             _repeated(frame, length + 1), nothing, nothing, _repeated(playing, length)
         )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
-        rollouts = {i: example.rollout(i) for i in range(len(policies))} | self.rollouts(example)
+        rollouts = self.rollouts(example)
         return tuple(
-            self.learners[i].init(policies[i], rollouts[i], keys[i]) if i == original else ()
-            for i, original in enumerate(self.plan.teams.originals)
+            learner.init(policies[i], rollouts[i], keys[i]) if i in rollouts else ()
+            for i, learner in enumerate(self.learners)
         )
 
 
-def running_returns(rollout: Rollout, returns: Array) -> tuple[Array, Array, Array]:
-    """From the returns before a rollout: those after it, those at each step, and where one ends."""
+def _follow_episodes(rollout: Rollout, returns: Array) -> tuple[Array, Episodes]:
+    """From the returns before a rollout, those after it and those on the way."""
 
     def accumulate(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
         so_far = jnp.where(row[0], so_far + row[1], 0)
@@ -213,7 +226,7 @@ def running_returns(rollout: Rollout, returns: Array) -> tuple[Array, Array, Arr
 
     moved = rollout.stepped
     returns, running = jax.lax.scan(accumulate, returns, (moved[..., None], rollout.reward))
-    return returns, running, rollout.frames.step.last[1:] & moved
+    return returns, Episodes(running, rollout.frames.step.last[1:] & moved)
 
 
 def _repeated(tree: Tree, rows: int) -> Tree:

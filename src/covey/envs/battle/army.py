@@ -1,5 +1,7 @@
 """One side of a battle, whose units come first: its orders, and what it sees and is paid."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,6 +15,9 @@ from covey.envs.battle.game.roster import Field, Roster
 from covey.envs.battle.game.units import NOBODY, Units
 from covey.envs.battle.sensing import DIRECTIONS, FIRST_MOVE, FIRST_TARGET, STOP, Sensors
 from covey.envs.battle.settings import BattleSettings
+from covey.spaces.layout import make_spec
+from covey.spaces.smac import NO_OP, ByAgent, smac_spaces
+from covey.types import EnvSpec
 
 MOVE = 2.0  # how far away the point is that a move heads for
 
@@ -70,3 +75,26 @@ class Army:
                 "dead_enemies": (~units.alive[n:]).sum(),
             },
         )
+
+
+def battle_spec(sides: Mapping[str, tuple[Army, View]]) -> EnvSpec:
+    """From each role's army, and the shapes of what it sees. The state is the first one's."""
+    seen: ByAgent = {}
+    actions: ByAgent = {}
+    entities = {}
+    for role, (army, view) in sides.items():
+        count, size = view.observed.shape
+        own = smac_spaces(count, size, army.sensors.actions, role)
+        seen, actions = seen | own[0], actions | own[1]
+        entities[role] = army.sensors.entities(size)
+    army, view = next(iter(sides.values()))
+    spec = make_spec(
+        seen,
+        actions,
+        sides=[[role] for role in sides],
+        state_size=view.state.size,
+        position_size=2,
+        max_steps=army.battle.limit,
+        entities=entities,
+    )
+    return replace(spec, all_act=True, masked=True, dead_action=NO_OP)

@@ -1,6 +1,5 @@
 """A battle in which agents command both armies. The enemies see it turned half round."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -9,13 +8,11 @@ import numpy as np
 from jax import Array
 
 from covey.envs.base import Env
-from covey.envs.battle.army import Army
+from covey.envs.battle.army import Army, battle_spec
 from covey.envs.battle.data import SIDE, Draft, Map
 from covey.envs.battle.env import BattleEnv, BattleState
 from covey.envs.battle.game.units import NOBODY, Units
 from covey.envs.battle.settings import BattleSettings
-from covey.spaces.layout import make_spec
-from covey.spaces.smac import NO_OP, ByAgent, smac_spaces
 from covey.types import Actions, TimeStep
 
 _ORDERS = "target", "ordered", "recovering", "marching", "goal_x", "goal_y", "cooldown", "winding"
@@ -30,26 +27,9 @@ class DuelState(NamedTuple):
 class Duel(Env):
     def __init__(self, battle: Map | Draft, settings: BattleSettings) -> None:
         self.home, self.away = BattleEnv(battle, settings), Army(_other_side(battle), settings)
-        self.armies = {"agent": self.home.army, "enemy": self.away}
-        views = jax.eval_shape(lambda: self._views(start := self._start(jax.random.key(0)), start))
-        seen: ByAgent = {}
-        actions: ByAgent = {}
-        entities = {}
-        for (role, army), view in zip(self.armies.items(), views, strict=True):
-            count, size = view.observed.shape
-            own = smac_spaces(count, size, army.sensors.actions, role)
-            seen, actions = seen | own[0], actions | own[1]
-            entities[role] = army.sensors.entities(size)
-        spec = make_spec(
-            seen,
-            actions,
-            sides=[[role] for role in self.armies],
-            state_size=self.home.spec.state_size,
-            position_size=2,
-            max_steps=battle.limit,
-            entities=entities,
-        )
-        self.spec = replace(spec, all_act=True, masked=True, dead_action=NO_OP)
+        start = jax.eval_shape(self._start, jax.random.key(0))
+        home, away = jax.eval_shape(self._views, start, start)
+        self.spec = battle_spec({"agent": (self.home.army, home), "enemy": (self.away, away)})
 
     def reset(self, key: Array) -> tuple[DuelState, TimeStep]:
         state = self._start(key)

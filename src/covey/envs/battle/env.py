@@ -1,6 +1,5 @@
 """A battle as a compiled environment."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from covey.envs.base import Env
-from covey.envs.battle.army import Army, View
+from covey.envs.battle.army import Army, View, battle_spec
 from covey.envs.battle.data import Draft, Map
 from covey.envs.battle.draw import draw
 from covey.envs.battle.game.clock import THOUGHTS, make_clock
@@ -17,8 +16,6 @@ from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.units import Units, muster
 from covey.envs.battle.settings import BattleSettings
 from covey.envs.battle.starts import make_start
-from covey.spaces.layout import make_spec
-from covey.spaces.smac import NO_OP, smac_spaces
 from covey.types import Actions, TimeStep
 
 
@@ -41,15 +38,8 @@ class BattleEnv(Env):
         self._deploy = make_start(battle, field)
         self._advance = make_clock(field, self._scripted[:, None], battle.attack_move == "allies")
         start = jax.eval_shape(self.start, jax.random.key(0))
-        observed, _, state, *_ = jax.eval_shape(self._view, start, start.units)
-        spec = make_spec(
-            *smac_spaces(field.allies, observed.shape[1], self.sensors.actions),
-            state_size=state.size,
-            position_size=2,
-            max_steps=battle.limit,
-            entities={"agent": self.sensors.entities(observed.shape[1])},
-        )
-        self.spec = replace(spec, all_act=True, masked=True, dead_action=NO_OP)
+        view = jax.eval_shape(self._view, start, start.units)
+        self.spec = battle_spec({"agent": (self.army, view)})
 
     def reset(self, key: Array) -> tuple[BattleState, TimeStep]:
         state = self.start(key)
