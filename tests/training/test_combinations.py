@@ -7,7 +7,7 @@ import covey
 from covey.learners.algorithms import ALGORITHMS
 
 # Each learner and each network is in the quick suite; `make test-slow` has the other pairs.
-QUICK = {("mappo", "gru"), ("qmix", "gru"), ("vdn", "gcn")}
+QUICK = {("matd3", "gat"), ("mappo", "gru"), ("qmix", "gru"), ("vdn", "gcn")}
 QUICK |= {("pqn", "gru"), ("happo", "gru"), ("masac", "mlp"), ("qplex", "mlp")}
 REFUSED = {
     (name, "gru"): "can't train a GRU. Set algo.history"
