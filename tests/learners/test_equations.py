@@ -90,6 +90,16 @@ def test_a_first_step_with_weight_decay_by_hand(rule, expected):
     np.testing.assert_allclose(stepped, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("momentum", "second_step"), [(0, 0.1), (0.9, 0.1 / 19)])
+def test_momentum_delays_a_turn_by_hand(momentum, second_step):
+    # After gradients of 1 and -1, the corrected mean is (0.09 - 0.1) / 0.19, or -1 with none.
+    settings, start = LearnerSettings(), jnp.float32(0)
+    optimiser, weights = Optimiser(settings, 0.1, momentum=momentum), floats(0)
+    weights, state = optimiser.step(weights, floats(1), optimiser.init(weights), start)
+    weights, _ = optimiser.step(weights, floats(-1), state, start)
+    np.testing.assert_allclose(weights, [second_step - 0.1], atol=1e-5)
+
+
 def test_gradients_are_clipped_by_their_norm():
     optimiser, weights = Optimiser(LearnerSettings(max_grad_norm=1), 0.1), floats(0, 0)
     _, state = optimiser.step(weights, floats(30, 40), optimiser.init(weights), jnp.float32(0))

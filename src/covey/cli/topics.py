@@ -7,7 +7,7 @@ TOPICS = {
     "Returns and losses": "gamma *_lambda clip loss double_q value_weight normalise_values "
     "scale_rewards normalise_rewards logit_penalty run.team_reward run.shaping",
     "Optimising": "learning_rate actor_rate critic_rate final_rate_fraction optimiser "
-    "max_grad_norm weight_decay epochs minibatches run.horizon",
+    "momentum max_grad_norm weight_decay epochs minibatches run.horizon",
     "Exploring": "entropy_bonus distribution epsilon_* noise* ou_theta temperature* *_entropy",
     "Replay and target networks": "replay_size warmup batch_size window burn_in update_interval "
     "updates_per_round tau target_* actor_delay",

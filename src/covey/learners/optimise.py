@@ -11,12 +11,6 @@ from jax.flatten_util import ravel_pytree
 from covey.learners.settings import LearnerSettings
 from covey.types import Tree
 
-_RULES = {
-    "adam": optax.scale_by_adam(),
-    "adamw": optax.scale_by_adam(),
-    "rmsprop": optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False),
-}
-
 
 def linear_schedule(start: float, end: float, progress: Array) -> Array:
     """`progress` is the share of the schedule that is done. Past 1 it stays at `end`."""
@@ -31,11 +25,18 @@ class Optimiser:
     rate: float
     rule: str = "adamw"
     stacked: bool = False  # the first axis holds separate networks, each clipped by its own norm
+    momentum: float = 0.9
+
+    @property
+    def _scaling(self) -> optax.GradientTransformation:
+        if self.rule == "rmsprop":
+            return optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False)
+        return optax.scale_by_adam(b1=self.momentum)
 
     def init(self, parameters: Tree) -> Tree:
         if self.stacked:
             return jax.vmap(replace(self, stacked=False).init)(parameters)
-        return _RULES[self.rule].init(ravel_pytree(parameters)[0])
+        return self._scaling.init(ravel_pytree(parameters)[0])
 
     def step(
         self, parameters: Tree, gradients: Tree, state: Tree, progress: Array
@@ -43,7 +44,7 @@ class Optimiser:
         if self.stacked:
             each = jax.vmap(replace(self, stacked=False).step, (0, 0, 0, None))
             return each(parameters, gradients, state, progress)
-        s, rule = self.settings, _RULES[self.rule]
+        s, rule = self.settings, self._scaling
         clip = optax.clip_by_global_norm(s.max_grad_norm) if s.max_grad_norm else optax.identity()
         decay = optax.add_decayed_weights(s.weight_decay) if s.weight_decay else optax.identity()
         links = (clip, rule, decay) if self.rule == "adamw" else (clip, decay, rule)

@@ -48,7 +48,8 @@ class PPOLearner(Extensible):
 
     @property
     def optimiser(self) -> Optimiser:
-        return Optimiser(self.settings, self.settings.learning_rate)
+        s = self.settings
+        return Optimiser(s, s.learning_rate, momentum=s.momentum)
 
     def check(self, copies: int, rollout_length: int) -> None:
         s = self.settings

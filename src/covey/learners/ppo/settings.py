@@ -15,6 +15,8 @@ from covey.settings.base import (
 class IPPOSettings(LearnerSettings):
     learning_rate: Rate = 1e-3
     """Adam's rate, for the actors and the critic."""
+    momentum: Annotated[Fraction, Field(lt=1)] = 0.9
+    """The share of Adam's mean gradient that it keeps at each step: its first beta."""
     epochs: Annotated[Count, Field(le=1000)] = 4
     """Passes over each rollout."""
     minibatches: Annotated[Count, Field(le=100_000)] = 4
