@@ -89,6 +89,12 @@ def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
     assert rated["ratings"][0]["high"] < rated["ratings"][-1]["low"]
     assert (len(rated["runs"]), rated["circles"], plot.exists()) == (7, [], True)
 
+    # Sampled, the untrained policy is random play, from either seat.
+    command = "crossplay", whole.path, f"{whole.path}@0", "--episodes", 200, "--json"
+    [tie, lead], [loss, _] = json.loads(cli(capsys, *command, "--sample")[1])["return"]["left"]
+    assert loss["high"] < tie["mean"] < lead["low"]
+    assert lead["mean"] == pytest.approx(2 / 3, abs=0.15)
+
 
 @pytest.mark.parametrize(
     ("algorithm", "env", "settings"),

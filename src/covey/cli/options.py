@@ -22,6 +22,9 @@ Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 Episodes = Annotated[int, Option(metavar="N", help="Episodes to play.")]
 EpisodeSeed = Annotated[int, Option(metavar="S", help="Decides the episodes.")]
 Sample = Annotated[bool, Option("--sample", help="Draw actions instead of taking the likeliest.")]
+SampleOrGreedy = Annotated[
+    bool | None, Option("--sample/--greedy", help="Default: sample in turn-based games.")
+]
 OtherEnv = Annotated[
     str | None, Option("--env", metavar="ENV", help="Play in another environment.")
 ]

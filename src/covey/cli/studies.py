@@ -14,6 +14,7 @@ def crossplay(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of seeds.")],
     episodes: options.Episodes = 1000,
     seed: options.EpisodeSeed = 0,
+    sample: options.SampleOrGreedy = None,
     out: Annotated[Path, Option(metavar="FILE.png", help="The heat map.")] = Path("crossplay.png"),
     as_json: options.Json = False,
 ) -> None:
@@ -23,7 +24,8 @@ def crossplay(
 
     cross.check_picture(out)
     with printing.only_results():
-        result = cross.crossplay([each for run in runs for each in each_run(run)], episodes, seed)
+        players = [each for run in runs for each in each_run(run)]
+        result = cross.crossplay(players, episodes, seed, sample)
     cross.write_heat_map(out, result)
     print(json.dumps(result.as_json()) if as_json else printing.crossplay(result, out))
 
@@ -34,9 +36,7 @@ def rate(
     ],
     episodes: Annotated[int, Option(metavar="N", help="For each pair, from each seat.")] = 200,
     seed: options.EpisodeSeed = 0,
-    sample: Annotated[
-        bool | None, Option("--sample/--greedy", help="Default: sample in turn-based games.")
-    ] = None,
+    sample: options.SampleOrGreedy = None,
     out: Annotated[Path, Option(metavar="FILE.png", help="The plot.")] = Path("ratings.png"),
     as_json: options.Json = False,
 ) -> None:

@@ -41,7 +41,7 @@ class Crossplay(NamedTuple):
         return {key: x for key, x in self._asdict().items() if key != "grids"} | figures
 
 
-def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
+def crossplay(runs: Sequence[str], episodes: int, seed: int, sample: bool | None) -> Crossplay:
     """They play in the first run's environment."""
     asked = Play.parse({"episodes": episodes, "seed": seed})
     if asked.episodes < 3:
@@ -59,7 +59,9 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int) -> Crossplay:
     ]
     with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
         cells = [
-            _scores(evaluator.play(each, asked.seed, Purpose.EVALUATE, False), teams)
+            _scores(
+                evaluator.play(each, asked.seed, Purpose.EVALUATE, samples(sample, source)), teams
+            )
             for each in pairings
         ]
     grids = {
@@ -79,6 +81,11 @@ def open_together(
     own = {name: getattr(first.teams.spec, name) for name in ("groups", "images", "origins")}
     source = replace(source, spec=replace(source.spec, **own))
     return [read_alike(run, source) for run in runs], teams, source, settings
+
+
+def samples(asked: bool | None, source: Source) -> bool:
+    """Greedy players would repeat one game, where there are turns and no chance."""
+    return source.spec.turn_based if asked is None else asked
 
 
 def _split(teams: Teams) -> tuple[Team, Team]:

@@ -17,7 +17,7 @@ from scipy.special import expit
 from covey.compiler import Purpose
 from covey.config.inherit import teams_with
 from covey.errors import InputError
-from covey.experiments.crossplay import open_together
+from covey.experiments.crossplay import open_together, samples
 from covey.experiments.seeds import each_run
 from covey.experiments.statistics import Estimate
 from covey.play.evaluate import Evaluator
@@ -62,7 +62,7 @@ def rate(runs: Sequence[str], episodes: int, seed: int, sample: bool | None) -> 
             "Ratings need two opposing teams, and these agents were trained as one. "
             "Use `covey crossplay` or `covey report`."
         )
-    sample = source.spec.turn_based if sample is None else sample
+    sample = samples(sample, source)
     leads = np.zeros((len(players), len(players), asked.episodes))
     with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
         for i, j in permutations(range(len(players)), 2):
