@@ -69,29 +69,26 @@ for name in ("maddpg", "mappo"):
     }
 
 
-def tictactoe_win_rate(policy):
-    """The policy moves first, against random legal moves. A draw is not a win."""
-    env, wins = covey.make(TICTACTOE), 0
-    for seed in range(FIRST_SEED, FIRST_SEED + EPISODES):
-        random = np.random.default_rng(seed)
-        env.reset(seed=seed)
+def wins_against_random(run, env, seats):
+    """The policy takes each of the first `seats` in turn. A draw is not a win."""
+    game, policy, wins = covey.make(env), covey.load(run), 0
+    random = np.random.default_rng(FIRST_SEED)
+    for episode in range(EPISODES):
+        game.reset()
         policy.reset()
-        for agent in env.agent_iter():
-            observation, reward, terminated, truncated, _ = env.last()
-            if terminated or truncated:
-                wins += agent == "player_1" and reward > 0
-                env.step(None)
-            elif agent == "player_1":
-                env.step(policy.act({agent: observation}, agents=env.agents)[agent])
-            else:
-                env.step(random.choice(np.flatnonzero(observation["action_mask"])))
+        seat = game.possible_agents[episode % seats]
+        while not game.terminations[agent := game.agent_selection]:
+            seen = game.observe(agent)
+            own = agent == seat and policy.act({agent: seen})
+            game.step(own[agent] if own else random.choice(seen["action_mask"].nonzero()[0]))
+        wins += game.rewards[seat] > 0
     return wins / EPISODES
 
 
 def judge(run, claim):
     line = claim.line
     if TICTACTOE in line:
-        return tictactoe_win_rate(covey.load(run))
+        return wins_against_random(run, TICTACTOE, seats=1)
     scenario = next((name for name in VERSIONS if name in line), None)
     if not scenario:
         figures = covey.open(run).evaluate(claim.episodes, seed=FIRST_SEED)

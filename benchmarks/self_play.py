@@ -9,8 +9,7 @@ from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from learning import EPISODES, FIRST_SEED, TICTACTOE
+from learning import EPISODES, FIRST_SEED, TICTACTOE, wins_against_random
 from measure import train
 
 import covey
@@ -65,18 +64,8 @@ def exploitability(run, name):
 
 def wins_and_ratings(run):
     """The share won against random moves, from both seats, and the ratings of the snapshots."""
-    game, policy, wins = covey.make(CONNECT_FOUR), covey.load(run), 0
-    random = np.random.default_rng(FIRST_SEED)
-    for episode in range(EPISODES):
-        game.reset()
-        policy.reset()
-        seat = game.possible_agents[episode % 2]
-        while not game.terminations[agent := game.agent_selection]:
-            seen = game.observe(agent)
-            own = agent == seat and policy.act({agent: seen})
-            game.step(own[agent] if own else random.choice(seen["action_mask"].nonzero()[0]))
-        wins += game.rewards[seat] > 0
-    return wins / EPISODES, [x.text(".0f") for x in rate([str(run)], 50, FIRST_SEED, None).elo]
+    ratings = rate([str(run)], 50, FIRST_SEED, None).elo
+    return wins_against_random(run, CONNECT_FOUR, seats=2), [x.text(".0f") for x in ratings]
 
 
 CONNECT_FOUR = "pettingzoo:pettingzoo.classic.connect_four_v3"
