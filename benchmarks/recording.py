@@ -97,7 +97,9 @@ def compare(data, seed):
 
 def inputs(observations, last):
     number = jnp.broadcast_to(jnp.eye(N), (*last.shape, N))
-    return jnp.concatenate([observations, jax.nn.one_hot(last, ENV.sensors.actions), number], -1)
+    return jnp.concatenate(
+        [observations, jax.nn.one_hot(last, ENV.army.sensors.actions), number], -1
+    )
 
 
 def clone(data, seed, updates=6000, batch=32):

@@ -10,7 +10,9 @@ import pytest
 from support import cli, hosted, newest_checkpoint, probe, same, slow, tiny, tiny_run
 
 import covey
+from covey.config.defaults import defaults
 from covey.config.plan import gather, plan_run
+from covey.envs.source import open_source
 from covey.experiments.ratings import from_results
 from covey.learners.pool import Pool
 from covey.training.self_play import trainer_for
@@ -89,11 +91,13 @@ def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
     assert rated["ratings"][0]["high"] < rated["ratings"][-1]["low"]
     assert (len(rated["runs"]), rated["circles"], plot.exists()) == (7, [], True)
 
-    # Sampled, the untrained policy is random play, from either seat.
-    command = "crossplay", whole.path, f"{whole.path}@0", "--episodes", 200, "--json"
-    [tie, lead], [loss, _] = json.loads(cli(capsys, *command, "--sample")[1])["return"]["left"]
-    assert loss["high"] < tie["mean"] < lead["low"]
-    assert lead["mean"] == pytest.approx(2 / 3, abs=0.15)
+    # Sampled, the untrained policy is random play, from either seat, and in every cell.
+    command = "crossplay", whole.path, *[f"{whole.path}@0"] * 2, "--episodes", 200, "--json"
+    grid = json.loads(cli(capsys, *command, "--sample")[1])["return"]["left"]
+    assert (grid[0][1]["mean"], -grid[1][0]["mean"]) == pytest.approx([2 / 3] * 2, abs=0.15)
+    assert grid[1][2] == grid[1][1]
+    with pytest.raises(covey.InputError, match="Add --self-play"):
+        tiny_run("mappo", BIDDING, settings, init=whole.path)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +122,16 @@ def test_sides_share_a_policy_only_if_they_are_alike():
         return [player.mirrors for player in planned(*arguments, **more).teams.players]
 
     assert mirrors("mappo", "3m") == [(), ("agent",)]
+    assert mirrors("mappo", "3s_vs_3z") == [(), ()]
     assert mirrors("mappo", "simple_tag") == [(), ()]
     assert mirrors("mappo", BIDDING, teams={"right": "ippo"}) == [(), ()]
+
+
+def test_the_defaults_of_self_play_fit_few_copies_and_outlast_a_preset():
+    few = planned("mappo", "simple_tag", {"algo.network": "gru", "run.num_envs": 8})
+    assert few.config.algo["minibatches"] <= min(map(len, trainer_for(few).learnt.values()))
+    drafted = defaults("mappo", open_source("protoss_5_vs_5", {}), {}, self_play=True)["algo"]
+    assert (drafted["entropy_bonus"], drafted["network"]) == (0.15, "entity")
 
 
 @pytest.mark.parametrize(
@@ -127,6 +139,7 @@ def test_sides_share_a_policy_only_if_they_are_alike():
     [
         ("simple_spread", {}, "two opposing sides"),
         ("simple_speaker_listener", {}, "two opposing sides"),
+        ("3m", {"env.enemy": "script"}, "env.enemy=agents"),
         ("simple_tag", {"algo.ensemble": 2}, "algo.ensemble=1"),
         ("simple_tag", {"run.num_envs": 1, "algo.minibatches": 1}, "run.num_envs"),
     ],

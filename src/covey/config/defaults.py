@@ -48,8 +48,9 @@ def defaults(
     if source and not source.compiled:  # the preset's lengths and copies are for its compiled twin
         kept = ("algo", "steps") if source.is_real_game else ("algo",)
         known = {key: value for key, value in known.items() if key in kept}
-    if self_play:  # the preset's steps are for a fixed opponent
+    if self_play:  # the preset's steps and exploring are for a fixed opponent
         known.pop("steps", None)
+        known["algo"] = {k: x for k, x in known.get("algo", {}).items() if k != "entropy_bonus"}
 
     families = ["any", *(name for name, own in FAMILIES.items() if own & set(found.lineage))]
     fields = found.settings.model_fields

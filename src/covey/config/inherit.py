@@ -130,8 +130,11 @@ def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int
             frozen = read_alike(config.teams[team.name], source, player.roles)
             policies[i] = FrozenPolicy(team, frozen.policies)
         elif player.learns and start and not player.mirrors:
+            earlier = teams_with(player.roles, start)
+            if earlier.teams.players[0].mirrors:
+                raise InputError(f"The sides of {config.init} share one policy. Add --self-play.")
             try:
-                policies[i] = _adopt(skeletons[i], player, teams_with(player.roles, start))
+                policies[i] = _adopt(skeletons[i], player, earlier)
             except ValueError as error:
                 raise InputError(
                     f"Team {team.name} can't start from {config.init}: {error}. "

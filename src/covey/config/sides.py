@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from covey.config.file import Config, RunSettings
 from covey.envs.battle.data import BATTLES
+from covey.envs.battle.duel import Duel
 from covey.envs.catalogue import BATTLE
 from covey.envs.source import Environment, Source
 from covey.errors import InputError
@@ -32,6 +33,11 @@ def with_battle_sides(environment: Environment, given: Table) -> Table:
         env = {"enemy": "agents"} | env | {"scripted_allies": True}
     elif "enemy" in teams or RunSettings.parse(asked.run, "run.").self_play:
         env.setdefault("enemy", "agents")
+        if env["enemy"] == SCRIPT:
+            raise InputError(
+                "Your settings give the enemies to the script, so nobody else can play them. "
+                "Add --set env.enemy=agents."
+            )
     return given | {"teams": teams, "env": env}
 
 
@@ -51,10 +57,12 @@ def as_self_play(players: Sequence[Player], source: Source, spec: EnvSpec) -> tu
             "has one. Leave out --self-play."
         )
     found: list[Player] = []
+    # Armies of one type each have the same spaces, whichever types those are.
+    may_share = not isinstance(source.compiled, Duel) or source.compiled.has_like_armies
     for player in players:
         if player.learns:
             _check(player)
-            twin = next((each for each in found if _are_twins(each, player, spec)), None)
+            twin = next((x for x in found if may_share and _are_twins(x, player, spec)), None)
             player = replace(player, mirrors=twin.roles if twin else ())
         found.append(player)
     return tuple(found)

@@ -64,7 +64,8 @@ def sized_minibatches(algo: Table, run: RunSettings) -> Table:
     """No more than there are copies, since sequences can't be cut."""
     if "minibatches" not in algo:
         return algo
-    return algo | {"minibatches": min(algo["minibatches"], run.num_envs)}
+    copies = run.num_envs // 2 if run.self_play else run.num_envs  # the pool may play the others
+    return algo | {"minibatches": min(algo["minibatches"], max(copies, 1))}
 
 
 def sized_replay(spec: EnvSpec, settings: dict[str, Any], steps: int) -> Table:

@@ -48,7 +48,10 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int, sample: bool | None
         raise InputError("Cross-play needs at least 3 episodes for its intervals.")
     policies, teams, source, settings = open_together(runs)
     rows, columns = (
-        [FrozenPolicy(team, teams_with(team.roles, each).policies) for each in policies]
+        [
+            FrozenPolicy(team, teams_with(team.roles, each).policies, may_explore=True)
+            for each in policies
+        ]
         for team in teams
     )
     size = len(runs)
@@ -96,7 +99,7 @@ def _split(teams: Teams) -> tuple[Team, Team]:
             rest = tuple(role for role in spec.roles if role not in parts[0])
             return Team(spec, tuple(parts[0])), Team(spec, rest)
     raise InputError(
-        f"Cross-play needs two roles to take from different runs, and all agents here are "
+        f"Playing runs against one another needs two roles, and all agents here are "
         f"{spec.roles[0]}. To compare these runs, use `covey report`."
     )
 

@@ -1,8 +1,10 @@
 """Teams that don't learn: random play, and frozen policies from earlier runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
@@ -45,6 +47,7 @@ class FrozenPolicy(TeamPolicy):
     """Plays a team's roles as the teams of an earlier run played them in evaluation."""
 
     sources: tuple[TeamPolicy, ...]
+    may_explore: bool = eqx.field(static=True, default=False)  # or it is always greedy
 
     @property
     def noise_size(self) -> int:
@@ -66,18 +69,20 @@ class FrozenPolicy(TeamPolicy):
 
     def as_played(self, playing: Tree) -> "FrozenPolicy":
         pairs = zip(self.sources, playing, strict=True)
-        return FrozenPolicy(self.team, tuple(source.as_played(own) for source, own in pairs))
+        return replace(self, sources=tuple(source.as_played(own) for source, own in pairs))
 
     def act(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Tree, Actions, Tree]:
-        carry, actions, _ = act_together(self.sources, carry, frame, noise, explore=False)
+        explore = explore and self.may_explore
+        carry, actions, _ = act_together(self.sources, carry, frame, noise, explore)
         return carry, {group.name: actions[group.name] for group in self.team.groups}, ()
 
     def probabilities(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> dict[str, Array]:
-        found = probabilities_together(self.sources, carry, frame, noise, explore=False)
+        explore = explore and self.may_explore
+        found = probabilities_together(self.sources, carry, frame, noise, explore)
         return {group.name: found[group.name] for group in self.team.groups}
 
 

@@ -31,6 +31,11 @@ class Duel(Env):
         home, away = jax.eval_shape(self._views, start, start)
         self.spec = battle_spec({"agent": (self.home.army, home), "enemy": (self.away, away)})
 
+    @property
+    def has_like_armies(self) -> bool:
+        allies, enemies = self.home.battle.types
+        return set(allies) == set(enemies)
+
     def reset(self, key: Array) -> tuple[DuelState, TimeStep]:
         state = self._start(key)
         return state, self._show(state, state)

@@ -30,7 +30,6 @@ class BattleEnv(Env):
         self.battle, self.settings = battle, settings
         self.army = Army(battle, settings)
         field = self.field = self.army.field
-        self.sensors = self.army.sensors
         self._is_ally = np.arange(field.size) < field.allies
         self._scripted = np.where(
             self._is_ally, settings.scripted_allies, settings.enemy == "script"
