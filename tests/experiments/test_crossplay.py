@@ -53,12 +53,15 @@ def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
         "a", "ddpg", "jax:covey.experiments.paper.control:Honest", settings, {"agent": "random"}
     )
     rows = [Row("own", (12.5,), honest), Row("chance", (), honest, "random")]
+    rows.append(Row("brief", (), honest, settings={"env.max_cycles": 1}))
     measures = {"agent_success": "success, %", MINUTES: "minutes"}
     paper = Paper("own", "Own", "", [Table("control", "Control", measures, rows)])
     page = reproduce(paper, tmp_path, True, True).read_text()
     assert "| own | **100.0 [too few seeds]**<br>100.0 | 12.5 |" in page
     with (tmp_path / "tables.csv").open() as file:
-        assert [row["row"] for row in csv.DictReader(file)] == ["own", "own", "chance", "chance"]
+        success = {row["row"]: float(row["value"]) for row in list(csv.DictReader(file))[::2]}
+    assert success["own"] == success["chance"] == 100
+    assert success["brief"] < 15  # in one step, only those that start on the goal reach it
     assert Image.open(tmp_path / "control.gif").n_frames > 25
     written = (policy := tmp_path / "quick-runs/a/seed-0/policy.safetensors").stat().st_mtime_ns
     assert reproduce(paper, tmp_path, True, True).read_text() == page

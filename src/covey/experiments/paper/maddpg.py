@@ -8,10 +8,9 @@ from covey.experiments.paper.tables import Paper, Row, Table, Training
 from covey.settings.text import flatten
 
 COMMUNICATION_SEEDS = 10
-STEPS, CRYPTO_STEPS = (
-    600_000,
-    200_000,
-)  # fewer than usual, since the tables need many runs
+# Fewer steps than usual, since the tables need many runs.
+STEPS, CRYPTO_STEPS = 600_000, 200_000
+DECEPTION_PRESET = preset("maddpg", "simple_adversary")
 NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
 PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
 
@@ -37,15 +36,24 @@ def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -
 
 
 def _ensembles(single: Training, size: int, paper: list[float]) -> list[Row]:
-    """Single policies train together, as ensembles do, and the table crosses them."""
-    settings = single.settings | {"algo.ensemble": size}
-    ensemble = replace(single, name=f"{single.name}-ensemble", settings=settings)
+    """Single policies train together, as ensembles do, and the table crosses them.
+
+    Each member of an ensemble gets as many steps as a single policy does.
+    """
+    settings, steps = single.settings | {"algo.ensemble": size}, size * (single.steps or 0)
+    ensemble = replace(single, name=f"{single.name}-ensemble", settings=settings, steps=steps)
     trained = {"single": single, "ensemble": ensemble}
     pairs = [(adversary, agents) for adversary in trained for agents in trained]
     return [
         Row(f"{adversary} / {agents}", (figure,), trained[agents], trained[adversary])
         for (adversary, agents), figure in zip(pairs, paper, strict=True)
     ]
+
+
+def _walled(row: Row, steps: int) -> Row:
+    name, settings = f"{row.training.name}-walls-{steps}", row.training.settings
+    walled = replace(row.training, name=name, settings=settings | {"env.walls": True}, steps=steps)
+    return Row(f"{row.label}, with walls, {steps:,} steps", (), walled)
 
 
 _SPEAKER = "simple_speaker_listener"
@@ -64,19 +72,30 @@ _TAG = _contest(
     settings={"env.num_obstacles": 3},
     steps=STEPS,
 )
+# Each tries a cause of the gap to the paper, on the pairings of unlike teams.
+_TAG_CHECKS = [
+    Row("random / the DDPG prey of row 2", (), _TAG[1].training, "random"),
+    *(
+        Row(f"{row.label}, in episodes of 200", (), row.training, settings={"env.max_cycles": 200})
+        for row in _TAG[1:3]
+    ),
+    _walled(_TAG[1], STEPS),
+    *(_walled(row, 3 * STEPS) for row in _TAG[1:3]),
+]
 _DECEPTION = _contest(
     "deception",
     "simple_adversary",
     "adversary",
     [(94.4, 39.2), (92.2, 16.4), (68.9, 59.0), (74.7, 38.6)],
+    steps=DECEPTION_PRESET["steps"],
 )
 _CONTROL = Training(
     "deception-control",
     "maddpg",
     "jax:covey.experiments.paper.control:Honest",
-    settings=flatten({"algo": preset("maddpg", "simple_adversary")["algo"]}),
+    settings=flatten({"algo": DECEPTION_PRESET["algo"]}),
     teams={"agent": "random"},
-    steps=1_000_000,
+    steps=STEPS,
 )
 _SPREAD = {"landmark_distance": "landmark distance", "collisions": "collisions"}
 _FRAMES = {"adversary_frames_on_goal": "frames that the adversary is on the goal"}
@@ -107,7 +126,7 @@ _TABLES = [
         "predator-prey",
         "Predator-prey (predators / prey)",
         {"touches": "touches an episode"},
-        [*_TAG, Row("random / the DDPG prey of row 2", (), _TAG[1].training, "random")],
+        _TAG + _TAG_CHECKS,
     ),
     Table(
         "deception",

@@ -99,7 +99,7 @@ def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
         variants = [
             Variant(row.label, {}, [*map(_with_team_return, find_runs(runs[row.training.name]))])
             for row in table.rows
-            if row.adversary in (None, row.training)
+            if row.adversary in (None, row.training) and not row.settings
         ]
         axes = figure.add_subplot(down, across, i + 1)
         column = f"eval/metrics/{next(iter(table.measures))}"

@@ -53,7 +53,7 @@ def _score(row: Row, trials: Trials) -> Scores:
     """Each seed's measures. Wherever there are adversaries, they are the first team."""
     found, evaluator = [], None
     for seed, trial in enumerate(trials[row.training.name]):
-        policy, source, settings = open_for_play(trial.path)
+        policy, source, settings = open_for_play(trial.path, settings=row.settings)
         evaluator = evaluator or Evaluator(source, source.spec, settings, EPISODES)
         first, *rest = policy.policies
         if isinstance(row.adversary, Training):

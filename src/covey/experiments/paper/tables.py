@@ -25,6 +25,7 @@ class Row(NamedTuple):
     paper: tuple[float, ...]  # a figure for each of the table's first measures, or none
     training: Training
     adversary: Training | str | None = None  # if not that run's own: another run's, or "random"
+    settings: dict[str, Any] | None = None  # for scoring, where they differ from training's
 
 
 class Table(NamedTuple):
