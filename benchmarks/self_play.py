@@ -72,7 +72,7 @@ CONNECT_FOUR = "pettingzoo:pettingzoo.classic.connect_four_v3"
 OPEN_SPIEL = f"pettingzoo:{Path(__file__).with_name('poker.py')}:Whole"
 GAMES = {
     "tictactoe": (TICTACTOE, lost_lines),
-    "connect_four": (CONNECT_FOUR, wins_and_ratings),
+    "connect_four": (f"{CONNECT_FOUR} algo.epochs=8", wins_and_ratings),
     "3m": ("3m", wins_against_script),
     **{
         name: (f"{OPEN_SPIEL} env.game_name={name}", partial(exploitability, name=name))
