@@ -59,7 +59,9 @@ def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
     page = reproduce(paper, tmp_path, True, True).read_text()
     assert "| own | **100.0 [too few seeds]**<br>100.0 | 12.5 |" in page
     with (tmp_path / "tables.csv").open() as file:
-        success = {row["row"]: float(row["value"]) for row in list(csv.DictReader(file))[::2]}
+        records = list(csv.DictReader(file))
+    assert [row["row"] for row in records] == ["own", "own", "chance", "chance", "brief", "brief"]
+    success = {row["row"]: float(row["value"]) for row in records[::2]}
     assert success["own"] == success["chance"] == 100
     assert success["brief"] < 15  # in one step, only those that start on the goal reach it
     assert Image.open(tmp_path / "control.gif").n_frames > 25

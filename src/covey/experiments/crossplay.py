@@ -54,7 +54,7 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int, sample: bool | None
         ]
         for team in teams
     )
-    size = len(runs)
+    size, sample = len(runs), samples(sample, source)
     # A run plays itself whole, so that an ensemble's team-mates draw the same member.
     pairings = [
         policies[i].policies if i == j else (rows[i], columns[j])
@@ -62,9 +62,7 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int, sample: bool | None
     ]
     with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
         cells = [
-            _scores(
-                evaluator.play(each, asked.seed, Purpose.EVALUATE, samples(sample, source)), teams
-            )
+            _scores(evaluator.play(each, asked.seed, Purpose.EVALUATE, sample), teams)
             for each in pairings
         ]
     grids = {
