@@ -8,8 +8,8 @@ from covey.experiments.paper.tables import Paper, Row, Table, Training
 from covey.settings.text import flatten
 
 COMMUNICATION_SEEDS = 10
-# Fewer steps than usual, since the tables need many runs.
-STEPS, CRYPTO_STEPS = 600_000, 200_000
+# Fewer steps and seeds than usual, since the tables need many runs.
+STEPS, CRYPTO_STEPS, CONTEST_SEEDS = 600_000, 200_000, 2
 DECEPTION_PRESET = preset("maddpg", "simple_adversary")
 NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
 PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
@@ -35,13 +35,14 @@ def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -
     ]
 
 
-def _ensembles(single: Training, size: int, paper: list[float]) -> list[Row]:
+def _ensembles(name: str, env: str, size: int, paper: list[float], settings: dict) -> list[Row]:
     """Single policies train together, as ensembles do, and the table crosses them.
 
     Each member of an ensemble gets as many steps as a single policy does.
     """
-    settings, steps = single.settings | {"algo.ensemble": size}, size * (single.steps or 0)
-    ensemble = replace(single, name=f"{single.name}-ensemble", settings=settings, steps=steps)
+    single = Training(name, "maddpg", env, settings, seeds=CONTEST_SEEDS, steps=STEPS)
+    settings = settings | {"algo.ensemble": size}
+    ensemble = replace(single, name=f"{name}-ensemble", settings=settings, steps=size * STEPS)
     trained = {"single": single, "ensemble": ensemble}
     pairs = [(adversary, agents) for adversary in trained for agents in trained]
     return [
@@ -70,6 +71,7 @@ _TAG = _contest(
     "agent",
     [(11.0,), (16.1,), (10.3,), (9.4,)],
     settings={"env.num_obstacles": 3},
+    seeds=CONTEST_SEEDS,
     steps=STEPS,
 )
 # Each tries a cause of the gap to the paper, on the pairings of unlike teams.
@@ -79,14 +81,14 @@ _TAG_CHECKS = [
         Row(f"{row.label}, in episodes of 200", (), row.training, settings={"env.max_cycles": 200})
         for row in _TAG[1:3]
     ),
-    _walled(_TAG[1], STEPS),
-    *(_walled(row, 3 * STEPS) for row in _TAG[1:3]),
+    *(_walled(_TAG[1], steps) for steps in (STEPS, 3 * STEPS)),
 ]
 _DECEPTION = _contest(
     "deception",
     "simple_adversary",
     "adversary",
     [(94.4, 39.2), (92.2, 16.4), (68.9, 59.0), (74.7, 38.6)],
+    seeds=CONTEST_SEEDS,
     steps=DECEPTION_PRESET["steps"],
 )
 _CONTROL = Training(
@@ -95,13 +97,12 @@ _CONTROL = Training(
     "jax:covey.experiments.paper.control:Honest",
     settings=flatten({"algo": DECEPTION_PRESET["algo"]}),
     teams={"agent": "random"},
+    seeds=CONTEST_SEEDS,
     steps=STEPS,
 )
 _SPREAD = {"landmark_distance": "landmark distance", "collisions": "collisions"}
 _FRAMES = {"adversary_frames_on_goal": "frames that the adversary is on the goal"}
-_HUNT = Training(
-    "hunt", "maddpg", "simple_tag", {"env.num_adversaries": 4, "env.num_obstacles": 1}, steps=STEPS
-)
+_HUNT = {"env.num_adversaries": 4, "env.num_obstacles": 1}
 
 _TABLES = [
     Table(
@@ -154,22 +155,20 @@ _TABLES = [
         "keep-away-ensembles",
         "Keep-away with ensembles of 3 (adversary / agent)",
         _FRAMES,
-        _ensembles(
-            Training("push", "maddpg", "simple_push", steps=STEPS), 3, [7.94, 7.74, 8.35, 8.11]
-        ),
+        _ensembles("push", "simple_push", 3, [7.94, 7.74, 8.35, 8.11], {}),
     ),
     Table(
         "deception-ensembles",
         "Deception with ensembles of 3 (adversary / agents)",
         _FRAMES,
-        _ensembles(_DECEPTION[0].training, 3, [4.25, 4.10, 5.55, 4.44]),
+        _ensembles("decoy", "simple_adversary", 3, [4.25, 4.10, 5.55, 4.44], {}),
     ),
     Table(
         "predator-prey-ensembles",
         "Predator-prey with ensembles of 2 (predators / prey)",
         {"touches": "touches an episode"},
         # The paper names the prey first here, so its two mixed figures change places.
-        _ensembles(_HUNT, 2, [0.201, 0.125, 0.211, 0.17]),
+        _ensembles("hunt", "simple_tag", 2, [0.201, 0.125, 0.211, 0.17], _HUNT),
     ),
 ]
 PAPER = Paper("maddpg-paper", "The MADDPG paper's tables", "The agents act greedily.", _TABLES)
