@@ -1,7 +1,6 @@
 """Trains for a fixed time, and prints the speed and memory at each evaluation."""
 
 import argparse
-import csv
 import tempfile
 from pathlib import Path
 from time import perf_counter
@@ -22,10 +21,8 @@ def main():
     before = {"steps": 0, "seconds": 0}
 
     def report(figures):
-        with (out / "metrics.csv").open() as file:
-            row = list(csv.DictReader(file))[-1]
-        steps, seconds = (float(row[key]) - before[key] for key in before)
-        before.update({key: float(row[key]) for key in before})
+        steps, seconds = (figures[key] - before[key] for key in before)
+        before.update({key: figures[key] for key in before})
         minutes = (perf_counter() - started) / 60
         megabytes = psutil.Process().memory_info().rss / 2**20
         print(

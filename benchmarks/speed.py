@@ -12,14 +12,16 @@ from timeit import repeat
 
 from measure import train
 
-SHAPE = "run.num_envs=80 run.rollout_length=26 run.evaluations=1 algo.hidden=[64,64]"
+# The peers' layers aren't normalised.
+PLAIN = "algo.layer_norm=false"
+SHAPE = f"run.num_envs=80 run.rollout_length=26 run.evaluations=1 algo.hidden=[64,64] {PLAIN}"
 REPLAY = "algo.warmup=0 algo.update_interval=100 algo.updates_per_round=1 algo.replay_size=100k"
 WORKS = {
     "A": f"mappo simple_spread --steps 1M {SHAPE} algo.epochs=4 algo.minibatches=4",
     "B": f"maddpg simple_spread --steps 120k {SHAPE} {REPLAY} env.continuous_actions=true "
     "algo.batch_size=1024 algo.shared_critic=true",
     "Q": f"qmix simple_spread --steps 60k {SHAPE} {REPLAY} algo.network=gru algo.window=0 "
-    "algo.batch_size=32 algo.dueling=false",
+    "algo.batch_size=32 algo.dueling=false algo.mixer_width=32",
 }
 STEPPED = ["simple_spread", "3m", "3s5z"]
 GRIDS = ["Foraging-15x15-4p-3f-v3", "rware-tiny-4ag-v2"]
@@ -119,6 +121,9 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("parts", nargs="*", default=[*WORKS, *STEPPED, *GRIDS, "workers", "seeds"])
     arguments = parser.parse_args()
+    for flag, parts in [("peer", WORKS), ("jaxmarl", STEPPED)]:
+        if set(parts) & set(arguments.parts) and not getattr(arguments, f"{flag}_python"):
+            parser.error(f"{', '.join(parts)} need --{flag}-python")
 
     def speed(line):
         run = train(line)
