@@ -62,8 +62,8 @@ class MADDPGSettings(CentralSettings, DDPGSettings):
     def _acts_alone_to_infer(self) -> Self:
         if self.infer_policies and self.network != "mlp":
             raise ValueError(
-                "With algo.infer_policies an agent may not use the others' weights, but in a graph "
-                "network it acts through them. Set algo.network=mlp."
+                "With algo.infer_policies an agent may not use the others' weights, and only an "
+                "MLP is sure to act without them. Set algo.network=mlp."
             )
         return self
 
