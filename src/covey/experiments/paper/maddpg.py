@@ -9,7 +9,7 @@ from covey.settings.text import flatten
 
 COMMUNICATION_SEEDS = 10
 # Fewer steps and seeds than usual, since the tables need many runs.
-STEPS, CRYPTO_STEPS, CONTEST_SEEDS = 600_000, 200_000, 2
+STEPS, CONTEST_SEEDS = 600_000, 2
 DECEPTION_PRESET = preset("maddpg", "simple_adversary")
 NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
 PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
@@ -148,7 +148,7 @@ _TABLES = [
             "simple_crypto",
             "eve",
             [(96.5, 52.1), (96.8, 44.4), (65.3, 64.3), (92.7, 67.6)],
-            steps=CRYPTO_STEPS,
+            steps=STEPS,
         ),
     ),
     Table(
