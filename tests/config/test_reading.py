@@ -42,8 +42,8 @@ def test_a_state_that_nothing_reads_is_never_asked_for(algorithm, settings):
 
 def test_a_huge_state_is_left_out_and_named_if_it_is_insisted_on():
     assert draft("mappo", foreign("Vast"), {"env.size": 9}).teams.spec.state_size == 9
-    plan = draft("mappo", foreign("Vast"), {"env.size": 2_000_000})
-    assert (plan.teams.spec.state_size, plan.chosen["algo.use_state"]) == (0, False)
+    plan = draft("mappo", foreign("Vast"), {"env.size": 2_000_000, "run.workers": 1})
+    assert (plan.teams.spec.state_size, plan.chosen) == (0, {"algo.use_state": False})
     insisted = {"env.size": 2_000_000, "algo.use_state": True, "algo.replay_size": 1_000_000}
     with pytest.raises(covey.InputError, match=r"Most of each step is state\(\).*use_state=false"):
         validate(draft("qmix", foreign("Vast"), insisted))
