@@ -9,7 +9,7 @@ import numpy as np
 from learning import EPISODES, FIRST_SEED
 from measure import train
 
-from covey.experiments.crossplay import crossplay
+from covey.analysis.crossplay import crossplay
 
 TAG = "mappo simple_tag --self-play env.walls=true run.evaluations=4"
 ARMS = {"with the pool": "", "without it": "run.pool_share=0"}

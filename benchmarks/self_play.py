@@ -13,7 +13,7 @@ from learning import EPISODES, FIRST_SEED, TICTACTOE, wins_against_random
 from measure import train
 
 import covey
-from covey.experiments.ratings import rate
+from covey.analysis.ratings import rate
 
 
 def lost_lines(run):

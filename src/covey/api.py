@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from covey.compiler import use_compilation_cache
 from covey.config.plan import gather, plan_run
 from covey.envs.source import Environment, open_source
 from covey.errors import printable
-from covey.experiments.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
 from covey.hosts.adapters.turns import TurnTaking
 from covey.learners.algorithms import name_of
 from covey.play.policy import Policy
 from covey.run import Dotted, Run, load
 from covey.settings.text import merge
 from covey.store.folder import Place
+from covey.studies.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
+from covey.system.compiler import use_compilation_cache
 from covey.training import launch
 from covey.training.loop import Callback
 from covey.training.signals import stop_requests

@@ -5,11 +5,11 @@ from html import escape
 from pathlib import Path
 
 from covey.config.file import read_config
-from covey.importing import short_name
 from covey.settings.text import figure
 from covey.store.curve import draw_curve
 from covey.store.folder import RunFolder
 from covey.store.logs import read_metrics
+from covey.system.importing import short_name
 from covey.training.recorder import read_summary
 
 

@@ -19,9 +19,9 @@ from typing import Any
 import jax
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-from covey import machine
-from covey.compiler import XLA_OPTIONS, cache_folder
 from covey.provenance import known_source
+from covey.system import machine
+from covey.system.compiler import XLA_OPTIONS, cache_folder
 
 _LIBRARIES = "jax", "jaxlib", "equinox", "optax", "numpy"
 _VARIABLES = "XLA_", "EQX_", "NPROC"

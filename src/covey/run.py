@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from covey.compiler import Purpose, use_compilation_cache
 from covey.config.code import among, was_trained_with
 from covey.config.defaults import defaults
 from covey.config.file import Episodes, RunSettings, read_config
@@ -20,7 +19,6 @@ from covey.config.twins import carried_arguments
 from covey.envs.source import Environment, Source
 from covey.errors import InputError
 from covey.hosts.recipe import close
-from covey.importing import anchor
 from covey.notebook import Animation, run_as_html
 from covey.play import render
 from covey.play.evaluate import Evaluator, Figures, Limit
@@ -32,6 +30,8 @@ from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.store.logs import as_columns, read_metrics
 from covey.store.policies import StoredPolicy, read_policy
+from covey.system.compiler import Purpose, use_compilation_cache
+from covey.system.importing import anchor
 from covey.training import launch
 from covey.training.loop import Callback
 from covey.training.recorder import read_summary

@@ -10,12 +10,12 @@ from covey.config.plan import DENSE_REWARD, gather, plan_run
 from covey.envs.battle.data import BATTLES
 from covey.envs.particle.scenarios import SCENARIOS
 from covey.envs.source import open_source
-from covey.experiments.study import conduct
-from covey.experiments.trial import seed_trial
 from covey.extend import MADDPG, Learner, Settings
 from covey.hosts.density import dense_length
 from covey.learners.algorithms import ALGORITHMS, BUILT_IN_ALGORITHMS, Algorithm
 from covey.settings.text import flatten
+from covey.studies.study import conduct
+from covey.studies.trial import seed_trial
 
 WAVE = [np.float32([np.sin(time)]) for time in range(200)]
 

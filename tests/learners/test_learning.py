@@ -3,8 +3,8 @@
 import pytest
 from support import probe, slow, train_seeds
 
-from covey.compiler import Purpose
 from covey.play.evaluate import Evaluator
+from covey.system.compiler import Purpose
 
 
 def train(algorithm, env, steps, settings):

@@ -75,7 +75,7 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
 
 
 def test_stored_runs_and_seeds_are_reported(capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr("covey.experiments.report.page.MOST_ANIMATED", 1)
+    monkeypatch.setattr("covey.analysis.report.page.MOST_ANIMATED", 1)
     runs = shutil.copytree(FIXTURES, tmp_path / "runs")
     before = contents(runs)
     assert cli(capsys, "report", runs)[0] == 0

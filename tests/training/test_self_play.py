@@ -10,10 +10,10 @@ import pytest
 from support import cli, hosted, newest_checkpoint, probe, same, slow, tiny, tiny_run
 
 import covey
+from covey.analysis.ratings import from_results
 from covey.config.defaults import defaults
 from covey.config.plan import gather, plan_run
 from covey.envs.source import open_source
-from covey.experiments.ratings import from_results
 from covey.learners.pool import Pool
 from covey.training.self_play import trainer_for
 

@@ -7,7 +7,7 @@ import warnings
 from typing import Any, NoReturn
 
 from covey.errors import CoveyError, InputError, printable
-from covey.streams import forgiving_streams
+from covey.system.streams import forgiving_streams
 from covey.training.signals import INTERRUPTED, owning_the_process
 
 

@@ -12,13 +12,13 @@ from covey.config.file import RunSettings
 from covey.envs.catalogue import LISTED, built_in
 from covey.envs.source import open_source
 from covey.errors import unknown
-from covey.importing import anchor, import_place, names_code, split_target
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.parts import settings_of
 from covey.nn.mixers import Mixer
 from covey.nn.networks import Network
 from covey.settings.base import Settings
 from covey.spaces.layout import group_rows
+from covey.system.importing import anchor, import_place, names_code, split_target
 
 OWN_ENVIRONMENTS = [
     ("pettingzoo:MODULE", "The module's parallel_env, or else its env."),

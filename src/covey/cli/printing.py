@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covey.errors import command, printable
-from covey.streams import Forgiving
+from covey.system.streams import Forgiving
 
 if TYPE_CHECKING:
     from covey import Run, Seeds
-    from covey.experiments.crossplay import Crossplay
-    from covey.experiments.ratings import Ratings
-    from covey.experiments.tune.run import Tuned
+    from covey.analysis.crossplay import Crossplay
+    from covey.analysis.ratings import Ratings
+    from covey.studies.tune.run import Tuned
     from covey.training.check import Report
 
 
@@ -100,7 +100,7 @@ def _sampled(run: "Run") -> bool:
 
 def _trained_seeds(seeds: "Seeds") -> None:
     from covey.cli.advice import advice
-    from covey.experiments.seeds import pool
+    from covey.studies.seeds import pool
 
     print(f"Trained {len(seeds)} seeds.")
     print(

@@ -19,8 +19,8 @@ def crossplay(
     as_json: options.Json = False,
 ) -> None:
     """Play every run's team against every run's other team."""
-    from covey.experiments import crossplay as cross
-    from covey.experiments.seeds import each_run
+    from covey.analysis import crossplay as cross
+    from covey.studies.seeds import each_run
 
     cross.check_picture(out)
     with printing.only_results():
@@ -41,8 +41,8 @@ def rate(
     as_json: options.Json = False,
 ) -> None:
     """Play policies against one another from both seats, and rate them."""
-    from covey.experiments import ratings
-    from covey.experiments.crossplay import check_picture
+    from covey.analysis import ratings
+    from covey.analysis.crossplay import check_picture
 
     check_picture(out)
     with printing.only_results():
@@ -58,8 +58,8 @@ def reproduce(
     quiet: options.Quiet = False,
 ) -> None:
     """Train what a paper's tables need, and set the results beside them."""
-    from covey.experiments.paper.reproduce import PAPERS
-    from covey.experiments.paper.reproduce import reproduce as run
+    from covey.papers.reproduce import PAPERS
+    from covey.papers.reproduce import reproduce as run
 
     if paper not in PAPERS:
         raise unknown("paper", paper, PAPERS)
@@ -76,7 +76,7 @@ def sweep(
     quiet: options.Quiet = False,
 ) -> None:
     """Train a grid or a random search. Run it again to go on."""
-    from covey.experiments.sweep.run import run_sweep
+    from covey.studies.sweep.run import run_sweep
 
     out = out or Path("runs", file.stem)
     with printing.only_results():
@@ -99,10 +99,10 @@ def tune(
 ) -> None:
     """Search for settings that learn better, and write best.toml. Run it again to go on."""
     from covey.config.plan import gather
-    from covey.experiments.tune import check_optuna
+    from covey.studies.tune import check_optuna
 
     check_optuna()
-    from covey.experiments.tune.run import run_tuning
+    from covey.studies.tune.run import run_tuning
 
     teams = options.teams(team) or None
     given = gather(config, options.settings(assignments), steps=steps, teams=teams)
@@ -119,7 +119,7 @@ def report(
     out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
 ) -> None:
     """Compare runs on one HTML page."""
-    from covey.experiments.report.page import write_report
+    from covey.analysis.report.page import write_report
 
     with printing.only_results():
         folder = write_report(runs, out)

@@ -13,13 +13,13 @@ from typing import Any
 from platformdirs import user_state_path
 
 from covey.config.file import Config
-from covey.importing import PINNED, anchor, moved, names_code, origin, source_of
 from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS, find_part
 from covey.learners.teams import Teams
 from covey.settings.text import Table
 from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder
+from covey.system.importing import PINNED, anchor, moved, names_code, origin, source_of
 
 _NOT_THE_USERS = {"covey", "equinox", *sys.stdlib_module_names}
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from covey import machine
 from covey.config import code
 from covey.config.defaults import defaults
 from covey.config.file import DEFAULT_STEPS, TABLES, Config, RunSettings, read_config_table
@@ -21,13 +20,14 @@ from covey.envs.source import Environment, Source, open_source, place_of
 from covey.errors import InputError, command, unknown
 from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
-from covey.importing import short_name
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.teams import FROZEN, RANDOM, Player, Teams
 from covey.nn.kernels import library as kernels
 from covey.settings.text import Table, flatten, merge, nest
 from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
+from covey.system import machine
+from covey.system.importing import short_name
 from covey.types import EnvSpec
 
 # From an algorithm, a team's roles and its own settings: what it has where nothing was asked.

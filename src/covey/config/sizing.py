@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from covey import machine
 from covey.config.file import RunSettings
 from covey.learners.q.learner import DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE
 from covey.nn.encoders import LARGEST_GRID
 from covey.settings.text import Table
+from covey.system import machine
 from covey.types import EnvSpec, Image
 
 MIB = 2**20

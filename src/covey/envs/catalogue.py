@@ -15,7 +15,7 @@ from covey.envs.particle.tasks import PARTICLES
 from covey.envs.task import Task
 from covey.envs.warehouse.tasks import WAREHOUSE
 from covey.errors import InputError, unknown
-from covey.importing import call_factory, find_factory
+from covey.system.importing import call_factory, find_factory
 
 FAMILIES = PARTICLES, STARCRAFT, FORAGING, WAREHOUSE
 LISTED = [name for family in FAMILIES for name in family.listed]

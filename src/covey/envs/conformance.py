@@ -5,8 +5,8 @@ import numpy as np
 
 from covey.envs.base import Env
 from covey.errors import CoveyError, InputError
-from covey.importing import blame
 from covey.spaces.agents import AgentCodec
+from covey.system.importing import blame
 from covey.types import TimeStep, Tree
 
 

@@ -14,8 +14,8 @@ from jax import Array
 
 from covey.envs.base import Env
 from covey.errors import InputError, unknown
-from covey.importing import call_factory
 from covey.spaces.layout import make_spec, role_of
+from covey.system.importing import call_factory
 from covey.types import Action, Actions, TimeStep, Tree
 
 WORLD_STATE, SHAPED_REWARD = "world_state", "shaped_reward"

@@ -15,8 +15,8 @@ from covey.hosts.adapters.gym import make_gymnasium
 from covey.hosts.adapters.smac import StarCraft
 from covey.hosts.probe import probe
 from covey.hosts.recipe import Recipe
-from covey.importing import anchor, split_target
 from covey.spaces.images import images_of
+from covey.system.importing import anchor, split_target
 from covey.types import EnvSpec
 
 Environment = str | Callable[..., Any]

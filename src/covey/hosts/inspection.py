@@ -18,8 +18,8 @@ from covey.hosts import density
 from covey.hosts.episode import Episode
 from covey.hosts.findings import Findings
 from covey.hosts.recipe import Recipe, close
-from covey.importing import blame
 from covey.spaces.agents import AgentCodec
+from covey.system.importing import blame
 from covey.types import Actions, EnvSpec, TimeStep
 
 QUICK_STEPS, QUICK_SECONDS = 16, 0.5  # for each of the quick part's plays

@@ -12,13 +12,13 @@ from covey.errors import CoveyError, InputError, brief
 from covey.hosts.adapters.turns import TurnTaking
 from covey.hosts.episode import start
 from covey.hosts.recipe import Recipe, close
-from covey.importing import blame
 from covey.spaces.entities import with_declared
 from covey.spaces.images import images_of
 from covey.spaces.layout import group_agents, role_of
 from covey.spaces.masks import find_mask, mask_order
 from covey.spaces.observations import leaves_with_values, without_mask
 from covey.spaces.text import from_text, to_text
+from covey.system.importing import blame
 from covey.types import EnvSpec, Origin
 
 FAR = 1e5  # from here on, float32 has no digit for a hundredth

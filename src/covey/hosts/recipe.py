@@ -12,7 +12,7 @@ from covey.errors import InputError
 from covey.hosts.adapters.gym import GymAgents
 from covey.hosts.adapters.rllib import RLlibAgents, has_rllibs_shape
 from covey.hosts.adapters.turns import TurnTaking
-from covey.importing import call_factory, find_factory
+from covey.system.importing import call_factory, find_factory
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import cloudpickle
 import numpy as np
 
 from covey.errors import InputError, RunError
-from covey.processes.child import Child, Died, Failed, Silent
+from covey.system.processes.child import Child, Died, Failed, Silent
 
 START_SECONDS = 60.0  # on top of the time limit, for importing and making the environments
 CLOSE_SECONDS = 2.0

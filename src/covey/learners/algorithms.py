@@ -8,7 +8,6 @@ from inspect import isfunction, signature
 from typing import Any, NamedTuple
 
 from covey.errors import InputError, unknown
-from covey.importing import find_class, names_code
 from covey.learners.base import Learner
 from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
@@ -21,6 +20,7 @@ from covey.learners.q.pqn import PQN
 from covey.learners.q.qplex import QPLEX
 from covey.learners.settings import LearnerSettings
 from covey.settings.base import Settings
+from covey.system.importing import find_class, names_code
 
 _OURS = MADDPG, DDPG, MATD3, MASAC, ISAC, MAPPO, IPPO, HAPPO, QMIX, VDN, IQL, QPLEX, PQN
 

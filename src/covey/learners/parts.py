@@ -5,11 +5,11 @@ from inspect import signature
 from typing import Any
 
 from covey.errors import InputError, unknown
-from covey.importing import find_class, names_code
 from covey.nn.entities import EntityMixer, entity_critic, entity_network
 from covey.nn.mixers import BUILT_IN_MIXERS, MIXERS, Mixer
 from covey.nn.networks import BUILT_IN_NETWORKS, NETWORKS, Network
 from covey.settings.base import Settings
+from covey.system.importing import find_class, names_code
 
 PARTS = "network", "critic", "mixer"  # the settings that name one
 # These aren't in the registries, since a program may have registered an "entity" of its own there.

@@ -11,13 +11,13 @@ import jax
 from jax import Array
 
 from covey.errors import InputError
-from covey.importing import moved, names_code, split_target
 from covey.learners.algorithms import BUILT_IN_ALGORITHMS, find_algorithm
 from covey.learners.base import Learner, TeamPolicy
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
 from covey.learners.mirror import MirrorLearner, MirrorPolicy
 from covey.learners.parts import PARTS, is_built_in
+from covey.system.importing import moved, names_code, split_target
 from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN = "random", "frozen"

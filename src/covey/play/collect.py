@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax
 from jax import Array
 
-from covey.compiler import Integer, Purpose, key_for
 from covey.nn.noise import uniform
 from covey.play.stepper import Backend, Policies, RolloutState, advance, begin, noise_size
+from covey.system.compiler import Integer, Purpose, key_for
 from covey.types import Frame, Rollout
 
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, key_for
 from covey.envs.base import Env
 from covey.nn.noise import uniform
 from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act
 from covey.programs import Program
+from covey.system.compiler import Integer, Purpose, key_for
 from covey.types import Actions, TimeStep, Tree
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose
 from covey.config.file import RunSettings
 from covey.envs.source import Source
 from covey.play.backends import open_backend, runs_compiled
 from covey.play.stepper import Backend, Policies, RolloutState, advance, begin, noise_size
 from covey.settings.base import MOST_STEPS
+from covey.system.compiler import Integer, Purpose
 from covey.types import EnvSpec, Team
 
 Figures = dict[str, Any]

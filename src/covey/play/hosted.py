@@ -12,13 +12,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, seeds_for
 from covey.hosts.copies import Copies
 from covey.hosts.pool import Pool
 from covey.nn.kernels import library as kernels
 from covey.play.stepper import Backend, Memory, Move, Policies, Randomness, RolloutState, act
 from covey.programs import Program
 from covey.spaces.agents import AgentCodec
+from covey.system.compiler import Integer, Purpose, seeds_for
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
 _act = Program(act, static_argnames=("explore", "spec"))

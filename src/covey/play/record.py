@@ -8,14 +8,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey import machine
-from covey.compiler import Purpose
 from covey.errors import InputError
 from covey.play.evaluate import Evaluator
 from covey.play.stepper import Policies, RolloutState, advance, begin, noise_size
 from covey.spaces.actions import ActionCodec
 from covey.spaces.images import split_flat
 from covey.spaces.text import from_text
+from covey.system import machine
+from covey.system.compiler import Purpose
 from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 
 Arrays = dict[str, np.ndarray]

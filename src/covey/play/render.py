@@ -11,8 +11,6 @@ import numpy as np
 from pettingzoo import ParallelEnv
 from PIL import Image
 
-from covey import machine
-from covey.compiler import Purpose
 from covey.envs.window import Window
 from covey.errors import InputError
 from covey.hosts.copies import Copies
@@ -21,6 +19,8 @@ from covey.play.hosted import HostedBackend
 from covey.play.stepper import advance, begin, noise_size
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.policies import StoredPolicy
+from covey.system import machine
+from covey.system.compiler import Purpose
 
 PAUSE = 8  # frames for which an episode's end is held
 LARGEST_SIDE = 720

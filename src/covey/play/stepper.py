@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose
 from covey.learners.base import TeamPolicy, act_together
 from covey.spaces.agents import AgentCodec
+from covey.system.compiler import Integer, Purpose
 from covey.types import Action, Actions, EnvSpec, Frame, TimeStep, Tree
 
 Policies = Sequence[TeamPolicy]

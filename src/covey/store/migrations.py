@@ -30,6 +30,8 @@ _UNITS = "rollout_state/world/units/"
 
 def upgrade_config(table: dict[str, Any]) -> dict[str, Any]:
     """A run's config.toml. Before format 3, a simulated battle left out SMAC's unused zero."""
+    if table.get("environment") == "jax:covey.experiments.paper.control:Honest":
+        table["environment"] = "jax:covey.papers.control:Honest"
     env = table.get("env")
     # Only a simulated battle's resolved settings have this key.
     is_battle = "format" in table and isinstance(env, dict) and "scripted_allies" in env

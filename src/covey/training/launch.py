@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.compiler import use_compilation_cache
 from covey.config import code, places
 from covey.config.file import Config, RunSettings
 from covey.config.inherit import inherited_policies
@@ -16,7 +15,6 @@ from covey.config.plan import Plan, plan_resume
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored
 from covey.errors import InputError
-from covey.importing import short_name
 from covey.learners.base import TeamPolicy
 from covey.learners.teams import Teams
 from covey.nn.kernels import library as kernels
@@ -25,6 +23,8 @@ from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
 from covey.store.policies import StoredPolicy, steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
+from covey.system.compiler import use_compilation_cache
+from covey.system.importing import short_name
 from covey.training.loop import Callback, Loop
 from covey.training.memory import check_memory
 from covey.training.progress import make_display

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from covey.compiler import Purpose
 from covey.config.places import read_run_policy
 from covey.errors import InputError, Interrupted, RunError, command
 from covey.play.evaluate import Evaluator, Figures
@@ -19,6 +18,7 @@ from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.store.logs import Row
 from covey.store.tensors import from_tensors, to_tensors
+from covey.system.compiler import Purpose
 from covey.training import baseline
 from covey.training.health import ConflictWatch, NotFinite, RewardWatch, check_outcome, check_state
 from covey.training.progress import Display

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Purpose
 from covey.config.places import read_run_policy
 from covey.config.plan import Plan
 from covey.errors import InputError
@@ -20,6 +19,7 @@ from covey.play.stepper import Policies
 from covey.store.folder import RunFolder
 from covey.store.logs import AGAINST, Row
 from covey.store.tensors import from_tensors, to_tensors
+from covey.system.compiler import Purpose
 from covey.types import Actions, Frame, Tree
 
 SNAPSHOTS = {"early": 0.1, "later": 0.3}  # each is the first from this part of the horizon on

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer
 from covey.config.plan import Plan
 from covey.errors import InputError
 from covey.learners.base import TeamPolicy
@@ -19,6 +18,7 @@ from covey.learners.mirror import MirrorPolicy, exchanged
 from covey.learners.pool import Pool, PoolPolicy, Record
 from covey.play.collect import Experience
 from covey.play.stepper import Policies
+from covey.system.compiler import Integer
 from covey.training.trainer import Episodes, State, Trainer
 from covey.types import Rollout, Tree
 

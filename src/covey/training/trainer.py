@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.compiler import Integer, Purpose, key_for
 from covey.config.file import RunSettings
 from covey.config.plan import Plan
 from covey.learners.base import TeamPolicy
@@ -18,6 +17,7 @@ from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience
 from covey.play.stepper import Policies, RolloutState, act, noise_size
 from covey.programs import Program
+from covey.system.compiler import Integer, Purpose, key_for
 from covey.types import Clock, Frame, Rollout, Team, Tree
 
 Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from covey.errors import InputError
 from covey.hosts.adapters.base import Adapter, ByAgent
 from covey.hosts.episode import check_reset, check_step
-from covey.importing import call_factory, find_factory, import_place, split_target
 from covey.spaces.observations import MASK_KEYS
+from covey.system.importing import call_factory, find_factory, import_place, split_target
 
 
 def make_gymnasium(target: str, /, **arguments: Any) -> Any:

@@ -10,8 +10,8 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from covey.errors import InputError, RunError, unknown
-from covey.importing import blame, call_factory
 from covey.spaces.smac import NO_OP, smac_spaces
+from covey.system.importing import blame, call_factory
 
 INSTALL = "pip install git+https://github.com/oxwhirl/smac.git"
 DIFFICULTIES, TRIES = tuple("123456789A"), 3

@@ -1,0 +1,1 @@
+"""What trained runs show: statistics, cross-play, ratings and reports."""

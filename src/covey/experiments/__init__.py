@@ -1,1 +1,0 @@
-"""Work with many runs: seeds, sweeps, cross-play, reports, and the MADDPG paper."""

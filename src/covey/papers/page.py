@@ -1,0 +1,119 @@
+"""Writes our figures beside the paper's, with learning curves and animations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from covey.analysis.report.curves import add_legend, curves_of, draw_curves
+from covey.analysis.report.runs import Logged, Variant, find_runs
+from covey.analysis.statistics import mean
+from covey.papers.tables import TEAM_RETURN, Paper, Row, Table
+from covey.run import Run, open_for_play
+from covey.store.files import replacing, write_bytes
+from covey.store.tables import write_csv
+
+Scores = list[dict[str, float]]  # a row's metrics, for each seed
+Runs = Mapping[str, Sequence[Path]]
+PANELS_ACROSS = 3
+
+
+def write_page(
+    out: Path,
+    paper: Paper,
+    scores: Mapping[str, Sequence[Scores]],
+    runs: Runs,
+    episodes: int,
+    quick: bool,
+) -> Path:
+    lines = [f"# {paper.title}", ""]
+    lines += [
+        "**These quick runs only try the command: they are too short to learn.**",
+        "",
+    ] * quick
+    lines += [
+        f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, "
+        f"its 95% interval (Student's), and then every seed. {paper.method}",
+    ]
+    records: list[list] = [["table", "row", "measure", "paper", "seed", "value"]]
+    for table in paper.tables:
+        published = list(table.measures.values())[: max(len(row.paper) for row in table.rows)]
+        headings = [
+            word
+            for name in table.measures.values()
+            for word in ((name, "paper") if name in published else (name,))
+        ]
+        lines += [
+            "",
+            f"## {table.title}",
+            "",
+            _line(["", *headings]),
+            "|---" * (1 + len(headings)) + "|",
+        ]
+        for row, found in zip(table.rows, scores[table.name], strict=True):
+            cells = [row.label]
+            for heading, theirs, values in _measures(table, row, found):
+                form = ".1f" if heading.endswith("%") else ".3g"
+                every = " ".join(format(value, form) for value in values)
+                cells.append(f"**{mean(values).text(form)}**<br>{every}")
+                if heading in published:
+                    cells.append("" if theirs is None else str(theirs))
+                records += [
+                    [table.name, row.label, heading, theirs, *pair] for pair in enumerate(values)
+                ]
+            lines.append(_line(cells))
+        shown = table.rows[0].training
+        sample = shown.settings.get("run.eval_sample", False)
+        Run(runs[shown.name][0]).render(out / f"{table.name}.gif", sample=sample)
+        lines += ["", f"![{table.rows[0].label}, seed 0]({table.name}.gif)"]
+    lines += ["", "![Learning curves](curves.png)", ""]
+    _write_curves(out / "curves.png", paper.tables, runs)
+    write_csv(out / "tables.csv", records)
+    write_bytes(out / "tables.md", "\n".join(lines).encode())
+    return out / "tables.md"
+
+
+def _measures(
+    table: Table, row: Row, found: Scores
+) -> Iterator[tuple[str, float | None, list[float]]]:
+    for i, (metric, heading) in enumerate(table.measures.items()):
+        scale = 100 if heading.endswith("%") else 1
+        yield (
+            heading,
+            row.paper[i] if row.paper[i:] else None,
+            [scale * each[metric] for each in found],
+        )
+
+
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
+    """A panel for each table: its first measure, for each pair of teams that trained together."""
+    across = min(len(tables), PANELS_ACROSS)
+    down = -(-len(tables) // across)
+    figure = Figure(figsize=(4.8 * across, 3.6 * down), layout="constrained")
+    for i, table in enumerate(tables):
+        variants = [
+            Variant(row.label, {}, [*map(_with_team_return, find_runs(runs[row.training.name]))])
+            for row in table.rows
+            if row.adversary in (None, row.training) and not row.settings
+        ]
+        axes = figure.add_subplot(down, across, i + 1)
+        column = f"eval/metrics/{next(iter(table.measures))}"
+        lines = draw_curves(axes, curves_of(variants, column, "steps"), column, "steps")
+        add_legend(axes, lines, fontsize=9)
+        axes.set_title(table.title, fontsize=10)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=90)
+
+
+def _with_team_return(run: Logged) -> Logged:
+    """The log has a team's mean return, and the tables have the sum over all agents."""
+    teams = [each.team for each in open_for_play(run.path)[0].policies]
+    totals = (sum(row[f"eval/return/{t.name}"] * len(t.agents) for t in teams) for row in run.rows)
+    column = f"eval/metrics/{TEAM_RETURN}"
+    rows = [row | {column: total} for row, total in zip(run.rows, totals, strict=True)]
+    return replace(run, rows=rows)

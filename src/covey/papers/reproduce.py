@@ -1,0 +1,68 @@
+"""Trains a paper's runs, and scores each row of its tables."""
+
+import sys
+from pathlib import Path
+
+from covey.config.plan import gather, plan_run
+from covey.errors import command
+from covey.learners.fixed import RandomPolicy
+from covey.papers import cooperative, maddpg
+from covey.papers.page import Scores, write_page
+from covey.papers.tables import MINUTES, TEAM_RETURN, Paper, Row, Training
+from covey.play.evaluate import Evaluator
+from covey.run import Run, open_for_play
+from covey.studies.study import conduct, in_processes, raise_failures
+from covey.studies.trial import Trial, seed_trial
+from covey.system.compiler import Purpose
+
+PAPERS = {paper.name: paper for paper in (maddpg.PAPER, cooperative.PAPER)}
+EPISODES = 1000
+QUICK_STEPS = 40_000
+Trials = dict[str, list[Trial]]  # by the training's name, one for each seed
+
+
+def reproduce(paper: Paper, out: Path, quick: bool, quiet: bool) -> Path:
+    """Returns the page of tables."""
+    trainings = {row.training.name: row.training for table in paper.tables for row in table.rows}
+    folder = out / ("quick-runs" if quick else "runs")
+    trials = {name: _trials(training, folder, quick) for name, training in trainings.items()}
+    # A training's first seed goes first, and its others then find the program compiled.
+    queue = sorted(
+        (t for each in trials.values() for t in each), key=lambda t: t.path.name != "seed-0"
+    )
+    again = command("reproduce", paper.name, "--out", out, *["--quick"] * quick)
+    raise_failures(conduct(out, queue, in_processes, again, quiet), len(queue))
+    if not quiet:
+        print("Scoring, and drawing", file=sys.stderr, flush=True)
+    scores = {table.name: [_score(row, trials) for row in table.rows] for table in paper.tables}
+    runs = {name: [trial.path for trial in each] for name, each in trials.items()}
+    return write_page(out, paper, scores, runs, EPISODES, quick)
+
+
+def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
+    settings = training.settings | {"run.evaluations": 4 if quick else 20}
+    steps = QUICK_STEPS if quick else training.steps
+    given = gather(None, settings, teams=training.teams, steps=steps)
+    config = plan_run(training.algorithm, training.environment, given).config
+    return [
+        seed_trial(folder, training.name, config, s) for s in range(1 if quick else training.seeds)
+    ]
+
+
+def _score(row: Row, trials: Trials) -> Scores:
+    """Each seed's measures. Wherever there are adversaries, they are the first team."""
+    found, evaluator = [], None
+    for seed, trial in enumerate(trials[row.training.name]):
+        policy, source, settings = open_for_play(trial.path, settings=row.settings)
+        evaluator = evaluator or Evaluator(source, source.spec, settings, EPISODES)
+        first, *rest = policy.policies
+        if isinstance(row.adversary, Training):
+            first = open_for_play(trials[row.adversary.name][seed].path)[0].policies[0]
+        elif row.adversary:
+            first = RandomPolicy(first.team)
+        played = evaluator.play((first, *rest), 0, Purpose.EVALUATE, settings.eval_sample)
+        figures, summary = played.figures(), Run(trial.path).summary
+        minutes = (summary["compile_seconds"] + summary["train_seconds"]) / 60
+        total = sum(figures["return"].values())
+        found.append(figures["metrics"] | {TEAM_RETURN: total, MINUTES: minutes})
+    return found

@@ -1,0 +1,232 @@
+"""One configuration with several seeds: a folder of run folders, seed-0 and so on."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any, overload
+
+import numpy as np
+from pydantic import Field
+
+from covey.config import code, places
+from covey.config.file import Config
+from covey.config.plan import Plan, plan_run
+from covey.envs.source import Environment
+from covey.errors import InputError, Interrupted, command
+from covey.learners.base import TeamPolicy
+from covey.play.evaluate import Figures
+from covey.run import Run
+from covey.settings.base import Count, Settings
+from covey.store.folder import Place, RunFolder
+from covey.store.logs import as_columns, read_metrics
+from covey.studies import lockstep
+from covey.studies.intent import MOST_SEEDS, Intent, read_intent, write_intent
+from covey.studies.study import conduct, in_processes, raise_failures
+from covey.studies.trial import Trial
+from covey.system import machine
+from covey.training import launch
+from covey.training.loop import Callback
+
+
+class _Asked(Settings):
+    seeds: Annotated[Count, Field(le=MOST_SEEDS)]
+
+
+class Seeds(Sequence[Run]):
+    """The runs of `covey.train(..., seeds=K)`, in the order of their seeds."""
+
+    def __init__(self, path: Place, env: Environment | None = None) -> None:
+        (self.path, self._suffix), self._env = _split(path), env
+        self._look()
+
+    def __repr__(self) -> str:
+        return f"covey.open({str(self.path) + self._suffix!r})"
+
+    def _repr_html_(self) -> str:
+        return "".join(run._repr_html_() for run in self)
+
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """Every seed's metrics.csv, one after another, with a column of `seed`s."""
+        logs = {seed: read_metrics(RunFolder(path).metrics) for seed, path in self._folders.items()}
+        return as_columns([row | {"seed": seed} for seed, rows in logs.items() for row in rows])
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    @overload
+    def __getitem__(self, index: int) -> Run: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Run]: ...
+    def __getitem__(self, index: int | slice) -> Run | list[Run]:
+        return self._runs[index]
+
+    def resume(
+        self,
+        steps: int | str | None = None,
+        *,
+        env: str | None = None,
+        callback: Callback | None = None,
+        quiet: bool = False,
+    ) -> "Seeds":
+        """Train every seed that isn't finished. See `Run.resume`."""
+        if self._suffix:
+            raise InputError(f"Only whole runs can be resumed. Leave out {self._suffix}.")
+        again = command("resume", self.path)
+        with RunFolder(self.path).locked(), _suggesting(again):
+            configs = self._amend(steps, env)
+        trials = [Trial(f.name, f, environment=self._env) for f in self._folders.values()]
+        runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
+        with code.pinning(configs):
+            failures = conduct(self.path, trials, partial(runner, callback=callback), again, quiet)
+        self._look()
+        raise_failures(failures, len(trials))
+        return self
+
+    def evaluate(self, episodes: int = 1000, **options: Any) -> Figures:
+        """The means over seeds, and each seed's figures under `seeds`. See `Run.evaluate`."""
+        runs = dict(zip(self._folders, self, strict=True))
+        return pool(
+            {seed: runs[seed].evaluate(episodes, **options) for seed in _trained(self.path)}
+        )
+
+    def _look(self) -> None:
+        self._folders = seed_folders(self.path)
+        self._runs = [Run(f"{path}{self._suffix}", self._env) for path in self._folders.values()]
+
+    def _amend(self, steps: int | str | None, env: str | None) -> list[Config]:
+        """Store what is asked for, and then bring every seed's folder in line with it."""
+        self._look()
+        folders = [RunFolder(path) for path in self._folders.values()]
+        configs = [launch.amended(folder, steps, env) for folder in folders]
+        intent = _intent(self.path) or Intent(configs[0], tuple(self._folders))
+        config, plan = launch.with_changes(intent.config, steps, env), None
+        if missing := [seed for seed in intent.seeds if seed not in self._folders]:
+            places.look_where_started(config)
+            plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
+            plan = replace(plan, config=config)
+        elif env:
+            launch.replan(folders[0], configs[0], None)
+        if steps is not None or env:
+            write_intent(self.path, intent._replace(config=config))
+        for folder, own in zip(folders, configs, strict=True):
+            if steps is not None or env or own.steps < config.steps:
+                launch.store_config(folder, launch.with_changes(own, max(own.steps, config.steps)))
+        if plan:
+            _create(self.path, plan, launch.validate(plan).inherited, missing)
+        self._look()
+        return [places.read_run_config(RunFolder(path)) for path in self._folders.values()]
+
+
+def _intent(path: Path) -> Intent | None:
+    try:
+        return read_intent(path)
+    except InputError as error:
+        if not seed_folders(path):
+            raise
+        warnings.warn(f"{error} The seeds that have folders are taken to be all.", stacklevel=1)
+        return None
+
+
+@contextmanager
+def _suggesting(again: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(f"Interrupted before training began. Go on with: {again}") from None
+
+
+def pool(by_seed: dict[int, Figures]) -> Figures:
+    each = list(by_seed.values())
+    means = {
+        part: {
+            name: fmean(figures[part][name] for figures in each if name in figures.get(part, ()))
+            for name in dict.fromkeys(name for figures in each for name in figures.get(part, ()))
+        }
+        for part in ("return", "metrics", "team_return")
+    }
+    cut: Figures = {"episodes_cut": sum(figures.get("episodes_cut", 0) for figures in each)}
+    cut |= next(({"cut_by": figures["cut_by"]} for figures in each if "cut_by" in figures), {})
+    seeds = {str(seed): figures for seed, figures in by_seed.items()}
+    return {"episodes": each[0]["episodes"], **means, **cut, "seeds": seeds}
+
+
+def seed_folders(path: Place) -> dict[int, Path]:
+    """By seed, the runs in a folder that isn't a run itself."""
+    parent = _split(path)[0]
+    if RunFolder(parent).config.exists():
+        return {}
+    found = {file.parent.name[5:]: file.parent for file in parent.glob("seed-*/config.toml")}
+    return dict(sorted((int(seed), folder) for seed, folder in found.items() if seed.isdecimal()))
+
+
+def holds_seeds(path: Place) -> bool:
+    return bool(seed_folders(path)) or RunFolder(_split(path)[0]).intent.exists()
+
+
+def each_run(path: Place) -> list[str]:
+    """The run itself, or each of its seeds that has a policy to show."""
+    if not holds_seeds(path):
+        return [str(path)]
+    return [f"{folder}{_split(path)[1]}" for folder in _trained(path).values()]
+
+
+def _trained(path: Place) -> dict[int, Path]:
+    """The seeds that have been evaluated. It warns of any that aren't finished."""
+    folders, parent = seed_folders(path), _split(path)[0]
+    trained = {s: f for s, f in folders.items() if any(RunFolder(f).snapshot_steps())}
+    again = command("resume", parent)
+    if not trained:
+        raise InputError(f"No seed in {path} has been trained yet. Go on with: {again}")
+    if intent := _intent(parent):
+        folders = {seed: parent / f"seed-{seed}" for seed in intent.seeds} | folders
+    if unfinished := [f.name for f in folders.values() if not Trial(f.name, f).finished]:
+        warnings.warn(
+            f"Unfinished: {', '.join(unfinished)}. {len(folders) - len(trained)} of them, with no "
+            f"evaluation yet, are left out. Go on with: {again}",
+            stacklevel=1,
+        )
+    return trained
+
+
+def cores_for_each(seeds: int) -> int:
+    return max(machine.cores() // _Asked.parse({"seeds": seeds}).seeds, 1)
+
+
+def create_seeds(plan: Plan, count: int, out: Place | None) -> Path:
+    """Write every seed's folder at once, so that all that is left is to resume them."""
+    first = plan.config.seed
+    seeds = tuple(range(first, first + _Asked.parse({"seeds": count}).seeds))
+    Config.parse(plan.config.model_dump() | {"seed": seeds[-1]})
+    if out is not None:
+        RunFolder(out).refuse_if_taken()
+    inherited, parent = launch.validate(plan).inherited, launch.claim(plan, out)
+    with parent.locked():
+        parent.refuse_if_taken()
+        write_intent(parent.path, Intent(plan.config, seeds))
+        with _suggesting(command("resume", parent.path)):
+            _create(parent.path, plan, inherited, seeds)
+    return parent.path
+
+
+def _create(path: Path, plan: Plan, inherited: dict[int, TeamPolicy], seeds: Iterable[int]) -> None:
+    for seed in seeds:
+        folder = RunFolder(path / f"seed-{seed}")
+        config = plan.config.model_copy(update={"seed": seed})
+        if any(folder.snapshot_steps()) or folder.checkpoint_steps():
+            raise InputError(
+                f"{folder.config} is missing. Copy another seed's there, and set seed = {seed}."
+            )
+        with folder.writing():
+            launch.create(folder, replace(plan, config=config), inherited)
+
+
+def _split(path: Place) -> tuple[Path, str]:
+    """The folder, and any @best or @STEP after it."""
+    whole = Path(path).expanduser()
+    place, at, which = str(whole).rpartition("@")
+    return (Path(place), at + which) if at and not whole.exists() else (whole, "")

@@ -1,0 +1,149 @@
+"""Trains the unfinished trials of a study, one to a core unless told how else."""
+
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Condition, Lock
+from typing import Any
+
+import jax
+
+from covey.config.file import Config, read_config
+from covey.errors import CoveyError, Interrupted, RunError
+from covey.store.folder import RunFolder
+from covey.studies.board import Board
+from covey.studies.intent import Intent, write_intent
+from covey.studies.trial import Listener, Trial, supervise
+from covey.system import machine
+from covey.system.importing import PINNED
+from covey.training.loop import Callback
+from covey.training.signals import Stop, stop_requests
+
+Failures = dict[str, str]  # by the trial's name
+Runner = Callable[[Sequence[Trial], Board, Stop], Failures]
+PROCESS_BYTES = 600 * 2**20  # of Python, JAX and the compiled programs
+
+
+class Room:
+    """The memory that trials share. One that is alone always gets in."""
+
+    def __init__(self, size: int, stop: Stop) -> None:
+        self._size, self._stop, self._taken, self._changed = size, stop, 0, Condition()
+
+    @contextmanager
+    def taking(self, size: int) -> Iterator[None]:
+        with self._changed:
+            while self._taken and self._taken + size > self._size and not self._stop.is_set():
+                self._changed.wait(0.2)
+            self._taken += size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= size
+                self._changed.notify_all()
+
+
+def seats() -> list[dict[str, str]]:
+    """The variables of each process that may train at once: one to a core, or one to a GPU."""
+    if jax.default_backend() != "gpu":
+        return [{}] * machine.cores()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else map(str, range(jax.device_count()))
+    return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][: machine.cores()]
+
+
+def in_processes(
+    trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
+) -> Failures:
+    failures, turn, free = {}, Lock(), SimpleQueue[dict[str, str]]()
+    for seat in seats()[: max(machine.memory() // (2 * PROCESS_BYTES), 1)]:
+        free.put(seat)
+    room = Room(machine.memory() - free.qsize() * PROCESS_BYTES, stop)
+
+    def call_back(figures: dict[str, Any]) -> bool:
+        with turn:
+            return bool(callback and callback(figures))
+
+    def train(trial: Trial) -> None:
+        if stop.is_set():
+            return
+        with ExitStack() as held:
+            held.callback(free.put, seat := free.get())
+            listener = Listener(
+                board.lane(trial.name).update,
+                call_back if callback else None,
+                admit=lambda size: held.enter_context(room.taking(size)),
+            )
+            try:
+                supervise(trial, listener, stop, seat)
+            except RunError as error:
+                failures[trial.name] = str(error)
+            except BaseException:
+                stop.set()
+                raise
+        if not stop.is_set():
+            board.end(trial.name, "FAILED" if trial.name in failures else "done")
+
+    with ThreadPoolExecutor(free.qsize()) as threads:
+        list(threads.map(train, trials))
+    return failures
+
+
+def conduct(
+    path: Path, trials: Sequence[Trial], runner: Runner, again: str, quiet: bool = False
+) -> Failures:
+    """A failed trial doesn't stop the rest. `again` is the command that goes on."""
+    with stop_requests() as stop, RunFolder(path).locked():
+        _store_intents(trials)
+        due = [replace(trial, sources=dict(PINNED)) for trial in trials if not trial.finished]
+        with closing(Board(str(path), len(due), quiet)) as board:
+            failures = runner(due, board, stop) if due else {}
+    if stop.is_set():
+        kept = (
+            f"These failed:{_reasons(failures)}\n"
+            if failures
+            else "All that was trained is saved. "
+        )
+        raise Interrupted(f"Interrupted. {kept}Go on with: {again}")
+    return failures
+
+
+def _store_intents(trials: Sequence[Trial]) -> None:
+    """So that each variant's folder knows its seeds, even if the study never reaches them."""
+    by_variant = defaultdict(list)
+    for trial in trials:
+        if trial.config:
+            by_variant[trial.path.parent].append(trial.config)
+    for folder, configs in by_variant.items():
+        _warn_of_other_settings(folder, configs)
+        write_intent(folder, Intent(configs[0], tuple(config.seed for config in configs)))
+
+
+def _warn_of_other_settings(folder: Path, configs: Sequence[Config]) -> None:
+    """Defaults change between releases, and a seed that has started keeps those that it had."""
+    started = [run.config for run in map(RunFolder, folder.glob("seed-*")) if run.config.exists()]
+    if 0 < len(started) < len(configs):
+        with suppress(CoveyError):  # its own trial tells of a damaged one
+            old, new = read_config(min(started)).algo, configs[0].algo
+            if keys := [f"algo.{key}" for key in old if new.get(key, old[key]) != old[key]]:
+                warnings.warn(
+                    f"The seeds already in {folder} have another {', '.join(keys)} than those "
+                    "still to start. To train them all alike, choose another --out.",
+                    stacklevel=1,
+                )
+
+
+def raise_failures(failures: Failures, trials: int) -> None:
+    if failures:
+        raise RunError(f"{len(failures)} of {trials} runs failed.{_reasons(failures)}")
+
+
+def _reasons(failures: Failures) -> str:
+    return "".join(f"\n{name}: {reason}" for name, reason in sorted(failures.items()))

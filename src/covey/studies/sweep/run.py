@@ -1,0 +1,41 @@
+"""Runs a sweep, and lists how each trial stands."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from covey.config import code
+from covey.errors import command
+from covey.store.folder import RunFolder
+from covey.store.logs import read_metrics
+from covey.store.tables import write_csv
+from covey.studies.study import Failures, conduct, raise_failures
+from covey.studies.sweep.cluster import running
+from covey.studies.sweep.file import plan_trials, read_sweep
+from covey.studies.trial import Trial
+
+
+def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
+    """Returns how many trials it has."""
+    sweep, again = read_sweep(file), command("sweep", file, "--out", out)
+    if address:
+        again = command("sweep", file, "--out", out, "--ray", address)
+    with running(address, sweep.ray, out) as runner:
+        points = plan_trials(sweep, out, quiet)
+        with code.pinning(trial.config for trial, _ in points if trial.config):
+            failures = conduct(out, [trial for trial, _ in points], runner, again, quiet)
+    for trial in (trial for trial, _ in points if not trial.finished):
+        failures.setdefault(trial.name, "It ended before its last step.")
+    rows = list(_rows(sorted(points, key=lambda pair: pair[0].name), failures))
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    write_csv(out / "trials.csv", [columns, *([row.get(key) for key in columns] for row in rows)])
+    raise_failures(failures, len(points))
+    return len(points)
+
+
+def _rows(points: Sequence[tuple[Trial, dict]], failures: Failures) -> Iterator[dict[str, Any]]:
+    for trial, point in points:
+        row = {"trial": trial.name, "status": "failed" if trial.name in failures else "finished"}
+        logged = [] if trial.name in failures else read_metrics(RunFolder(trial.path).metrics)
+        scores = {k: x for last in logged[-1:] for k, x in last.items() if k.startswith("eval/")}
+        yield row | point | scores

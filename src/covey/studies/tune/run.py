@@ -1,0 +1,201 @@
+"""Runs a search, trains its best again on fresh seeds, and writes the winner."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from covey.config import code
+from covey.config.file import Config
+from covey.config.plan import Plan, draft_run, plan_run
+from covey.errors import InputError, RunError, prefaced
+from covey.settings.base import Count, Settings
+from covey.settings.text import Table, flatten, merge, nest, read_toml, to_toml
+from covey.store.files import make_folder, write_bytes
+from covey.store.folder import RunFolder, folder_name
+from covey.store.tables import write_csv
+from covey.store.tensors import FORMAT, check_format
+from covey.studies.study import Failures, conduct, raise_failures
+from covey.studies.sweep.cluster import running
+from covey.studies.sweep.file import RaySettings
+from covey.studies.trial import Trial, seed_trial
+from covey.studies.tune.space import as_typed, ends, search_space, split_ranges
+from covey.studies.tune.trial import CHECKS, Result, Search, SearchTrial
+from covey.system.importing import short_name
+from covey.training import launch
+
+FINALISTS, FRESH_SEEDS = 3, 3
+SEEDS_APART = 1000  # so that the seeds which a user tries next are fresh too
+Train = Callable[[Sequence[Trial]], Failures]
+STATUS = {"stopped": "pruned", "": "failed"}
+
+
+class _Asked(Settings):
+    trials: Annotated[Count, Field(le=10_000)]
+
+
+class Finalist(NamedTuple):
+    number: str
+    values: Table  # the settings that were searched
+    first: float  # its score in the search
+    scores: list[float]  # on the fresh seeds
+
+    @property
+    def is_start(self) -> bool:
+        return not int(self.number)
+
+    @property
+    def name(self) -> str:
+        return "the start" if self.is_start else f"trial {self.number}"
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.scores)
+
+
+class Tuned(NamedTuple):
+    file: Path
+    trials: int
+    pruned: int
+    failed: int
+    finalists: list[Finalist]  # the best first
+
+
+def run_tuning(
+    algorithm: str,
+    environment: str,
+    given: Table,
+    count: int,
+    out: Path | None,
+    address: str | None,
+    quiet: bool,
+) -> Tuned:
+    _Asked.parse({"trials": count})
+    plan, search, fixed = _plan_search(algorithm, environment, given)
+    out = out or Path(
+        "runs", folder_name("tune", short_name(plan.config.algorithm), plan.source.label)
+    )
+    with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
+        _claim(out, search, plan)
+        train = partial(conduct, out, runner=runner, again="the same command", quiet=quiet)
+        results = _search(out, search, count, train)
+        finalists = _confirm(out, search, results, train)
+    names = plan.config.model_dump(include={"algorithm", "environment", "steps"})
+    table = merge(fixed, names, nest(finalists[0].values), {"format": FORMAT})
+    write_bytes(out / "best.toml", to_toml(code.anchored(table)).encode())
+    statuses = [STATUS.get(each.status, each.status) for each in results.values()]
+    counts = len(results), statuses.count("pruned"), statuses.count("failed")
+    return Tuned(out / "best.toml", *counts, finalists)
+
+
+def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Result]:
+    """By its number, how each trial ended."""
+    begun = [path.name for path in out.glob("trials/*") if path.name.isdecimal()]
+    numbers = sorted({*begun, *(f"{i:04}" for i in range(count))})
+    trials = [
+        SearchTrial(f"trial {n}", out.absolute() / "trials" / n, search=search) for n in numbers
+    ]
+    failures = train(trials)
+    results = {trial.path.name: search.result(trial.path) for trial in trials}
+    _write_table(out / "trials.csv", search, results, failures)
+    if not any(each.status == "finished" for each in results.values()):
+        reason = next(iter(failures.values()), f"Delete {out} to try them again.")
+        raise RunError(f"Every trial failed. {reason}")
+    return results
+
+
+def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, Search, Table]:
+    """The run that it starts from, the search, and what the user fixed."""
+    fixed, own = split_ranges(given)
+    plan = plan_run(algorithm, environment, fixed, cores=1)
+    launch.validate(plan)
+    teams = [learner.team for learner in plan.teams.learning]
+    roles = {role for team in teams for role in team.roles}
+    if plan.rivals or not any(roles <= set(side) for side in plan.teams.spec.sides):
+        raise InputError(
+            "Opposing teams would both learn, and one's gain is the other's loss. "
+            f"Tune one of them, with --team {teams[0].name}=random or a frozen run."
+        )
+    own = {
+        key: as_typed(among, flatten(plan.config.model_dump()).get(key))
+        for key, among in own.items()
+    }
+    for key, among in own.items():
+        for value in ends(among):
+            with prefaced(f"In the range of {key}:"):
+                draft_run(algorithm, environment, merge(fixed, nest({key: value})))
+    resolved = plan.config.model_dump(include={"algorithm", "environment", "steps", "started_in"})
+    start = merge({"run": {"evaluations": CHECKS, "workers": plan.run.workers}}, fixed, resolved)
+    config = Config.parse(code.anchored(start) | {"seed": (plan.config.seed + SEEDS_APART) % 2**31})
+    columns = tuple(f"eval/return/{team.name}" for team in teams)
+    return plan, Search(config, search_space(plan, fixed, own), columns), fixed
+
+
+def _claim(out: Path, search: Search, plan: Plan) -> None:
+    """Scores can be compared only among the trials of one search."""
+    space = {key: x if isinstance(x, tuple) else x.model_dump() for key, x in search.space.items()}
+    start = search.start.model_dump(exclude={"format", "started_in"})
+    file, asked = out / "tune.toml", {"start": start, "space": space}
+    if not file.exists():
+        RunFolder(out).refuse_if_taken()
+        make_folder(out)
+        write_bytes(file, to_toml({"format": FORMAT} | asked).encode())
+        return
+    stored = read_toml(file)
+    check_format(stored.pop("format", FORMAT), file)
+    before, now = ({k: _plain(x) for k, x in flatten(each).items()} for each in (stored, asked))
+    changed = sorted(key for key in {*before, *now} if before.get(key) != now.get(key))
+    if changed or code.is_stale(RunFolder(out / "trials/0000"), plan.teams):
+        what = changed[0].partition(".")[2] if changed else "version of your code"
+        raise InputError(f"{out} holds a search with another {what}. Choose another --out.")
+
+
+def _plain(value: object) -> object:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train) -> list[Finalist]:
+    """The best of many trials was partly lucky, with its seed and with its episodes."""
+    finished = {n: each for n, each in results.items() if each.status == "finished"}
+    best = sorted((n for n in finished if int(n)), key=lambda n: -finished[n].score)[:FINALISTS]
+    chosen = {n: each for n, each in finished.items() if n in best or not int(n)}
+    seeds = [search.start.seed + 1 + i for i in range(FRESH_SEEDS)]
+    runs: dict[str, list[Trial]] = {}
+    for number, result in chosen.items():
+        config = search.config(result.values)
+        plan = plan_run(config.algorithm, config.environment, config.model_dump())
+        runs[number] = [seed_trial(out / "confirmed", number, plan.config, seed) for seed in seeds]
+    everyone = [trial for same_seed in zip(*runs.values(), strict=True) for trial in same_seed]
+    failures = train(everyone)
+    finalists = [
+        Finalist(
+            n,
+            each.values if int(n) else {},
+            each.score,
+            [search.result(t.path).score for t in runs[n]],
+        )
+        for n, each in chosen.items()
+        if all(trial.finished for trial in runs[n])
+    ]
+    if not finalists:
+        raise_failures(failures, len(everyone))
+    return sorted(finalists, key=lambda each: -each.mean)
+
+
+def _write_table(
+    path: Path, search: Search, results: dict[str, Result], failures: Failures
+) -> None:
+    rows = [
+        [
+            number,
+            STATUS.get(each.status, each.status),
+            each.score if each.scores else None,
+            *(each.values.get(key) for key in search.space),
+            failures.get(f"trial {number}"),
+        ]
+        for number, each in results.items()
+    ]
+    write_csv(path, [["trial", "status", "score", *search.space, "error"], *rows])

@@ -1,0 +1,79 @@
+"""The settings that are searched. An algorithm has those of them that are its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from covey.config.plan import Plan
+from covey.errors import InputError
+from covey.learners.algorithms import find_algorithm
+from covey.settings.text import Table, flatten
+from covey.studies.sweep.file import Range, is_range
+
+Space = dict[str, Range | tuple]  # by dotted key: a range, or choices in their order
+
+_SPACE: Space = {
+    "algo.gamma": (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.995),
+    "algo.learning_rate": Range(low=2e-4, high=1e-2, log=True),
+    "algo.actor_rate": Range(low=1e-4, high=5e-3, log=True),
+    "algo.critic_rate": Range(low=3e-4, high=1e-2, log=True),
+    # On-policy, and PQN
+    "algo.epochs": (1, 2, 4, 8),
+    "algo.minibatches": (1, 2, 4, 8, 16),
+    "algo.gae_lambda": (0.5, 0.7, 0.8, 0.9, 0.95),
+    "algo.clip": (0.1, 0.2, 0.3),
+    "algo.entropy_bonus": Range(low=3e-4, high=0.05, log=True),
+    # With replay
+    "algo.tau": Range(low=0.003, high=0.1, log=True),
+    "algo.update_interval": Range(low=10, high=200, log=True),
+    "algo.logit_penalty": Range(low=3e-4, high=0.03, log=True),
+    "algo.noise_start": (0.1, 0.2, 0.4, 0.6, 0.8),
+    "algo.noise_end": (0.05, 0.1, 0.2, 0.4, 0.6),
+    "algo.discrete_entropy": (0.1, 0.2, 0.3, 0.5, 0.7),
+    "algo.continuous_entropy": (-2.0, -1.0, -0.5, 0.0),
+    "algo.td_lambda": (0.0, 0.3, 0.6, 0.8, 0.9),
+    "algo.epsilon_end": (0.02, 0.05, 0.1, 0.2),
+    "algo.epsilon_fraction": (0.05, 0.1, 0.2, 0.4),
+    "algo.dueling": (False, True),
+}
+
+
+def split_ranges(given: Table) -> tuple[Table, Space]:
+    """What a user fixed, and the `algo.*` and `run.*` ranges that they ask to have searched."""
+    fixed, space = {key: x for key, x in given.items() if key != "from_run"}, Space()
+    for name in ("algo", "run"):
+        if isinstance(table := given.get(name), Mapping):
+            ranges = [key for key, x in table.items() if isinstance(x, Mapping) and is_range(x)]
+            space |= {f"{name}.{key}": Range.parse(table[key], f"{name}.{key}.") for key in ranges}
+            fixed[name] = {key: x for key, x in table.items() if key not in ranges}
+    return fixed, space
+
+
+def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
+    """Less what is fixed, and what can have no effect on this run."""
+    actions = [g.action for learner in plan.teams.learning for g in learner.team.groups]
+    unused = set(flatten(fixed))
+    if not any(action.continuous for action in actions):
+        unused |= {"algo.noise_start", "algo.noise_end", "algo.continuous_entropy"}
+    if not any(action.heads for action in actions):
+        unused.add("algo.discrete_entropy")
+    has = plan.config.algo if find_algorithm(plan.config.algorithm).lineage else {}
+    space = {k: x for k, x in _SPACE.items() if k.removeprefix("algo.") in has and k not in unused}
+    if counts := space.get("algo.minibatches"):  # sequences aren't cut
+        assert isinstance(counts, tuple)
+        space["algo.minibatches"] = tuple(n for n in counts if n <= plan.run.num_envs)
+    if not space and not own:
+        raise InputError(
+            "Nothing is left to tune. Give a range, as in --set 'algo.gamma={low=0.8,high=0.99}'."
+        )
+    return space | own
+
+
+def as_typed(among: Range | tuple, usual: Any) -> Range | tuple:
+    """`{low=0, high=1}` means fractions too, if the setting's usual value is a float."""
+    if isinstance(among, Range) and isinstance(usual, float):
+        return among.model_copy(update={"low": float(among.low), "high": float(among.high)})
+    return among
+
+
+def ends(among: Range | tuple) -> tuple[Any, Any]:
+    return (among.low, among.high) if isinstance(among, Range) else (among[0], among[-1])

@@ -1,0 +1,1 @@
+"""What covey needs of the system: processes, streams, the machine, imports and JAX."""

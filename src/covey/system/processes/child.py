@@ -1,0 +1,101 @@
+"""The parent's handle on a fresh Python process, and on the object that it serves."""
+
+import os
+import queue
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from threading import Thread
+from time import monotonic
+from typing import IO, Any
+
+from covey.system.processes import serve
+
+EXIT_SECONDS = 2.0
+
+
+class Silent(Exception):
+    """The child hasn't answered yet."""
+
+
+class Died(Exception):
+    """The child ended without an answer."""
+
+
+class Failed(Exception):
+    """The call raised. The message is covey's own, or else a traceback."""
+
+    def __init__(self, message: str, blames_input: bool) -> None:
+        super().__init__(message)
+        self.blames_input = blames_input
+
+
+class Child(subprocess.Popen):
+    """`make` is a pickled function, which is given the `Parent` and makes what is served.
+
+    Unlike multiprocessing's, it doesn't import the user's main script. Its own process group keeps
+    Ctrl-C from it, and lets us end what it starts. If we die, it has `patience` seconds to end.
+    """
+
+    stdin: IO[bytes]
+
+    def __init__(
+        self, name: str, make: bytes, variables: Mapping[str, str], patience: int = 0
+    ) -> None:
+        watched, lifeline = os.pipe()
+        apart: dict[str, Any] = {"start_new_session": True, "pass_fds": [watched]}
+        if sys.platform == "win32":
+            apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        command = [sys.executable, "-P", serve.__file__, name, str(watched), str(patience)]
+        pipe = subprocess.PIPE
+        super().__init__(command, stdin=pipe, stdout=pipe, env=variables, **apart)
+        os.close(watched)
+        self._lifeline = os.fdopen(lifeline, "wb")
+        self._inbox = queue.SimpleQueue[Any]()
+        Thread(target=serve.read_messages, args=(self.stdout, self._inbox), daemon=True).start()
+        serve.send(self.stdin, sys.path, make)
+
+    def call(self, method: str, *arguments: Any) -> None:
+        serve.send(self.stdin, method, arguments)
+
+    def answer(self, seconds: float, listener: Any = None) -> Any:
+        """The result of the oldest call. Until then, the child may call `listener`'s methods."""
+        deadline = monotonic() + seconds
+        while True:
+            try:
+                message = self._inbox.get(timeout=max(deadline - monotonic(), 0))
+            except queue.Empty:
+                raise Silent from None
+            match message:
+                case ("result", result):
+                    return result
+                case ("error", text, blames_input):
+                    raise Failed(text, blames_input)
+                case ("tell", method, arguments):
+                    getattr(listener, method)(*arguments)
+                case ("ask", method, arguments):
+                    serve.send(self.stdin, getattr(listener, method)(*arguments))
+                case None:
+                    self._inbox.put(None)
+                    with suppress(subprocess.TimeoutExpired):
+                        self.wait(EXIT_SECONDS)
+                    raise Died(f"died with exit status {self.returncode}")
+
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self.stdin.close()
+
+    def kill(self) -> None:
+        """End it now, with all that it started."""
+        if self._lifeline.closed:
+            return
+        with suppress(OSError):
+            if sys.platform == "win32":
+                super().kill()
+            else:
+                os.killpg(self.pid, signal.SIGKILL)
+        self.wait()
+        self._lifeline.close()
+        self.hang_up()

@@ -1,0 +1,68 @@
+import csv
+import json
+
+import pytest
+from PIL import Image
+from support import cli, tiny_run
+
+from covey.config.plan import gather, plan_run
+from covey.papers.reproduce import PAPERS, reproduce
+from covey.papers.tables import MINUTES, TEAM_RETURN, Paper, Row, Table, Training
+
+
+def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
+    runs = [tiny_run("ddpg", "simple_adversary", seed=seed) for seed in (0, 1)]
+    paths = [run.path for run in runs]
+    status, out, _ = cli(capsys, "crossplay", *paths, "--episodes", 50, "--json")
+    result = json.loads(out)
+    assert (status, result["rows"], result["columns"]) == (0, "adversary", "agent")
+    grid = result["return"]["adversary"]
+    for i, run in enumerate(runs):
+        assert grid[i][i]["mean"] == pytest.approx(run.evaluate(50)["return"]["adversary_0"])
+        assert grid[i][i]["low"] < grid[i][i]["mean"] < grid[i][i]["high"]
+    mixed = tiny_run("ddpg", "simple_adversary", teams={"agent": paths[1]}, init=paths[0])
+    expected = type(mixed)(f"{mixed.path}@0").evaluate(50)["return"]["adversary_0"]
+    assert grid[0][1]["mean"] == pytest.approx(expected)
+    assert grid[1][0]["mean"] != pytest.approx(expected)
+    assert Image.open(tmp_path / "crossplay.png").width > 500
+
+
+def test_one_role_is_refused(spread_run, capsys):
+    status, _, errors = cli(capsys, "crossplay", spread_run.path, spread_run.path)
+    assert (status, "needs two roles" in errors) == (2, True)
+
+
+def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
+    import jax
+
+    for table in (table for paper in PAPERS.values() for table in paper.tables):
+        for row in table.rows:
+            assert len(row.paper) <= len(table.measures)
+        each = table.rows[-1].training
+        plan = plan_run(
+            each.algorithm, each.environment, gather(None, each.settings, teams=each.teams)
+        )
+        _, step = jax.eval_shape(plan.source.compiled.reset, jax.random.key(0))
+        assert set(table.measures) <= {*step.metrics, TEAM_RETURN, MINUTES}
+
+
+@pytest.mark.slow
+def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
+    settings = {"algo.hidden": [8], "algo.update_interval": 5000}
+    honest = Training("a", "ddpg", "jax:covey.papers.control:Honest", settings, {"agent": "random"})
+    rows = [Row("own", (12.5,), honest), Row("chance", (), honest, "random")]
+    rows.append(Row("brief", (), honest, settings={"env.max_cycles": 1}))
+    measures = {"agent_success": "success, %", MINUTES: "minutes"}
+    paper = Paper("own", "Own", "", [Table("control", "Control", measures, rows)])
+    page = reproduce(paper, tmp_path, True, True).read_text()
+    assert "| own | **100.0 [too few seeds]**<br>100.0 | 12.5 |" in page
+    with (tmp_path / "tables.csv").open() as file:
+        records = list(csv.DictReader(file))
+    assert [row["row"] for row in records] == ["own", "own", "chance", "chance", "brief", "brief"]
+    success = {row["row"]: float(row["value"]) for row in records[::2]}
+    assert success["own"] == success["chance"] == 100
+    assert success["brief"] < 15  # in one step, only those that start on the goal reach it
+    assert Image.open(tmp_path / "control.gif").n_frames > 25
+    written = (policy := tmp_path / "quick-runs/a/seed-0/policy.safetensors").stat().st_mtime_ns
+    assert reproduce(paper, tmp_path, True, True).read_text() == page
+    assert policy.stat().st_mtime_ns == written
