@@ -22,7 +22,7 @@ from covey.store.tensors import FORMAT, Contents
 from covey.training import launch
 
 FIXTURES = TESTS / "fixtures"
-RUNS = sorted(path.parent for path in FIXTURES.rglob("config.toml") if "seed-1" not in path.parts)
+RUNS = sorted(p.parent for p in FIXTURES.glob("format-*/**/config.toml") if "seed-1" not in p.parts)
 each_run = pytest.mark.parametrize("stored", RUNS, ids=lambda p: str(p.relative_to(FIXTURES)))
 
 
