@@ -52,7 +52,8 @@ def bare_mpe2(steps=10_000):
 
 
 def trainer_for(line):
-    from covey.config.plan import gather, plan_run
+    from covey.config.plan import plan_run
+    from covey.config.request import gather
     from covey.settings.text import parse_assignments
     from covey.training.trainer import Trainer
 

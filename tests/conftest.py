@@ -38,48 +38,6 @@ def compilation_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_programs():
-    """JAX's cache saves compiling, but not tracing. So alike runs share their traced programs."""
-    from covey.play.evaluate import Evaluator
-    from covey.training.trainer import Trainer
-
-    def share(kind, attributes, describe):
-        initialise, first_of = kind.__init__, {}
-
-        def sharing(self, *arguments):
-            initialise(self, *arguments)
-            source, *rest = describe(self, *arguments)
-            first = first_of.setdefault(repr((source.name, source.arguments, rest)), self)
-            self_contained = source.compiled and source.spec == rest[0]  # no workers to own
-            learning = {"_init", "_start", "_learn"}
-            for name in attributes if self_contained else learning.intersection(attributes):
-                setattr(self, name, getattr(first, name))
-
-        patch.setattr(kind, "__init__", sharing)
-
-    with pytest.MonkeyPatch.context() as patch:
-        share(
-            Trainer,
-            ["collector", "_init", "_start", "_learn"],
-            lambda self, plan: (
-                plan.source,
-                plan.teams.spec,
-                plan.teams,
-                plan.run.num_envs,
-                plan.run.rollout_length,
-                plan.run.team_reward,
-                plan.run.shaping,
-            ),
-        )
-        share(
-            Evaluator,
-            ["_program"],
-            lambda self, source, spec, *_: (source, spec, self.backend.copies, self.limit),
-        )
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
 def blank_curves():
     """Drawing is a fifth of a tiny run's time. Runs in child processes still draw theirs."""
     with pytest.MonkeyPatch.context() as patch:

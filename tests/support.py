@@ -16,12 +16,14 @@ from safetensors.numpy import load_file
 
 import covey
 from covey.cli import main
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.learners import replay
 from covey.learners.algorithms import find_algorithm
+from covey.learners.teams import StoredPolicy
 from covey.play.policy import Policy
 from covey.spaces.layout import make_spec
-from covey.store.policies import StoredPolicy
+from covey.system.compiler import program
 from covey.training.trainer import Trainer
 from covey.types import Clock, Team
 
@@ -60,7 +62,6 @@ def tiny(algorithm, **more):
     """Settings under which an algorithm compiles quickly and updates from the start."""
     settings = {"algo.hidden": [8, 8], "run.num_envs": 4, "run.evaluations": 2}
     settings |= {"run.eval_episodes": 4, "run.workers": 0, "run.rollout_length": 26}
-    settings["algo.layer_norm"] = algorithm == "pqn"
     if "warmup" in find_algorithm(algorithm).settings.model_fields:
         settings |= {"algo.warmup": 100, "algo.batch_size": 4, "algo.replay_size": 300}
         settings |= {"algo.update_interval": 50}
@@ -81,21 +82,28 @@ def flags(settings):
 def start(algorithm, env, settings=None, **more):
     """A trainer and its first state, without a run folder."""
     trainer = Trainer(plan_run(algorithm, env, gather(None, settings, **more)))
-    policies = jax.jit(trainer.plan.teams.new_policies)(trainer.seed)
-    return trainer, trainer.with_episodes(trainer.new_state(policies), 0)
+    return trainer, first_state(trainer, trainer.plan.config.seed)
+
+
+def first_state(trainer, seed):
+    policies = program(trainer.plan.teams.new_policies)(np.uint32(seed))
+    return trainer.with_episodes(trainer.new_state(policies, seed))
+
+
+def iterate(trainer, state):
+    """The state after one iteration, and by name each metric's total and weight."""
+    state, metrics = trainer.advance(state, 1)
+    return state, dict(zip(metrics.names, map(tuple, metrics.sums[0].tolist()), strict=True))
 
 
 def advance(trainer, state, iterations):
-    steps = 0
-    for i in range(iterations):
-        state, outcome = trainer.iterate(state, i, steps)
-        steps += outcome.steps
+    for _ in range(iterations):
+        state, _ = trainer.advance(state, 1)
     return state
 
 
-def collect(trainer, state, iteration=0):
-    policies = trainer.policies(state)
-    return trainer.collector.collect(policies, state.rollout_state, trainer.seed, iteration)[1]
+def collect(trainer, state):
+    return trainer.collector.backend.program(trainer.collect)(state)[1]
 
 
 def batch_of(trainer, state, size=16, rollout=None):
@@ -220,15 +228,11 @@ def train_seeds(algorithm, env, steps, settings):
     """For each of three seeds, the trainer, its last state and its last figures."""
     settings = QUICK[algorithm] | {"run.num_envs": 32, "run.rollout_length": 12} | settings
     trainer = Trainer(plan_run(algorithm, env, gather(None, settings, steps=steps)))
-    new_policies = jax.jit(trainer.plan.teams.new_policies)
     for seed in range(3):
-        trainer.seed = np.uint32(seed)
-        state = trainer.with_episodes(trainer.new_state(new_policies(trainer.seed)), 0)
-        done = iteration = 0
-        while done < steps:
-            state, outcome = trainer.iterate(state, iteration, done)
-            done, iteration = done + outcome.steps, iteration + 1
-        yield trainer, state, {name: total / max(n, 1) for name, (total, n) in outcome.sums.items()}
+        state = first_state(trainer, seed)
+        while state.clock.reading.steps < steps:
+            state, sums = iterate(trainer, state)
+        yield trainer, state, {name: total / max(n, 1) for name, (total, n) in sums.items()}
 
 
 def train(*arguments):

@@ -1,14 +1,6 @@
-"""Where the `covey` command and `python -m covey` begin."""
+"""Where `python -m covey` begins."""
 
-from covey.provenance import vouch
-
-
-def run() -> None:
-    vouch()  # before the rest is imported
-    from covey.cli import main
-
-    main()
-
+from covey.cli import main
 
 if __name__ == "__main__":
-    run()
+    main()

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.envs.source import Environment, open_source
 from covey.errors import printable
 from covey.hosts.adapters.turns import TurnTaking
@@ -17,7 +18,7 @@ from covey.store.folder import Place
 from covey.studies.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
 from covey.system.compiler import use_compilation_cache
 from covey.training import launch
-from covey.training.loop import Callback
+from covey.training.session import Callback
 from covey.training.signals import stop_requests
 
 __all__ = ["Policy", "Run", "Seeds", "load", "make", "open", "train"]
@@ -61,9 +62,9 @@ def train(
         print(printable(note), file=sys.stderr)
     if seeds is not None:
         return Seeds(create_seeds(plan, seeds, out), made_by).resume(callback=callback, quiet=quiet)
-    with stop_requests() as stop, launch.starting(plan, out) as loop:
-        launch.show_training(loop, quiet, callback, stop)
-    return Run(loop.folder.path, made_by)
+    with stop_requests() as stop, launch.starting(plan, out) as session:
+        launch.show_training(session, quiet, callback, stop)
+    return Run(session.folder.path, made_by)
 
 
 def open(run: Place, env: Environment | None = None) -> Any:

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from covey.envs.base import Env
 from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World
 from covey.errors import InputError
-from covey.learners.algorithms import ALGORITHMS, Algorithm
-from covey.learners.base import Learner, TeamPolicy
+from covey.learners.algorithms import ALGORITHMS, RESERVED, Algorithm
+from covey.learners.base import Learner
 from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
 from covey.learners.losses import clipped_surrogate, huber_loss, masked_mean, squared_loss
+from covey.learners.parts import PARTS
+from covey.learners.policy import TeamPolicy
 from covey.learners.ppo.happo import HAPPO
 from covey.learners.ppo.learner import IPPO, MAPPO
 from covey.learners.q.learner import IQL, QMIX, VDN
@@ -20,8 +22,8 @@ from covey.learners.q.pqn import PQN
 from covey.learners.q.qplex import QPLEX
 from covey.nn.gru import GRU
 from covey.nn.layers import MLP, Linear
-from covey.nn.mixers import MIXERS, Mixer
-from covey.nn.networks import NETWORKS, Network
+from covey.nn.mixers import Mixer
+from covey.nn.networks import Network
 from covey.settings.base import Settings
 from covey.spaces.layout import make_spec
 from covey.types import Action, Entities, Rollout
@@ -67,21 +69,15 @@ __all__ = [
     "squared_loss",
 ]
 
-# Later names stay free, since a program may have registered a "happo" before covey had one.
-_RESERVED = {
-    *("maddpg", "ddpg", "matd3", "mappo", "ippo", "qmix", "vdn", "iql"),
-    *("mlp", "gru", "gcn", "gat", "random", "frozen"),
-}
-
 
 def register_network(name: str, make: Callable[..., Network]) -> None:
     """Offer `algo.network=name` and `algo.critic=name`. `make(network_spec, key)` builds it."""
-    NETWORKS[_free(name)] = make
+    PARTS["network"][_free(name)] = PARTS["critic"][name] = make
 
 
 def register_mixer(name: str, make: Callable[..., Mixer]) -> None:
     """Offer `algo.mixer=name` to qmix. `make(agents, state_size, width, key)` builds it."""
-    MIXERS[_free(name)] = make
+    PARTS["mixer"][_free(name)] = make
 
 
 def register_algorithm(
@@ -92,6 +88,6 @@ def register_algorithm(
 
 
 def _free(name: str) -> str:
-    if name in _RESERVED:
+    if name in RESERVED:
         raise InputError(f"The name {name!r} is one of covey's own. Choose another.")
     return name

@@ -10,15 +10,17 @@ import numpy as np
 from pydantic import Field
 
 from covey.config.code import among, was_trained_with
-from covey.config.defaults import defaults
+from covey.config.defaults import default_layers
 from covey.config.file import Episodes, RunSettings, read_config
 from covey.config.inherit import fitted
 from covey.config.places import read_run_config, read_run_policy
-from covey.config.plan import reopen, settings_table
+from covey.config.plan import reopen
+from covey.config.request import settings_table
 from covey.config.twins import carried_arguments
 from covey.envs.source import Environment, Source
 from covey.errors import InputError
 from covey.hosts.recipe import close
+from covey.learners.teams import StoredPolicy
 from covey.notebook import Animation, run_as_html
 from covey.play import render
 from covey.play.evaluate import Evaluator, Figures, Limit
@@ -29,12 +31,13 @@ from covey.settings.text import merge
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.store.logs import as_columns, read_metrics
-from covey.store.policies import StoredPolicy, read_policy
-from covey.system.compiler import Purpose, use_compilation_cache
+from covey.store.policies import read_policy
+from covey.system.compiler import use_compilation_cache
 from covey.system.importing import anchor
+from covey.system.keys import Purpose
 from covey.training import launch
-from covey.training.loop import Callback
 from covey.training.recorder import read_summary
+from covey.training.session import Callback
 from covey.training.signals import stop_requests
 
 Dotted = Mapping[str, Any]
@@ -102,9 +105,9 @@ class Run:
                 "To train on from that policy, start a new run with --init."
             )
         vars(self).pop("_policy", None)
-        session = launch.resuming(self._folder, steps, self._env, moved_to=env)
-        with stop_requests() as stop, session as loop:
-            launch.show_training(loop, quiet, callback, stop)
+        opening = launch.resuming(self._folder, steps, self._env, moved_to=env)
+        with stop_requests() as stop, opening as session:
+            launch.show_training(session, quiet, callback, stop)
         return self
 
     def evaluate(
@@ -225,11 +228,10 @@ def open_for_play(
     # Another environment has its own ideas of how many copies can run, and where.
     algorithm = next((p.algorithm for p in policy.teams.players if p.learns), "")
     is_other = algorithm and source.name != config.environment
-    usual = defaults(algorithm, source, {}).get("run", {}) if is_other else {}
-    worker_settings = {
-        key: usual[key] for key in ("num_envs", "workers", "worker_timeout") if key in usual
-    }
-    run_settings = merge(config.run, worker_settings, given.get("run", {}))
+    layers = default_layers(algorithm, source, RunSettings()) if is_other else []
+    usual = merge(*(layer.table.get("run", {}) for layer in layers))
+    wanted = {"num_envs", "workers", "worker_timeout"} & usual.keys()
+    run_settings = merge(config.run, {key: usual[key] for key in wanted}, given.get("run", {}))
     return policy, source, RunSettings.parse(run_settings, "run.")
 
 

@@ -137,7 +137,8 @@ class EnvSpec:
     turn_based: bool = False
     all_act: bool = False  # every agent is known to act at every step, which saves work
     masked: bool = False  # it is known to give action masks
-    dead_action: int | None = None  # in a battle, the dead stay on with this one legal action
+    symmetric: bool = False  # its sides play one game, each from its own point of view
+    dead_action: int | None = None  # the one legal action of agents that stay on when dead
     origins: tuple[Origin, ...] = ()
     mask_orders: tuple[tuple[str, tuple[int, ...]], ...] = ()  # by agent: see `mask_order`
     respawns: bool = False  # an agent may end and be back in one step
@@ -303,11 +304,6 @@ class Rollout(NamedTuple):
     @property
     def reward(self) -> Array:
         return self.frames.step.reward[1:]
-
-    @property
-    def bootstraps(self) -> Array:
-        """Whether each transition leads to an observation of its agent."""
-        return self.frames.step.present[1:]
 
     @property
     def stepped(self) -> Array:

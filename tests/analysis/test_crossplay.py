@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 from support import cli, tiny_run
 
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.papers.reproduce import PAPERS, reproduce
 from covey.papers.tables import MINUTES, TEAM_RETURN, Paper, Row, Table, Training
 

@@ -6,7 +6,8 @@ import pytest
 from support import lively
 
 from covey.config.inherit import fitted
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.envs.battle.data import Map
 from covey.envs.battle.duel import Duel
 from covey.envs.battle.sensing import FIRST_MOVE, FIRST_TARGET, STOP

@@ -40,7 +40,7 @@ def test_a_crash_truncates_the_episode_at_its_last_good_step(stand_in, monkeypat
     settings = {"run.num_envs": 1, "run.workers": 0, "run.rollout_length": 4}
     rollout = collect(*start("qmix", "smac:3m", settings)).rollout(0)
     assert rollout.acted[:, 0, 0].tolist() == [True, False, False, True]
-    assert rollout.bootstraps[0].all()
+    assert rollout.frames.step.present[1].all()
     assert np.allclose(rollout.frames.step.state[[0, 1, 3, 4], 0, 0], [0, 0.2, 0, 0.2])
 
 

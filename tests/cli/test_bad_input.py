@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cli, hosted
 
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.settings.base import parse_count
 from covey.settings.text import read_toml, to_toml
 

@@ -2,16 +2,17 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from covey.hosts.density import dense_length
 from support import TESTS, hosted, probe
 
 from covey.config import presets
 from covey.config.defaults import defaults, discount
-from covey.config.plan import DENSE_REWARD, gather, plan_run
+from covey.config.plan import DENSE_REWARD, plan_run
+from covey.config.request import gather
 from covey.envs.battle.data import BATTLES
 from covey.envs.particle.scenarios import SCENARIOS
 from covey.envs.source import open_source
 from covey.extend import MADDPG, Learner, Settings
-from covey.hosts.density import dense_length
 from covey.learners.algorithms import ALGORITHMS, BUILT_IN_ALGORITHMS, Algorithm
 from covey.settings.text import flatten
 from covey.studies.study import conduct

@@ -6,14 +6,15 @@ import pytest
 from support import collect, foreign, probe, start, tiny
 
 import covey
-from covey.config.plan import draft_run, gather
-from covey.config.sizing import MIB
+from covey.config.memory import MIB
+from covey.config.plan import draft_run
+from covey.config.request import gather
 from covey.training.launch import validate
 from covey.training.trainer import Trainer
 
 
 def draft(algorithm, name, settings):
-    return draft_run(algorithm, name, gather(None, settings))[0]
+    return draft_run(algorithm, name, gather(None, settings))
 
 
 def test_roles_gather_agents_by_pattern():
@@ -64,7 +65,7 @@ def test_copies_and_replay_shrink_with_the_memory_unless_the_user_sets_them(monk
         200e3,
     )
 
-    monkeypatch.setattr("covey.config.sizing.memory_limit", lambda: 600 * MIB)
+    monkeypatch.setattr("covey.config.memory.memory_limit", lambda: 600 * MIB)
     tight = draft("maddpg", foreign("Screen"), screen)
     assert replay_bytes(tight) < 60 * MIB
     assert tight.run.num_envs < roomy.run.num_envs

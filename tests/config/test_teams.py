@@ -5,7 +5,8 @@ from safetensors.numpy import load_file
 from support import TESTS, logged, newest_checkpoint, same, tiny_run
 
 import covey
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 
 
 def of_team(path, team):

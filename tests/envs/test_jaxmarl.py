@@ -2,11 +2,11 @@ import sys
 
 import numpy as np
 import pytest
-from support import TESTS, collect, start, tiny
+from support import TESTS, collect, iterate, start, tiny
 
 import covey
 from covey.config.file import RunSettings
-from covey.training.trainer import as_paid
+from covey.training.trainer import shape_rewards
 from covey.types import Clock
 
 SETTINGS = tiny("mappo", **{"run.rollout_length": 4})
@@ -36,14 +36,14 @@ def test_shaped_and_team_rewards_are_learnt_from_and_never_reported():
 
     def paid(progress, **settings):
         clock = Clock(np.float32(0), np.float32(progress))
-        return as_paid(rollout, team, RunSettings(**settings), clock).reward[0, 0].tolist()
+        return shape_rewards(rollout, team, RunSettings(**settings), clock).reward[0, 0].tolist()
 
     assert paid(0) == [11, 22]
     assert paid(0.25, shaping=0.5) == [6, 12]
     assert paid(0.7) == paid(0, shaping=0) == [1, 2]
     assert paid(1, team_reward="sum") == [3, 3]
     assert paid(0, team_reward="mean") == [16.5, 16.5]
-    assert trainer.iterate(state, 0, 0)[1].sums["train/return/agent"] == (4 * 4.5, 4)
+    assert iterate(trainer, state)[1]["train/return/agent"] == (4 * 4.5, 4)
 
 
 def test_a_mistyped_name_is_met_with_the_nearest():

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from support import TESTS, cli, foreign
 
 import covey
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.hosts.copies import Copies
 from covey.hosts.recipe import Recipe
 

@@ -7,7 +7,8 @@ from python_envs import Counter
 from support import cli, flags, foreign, tiny, tiny_run
 
 import covey
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 
 HERE = {"run.workers": 0}
 

@@ -72,10 +72,11 @@ def test_both_collectors_give_the_same_rollout_and_update(algorithm):
     ]:
         trainer, state = start(algorithm, env, settings | more, steps=1000)
         try:
-            state, outcome = trainer.iterate(state, 0, 0)
+            _, experience = trainer.collector.backend.program(trainer.collect)(state)
+            state, _ = jax.jit(trainer.learn)(state, experience)
         finally:
             trainer.collector.close()
-        frames = outcome.frames()
+        frames = experience.frames
         frames = frames._replace(step=frames.step._replace(masks={}, waiting=None, away=None))
         found.append(jax.tree.leaves((frames, trainer.policies(state), state.returns)))
     for compiled, python in zip(*found, strict=True):
@@ -181,7 +182,7 @@ def test_halves_that_play_at_their_own_pace_collect_what_one_process_does():
             settings | {"algo.network": "gru", "algo.ensemble": 2},
         )
         try:
-            rollouts.append(collect(trainer, advance(trainer, state, 1), 1))
+            rollouts.append(collect(trainer, advance(trainer, state, 1)))
         finally:
             trainer.collector.close()
     for alone, halved in zip(*map(jax.tree.leaves, rollouts), strict=True):

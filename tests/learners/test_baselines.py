@@ -7,9 +7,9 @@ import pytest
 from support import CLOCK, collect, floats, probe, slow, start, tiny, train, train_seeds
 
 from covey.learners.actor import replaced
+from covey.learners.base import no_extra_loss
 from covey.learners.ddpg.learner import Row
 from covey.learners.ddpg.sac import Sample, Temperature
-from covey.learners.hooks import no_extra_loss
 from covey.learners.ppo.happo import Agent, Turns
 from covey.nn.critics import CriticInput
 from covey.nn.distributions import tanh_log_slope
@@ -74,15 +74,15 @@ def test_pqns_targets_reach_back_through_a_chain(decay, targets):
         own._replace(policy=silent), rollout, [], CLOCK, KEY
     )
     assert figures["loss"] == pytest.approx(np.square(targets).mean())
-    assert (after.replay, after.training.target, after.updates) == (None, None, 1)
+    assert (after.training.target, after.updates) == (None, 1)
 
 
 def test_pqn_starts_each_sequence_from_the_memory_that_it_had():
     # The cue and its reward are never in one rollout, so only the stored memory links them.
     settings = tiny("pqn", **{"algo.minibatches": 1, "run.rollout_length": 1})
     trainer, state = start("pqn", probe("Recall"), settings)
-    state, _ = trainer.iterate(state, 0, 0)
-    rollout, update = collect(trainer, state, 1).rollout(0), jax.jit(trainer.learners[0].update)
+    state, _ = trainer.advance(state, 1)
+    rollout, update = collect(trainer, state).rollout(0), jax.jit(trainer.learners[0].update)
     forgotten = rollout._replace(carry=jax.tree.map(jnp.zeros_like, rollout.carry))
     kept, lost = (
         update(state.learners[0], x, [], CLOCK, KEY)[1]["value"] for x in (rollout, forgotten)
@@ -101,6 +101,7 @@ def test_layer_normalisation_by_hand():
 def test_soft_actors_settle_on_the_softmax_of_their_values(algorithm, error):
     settings = {"env.payoffs": [[0, 1], [1, 2]], "algo.temperature": 1, "algo.temperature_rate": 0}
     settings |= {"algo.twin_critics": False, "algo.final_rate_fraction": 0.01}
+    settings["algo.normalise_rewards"] = False
     for policy, figures in train(algorithm, probe("Matrix"), 12_000, settings):
         for chances in policy.probabilities(BLANK).values():
             assert chances[1] == pytest.approx(0.731, abs=0.015)

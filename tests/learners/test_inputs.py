@@ -12,9 +12,9 @@ from support import foreign, play, probe, slow, train_seeds
 
 import covey
 from covey.interop.onnx.model import export
+from covey.learners.teams import StoredPolicy
 from covey.nn.encoders import Convolution
 from covey.play.policy import Policy
-from covey.store.policies import StoredPolicy
 
 PPO = {"algo.learning_rate": 0.003, "run.rollout_length": 4, "algo.epochs": 2}
 

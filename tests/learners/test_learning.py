@@ -4,7 +4,7 @@ import pytest
 from support import probe, slow, train_seeds
 
 from covey.play.evaluate import Evaluator
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 
 
 def train(algorithm, env, steps, settings):

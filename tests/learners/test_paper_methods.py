@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, advance, collect, probe, same, slow, start, tiny
+from support import CLOCK, advance, collect, iterate, probe, same, slow, start, tiny
 
 from covey.learners import replay
 from covey.learners.actor import replaced
 from covey.learners.ensemble import EnsemblePolicy
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.off_policy import UpdateBatch
+from covey.learners.teams import StoredPolicy
 from covey.play.policy import Policy
-from covey.store.policies import StoredPolicy
 
 KEY = jax.random.key(0)
 
@@ -84,11 +84,11 @@ def test_models_learn_what_the_others_do_and_the_logs_say_how_well():
     settings = {"algo.infer_policies": True, "algo.update_interval": 5, "algo.batch_size": 64}
     settings |= {"algo.hidden": [32, 32], "run.num_envs": 16, "algo.noise_start": 0.1}
     trainer, state = start("maddpg", probe("Mixed"), tiny("maddpg", **settings))
-    state, first = trainer.iterate(state, 0, 0)
-    _, last = trainer.iterate(advance(trainer, state, 20), 20, 9999)
+    state, first = iterate(trainer, state)
+    _, last = iterate(trainer, advance(trainer, state, 20))
 
-    def logged(outcome, name):
-        total, weight = outcome.sums[f"learn/agent/model_{name}"]
+    def logged(sums, name):
+        total, weight = sums[f"learn/agent/model_{name}"]
         return total / weight
 
     assert logged(first, "accuracy") < 0.3 < 0.9 < logged(last, "accuracy")

@@ -96,10 +96,9 @@ def test_every_step_of_an_episode_is_drawn_however_short_the_ring(replay_size, w
     window = learner.window([], own.replay.rows)
     assert window.whole_episode == whole_episodes
     store = jax.jit(lambda own, rollout: learner.store(own, rollout, window))
+    roll_out = jax.jit(trainer.collector.collect)
     for iteration in range(8):
-        now, experience = trainer.collector.collect(
-            trainer.policies(state), now, trainer.seed, iteration
-        )
+        now, experience = roll_out(trainer.policies(state), now, state.seed, iteration)
         ring, pending = store(own, experience.rollout(0))
         own, batch = (
             own._replace(replay=ring, pending=pending),

@@ -315,8 +315,8 @@ def test_a_hard_target_is_copied_at_its_interval():
     }
     trainer, state = start("iql", "simple", tiny("iql", **settings, **{"algo.network": "mlp"}))
     copied = []
-    for i in range(4):
-        state, _ = trainer.iterate(state, i, 100 * i)
+    for _ in range(4):
+        state, _ = trainer.advance(state, 1)
         copied.append(
             same(state.learners[0].training.target.network, state.learners[0].policy.network)
         )

@@ -10,8 +10,9 @@ from python_envs import Orchard
 from support import cli, hosted, lively, play, same, slow, tiny_run, train
 
 import covey
-from covey.config.inherit import fitted, teams_with
-from covey.config.plan import gather, plan_run
+from covey.config.inherit import fitted
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.envs.particle.env import ParticleEnv
 from covey.envs.particle.scenarios.spread import Spread
 from covey.envs.source import open_source
@@ -138,9 +139,7 @@ def test_sets_are_read_anew_when_only_their_shares_of_an_observation_change():
 def test_a_frozen_team_and_a_run_with_roles_take_another_size():
     _, policy = lively("ippo", "simple_tag", {"team.adversary.network": "entity"})
     more = open_source("simple_tag", {"num_adversaries": 4})
-    assert (
-        fitted("it", teams_with(["adversary"], policy), more).teams.spec.groups == more.spec.groups
-    )
+    assert fitted("it", policy.only(["adversary"]), more).teams.spec.groups == more.spec.groups
     with pytest.raises(InputError, match="doesn't fit"):
         fitted("it", policy, more)  # the prey's network is flat
     _, policy = lively("ippo", "simple_spread", ENTITY | {"run.roles.scout": "agent_0"})

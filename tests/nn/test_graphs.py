@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import bools, floats, team_of
 
-from covey.learners.actor import make_critic
+from covey.learners.critic import make_critic
 from covey.learners.ddpg.settings import MADDPGSettings
 from covey.learners.preprocessor import Preprocessor
 from covey.nn.critics import CriticInput

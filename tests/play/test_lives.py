@@ -15,7 +15,7 @@ from covey.learners.decisions import Lives, Pending, find_decisions
 from covey.play.evaluate import Evaluator
 from covey.play.policy import Policy
 from covey.play.stepper import advance, begin, noise_size
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 from covey.types import Rollout, Team
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing")  # the inspection tells of their habits

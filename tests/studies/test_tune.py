@@ -5,7 +5,8 @@ import pytest
 from support import cli, flags, probe, tiny
 
 from covey.config.file import read_config
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.learners.algorithms import ALGORITHMS
 from covey.settings.text import read_toml
 from covey.store.logs import write_metrics

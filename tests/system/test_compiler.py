@@ -5,14 +5,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from covey.programs import Program
-from covey.system.compiler import trim_cache, use_compilation_cache
+from covey.system.compiler import program, trim_cache, use_compilation_cache
 
 
 def test_a_product_that_is_summed_over_many_rows_is_right():
     rows = np.zeros((32_769, 3), np.float32)
     rows[:, 0] = np.arange(len(rows))
-    squares = Program(jax.vmap(lambda row, matrix: ((matrix @ row) ** 2).sum(), (0, None)))
+    squares = program(jax.vmap(lambda row, matrix: ((matrix @ row) ** 2).sum(), (0, None)))
     np.testing.assert_allclose(squares(rows, np.eye(3, dtype="f")), rows[:, 0] ** 2, rtol=1e-5)
 
 

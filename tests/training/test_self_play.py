@@ -12,7 +12,8 @@ from support import cli, hosted, newest_checkpoint, probe, same, slow, tiny, tin
 import covey
 from covey.analysis.ratings import from_results
 from covey.config.defaults import defaults
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.envs.source import open_source
 from covey.learners.pool import Pool
 from covey.training.self_play import trainer_for

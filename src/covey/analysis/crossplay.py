@@ -11,16 +11,15 @@ import numpy as np
 
 from covey.analysis.statistics import Estimate, mean
 from covey.config.file import RunSettings
-from covey.config.inherit import read_alike, teams_with
+from covey.config.inherit import read_alike
 from covey.envs.source import Source
 from covey.errors import InputError
 from covey.learners.fixed import FrozenPolicy
-from covey.learners.teams import Teams
+from covey.learners.teams import StoredPolicy, Teams
 from covey.play.evaluate import Episodes, Evaluator
 from covey.run import Play, open_for_play
 from covey.store.files import check_suffix, make_folder, replacing
-from covey.store.policies import StoredPolicy
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 from covey.types import Team
 
 Grid = list[list[Estimate]]
@@ -48,10 +47,7 @@ def crossplay(runs: Sequence[str], episodes: int, seed: int, sample: bool | None
         raise InputError("Cross-play needs at least 3 episodes for its intervals.")
     policies, teams, source, settings = open_together(runs)
     rows, columns = (
-        [
-            FrozenPolicy(team, teams_with(team.roles, each).policies, may_explore=True)
-            for each in policies
-        ]
+        [FrozenPolicy(team, each.only(team.roles).policies, may_explore=True) for each in policies]
         for team in teams
     )
     size, sample = len(runs), samples(sample, source)

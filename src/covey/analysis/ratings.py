@@ -16,14 +16,13 @@ from scipy.special import expit
 
 from covey.analysis.crossplay import open_together, samples
 from covey.analysis.statistics import Estimate
-from covey.config.inherit import teams_with
 from covey.errors import InputError
 from covey.play.evaluate import Evaluator
 from covey.run import Play
 from covey.store.files import replacing
 from covey.store.folder import RunFolder
 from covey.studies.seeds import each_run
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 
 MOST_SNAPSHOTS = 7
 ELO = 400 / np.log(10)  # points for each unit of log odds
@@ -53,7 +52,7 @@ def rate(runs: Sequence[str], episodes: int, seed: int, sample: bool | None) -> 
     if asked.episodes < 3:
         raise InputError("Ratings need at least 3 episodes for their intervals.")
     policies, teams, source, settings = open_together(players)
-    seats = [[teams_with(team.roles, each).policies for team in teams] for each in policies]
+    seats = [[each.only(team.roles).policies for team in teams] for each in policies]
     overlap = any(
         len(a) + len(b) > len(p.policies) for (a, b), p in zip(seats, policies, strict=True)
     )

@@ -163,11 +163,22 @@ def record(
 
 
 @app.command("list")
-def list_(name: Annotated[str | None, Argument(metavar="[ALGO | ENV]")] = None) -> None:
-    """List what exists. With a name, list its settings."""
+def list_(
+    name: Annotated[str | None, Argument(metavar="[ALGO | ENV]")] = None,
+    env: Annotated[str | None, Argument(metavar="[ENV]")] = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """List what exists, or one name's settings. With ALGO ENV, list what that run would get."""
     from covey.cli import listing
 
-    print(listing.everything() if name is None else listing.one(name))
+    if assignments and not env:
+        raise InputError("--set is for a run's settings: covey list ALGO ENV --set KEY=VALUE.")
+    with printing.only_results():
+        if name and env:
+            text = listing.planned(name, env, options.settings(assignments))
+        else:
+            text = listing.one(name) if name else listing.everything()
+    print(text)
 
 
 @app.command()

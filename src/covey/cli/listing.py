@@ -1,24 +1,33 @@
 """What `covey list` prints."""
 
+import ast
 import json
+from collections.abc import Sequence
+from contextlib import suppress
+from inspect import getsource
+from itertools import pairwise
+from textwrap import dedent
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
 from covey.cli.printing import table
 from covey.cli.topics import OWN, TOPICS, topic_of
-from covey.config.defaults import defaults
+from covey.config.defaults import default_layers
 from covey.config.file import RunSettings
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.envs.catalogue import LISTED, built_in
 from covey.envs.source import open_source
-from covey.errors import unknown
+from covey.errors import command, unknown
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.parts import settings_of
 from covey.nn.mixers import Mixer
 from covey.nn.networks import Network
 from covey.settings.base import Settings
+from covey.settings.text import Table, flatten, merge
 from covey.spaces.layout import group_rows
-from covey.system.importing import anchor, import_place, names_code, split_target
+from covey.system.importing import anchor, import_place, is_users, names_code, split_target
 
 OWN_ENVIRONMENTS = [
     ("pettingzoo:MODULE", "The module's parallel_env, or else its env."),
@@ -39,14 +48,15 @@ OWN_ENVIRONMENTS = [
 
 
 def everything() -> str:
-    algorithms = [(name, each.summary) for name, each in ALGORITHMS.items()]
+    algorithms = [(name, _summary(each.learner)) for name, each in ALGORITHMS.items()]
     tasks = [(name, task.summary) for name in LISTED if (task := built_in(name))]
     return "\n\n".join(
         [
             "Algorithms\n" + table([*algorithms, ("FILE.py:CLASS", "A subclass of your own.")]),
             "Environments\n" + table(tasks),
             "Your own environments\n" + table(OWN_ENVIRONMENTS),
-            "`covey list NAME` gives an algorithm's or an environment's settings.",
+            "`covey list NAME` gives an algorithm's or an environment's settings, and "
+            "`covey list ALGO ENV` those of a run.",
         ]
     )
 
@@ -57,8 +67,7 @@ def one(name: str) -> str:
         settings = (
             table(_rows(declared, "algo", {})) if declared else "It has no settings of its own."
         )
-        summary = (part.__doc__ or "").strip().split("\n")[0]
-        return f"{name}: {summary}\n\n{settings}"
+        return f"{name}: {_summary(part)}\n\n{settings}"
     if is_algorithm(name):
         return _algorithm(name)
     if not (task := built_in(name)):
@@ -75,32 +84,76 @@ def _part(name: str) -> type | None:
 
 
 def _algorithm(name: str) -> str:
-    algorithm, general = find_algorithm(name), defaults(name, None, {})
-    rows = _rows(algorithm.settings_for({}), "algo", general) + _rows(RunSettings, "run", general)
-    own = {f"algo.{key}" for key in algorithm.own_keys}
-    topics = [OWN if row[0] in own else topic_of(row[0]) for row in rows]
-    lines = table(rows).split("\n")
-    sections = [
-        "\n".join([topic, *(line for line, its in zip(lines, topics, strict=True) if its == topic)])
-        for topic in (OWN, *TOPICS)
-        if topic in topics
-    ]
-    title = f"{name}: {algorithm.summary}".strip()
-    if algorithm.lineage and not algorithm.is_built_in:
+    """Its defaults in a compiled environment of which nothing else is known."""
+    layers = default_layers(name, None, RunSettings())
+    values = flatten(merge(*(layer.table for layer in layers)))
+    algorithm = find_algorithm(name)
+    title = f"{name}: {_summary(algorithm.learner)}".strip()
+    if algorithm.lineage and is_users(algorithm.learner):
         title += f"\nIt descends from {algorithm.lineage[0]}, and has its defaults."
-    note = "Some defaults follow the environment. A run's config.toml has them all."
-    return "\n\n".join([title, *sections, note])
+    note = f"Some follow the environment. `{command('list', name, 'ENV')}` shows what a run gets."
+    rows = _rows(algorithm.settings_for({}), "algo", values) + _rows(RunSettings, "run", values)
+    return "\n\n".join([title, *_by_topic(rows, algorithm.own_keys), note])
 
 
-def _rows(settings: type[Settings], prefix: str, changed: dict[str, Any]) -> list[tuple[str, ...]]:
+def planned(name: str, environment: str, settings: Table) -> str:
+    """What a run would get, and where each value comes from."""
+    plan = plan_run(name, environment, gather(None, settings))
+    config, algorithm = plan.config, find_algorithm(plan.config.algorithm)
+    values = flatten(config.model_dump())
+    origins = (
+        dict.fromkeys((f"algo.{key}" for key in algorithm.own_keys), "its class") | plan.origins
+    )
+    rows: list[tuple[str, ...]] = [("steps", str(config.steps), "Steps to train for.")]
+    rows += _rows(algorithm.settings_for(config.algo), "algo", values) + _rows(
+        RunSettings, "run", values
+    )
+    rows += [
+        (key, json.dumps(x), "")
+        for key, x in values.items()
+        if key.startswith(("team.", "run.roles."))
+    ]
+    sourced = [(key, x, origins.get(key, "default"), meaning) for key, x, meaning in rows]
+    title = f"{plan.title}: each setting, its value, and where that comes from"
+    return "\n\n".join([title, *_by_topic(sourced, algorithm.own_keys)])
+
+
+def _by_topic(rows: Sequence[tuple[str, ...]], own_keys: set[str]) -> list[str]:
+    sections: dict[str, list[str]] = {topic: [] for topic in (OWN, *TOPICS)}
+    for (key, *_), line in zip(rows, table(rows).split("\n"), strict=True):
+        sections[OWN if key.removeprefix("algo.") in own_keys else topic_of(key)].append(line)
+    return ["\n".join([topic, *lines]) for topic, lines in sections.items() if lines]
+
+
+def _rows(settings: type[Settings], prefix: str, values: Table) -> list[tuple[str, ...]]:
+    """Each setting's key, value and meaning. One of covey's own that has no meaning isn't shown."""
+    meanings = _meanings(settings)
     return [
         (
-            f"{prefix}.{key}",
-            json.dumps(changed.get(prefix, {}).get(key, _default(field)), default=str),
-            " ".join((field.description or "").split()),
+            name,
+            json.dumps(values.get(name, _default(field)), default=str),
+            meanings.get(key, field.description or ""),
         )
         for key, field in settings.model_fields.items()
+        if (name := f"{prefix}.{key}") and (key in meanings or prefix != "env")
     ]
+
+
+def _meanings(settings: type[Settings]) -> dict[str, str]:
+    """The docstrings under its fields. A subclass that only changes a default needs none."""
+    found = {}
+    for each in reversed(settings.__mro__[: settings.__mro__.index(Settings)]):
+        with suppress(OSError, TypeError):  # a notebook's class has no source
+            for line, after in pairwise(ast.parse(dedent(getsource(each))).body[0].body):  # type: ignore[attr-defined]
+                if isinstance(line, ast.AnnAssign) and isinstance(after, ast.Expr):
+                    found[ast.unparse(line.target)] = " ".join(
+                        ast.literal_eval(after.value).split()
+                    )
+    return found
+
+
+def _summary(described: type) -> str:
+    return (described.__doc__ or "").strip().split("\n")[0]
 
 
 def _default(field: FieldInfo) -> Any:

@@ -98,7 +98,7 @@ def tune(
     quiet: options.Quiet = False,
 ) -> None:
     """Search for settings that learn better, and write best.toml. Run it again to go on."""
-    from covey.config.plan import gather
+    from covey.config.request import gather
     from covey.studies.tune import check_optuna
 
     check_optuna()

@@ -1,7 +1,6 @@
 """A user's algorithms, networks, critics and mixers: their names in a config, and their files."""
 
 import inspect
-import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,19 +12,16 @@ from typing import Any
 from platformdirs import user_state_path
 
 from covey.config.file import Config
-from covey.learners.algorithms import find_algorithm
-from covey.learners.parts import PARTS, find_part
+from covey.learners.parts import PARTS
 from covey.learners.teams import Teams
 from covey.settings.text import Table
 from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder
 from covey.system.importing import PINNED, anchor, moved, names_code, origin, source_of
 
-_NOT_THE_USERS = {"covey", "equinox", *sys.stdlib_module_names}
-
 
 def located(config: Table, locate: Callable[[str], str]) -> Table:
-    """With each file or module that it names where `locate` says that it is."""
+    """The config, with each file or module that it names replaced by what `locate` returns."""
 
     def within(table: Any, keys: Any = None) -> Any:
         if not isinstance(table, Mapping):
@@ -66,13 +62,13 @@ def pinning(configs: Iterable[Config]) -> Iterator[None]:
 
 
 def among(places: list[str]) -> Callable[[str], str]:
-    """Takes a place to the one of `places` that has its name, if there is one."""
+    """A function from a path to the one of `places` with the same file name, if there is one."""
     by_name = {Path(each).name: each for each in places}
     return lambda place: place if place in places else by_name.get(Path(place).name, place)
 
 
 def keep_copies(folder: RunFolder, teams: Teams) -> None:
-    """For the record: nothing ever runs them. A file that has been edited is kept beside."""
+    """Copy the users' files into the run, for the record. An edited file joins its old copy."""
     for place in teams.code:
         with suppress(OSError):  # `covey.load` then asks for it
             _mark(place).parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +99,7 @@ def is_stale(folder: RunFolder, teams: Teams) -> bool:
 
 
 def digest(folder: RunFolder) -> str:
-    """It tells runs of different versions of a file apart."""
+    """A checksum of the run's copies, which tells runs of different versions of a file apart."""
     contents = sorted(_copies(folder))
     return f"{zlib.crc32(b''.join(contents)):08x}" if contents else ""
 
@@ -123,13 +119,8 @@ def _mark(place: str) -> Path:
 
 
 def _files(teams: Teams) -> Iterator[Path]:
-    """Those that define the users' classes, and their parents."""
-    for player in (each for each in teams.players if each.learns and not each.is_built_in):
-        algorithm = find_algorithm(player.algorithm)
-        parts = [find_part(kind, player.settings[kind]) for kind in algorithm.part_kinds]
-        for each in (algorithm.learner, *parts):
-            for defined in getattr(each, "__mro__", [each]):
-                if str(getattr(defined, "__module__", "")).partition(".")[0] not in _NOT_THE_USERS:
-                    with suppress(TypeError, OSError):  # a notebook's class has no file
-                        if str(file := Path(inspect.getfile(defined))) in PINNED or file.is_file():
-                            yield file
+    """The files that define the users' classes."""
+    for defined in teams.users_classes:
+        with suppress(TypeError, OSError):  # a notebook's class has no file
+            if str(file := Path(inspect.getfile(defined))) in PINNED or file.is_file():
+                yield file

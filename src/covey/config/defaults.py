@@ -1,107 +1,88 @@
-"""Defaults that follow what a run is like, whichever environment it is in."""
+"""What a new run has where the user set nothing, as layers over the settings' own defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from covey.config.presets import preset
-from covey.envs.source import Source
+from covey.config.file import RunSettings
+from covey.envs.source import Source, open_source, preset_name
 from covey.learners.algorithms import find_algorithm
-from covey.learners.parts import is_built_in
 from covey.settings.text import Table, merge, read_toml
 
-FAMILIES = {
-    "ppo": {"mappo", "ippo"},
-    "ddpg": {"maddpg", "ddpg"},
-    "q": {"qmix", "vdn", "iql"},
-    "pqn": {"pqn"},
-}
 LONG_EPISODE = 200
-# The discount's horizon: a share of the episode, and its fewest steps.
-HORIZON, DENSE_HORIZON = (2 / 5, 20), (1 / 4, 5)
+HORIZON_IN_EPISODES, SHORTEST_HORIZON = 4, 100
+
+
+class Layer(NamedTuple):
+    """Some settings, in a config's tables, and where they come from."""
+
+    origin: str
+    table: Table
+
+
+def default_layers(algorithm: str, source: Source | None, run: RunSettings) -> list[Layer]:
+    """The later lie over the earlier. With no source, they are for a compiled environment.
+
+    None of them depends on an `algo.*` setting. A user's subclass keeps the defaults that it
+    declares itself, and a learner written from scratch gets no `algo.*` value at all.
+    """
+    found = find_algorithm(algorithm)
+    keys = found.settings.model_fields.keys() - found.own_keys if found.lineage else set()
+    return [
+        Layer(
+            origin, table | {"algo": {k: x for k, x in table.get("algo", {}).items() if k in keys}}
+        )
+        for origin, table in _tables(found.lineage, source, run)
+    ]
+
+
+def preset(algorithm: str, environment: str) -> Table:
+    """All that the presets set for a built-in environment."""
+    layers = default_layers(algorithm, open_source(environment, {}), RunSettings())
+    return merge(*(table for origin, table in layers if origin == "preset"))
+
+
+def discount(episode_steps: int) -> float:
+    """One under which an episode's last reward counts over three quarters as much as its first."""
+    return 1 - 1 / max(HORIZON_IN_EPISODES * episode_steps, SHORTEST_HORIZON)
+
+
+def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iterator[Layer]:
+    compiled = not source or bool(source.compiled)
+    limit = source.spec.max_steps if source else 0
+
+    def entries(file: str, section: str) -> Iterator[Layer]:
+        for entry in map(dict, _read(file)[section]):
+            algorithms, names = entry.pop("algorithms", None), entry.pop("environments", ["*"])
+            named = any(fnmatchcase(preset_name(source.name) if source else "", x) for x in names)
+            applies = compiled or not entry.pop("compiled_only", False)
+            if named and applies and (algorithms is None or set(algorithms) & set(lineage)):
+                yield Layer(section, {k: x for k, x in entry.items() if k != "compiled_only"})
+
+    yield from entries("defaults", "compiled" if compiled else "Python")
+    if not source:
+        return
+    if source.spec.images and not compiled:
+        yield from entries("defaults", "images")
+    if compiled and (not limit or limit > LONG_EPISODE):
+        yield from entries("defaults", "long episodes")
+    if limit:
+        yield Layer("episode length", {"algo": {"gamma": discount(limit)}})
+    if source.heavy:
+        yield from entries("defaults", "real game")
+    for origin, table in entries("presets", "preset") if run.presets else ():
+        if not compiled:  # its copies are for the compiled twin
+            table.pop("run", None)
+        if run.self_play or not (compiled or source.heavy):  # its steps are for another task
+            table.pop("steps", None)
+        yield Layer(origin, table)
+    if run.self_play:
+        yield from entries("defaults", "self-play")
+        yield from entries("defaults", "self-play in Python") if not compiled else ()
 
 
 @cache
-def _by_trait() -> Table:
-    return read_toml(Path(__file__).with_name("defaults.toml"))
-
-
-def defaults(
-    algorithm: str,
-    source: Source | None,
-    asked: Mapping[str, Any],
-    dense: int = 0,
-    presets: bool = True,
-    self_play: bool = False,
-) -> Table:
-    """All that a new run has unasked, with any preset on top.
-
-    `asked` are the `algo.*` settings that the team was given. `dense` is the length of the
-    episodes, if random play found their reward to be dense. A user's subclass keeps the defaults
-    that it declares itself.
-    """
-    found = find_algorithm(algorithm)
-    known = preset(algorithm, source.name) if source and presets else {}
-    limit = source.spec.max_steps if source else 0
-    dense = limit if known.pop("dense_reward", False) else dense
-    if source and not source.compiled:  # the preset's lengths and copies are for its compiled twin
-        kept = ("algo", "steps") if source.is_real_game else ("algo",)
-        known = {key: value for key, value in known.items() if key in kept}
-    if self_play:  # the preset's steps and exploring are for a fixed opponent
-        known.pop("steps", None)
-        known["algo"] = {k: x for k, x in known.get("algo", {}).items() if k != "entropy_bonus"}
-
-    families = ["any", *(name for name, own in FAMILIES.items() if own & set(found.lineage))]
-    fields = found.settings.model_fields
-    declared = {key: fields[key].default for key in found.own_keys}
-    traits = _traits(source, known.get("algo", {}) | declared | dict(asked), bool(dense))
-    traits |= {"self_play": self_play, "hosted_self_play": self_play and traits["hosted"]}
-    table = merge(
-        *(
-            by_family.get(family, {})
-            for trait, by_family in _by_trait().items()
-            for family in families
-            if traits[trait]
-        )
-    )
-    if not found.lineage:  # the settings of a learner written from scratch may mean anything
-        table["algo"] = {}
-    elif "gamma" not in found.own_keys:
-        table["algo"]["gamma"] = min(discount(dense or limit, bool(dense)), fields["gamma"].default)
-    table = merge(table, known)
-    keys = fields.keys() - found.own_keys
-    return table | {"algo": {key: x for key, x in table["algo"].items() if key in keys}}
-
-
-def discount(episode_steps: int, dense: bool) -> float:
-    """One whose horizon, 1 / (1 - gamma), is part of an episode, and less with a dense reward."""
-    if not episode_steps:
-        return 1.0
-    share, fewest = DENSE_HORIZON if dense else HORIZON
-    return round(1 - 1 / max(round(episode_steps * share), fewest), 3)
-
-
-def _traits(source: Source | None, asked: Mapping[str, Any], dense: bool) -> dict[str, bool]:
-    """With no environment, those of a compiled one about which nothing else is known."""
-    compiled = not source or bool(source.compiled)
-    images = bool(source and source.spec.images)
-    parts = [str(asked.get(kind, "mlp")) for kind in ("network", "critic")]
-    memoryless = dense and parts[0] != "gru" and not asked.get("recurrent")
-    return {
-        "always": True,
-        "plain_networks": not images and all(part in ("mlp", "gru") for part in parts),
-        "built_in_network": is_built_in("network", parts[0]),
-        "fixed_temperature": asked.get("temperature_rate") == 0,
-        "known_policies": not asked.get("infer_policies"),
-        "compiled": compiled,
-        "hosted": not compiled,
-        "images": images and not compiled,
-        "long_episodes": bool(
-            source and compiled and not 0 < source.spec.max_steps <= LONG_EPISODE
-        ),
-        "dense_reward": dense,
-        "memoryless": memoryless,
-        "memoryless_and_compiled": memoryless and compiled,
-        "real_game": bool(source and source.is_real_game),
-    }
+def _read(name: str) -> Table:
+    return read_toml(Path(__file__).with_name(f"{name}.toml"))

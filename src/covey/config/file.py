@@ -45,7 +45,9 @@ class RunSettings(Settings):
     team_reward: Literal["own", "sum", "mean"] = "own"
     """What each agent learns from: its own reward, or the sum or the mean of its team's."""
     self_play: bool = False
-    """Have sides that are alike share one policy, and each side meet the others' past too."""
+    """Train the sides against one another, and against one another's past."""
+    share_policy: bool = False
+    """In self-play, let sides with the same spaces share one policy: the game is symmetric."""
     pool_share: Fraction = 0.25
     """In self-play, the part of the copies in which a side plays past snapshots."""
     pool_size: Annotated[Count, Field(le=1000)] = 32

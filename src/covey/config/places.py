@@ -10,24 +10,25 @@ from pathlib import Path
 from covey.config import code
 from covey.config.file import Config, RunSettings, read_config
 from covey.envs.source import place_of
+from covey.learners.teams import StoredPolicy
 from covey.store.folder import Place, RunFolder, locate_policy
-from covey.store.policies import StoredPolicy, read_policy
-from covey.store.tensors import FORMAT, Damaged
+from covey.store.policies import read_policy
+from covey.store.tensors import Damaged
 
 
-def noted(config: Config, folder: Path) -> Config:
-    """With the ways from `folder` to the user's files, and to where the run was started."""
-    place, ways = place_of(config.environment), {}
+def with_relative_paths(config: Config, folder: Path) -> Config:
+    """The config, with paths from `folder` to the user's files and to its starting folder."""
+    place, relative = place_of(config.environment), {}
     paths = {"environment": place if Path(place).is_absolute() else "", "start": config.started_in}
     paths |= {each: each for each in code.places_in(config.model_dump()) if each.endswith(".py")}
     for name, path in paths.items():
         with suppress(ValueError):  # there is no path, or it is on another drive of Windows
-            ways[name] = Path(os.path.relpath(path, folder.resolve())).as_posix()
-    return config.model_copy(update={"from_run": ways})
+            relative[name] = Path(os.path.relpath(path, folder.resolve())).as_posix()
+    return config.model_copy(update={"from_run": relative})
 
 
-def found(config: Config, folder: Path) -> Config:
-    """Those ways are tried first, and then the absolute paths."""
+def with_paths_found(config: Config, folder: Path) -> Config:
+    """The config with its files where they are now. Relative paths are tried first."""
     place, changes = place_of(config.environment), {}
     file, start = (
         (folder / config.from_run[name]).resolve() if name in config.from_run else None
@@ -60,7 +61,7 @@ def read_run_policy(run: Place) -> StoredPolicy:
 
 
 def look_where_started(config: Config) -> bool:
-    """Let imports find the modules there. Returns whether that is another folder than this."""
+    """Let imports look where the run was started. Returns whether that is another folder than this."""
     elsewhere = config.started_in not in ("", str(Path.cwd()))
     if elsewhere and config.started_in not in sys.path:
         sys.path.append(config.started_in)
@@ -68,15 +69,15 @@ def look_where_started(config: Config) -> bool:
 
 
 def read_run_config(folder: RunFolder) -> Config:
-    return found(whole(read_config(folder.config), folder.config), folder.path)
+    return with_paths_found(check_whole(read_config(folder.config), folder.config), folder.path)
 
 
-def whole(config: Config, path: Path) -> Config:
+def check_whole(config: Config, path: Path) -> Config:
     """A stored config has every setting, unless it was cut short or edited."""
     if not config.run:
         raise Damaged(path, "it ends before its [run] table")
     lacking = [key for key in RunSettings.model_fields if key not in config.run]
-    if lacking and config.format == FORMAT:
+    if lacking:
         warnings.warn(
             f"{path} lacks run.{', run.'.join(lacking)}. Defaults are used.", stacklevel=1
         )

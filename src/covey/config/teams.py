@@ -1,20 +1,24 @@
 """Works out a run's teams: their roles, who plays each, and with what settings."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from covey.config.file import Config, RunSettings
+from covey.config.file import Config
 from covey.errors import InputError, unknown
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
+from covey.learners.mirror import are_alike
 from covey.learners.teams import FROZEN, RANDOM, Player
 from covey.settings.text import Table, merge
-from covey.types import EnvSpec
+from covey.types import EnvSpec, Team
 
 Roles = tuple[str, ...]
 
 
-def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
+def assign_roles(config: Config, spec: EnvSpec, self_play: bool) -> dict[Roles, str]:
     """Each team's roles and its WHO. Roles that `teams` doesn't name stay with their side."""
+    for role in config.team.keys() - set(spec.roles):
+        raise unknown("role", role, spec.roles, "team.")
     teams: dict[Roles, str] = {}
     named: set[str] = set()
     for text, who in config.teams.items():
@@ -27,7 +31,7 @@ def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
             named.add(role)
         teams[tuple(role for role in spec.roles if role in roles)] = who
     sides = spec.sides
-    if len(sides) == 1 and RunSettings.parse(config.run, "run.").self_play:
+    if len(sides) == 1 and self_play:
         sides = tuple((role,) for role in spec.roles)  # a Python environment declares none
     for side in sides:
         if rest := tuple(role for role in spec.roles if role in side and role not in named):
@@ -35,25 +39,55 @@ def assign_roles(config: Config, spec: EnvSpec) -> dict[Roles, str]:
     return dict(sorted(teams.items(), key=lambda team: spec.roles.index(team[0][0])))
 
 
-def make_player(
-    config: Config, roles: Roles, who: str, base: Callable[[str, Roles, Table], Table]
-) -> Player:
-    """`base(who, roles, own)` gives a team's settings, before its own are laid over them."""
+def make_player(config: Config, roles: Roles, who: str, defaults: Table) -> Player:
+    """A team's own settings lie over the config's `algo.*`, and those over `defaults`."""
     own = own_settings(config, roles)
     if is_algorithm(who):
-        values = merge(base(who, roles, own), own)
-        prefix = f"team.{roles[0]}." if own else "algo."
-        settings = find_algorithm(who).parse(values, prefix)
+        algorithm = find_algorithm(who)
+        values = merge(algorithm.settings_among(merge(defaults, config.algo), own), own)
+        settings = algorithm.parse(values, f"team.{roles[0]}." if own else "algo.")
         return Player(roles, who, settings.model_dump(mode="json"))
+    looks_like_run = "/" in who or "\\" in who or Path(who.partition("@")[0]).exists()
+    if who != RANDOM and not (who and looks_like_run):
+        raise unknown("algorithm or run folder", who, [*ALGORITHMS, RANDOM])
     if own:
         raise InputError(f"The team {','.join(roles)} doesn't learn, so it takes no settings.")
     return Player(roles, RANDOM if who == RANDOM else FROZEN)
 
 
-def check_who(who: str) -> None:
-    looks_like_run = "/" in who or "\\" in who or Path(who.partition("@")[0]).exists()
-    if not (is_algorithm(who) or who == RANDOM or (who and looks_like_run)):
-        raise unknown("algorithm or run folder", who, [*ALGORITHMS, RANDOM])
+def check_algo_keys(config: Config) -> None:
+    """Every `algo.*` setting must be one that some team has."""
+    main = find_algorithm(config.algorithm)
+    others = [find_algorithm(who) for who in config.teams.values() if is_algorithm(who)]
+    known = {
+        key
+        for algorithm in (main, *others)
+        for own in ({}, *config.team.values())
+        for key in algorithm.settings_among(config.algo, own)
+    }
+    for key in (key for key in config.algo if key not in known):
+        raise unknown("setting", key, main.settings_for(config.algo).model_fields, "algo.")
+
+
+def with_shared_policies(players: Sequence[Player], spec: EnvSpec) -> list[Player]:
+    """In a symmetric game, each side that is like an earlier one plays that one's policy."""
+    found: list[Player] = []
+    for player in players:
+        twins = (
+            x
+            for x in found
+            if player.learns and (x.algorithm, x.settings) == (player.algorithm, player.settings)
+        )
+        twin = next(
+            (x for x in twins if are_alike(Team(spec, x.roles), Team(spec, player.roles))), None
+        )
+        if twin and spec.state_size and getattr(twin.learner(spec).settings, "reads_state", False):
+            raise InputError(
+                "One policy plays both sides here, and the environment's state doesn't tell a "
+                "critic which it is judging. Set algo.use_state=false."
+            )
+        found.append(replace(player, mirrors=twin.roles if twin else ()))
+    return found
 
 
 def own_settings(config: Config, roles: Roles) -> Table:

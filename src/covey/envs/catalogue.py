@@ -34,6 +34,8 @@ _MPE2_ONLY = {
 
 
 def built_in(name: str) -> Task | None:
+    if name.startswith(BATTLE):
+        return task_of(read_map(Path(name.removeprefix(BATTLE)).expanduser()))
     return next(filter(None, (family.find(name) for family in FAMILIES)), None)
 
 
@@ -41,8 +43,6 @@ def make_compiled(name: str, arguments: Mapping[str, Any]) -> tuple[Env, dict[st
     """The environment, and its arguments with any defaults filled in."""
     if task := built_in(name):
         return _make(task, arguments)
-    if name.startswith(BATTLE):
-        return _make(task_of(read_map(Path(name.removeprefix(BATTLE)))), arguments)
     if name.startswith("jaxmarl:"):
         return make_jaxmarl(name.removeprefix("jaxmarl:"), arguments), dict(arguments)
     if name.startswith("jax:"):

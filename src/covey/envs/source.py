@@ -1,5 +1,6 @@
 """Opens an environment of any kind, from its name or from a callable."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from covey.envs.base import Env
-from covey.envs.catalogue import make_compiled
+from covey.envs.battle.data import BATTLES
+from covey.envs.catalogue import BATTLE, make_compiled
 from covey.envs.conformance import check_shapes
 from covey.envs.parallel import RENDER_MODES, CompiledParallelEnv
 from covey.errors import InputError, unknown
@@ -31,15 +33,7 @@ class Source:
     spec: EnvSpec
     recipe: Recipe  # makes it as a PettingZoo environment, whatever its kind
     compiled: Env | None = None
-
-    @property
-    def is_ours(self) -> bool:
-        """Whether covey's own code stands between it and a run, so that its copies are apart."""
-        return bool(self.compiled) or self.is_real_game
-
-    @property
-    def is_real_game(self) -> bool:
-        return self.name.startswith("smac:")
+    heavy: bool = False  # each copy is a whole game, which takes a core and minutes to start
 
     @property
     def is_built_in(self) -> bool:
@@ -87,7 +81,7 @@ def open_source(
     if kind == "gymnasium":
         return hosted(environment, partial(make_gymnasium, target))
     if kind == "smac":
-        return hosted(environment, partial(StarCraft, target))
+        return replace(hosted(environment, partial(StarCraft, target)), heavy=True)
     raise unknown("kind of environment", kind + colon, KINDS)
 
 
@@ -97,6 +91,20 @@ def anchored(name: str) -> str:
     if kind == "battle":
         return f"{kind}:{Path(target).expanduser().resolve()}"
     return f"{kind}:{anchor(target)}" if kind in ("pettingzoo", "gymnasium", "jax") else name
+
+
+def twin_of(name: str) -> str:
+    """The built-in environment of which this is the original, or else its own name."""
+    mpe2 = re.fullmatch(r"pettingzoo:(?:mpe2|pettingzoo\.mpe)\.(\w+)_v\d+(:\w+)?", name)
+    return mpe2[1] if mpe2 else name.removeprefix("smac:")
+
+
+def preset_name(name: str) -> str:
+    """The name by which presets know it. A user's own environment is known only by its kind."""
+    kind, colon, _ = twin_of(name).partition(":")
+    if name.startswith("smac:"):
+        return BATTLE
+    return BATTLE + name if name in BATTLES else kind + colon
 
 
 def place_of(name: str) -> str:

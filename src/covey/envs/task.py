@@ -6,6 +6,7 @@ from typing import Any
 
 from covey.envs.base import Env
 from covey.settings.base import Settings
+from covey.settings.text import Table
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,9 @@ class Task:
     summary: str
     settings: type[Settings]
     make: Callable[[Any], Env]  # from its settings
+    # Rewrites a run's `teams` and `env` tables, where its settings say who plays. It is also told
+    # whether the run is of self-play.
+    assign_sides: Callable[[Table, Table, bool], tuple[Table, Table]] | None = None
 
 
 @dataclass(frozen=True)

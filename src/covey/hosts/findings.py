@@ -34,7 +34,6 @@ class Findings:
     masked: bool = False
     respawns: bool = False
     must_render: bool = False  # its images change only when it has a render mode
-    dense_length: int = 0  # of its episodes, if their reward is dense
     had_a_choice: dict[Any, bool] = field(default_factory=dict)  # of agents with switches
     far: dict[str, list[np.ndarray]] = field(default_factory=dict)  # NaN where a value isn't
 

@@ -14,7 +14,6 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
-from covey.hosts import density
 from covey.hosts.episode import Episode
 from covey.hosts.findings import Findings
 from covey.hosts.recipe import Recipe, close
@@ -45,12 +44,10 @@ class Record:
 
     steps: list[np.ndarray] = field(default_factory=list)
     pictures: set[bytes] = field(default_factory=set)
-    rewards: list[np.ndarray] = field(default_factory=list)
 
     def add(self, step: TimeStep) -> None:
         images = [image for each in (step.images or {}).values() for image in each.values()]
         self.pictures.add(b"".join(image.tobytes() for image in images))
-        self.rewards.append(np.asarray(step.reward[0]))
         parts = *step.features.values(), *images, step.reward, step.acting
         self.steps.append(np.concatenate([part.ravel() for part in parts]))
 
@@ -81,10 +78,6 @@ class Inspection:
                 first = self._try_rendering(first)
             if share_a_process and not found.faults:
                 self._try_beside_another(first)
-            # A record that is shorter than this is of a slow environment, or of short episodes.
-            may_be_dense = len(first.rewards) > density.SHORTEST and not found.faults
-            if may_be_dense and density.keeps_changing(first.rewards):
-                found.dense_length = self.dense_length()
             if whole_episodes:
                 self._play_whole_episodes(first)
         except InputError as error:
@@ -93,13 +86,6 @@ class Inspection:
             found.faults["raised"] = f"The environment raised {blame(error)}."
         found.conclude(whole_episodes)
         return found
-
-    def dense_length(self) -> int:
-        if self._codec.spec.turn_based:  # its rewards change as the turn passes
-            return 0
-        plays = (islice(self._play(self._envs[0], seed), 1, None) for seed in range(2))
-        with _own_generators(0):
-            return density.dense_length((np.asarray(s.reward[0]) for s in play) for play in plays)
 
     def close(self) -> None:
         while self._envs:

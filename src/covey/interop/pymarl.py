@@ -12,12 +12,13 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from covey.config.plan import plan_run, settings_table
+from covey.config.plan import plan_run
+from covey.config.request import settings_table
 from covey.envs.battle.data import BATTLES
 from covey.envs.source import open_source
 from covey.errors import InputError, unknown
 from covey.store.folder import Place, RunFolder
-from covey.store.tensors import Tensors, by_name, from_tensors
+from covey.system.trees import Tensors, by_name, from_tensors
 from covey.training.launch import write_start
 from covey.training.recorder import History, Recorder
 from covey.types import EnvSpec

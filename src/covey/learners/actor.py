@@ -2,8 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,16 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.base import TeamPolicy
 from covey.learners.parts import make_part
+from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import Preprocessor
-from covey.learners.settings import CentralSettings, LearnerSettings
+from covey.learners.settings import LearnerSettings
 from covey.nn import heads
-from covey.nn.critics import CentralCritic, Critic, LocalCritic
-from covey.nn.encoders import EncodedCritic, EncodedNetwork, code_size
-from covey.nn.entities import entity_values
+from covey.nn.encoders import EncodedNetwork
 from covey.nn.layers import as_rows
-from covey.nn.networks import ByGroup, Independent, Network
+from covey.nn.networks import ByGroup, Network
 from covey.types import Action, Actions, ActionSpec, Frame, Group, Team, Tree
 
 MEMORY_LOOKBACK = 8
@@ -137,31 +133,6 @@ def actor_parts(
     if encoder := preprocessor.encoder(settings.see_all, key):
         network = EncodedNetwork(encoder, network, team, settings.see_all)
     return team, preprocessor, network
-
-
-def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> Critic:
-    """A central critic if the settings describe one, and otherwise a local one."""
-    groups, settings = preprocessor.team.spec.groups, preprocessor.settings
-    widths = {g.name: g.action.width if sees_actions else 0 for g in groups}
-    nodes = {g.name: preprocessor.encoded_size(g) + widths[g.name] for g in groups}
-    spec = preprocessor.network_spec(nodes, dict.fromkeys(nodes, 1), gain=0.3)
-    layouts = {name: replace(each, action=widths[name]) for name, each in spec.layouts.items()}
-    spec = replace(spec, layouts=layouts)
-    critic: Critic
-    if isinstance(settings, CentralSettings):
-        size = preprocessor.global_state_size + sum(g.size * widths[g.name] for g in groups)
-        # Beside an environment's own state, a network over agents gets the images' codes too.
-        codes = sum(g.size * code_size(preprocessor.team.spec, g) for g in groups)
-        state_size = preprocessor.global_state_size + (codes if preprocessor.state_size else 0)
-        make = None if settings.critic == "mlp" else partial(make_part, "critic", settings)
-        spec = replace(spec, state_size=state_size)
-        critic = CentralCritic(spec, make, settings.shared_critic, size, key)
-        if settings.critic == "mlp" and preprocessor.state_size:
-            return critic
-    else:
-        critic = LocalCritic((entity_values if layouts else Independent)(spec, key))
-    encoder = preprocessor.encoder(isinstance(settings, CentralSettings), key)
-    return EncodedCritic(encoder, critic) if encoder else critic
 
 
 def replaced(module: Any, **fields: Any) -> Any:

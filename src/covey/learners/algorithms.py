@@ -1,70 +1,56 @@
 """The algorithms by name: covey's own, registered ones, and FILE.py:CLASS."""
 
-import warnings
 from collections.abc import Mapping
-from difflib import get_close_matches
 from functools import cache
-from inspect import isfunction, signature
 from typing import Any, NamedTuple
 
 from covey.errors import InputError, unknown
 from covey.learners.base import Learner
 from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
-from covey.learners.hooks import HOOKS, Extensible
 from covey.learners.parts import PARTS, find_part, settings_of
 from covey.learners.ppo.happo import HAPPO
 from covey.learners.ppo.learner import IPPO, MAPPO
 from covey.learners.q.learner import IQL, QMIX, VDN
 from covey.learners.q.pqn import PQN
 from covey.learners.q.qplex import QPLEX
-from covey.learners.settings import LearnerSettings
+from covey.learners.subclasses import check_subclass
 from covey.settings.base import Settings
-from covey.system.importing import find_class, names_code
+from covey.system.importing import find_class, is_users, names_code
 
-_OURS = MADDPG, DDPG, MATD3, MASAC, ISAC, MAPPO, IPPO, HAPPO, QMIX, VDN, IQL, QPLEX, PQN
+BUILT_IN = MADDPG, DDPG, MATD3, MASAC, ISAC, MAPPO, IPPO, HAPPO, QMIX, VDN, IQL, QPLEX, PQN
 
 
 class Algorithm(NamedTuple):
     learner: type[Learner]
     settings: type[Settings]
-    summary: str
 
     @classmethod
     def of(cls, learner: type[Learner], settings: type[Settings] | None = None) -> "Algorithm":
-        if issubclass(learner, Extensible) and learner not in _OURS:
-            _check_subclass(learner)
-        summary = (learner.__doc__ or "").strip().split("\n")[0]
-        return cls(learner, settings or settings_of(learner) or Settings, summary)
-
-    @property
-    def is_built_in(self) -> bool:
-        return self.learner in _OURS and self.settings is settings_of(self.learner)
+        if parent := next((each for each in learner.__mro__ if each in BUILT_IN), None):
+            check_subclass(learner, parent)
+        return cls(learner, settings or settings_of(learner) or Settings)
 
     @property
     def lineage(self) -> list[str]:
-        """The built-in algorithms that it is or descends from, the nearest first."""
-        return [each.__name__.lower() for each in self.learner.__mro__ if each in _OURS]
+        """The built-in algorithms that it is or descends from, the nearest first.
+
+        A learner that was written from scratch has none.
+        """
+        return [each.__name__.lower() for each in self.learner.__mro__ if each in BUILT_IN]
 
     @property
     def own_keys(self) -> set[str]:
         """The settings that a user's class adds, or declares anew."""
-        theirs = (
-            each for each in self.settings.__mro__ if not each.__module__.startswith("covey.")
-        )
+        theirs = filter(is_users, self.settings.__mro__)
         declared = {key for each in theirs for key in getattr(each, "__annotations__", ())}
         return declared.intersection(self.settings.model_fields)
-
-    @property
-    def part_kinds(self) -> list[str]:
-        """Its settings that name a part. A learner written from scratch has none."""
-        is_ours = issubclass(self.settings, LearnerSettings)
-        return [kind for kind in PARTS if is_ours and kind in self.settings.model_fields]
 
     def settings_for(self, values: Mapping[str, Any]) -> type[Settings]:
         """Its settings, with those of the network, critic and mixer that `values` name."""
         fields = self.settings.model_fields
-        names = {kind: values.get(kind, fields[kind].default) for kind in self.part_kinds}
+        kinds = [kind for kind in PARTS if kind in fields and self.lineage]
+        names = {kind: values.get(kind, fields[kind].default) for kind in kinds}
         parts = [find_part(kind, name) for kind, name in names.items() if isinstance(name, str)]
         return _joined(self.settings, *dict.fromkeys(filter(settings_of, parts)))
 
@@ -79,17 +65,15 @@ class Algorithm(NamedTuple):
         return self.settings_for(values).parse(values, prefix)
 
 
-BUILT_IN_ALGORITHMS = {each.__name__.lower(): Algorithm.of(each) for each in _OURS}
-ALGORITHMS = dict(BUILT_IN_ALGORITHMS)
+ALGORITHMS = {each.__name__.lower(): Algorithm(each, each.Settings) for each in BUILT_IN}
+RESERVED = {*ALGORITHMS, *PARTS["network"], *PARTS["mixer"], "random", "frozen"}
 
 
 def name_of(learner: type) -> str:
     """A name for a class that was given from Python, under which it is registered if need be."""
-    if learner in _OURS:
-        if ALGORITHMS[name := learner.__name__.lower()].learner is not learner:
-            raise InputError(f"{name} is registered as a class of yours. Give that another name.")
-        return name
-    if not issubclass(learner, Learner) or learner.__name__ in BUILT_IN_ALGORITHMS:
+    if learner in BUILT_IN:
+        return learner.__name__.lower()
+    if not issubclass(learner, Learner) or learner.__name__ in RESERVED:
         raise InputError(
             f"{learner.__name__} must subclass an algorithm of covey.extend, under a new name."
         )
@@ -123,38 +107,3 @@ def _joined(settings: type[Settings], *parts: Any) -> type[Settings]:
     return (
         type(settings.__name__, (settings, *bases), {"__module__": __name__}) if parts else settings
     )
-
-
-@cache  # so that it warns once
-def _check_subclass(learner: type[Extensible]) -> None:
-    parent = next((each for each in learner.__mro__ if each in _OURS), None)
-    if not parent:
-        return
-    if not (isinstance(learner.Settings, type) and issubclass(learner.Settings, parent.Settings)):
-        raise InputError(
-            f"{learner.__name__}.Settings must subclass {parent.__name__}.Settings, "
-            f"as in `class Settings({parent.__name__}.Settings):`."
-        )
-    for name in set(dir(learner)).intersection(dir(parent)):
-        ours, theirs = getattr(parent, name, None), getattr(learner, name, None)
-        if isfunction(ours) and isfunction(theirs) and not name.startswith("__"):
-            try:
-                signature(theirs).bind(*_positional(ours))
-            except TypeError:
-                raise InputError(
-                    f"{learner.__name__}.{name} replaces a method that covey calls as "
-                    f"{name}({', '.join(_positional(ours))}). Give it those arguments, "
-                    "or another name."
-                ) from None
-    for name in set(dir(learner)).difference(dir(parent)):
-        for hook in get_close_matches(name, HOOKS, 1, 0.88):
-            if not name.startswith("_") and getattr(learner, hook) is getattr(parent, hook):
-                warnings.warn(
-                    f"covey never calls {learner.__name__}.{name}. Did you mean {hook}?",
-                    stacklevel=1,
-                )
-
-
-def _positional(method: Any) -> list[str]:
-    given = signature(method).parameters.values()
-    return [each.name for each in given if each.kind is not each.KEYWORD_ONLY]

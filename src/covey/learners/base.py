@@ -1,128 +1,50 @@
-"""What a learner and its policy are."""
+"""What a learner is, with the hooks that a user's subclass may override."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.nn.heads import one_hot
-from covey.nn.noise import uniform
-from covey.types import Actions, Clock, Frame, Rollout, Team, Tree
+from covey.learners.policy import TeamPolicy
+from covey.nn.networks import ByGroup, Network
+from covey.types import Actions, Clock, Rollout, Team, Tree
 
 Metrics = dict[str, Array]
-SHORT_LOOKBACK = 4  # written out, so that XLA drops the outputs of all steps but the last
+HOOKS = "rewards", "extra_loss", "init_extra", "update_extra", "metrics"
+EXTRA_KEY = 2**31 - 1  # folded in, and far from any update's number
 
 
-class TeamPolicy(eqx.Module):
-    """All that a team needs in order to act. Its arrays are what a stored policy holds."""
+class Minibatch(NamedTuple):
+    """What one gradient step of the agents' network is about. Arrays are [time, batch, ...]."""
 
-    team: Team = eqx.field(static=True)
-
-    @property
-    @abstractmethod
-    def noise_size(self) -> int:
-        """How many uniform numbers `act` takes for each copy."""
-
-    @property
-    def lookback(self) -> int:
-        """How many earlier frames it takes to rebuild the memory, exactly or well enough."""
-        return 0
-
-    @property
-    def needs_positions(self) -> bool:
-        return False
-
-    def initial_carry(self, copies: int) -> Tree:
-        return ()
-
-    def playing(self, carry: Tree) -> Tree:
-        """Which sub-policy plays each copy's episode, where there are several."""
-        return ()
-
-    def as_played(self, playing: Tree) -> "TeamPolicy":
-        """The same policy, with those sub-policies in place of new draws."""
-        return self
-
-    @abstractmethod
-    def act(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> tuple[Tree, Actions, Tree]:
-        """The next carry, actions for each copy in the frame, and extras for the learner."""
-
-    def probabilities(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
-        """By group [copies, n, choices], the chance that `act` takes each discrete choice."""
-        if explore:
-            raise InputError(f"A {type(self).__name__} doesn't tell its probabilities.")
-        _, actions, _ = act_together([self], [carry], frame, noise, explore)
-        return {g.name: one_hot(g.action, actions[g.name].discrete) for g in self.team.groups}
-
-    def act_after(self, frames: Frame, key: Array) -> Actions:
-        """What the team would do at the last of some frames, having seen those before it."""
-        recent = jax.tree.map(lambda x: x[-1 - self.lookback :], frames)
-        steps, copies = recent.fresh.shape[:2]
-        noise = uniform(key, steps, copies, self.noise_size)
-        _, actions = jax.lax.scan(
-            lambda carry, row: self.act(carry, row[0], row[1], True)[:2],
-            self.initial_carry(copies),
-            (recent, noise),
-            unroll=steps <= SHORT_LOOKBACK,
-        )
-        return jax.tree.map(lambda x: x[-1], actions)
+    network: Network
+    features: ByGroup  # [..., n, inputs]
+    outputs: ByGroup  # [..., n, outputs]
+    actions: Actions  # those that were taken
+    acted: Array  # bool [..., the team's agents]
 
 
-def act_together(
-    policies: Sequence[TeamPolicy],
-    carries: Sequence[Tree],
-    frame: Frame,
-    noise: Array,
-    explore: bool,
-) -> tuple[tuple, Actions, tuple]:
-    """Each policy's next carry, everyone's actions, and each policy's extras."""
-    next_carries, extras, actions = [], [], {}
-    for policy, carry, own in _each(policies, carries, noise):
-        carry, chosen, noted = policy.act(carry, frame, own, explore)
-        next_carries.append(carry)
-        extras.append(noted)
-        actions.update(chosen)
-    return tuple(next_carries), actions, tuple(extras)
+ExtraLoss = Callable[[Minibatch], Metrics]  # its one figure is added to the loss, and logged
 
 
-def probabilities_together(
-    policies: Sequence[TeamPolicy],
-    carries: Sequence[Tree],
-    frame: Frame,
-    noise: Array,
-    explore: bool,
-) -> dict[str, Array]:
-    found: dict[str, Array] = {}
-    for policy, carry, own in _each(policies, carries, noise):
-        found |= policy.probabilities(carry, frame, own, explore)
-    return found
-
-
-def _each(
-    policies: Sequence[TeamPolicy], carries: Sequence[Tree], noise: Array
-) -> Iterator[tuple[TeamPolicy, Tree, Array]]:
-    """Each policy, with its carry and its part of the noise."""
-    for policy, carry in zip(policies, carries, strict=True):
-        yield policy, carry, noise[..., : policy.noise_size]
-        noise = noise[..., policy.noise_size :]
+def no_extra_loss(batch: Minibatch) -> Metrics:
+    return {}
 
 
 class Learner(ABC):
     """Trains one team. Its methods are pure: all that changes is in the state that they pass on.
 
-    The constructor raises `InputError` if the settings don't fit the team.
+    `init` and `update` wrap `start` and `learn_from` in the hooks. A learner that is written from
+    scratch replaces both. The constructor raises `InputError` if the settings don't fit the team.
     """
 
+    Settings: ClassVar[Any]
     pools_rewards = False  # whether it learns from the mean of its agents' rewards
-    reads_decisions = False  # and not single transitions, so that it can learn turn-based games
 
     def __init__(self, settings: Any, team: Team) -> None:
         self.settings, self.team = settings, team
@@ -131,18 +53,68 @@ class Learner(ABC):
     def new_policy(self, key: Array) -> TeamPolicy:
         """An untrained policy."""
 
-    @abstractmethod
-    def init(self, policy: Any, example: Rollout, key: Array) -> Tree:
-        """The first state. `example` has the shapes of the frames that `update` will get."""
+    def start(self, policy: Any, example: Rollout, key: Array) -> Any:
+        raise NotImplementedError("A learner needs an init method.")
 
-    @abstractmethod
+    def learn_from(
+        self, state: Any, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
+    ) -> tuple[Any, Metrics]:
+        raise NotImplementedError("A learner needs an update method.")
+
+    # Each hook is given the state from before the update, and the environment's own rewards.
+
+    def rewards(self, state: Any, rollout: Rollout) -> Array:
+        """What the agents learn from, as [time, copies, the team's agents]."""
+        return self.team.take(rollout.reward)
+
+    def extra_loss(self, state: Any, batch: Minibatch) -> Array:
+        """A number to add to the loss of the agents' network."""
+        return jnp.float32(0)
+
+    def init_extra(self, state: Any, rollout: Rollout, key: Array) -> Tree:
+        """The first `state.extra`, which checkpoints keep. The rollout has only its shapes."""
+        return None
+
+    def update_extra(self, state: Any, rollout: Rollout, key: Array) -> Tree:
+        """The next `state.extra`."""
+        return state.extra
+
+    def metrics(self, state: Any, rollout: Rollout) -> Metrics:
+        """Numbers to log, by name."""
+        return {}
+
+    def observations(self, state: Any, rollout: Rollout) -> ByGroup:
+        """By group, [time + 1, copies, agents, size]: standardised, and 0 for those absent."""
+        return state.policy.preprocessor.flat(rollout.frames.step)
+
+    def init(self, policy: Any, example: Rollout, key: Array) -> Any:
+        """The first state. `example` has the shapes of the frames that `update` will get."""
+        state = self.start(policy, example, key)
+        extra = self.init_extra(state, example, jax.random.fold_in(key, EXTRA_KEY))
+        return state._replace(extra=self._arrays("init_extra", extra))
+
     def update(
         self, state: Any, rollout: Rollout, peers: Sequence[TeamPolicy], clock: Clock, key: Array
-    ) -> tuple[Tree, Metrics]:
+    ) -> tuple[Any, Metrics]:
         """Learn from a rollout. `peers` are the other teams' target policies.
 
         The metrics are means. One named `updates`, if given, is their weight in the logs.
         """
+        learnt, metrics = self.learn_from(
+            state, self._with_own_rewards(state, rollout), peers, clock, key
+        )
+        extra = self.update_extra(state, rollout, jax.random.fold_in(key, EXTRA_KEY))
+        if _shapes(extra := self._arrays("update_extra", extra)) != _shapes(state.extra):
+            raise InputError(
+                f"{self._name('update_extra')} must return arrays like those of init_extra, "
+                f"{_shapes(state.extra)}, and returned {_shapes(extra)}."
+            )
+        own = self.metrics(state, rollout)
+        if not isinstance(own, Mapping) or any(jnp.ndim(x) for x in own.values()):
+            raise InputError(f"{self._name('metrics')} must return a dict of single numbers.")
+        if taken := own.keys() & {*metrics, "updates"}:
+            raise InputError(f"{self._name('metrics')} can't log {taken.pop()!r}, as covey does.")
+        return learnt._replace(extra=extra), metrics | {k: jnp.float32(x) for k, x in own.items()}
 
     def policy(self, state: Any) -> TeamPolicy:
         return state.policy
@@ -153,3 +125,49 @@ class Learner(ABC):
 
     def check(self, copies: int, rollout_length: int) -> None:  # noqa: B027
         """Raise `InputError` if rollouts of this shape won't do."""
+
+    def extra_loss_at(self, state: Any) -> ExtraLoss:
+        def loss(batch: Minibatch) -> Metrics:
+            if (value := self.extra_loss(state, batch)) is None or jnp.ndim(value):
+                given = value if value is None else f"{value.shape} of them. Take their masked_mean"
+                raise InputError(
+                    f"{self._name('extra_loss')} must return a single number, and returned {given}."
+                )
+            return {"extra_loss": jnp.float32(value)}
+
+        return no_extra_loss if type(self).extra_loss is Learner.extra_loss else loss
+
+    def _with_own_rewards(self, state: Any, rollout: Rollout) -> Rollout:
+        if type(self).rewards is Learner.rewards:
+            return rollout
+        rewards, step = self.rewards(state, rollout), rollout.frames.step
+        if (given := getattr(rewards, "shape", None)) != (
+            shape := self.team.take(rollout.reward).shape
+        ):
+            raise InputError(
+                f"{self._name('rewards')} must return an array of shape {shape}: time, copies and "
+                f"the team's agents. It returned {f'one of {given}' if given else rewards}."
+            )
+        step = step._replace(reward=step.reward.at[1:, :, self.team.columns].set(rewards))
+        return rollout._replace(frames=rollout.frames._replace(step=step))
+
+    def _arrays(self, hook: str, tree: Tree) -> Tree:
+        def as_array(path: tuple, x: Any) -> Array:
+            if not eqx.is_array_like(x):
+                raise InputError(
+                    f"{self._name(hook)} must return only arrays, and its "
+                    f"{jax.tree_util.keystr(path) or 'result'} is a {type(x).__name__}. For a "
+                    "network, use covey.extend.MLP, or keep only eqx.filter(network, eqx.is_array)."
+                )
+            # A Python number gets a fixed type, or a resumed run would compile another program.
+            array = jnp.asarray(x)
+            return array.astype(array.dtype) if array.weak_type else array
+
+        return jax.tree.map_with_path(as_array, tree)
+
+    def _name(self, hook: str) -> str:
+        return f"{type(self).__name__}.{hook}"
+
+
+def _shapes(tree: Tree) -> str:
+    return str(jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree))

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.base import Learner, Metrics, TeamPolicy
+from covey.learners.base import Learner, Metrics
+from covey.learners.policy import TeamPolicy, Wrapper
 from covey.types import Actions, Clock, Frame, Rollout, Tree
 
 
@@ -18,21 +19,17 @@ class ByMember(NamedTuple):
     parts: tuple
 
 
-class EnsemblePolicy(TeamPolicy):
+class EnsemblePolicy(Wrapper):
     members: tuple[TeamPolicy, ...]
     pinned: Array | None = None  # [copies]: who must play, as in `ByMember`; 0 leaves it to chance
 
     @property
+    def inner(self) -> TeamPolicy:
+        return self.members[0]
+
+    @property
     def noise_size(self) -> int:
-        return 1 + self.members[0].noise_size
-
-    @property
-    def lookback(self) -> int:
-        return self.members[0].lookback
-
-    @property
-    def needs_positions(self) -> bool:
-        return self.members[0].needs_positions
+        return 1 + self.inner.noise_size
 
     def initial_carry(self, copies: int) -> ByMember:
         carries = tuple(member.initial_carry(copies) for member in self.members)
@@ -86,7 +83,6 @@ class EnsembleLearner(Learner):
     def __init__(self, learner: Learner, size: int) -> None:
         super().__init__(learner.settings, learner.team)
         self.learner, self.size, self.pools_rewards = learner, size, learner.pools_rewards
-        self.reads_decisions = learner.reads_decisions
 
     def check(self, copies: int, rollout_length: int) -> None:
         self.learner.check(copies, rollout_length)

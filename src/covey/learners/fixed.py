@@ -8,7 +8,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.base import Learner, Metrics, TeamPolicy, act_together, probabilities_together
+from covey.learners.base import Learner, Metrics
+from covey.learners.policy import TeamPolicy, act_together, probabilities_together
 from covey.nn import heads
 from covey.types import Action, Actions, Clock, Frame, Rollout, Team, Tree
 
@@ -92,8 +93,6 @@ class FixedState(NamedTuple):
 
 class FixedLearner(Learner):
     """Plays at random, or as the learners in `sources` once taught their teams to."""
-
-    reads_decisions = True  # it reads nothing, so anything will do
 
     def __init__(self, team: Team, sources: Sequence[Learner] = ()) -> None:
         super().__init__(None, team)

@@ -1,4 +1,4 @@
-"""One policy for sides that are alike: each plays as if it were the first."""
+"""One policy for the sides of a symmetric game: each plays as if it were the first."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey.learners.base import Learner, TeamPolicy
+from covey.learners.base import Learner
 from covey.learners.fixed import FixedLearner
+from covey.learners.policy import TeamPolicy, Wrapper
 from covey.types import Actions, Frame, Team, Tree
 
 
@@ -48,25 +49,14 @@ def _renamed(by_group: Mapping[str, Tree], a: Team, b: Team) -> dict[str, Tree]:
     return {names.get(name, name): x for name, x in by_group.items()}
 
 
-class MirrorPolicy(TeamPolicy):
+class MirrorPolicy(Wrapper):
     """Plays its team with another team's policy. The carry and the extras are that policy's."""
 
     original: TeamPolicy
 
     @property
-    def noise_size(self) -> int:
-        return self.original.noise_size
-
-    @property
-    def lookback(self) -> int:
-        return self.original.lookback
-
-    @property
-    def needs_positions(self) -> bool:
-        return self.original.needs_positions
-
-    def initial_carry(self, copies: int) -> Tree:
-        return self.original.initial_carry(copies)
+    def inner(self) -> TeamPolicy:
+        return self.original
 
     def act(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool

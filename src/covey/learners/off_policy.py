@@ -11,12 +11,13 @@ from jax import Array
 from covey.errors import InputError
 from covey.learners import replay
 from covey.learners.actor import Actor, replaced
-from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.base import ExtraLoss, Learner, Metrics, no_extra_loss
 from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
-from covey.learners.hooks import Extensible, ExtraLoss, no_extra_loss
+from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.heads import open_if_shut
 from covey.nn.running_stats import RunningStats
+from covey.system.compiler import across_seeds
 from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
 
 # Networks start with outputs near 1, and Adam moves them at a fixed pace, whatever the rewards.
@@ -27,7 +28,7 @@ class OffPolicyState(NamedTuple):
     policy: Any  # an Actor
     training: Any  # the rest of what gradient steps change: critics, targets and optimisers
     state_stats: RunningStats
-    replay: Any  # a Ring, unless it learns from the rollout alone
+    replay: Any  # a Ring, or what PQN holds over between rollouts
     pending: Pending
     steps_since_update: Array
     updates: Array
@@ -57,7 +58,7 @@ class Batches(NamedTuple):
     draw_newest: Callable[[Array, Array], replay.Batch]
 
 
-class OffPolicyLearner(Extensible):
+class OffPolicyLearner(Learner):
     @abstractmethod
     def start_training(self, policy: Any, key: Array) -> Tree: ...
 
@@ -80,7 +81,7 @@ class OffPolicyLearner(Extensible):
                 f"algo.batch_size ({self.settings.batch_size}). Raise it."
             )
 
-    def new_replay(self, example: Rollout, deciders: int) -> replay.Ring | None:
+    def new_replay(self, policy: Any, example: Rollout, deciders: int) -> Tree:
         return replay.new_ring(example, deciders, self.settings.replay_size)
 
     def start(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
@@ -89,7 +90,7 @@ class OffPolicyLearner(Extensible):
             policy,
             self.start_training(policy, key),
             RunningStats.start(self.team.spec.state_size),
-            self.new_replay(example, deciders),
+            self.new_replay(policy, example, deciders),
             Pending.none(example.acted.shape[1], deciders),
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
@@ -128,7 +129,8 @@ class OffPolicyLearner(Extensible):
         s, window = self.settings, self.window(peers, state.replay.rows)
         ring, pending = self.store(state, rollout, window)
         due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
-        rounds, steps_since_update = jnp.divmod(state.steps_since_update + due, s.update_interval)
+        due = across_seeds(state.steps_since_update + due)
+        rounds, steps_since_update = jnp.divmod(due, s.update_interval)
 
         def draw(ring: replay.Ring, key: Array) -> replay.Batch:
             all_act = self.team.spec.all_act
@@ -177,7 +179,7 @@ class OffPolicyLearner(Extensible):
                 stats,
                 peers,
                 clock.progress,
-                state.updates + i,
+                across_seeds(state.updates) + i,
                 own_key,
                 lambda: draw_newest(i, batch_key),
                 extra_loss,

@@ -44,16 +44,14 @@ class Optimiser:
         if self.stacked:
             each = jax.vmap(replace(self, stacked=False).step, (0, 0, 0, None))
             return each(parameters, gradients, state, progress)
-        s, rule = self.settings, self._scaling
-        clip = optax.clip_by_global_norm(s.max_grad_norm) if s.max_grad_norm else optax.identity()
-        decay = optax.add_decayed_weights(s.weight_decay) if s.weight_decay else optax.identity()
-        links = (clip, rule, decay) if self.rule == "adamw" else (clip, decay, rule)
-        # Only the rule has a state, and it is stored alone, so these settings can change.
-        states = tuple(state if link is rule else optax.EmptyState() for link in links)
-        gradient, unravel = ravel_pytree(gradients)
-        direction, states = optax.chain(*links).update(
-            gradient, states, ravel_pytree(parameters)[0]
-        )
+        s, (gradient, unravel) = self.settings, ravel_pytree(gradients)
+        decay = s.weight_decay * ravel_pytree(parameters)[0] if s.weight_decay else 0
+        if s.max_grad_norm:
+            gradient, _ = optax.clip_by_global_norm(s.max_grad_norm).update(gradient, ())
+        if self.rule == "adamw":
+            direction, state = self._scaling.update(gradient, state)
+            direction += decay
+        else:
+            direction, state = self._scaling.update(gradient + decay, state)
         rate = self.rate * linear_schedule(1, s.final_rate_fraction, progress)
-        stepped = jax.tree.map(lambda p, d: p - rate * d, parameters, unravel(direction))
-        return stepped, states[links.index(rule)]
+        return jax.tree.map(lambda p, d: p - rate * d, parameters, unravel(direction)), state

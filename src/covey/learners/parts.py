@@ -5,44 +5,48 @@ from inspect import signature
 from typing import Any
 
 from covey.errors import InputError, unknown
-from covey.nn.entities import EntityMixer, entity_critic, entity_network
-from covey.nn.mixers import BUILT_IN_MIXERS, MIXERS, Mixer
-from covey.nn.networks import BUILT_IN_NETWORKS, NETWORKS, Network
+from covey.nn.critics import FlatValue
+from covey.nn.entities import EntityCritic, EntityMixer, EntityNetwork
+from covey.nn.mixers import Mixer, MonotonicMixer, SumMixer
+from covey.nn.networks import GAT, GCN, Independent, Network, Recurrent
 from covey.settings.base import Settings
 from covey.system.importing import find_class, names_code
 
-PARTS = "network", "critic", "mixer"  # the settings that name one
-# These aren't in the registries, since a program may have registered an "entity" of its own there.
-ENTITY = "entity"
-_ENTITY_PARTS: dict[str, Any] = {
-    "network": entity_network,
-    "critic": entity_critic,
-    "mixer": EntityMixer,
+Part = Callable[..., Any]  # a class, or a function that builds one of its kind
+
+# By the setting that names one. A critic has memory when its actors do, so there is no "gru".
+PARTS: dict[str, dict[str, Part]] = {
+    "network": {
+        "mlp": Independent,
+        "gru": Recurrent,
+        "entity": EntityNetwork,
+        "gcn": GCN,
+        "gat": GAT,
+    },
+    "critic": {"mlp": FlatValue, "entity": EntityCritic, "gcn": GCN, "gat": GAT},
+    "mixer": {"qmix": MonotonicMixer, "vdn": lambda *_: SumMixer(), "entity": EntityMixer},
+}
+# What a part may declare as a class attribute, and what is assumed of one that doesn't.
+ASSUMED = {
+    "recurrent": False,  # it always has memory
+    "uses_positions": True,
+    "reads_state": True,  # as a critic or a mixer
+    "reads_entities": False,
+    "attends": False,  # with algo.attention_heads
 }
 
 
-def is_entity(kind: str, name: object) -> bool:
-    """Whether it names covey's own part for entities."""
-    return name == ENTITY and name not in _registry(kind)
-
-
-def is_built_in(kind: str, name: object) -> bool:
-    return name in BUILT_IN_NETWORKS | BUILT_IN_MIXERS or is_entity(kind, name)
-
-
-def find_part(kind: str, name: str) -> Callable[..., Any]:
+def find_part(kind: str, name: str) -> Part:
     if names_code(name):
         return find_class(name, Mixer if kind == "mixer" else Network, kind)
-    known = {ENTITY: _ENTITY_PARTS[kind]} | _registry(kind)
-    if kind == "critic":
-        del known["gru"]  # a critic has memory when its actors do
-    if name not in known:
-        raise unknown(kind, name, known)
-    return known[name]
+    if name not in PARTS[kind]:
+        raise unknown(kind, name, PARTS[kind])
+    return PARTS[kind][name]
 
 
-def _registry(kind: str) -> dict[str, Any]:
-    return MIXERS if kind == "mixer" else NETWORKS
+def declares(part: Part, trait: str) -> bool:
+    declared = getattr(part, trait, None)  # a user's class may have a field of that name
+    return declared if isinstance(declared, bool) else ASSUMED[trait]
 
 
 def settings_of(part: Any) -> type[Settings] | None:
@@ -55,7 +59,7 @@ def settings_of(part: Any) -> type[Settings] | None:
     return None
 
 
-def make_part(kind: str, settings: Any, *arguments: Any) -> Any:
-    """One that declares settings is given them last."""
-    part = find_part(kind, getattr(settings, kind))
-    return part(*arguments, settings) if settings_of(part) else part(*arguments)
+def make_part(kind: str, settings: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Build the part that `settings` name. One that declares settings is given them last."""
+    part = settings.named_parts[kind]
+    return part(*arguments, *([settings] if settings_of(part) else []), **keywords)

@@ -1,5 +1,6 @@
 """Prioritised fictitious self-play: a bounded pool of past snapshots, and how they play."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -8,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.learners.base import TeamPolicy
+from covey.learners.policy import TeamPolicy, Wrapper
 from covey.types import Actions, Frame, Tree
 
 REMEMBERED_GAMES = 200
 
 
 class Record(NamedTuple):
-    """A sum of results and their number. Older ones fade, since the learner has changed."""
+    """A sum of results, and their number. Older games count less, since the learner changes."""
 
     total: Array
     games: Array
@@ -37,10 +38,15 @@ class Pool(NamedTuple):
 
     @property
     def chances(self) -> Array:
-        """By the square of each one's win rate. One that hasn't played counts as even."""
+        """Each slot's chance of being drawn, by the square of its win rate.
+
+        One that hasn't played counts as even."""
         rate = (self.wins.total + 1) / (self.wins.games + 2)
         weights = jnp.where(jnp.arange(len(rate)) < self.added, rate**2, 0)
         return weights / weights.sum()
+
+    def snapshot(self, slot: Array) -> TeamPolicy:
+        return jax.tree.map(lambda x: x[slot], self.snapshots)
 
     def scored(self, slots: Array, won: Array, ended: Array) -> Self:
         """With the results of the episodes that `ended`. All three have one shape."""
@@ -64,12 +70,7 @@ class PoolCarry(NamedTuple):
     drawn: Array  # [the pool's copies]: the slot that plays each one's episode
 
 
-class PoolExtras(NamedTuple):
-    latest: Tree
-    drawn: Array
-
-
-class PoolPolicy(TeamPolicy):
+class PoolPolicy(Wrapper):
     """In some copies, each episode is played by a snapshot. The latest policy plays the rest.
 
     Each of those copies takes out one snapshot's weights, so the pool's size costs no time.
@@ -78,6 +79,11 @@ class PoolPolicy(TeamPolicy):
     latest: TeamPolicy
     pool: Pool
     copies: tuple[int, ...] = eqx.field(static=True)
+    played: Array | None = None  # for `act_after`, as `playing` gives it
+
+    @property
+    def inner(self) -> TeamPolicy:
+        return self.latest
 
     @property
     def noise_size(self) -> int:
@@ -88,18 +94,38 @@ class PoolPolicy(TeamPolicy):
         past = jax.tree.map(lambda x: x[:, None], self.latest.initial_carry(count))
         return PoolCarry(self.latest.initial_carry(copies), past, jnp.zeros(count, jnp.int32))
 
+    def playing(self, carry: PoolCarry) -> Array:
+        """For each copy, 1 + the slot that plays it, or 0 for the latest policy."""
+        nobody = jnp.zeros(len(jax.tree.leaves(carry.latest)[0]), jnp.int32)
+        return nobody.at[np.array(self.copies)].set(1 + carry.drawn)
+
+    def as_played(self, playing: Array) -> "PoolPolicy":
+        return replace(self, played=playing)
+
+    def act_after(self, frames: Frame, key: Array) -> Actions:
+        """In each replayed episode, the policy that played it acts."""
+
+        def replay(slot: Array, own: Frame, key: Array) -> Actions:
+            return self.pool.snapshot(slot).act_after(jax.tree.map(lambda x: x[:, None], own), key)
+
+        assert self.played is not None
+        slots = self.played - 1
+        past = jax.vmap(replay, (0, 1, 0))(slots, frames, jax.random.split(key, len(slots)))
+        latest, is_past = self.latest.act_after(frames, key), slots[:, None, None] >= 0
+        return jax.tree.map(lambda old, new: jnp.where(is_past, old[:, 0], new), past, latest)
+
     def act(
         self, carry: PoolCarry, frame: Frame, noise: Array, explore: bool
-    ) -> tuple[PoolCarry, Actions, PoolExtras]:
+    ) -> tuple[PoolCarry, Actions, Tree]:
         latest, actions, extras = self.latest.act(carry.latest, frame, noise[:, 1:], explore)
         rows, edges = np.array(self.copies), self.pool.chances.cumsum()
         new = (noise[rows, :1] * edges[-1] > edges).sum(-1, dtype=jnp.int32)
         drawn = jnp.where(frame.first[rows], new, carry.drawn)
 
-        def play(slot: Array, *given: Tree) -> tuple[Tree, Actions]:
-            return jax.tree.map(lambda x: x[slot], self.pool.snapshots).act(*given, explore)[:2]
+        def play(slot: Array, carry: Tree, frame: Frame, noise: Array) -> tuple[Tree, Actions]:
+            return self.pool.snapshot(slot).act(carry, frame, noise, explore)[:2]
 
         own = jax.tree.map(lambda x: x[rows, None], (frame, noise[:, 1:]))
         past, chosen = jax.vmap(play)(drawn, carry.past, *own)
         actions = jax.tree.map(lambda x, some: x.at[rows].set(some[:, 0]), actions, chosen)
-        return PoolCarry(latest, past, drawn), actions, PoolExtras(extras, drawn)
+        return PoolCarry(latest, past, drawn), actions, extras

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.parts import is_entity
 from covey.learners.sets import Sets, check_sets, is_present
 from covey.learners.settings import LearnerSettings
 from covey.nn.critics import CriticInput
@@ -46,7 +45,7 @@ class Preprocessor(eqx.Module):
         self.team, self.settings = team, settings
         spec = team.spec
         if settings.reads_entities:
-            check_sets(team, is_entity("mixer", getattr(settings, "mixer", "")))
+            check_sets(team, settings.has_trait("mixer", "reads_entities"))
         sizes = {group.name: self._sets(group).own for group in spec.groups}
         sizes |= {name: each.features for name, (_, each) in self._named_sets.items()}
         sizes |= {image.name: image.held_shape[-1] for image in spec.images}  # by channel
@@ -127,7 +126,7 @@ class Preprocessor(eqx.Module):
                     g.name: jnp.where(visible[..., i, None], observed[g.name], 0) for g, i in slots
                 }
                 parts.append(self._joined(shown)[..., None, :])
-            if self._numbered(group):
+            if self.is_numbered(group):
                 parts.append(jnp.eye(group.size))
             rows = parts[0].shape[:-1]
             parts = [jnp.broadcast_to(part, (*rows, part.shape[-1])) for part in parts]
@@ -189,7 +188,7 @@ class Preprocessor(eqx.Module):
 
     def input_size(self, group: Group) -> int:
         others = self._joined_size if self.settings.see_all else 0
-        number = group.size if self._numbered(group) else 0
+        number = group.size if self.is_numbered(group) else 0
         return self.encoded_size(group) + others + number
 
     def network_spec(
@@ -244,7 +243,7 @@ class Preprocessor(eqx.Module):
     def _pixels(self, observed: ByGroup) -> dict[str, Array] | None:
         return {image.name: observed[image.name] for image in self.team.spec.images} or None
 
-    def _numbered(self, group: Group) -> bool:
+    def is_numbered(self, group: Group) -> bool:
         s = self.settings
         return s.see_number and s.share_parameters and group.size > 1 and not s.reads_entities
 
@@ -258,7 +257,7 @@ class Preprocessor(eqx.Module):
         return sum(group.size * self.encoded_size(group) for group in self.team.spec.groups)
 
     def _living(self, step: TimeStep) -> Array:
-        """Those present, less a battle's dead, who stay in the episode with nothing to do."""
+        """The agents that are present, less any that are dead but stay in the episode."""
         spec = self.team.spec
         if spec.dead_action is None:
             return step.present

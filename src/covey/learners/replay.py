@@ -9,6 +9,7 @@ from jax import Array
 
 from covey.learners.decisions import Decisions, at_next
 from covey.nn.noise import below, uniform
+from covey.system.compiler import across_seeds
 from covey.types import Actions, Frame, Rollout, Tree
 
 
@@ -67,7 +68,8 @@ def add(ring: Ring, rollout: Rollout, decisions: Decisions, ages: Array, may_sta
     before the rollout, and are written back there. The last frame is left out, since the next
     rollout begins with it.
     """
-    block, steps = ring.written % len(ring.counts), len(may_start)
+    written, steps = across_seeds(ring.written), len(may_start)
+    block = written % len(ring.counts)
 
     def write(old: Array, new: Array) -> Array:
         return jax.lax.dynamic_update_slice_in_dim(old, new.swapaxes(0, 1), block * steps, 1)
@@ -85,7 +87,7 @@ def add(ring: Ring, rollout: Rollout, decisions: Decisions, ages: Array, may_sta
     )
     places = jnp.flatnonzero(may_start, size=may_start.size)
     starts, counts = ring.starts.at[block].set(places), ring.counts.at[block].set(may_start.sum())
-    return Ring(tables, stored, played, starts, counts, ring.written + 1)
+    return Ring(tables, stored, played, starts, counts, written + 1)
 
 
 def newest(ring: Ring) -> Ring:

@@ -1,10 +1,11 @@
 """The `algo.*` settings that all learners have, and those of the ones that replay."""
 
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.learners.parts import is_entity
+from covey.learners.parts import PARTS, Part, declares, find_part
 from covey.settings.base import (
     Count,
     Fraction,
@@ -16,18 +17,19 @@ from covey.settings.base import (
     Whole,
 )
 
+CENTRAL_PARTS = "critic", "mixer"
 Width = Annotated[Count, Field(le=65_536)]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
 
 
 class LearnerSettings(Settings):
-    gamma: Fraction = 0.99
-    """The discount."""
+    gamma: Fraction = 0.997
+    """The discount. Where the length of episodes is known, the default follows it."""
     network: str = "mlp"
     """The agents' network: mlp, gru, entity, gcn, gat or FILE.py:CLASS. Graphs let agents talk."""
-    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (64, 64)
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (128, 64)
     """The widths of the hidden layers. Where there is a GRU, it is the last of them."""
-    layer_norm: bool = False
+    layer_norm: bool = True
     """Normalise each hidden layer of the MLPs, before its ReLU."""
     share_parameters: bool = True
     """Let the agents of one role use one network."""
@@ -48,7 +50,7 @@ class LearnerSettings(Settings):
     use_state: bool = True
     """Let MLP central critics and mixers read state(), and not the joined observations."""
     recurrent: bool = False
-    """Give an entity, gcn or gat network a GRU as well."""
+    """Give the network memory. That of gru always has it."""
     neighbours: Count = 3
     """How many of its nearest team-mates an agent hears, with gcn or gat."""
     position_slice: tuple[Whole, Whole] = (0, 0)
@@ -63,19 +65,17 @@ class LearnerSettings(Settings):
     """Scale gradients down to this norm; 0 leaves them alone."""
     weight_decay: Weight = 0.0
     """Decay of the weights. It acts as in AdamW, unless a Q-learner's optimiser is another."""
-    final_rate_fraction: PositiveFraction = 0.1
+    final_rate_fraction: PositiveFraction = 0.03
     """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
 
     @model_validator(mode="after")
     def _network_fits(self) -> Self:
-        if self.recurrent and self.network == "mlp":
-            raise ValueError("algo.recurrent is for entity, gcn and gat. Set algo.network=gru.")
-        for kind in "critic", "mixer":
-            if self._has_entity(kind) and not self.reads_entities:
-                raise ValueError(f"algo.{kind}=entity needs algo.network=entity.")
+        for kind in CENTRAL_PARTS:
+            if self.has_trait(kind, "reads_entities") and not self.reads_entities:
+                raise ValueError(f"algo.{kind}={getattr(self, kind)} needs algo.network=entity.")
         if self.reads_entities and self.see_all:
             raise ValueError("An entity network reads one agent's view, so not with algo.see_all.")
-        attends = "gat" in (self.network, getattr(self, "critic", "")) or self._has_entity("critic")
+        attends = any(self.has_trait(kind, "attends") for kind in self.named_parts)
         if attends and self.hidden[0] % self.attention_heads:
             raise ValueError(
                 f"algo.attention_heads ({self.attention_heads}) must divide "
@@ -86,35 +86,54 @@ class LearnerSettings(Settings):
             raise ValueError("algo.position_slice must be [start, stop], with start below stop.")
         return self
 
+    @cached_property  # or a user's file would be read again, while they edit it
+    def named_parts(self) -> dict[str, Part]:
+        """The network, and any critic or mixer, that these settings name."""
+        fields = type(self).model_fields
+        return {kind: find_part(kind, getattr(self, kind)) for kind in PARTS if kind in fields}
+
+    def has_trait(self, kind: str, trait: str) -> bool:
+        """Whether there is a part of this kind, and it has this trait."""
+        return kind in self.named_parts and declares(self.named_parts[kind], trait)
+
     @property
     def has_memory(self) -> bool:
-        return self.recurrent or self.network == "gru"
+        return self.recurrent or self.has_trait("network", "recurrent")
 
     @property
     def reads_entities(self) -> bool:
-        return self._has_entity("network")
-
-    @property
-    def may_use_state(self) -> bool:
-        return self.use_state and not (self._has_entity("critic") or self._has_entity("mixer"))
-
-    @property
-    def reads_state(self) -> bool:
-        is_graph = getattr(self, "critic", "") in ("gcn", "gat")
-        return self.may_use_state and is_central(type(self)) and not is_graph
+        return self.has_trait("network", "reads_entities")
 
     @property
     def uses_positions(self) -> bool:
-        return self.network not in ("mlp", "gru") and not self.reads_entities
+        return self.has_trait("network", "uses_positions")
 
-    def _has_entity(self, kind: str) -> bool:
-        return is_entity(kind, getattr(self, kind, ""))
+    @property
+    def may_use_state(self) -> bool:
+        """A critic or a mixer that reads entities finds them in the joined observations."""
+        return self.use_state and not any(
+            self.has_trait(k, "reads_entities") for k in CENTRAL_PARTS
+        )
+
+    @property
+    def reads_state(self) -> bool:
+        central = [
+            self.has_trait(kind, "reads_state")
+            for kind in CENTRAL_PARTS
+            if kind in self.named_parts
+        ]
+        return self.may_use_state and is_central(type(self)) and all(central)
 
 
-class CentralSettings(Settings):
+class CriticSettings(Settings):
+    critic_sees_number: bool = True
+    """Where algo.see_number tells agents which each is, tell the critic that they share too."""
+
+
+class CentralSettings(CriticSettings):
     critic: str = "mlp"
     """The central critic: mlp on the state, entity, gcn or gat over agents, or FILE.py:CLASS."""
-    shared_critic: bool = False
+    shared_critic: bool = True
     """One critic with an output for each agent, in place of a critic for each."""
 
 
@@ -126,7 +145,7 @@ def is_central(settings: type[Settings]) -> bool:
 class OffPolicySettings(LearnerSettings):
     scale_rewards: bool = True
     """Scale rewards for learning while the largest so far is under 0.25 or over 50."""
-    normalise_rewards: bool = False
+    normalise_rewards: bool = True
     """Within those bounds, scale them to a root mean square of 1, so that rare ones stand out."""
 
 
@@ -135,7 +154,7 @@ class ReplaySettings(OffPolicySettings):
     """Steps that the replay holds."""
     warmup: Whole = 5_000
     """Steps of random play before the first update."""
-    update_interval: Steps = 100
+    update_interval: Steps = 128
     """Steps between rounds of updates."""
     updates_per_round: Annotated[Count, Field(le=10_000)] = 1
     """Updates in each round."""

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.algorithms import BUILT_IN_ALGORITHMS, find_algorithm
-from covey.learners.base import Learner, TeamPolicy
+from covey.learners.algorithms import ALGORITHMS, RESERVED, find_algorithm
+from covey.learners.base import Learner
 from covey.learners.ensemble import EnsembleLearner
 from covey.learners.fixed import FixedLearner
 from covey.learners.mirror import MirrorLearner, MirrorPolicy
-from covey.learners.parts import PARTS, is_built_in
-from covey.system.importing import moved, names_code, split_target
+from covey.learners.parts import PARTS
+from covey.learners.policy import TeamPolicy
+from covey.system.importing import is_users, moved, names_code, split_target
 from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN = "random", "frozen"
@@ -37,16 +38,9 @@ class Player:
 
     @property
     def names(self) -> list[str]:
-        """Of its algorithm and parts, and those of any source."""
+        """The names of its algorithm and its parts, and those of a frozen team's source."""
         parts = [name for kind in PARTS if isinstance(name := self.settings.get(kind), str)]
         return [self.algorithm, *parts, *(self.source.names if self.source else ())]
-
-    @property
-    def is_built_in(self) -> bool:
-        if not self.learns:
-            return not self.source or self.source.are_built_in
-        parts = (is_built_in(kind, self.settings[kind]) for kind in PARTS if kind in self.settings)
-        return find_algorithm(self.algorithm).is_built_in and all(parts)
 
     def located(self, locate: Callable[[str], str]) -> Player:
         """With each user's file or module where `locate` says that it is."""
@@ -57,22 +51,21 @@ class Player:
         algorithm = moved(self.algorithm, locate)
         return replace(self, algorithm=algorithm, settings=self.settings | parts, source=source)
 
-    def for_playing(self, spec: EnvSpec) -> Player:
+    def for_playing(self) -> Player:
         """The same, without any of a user's code that only training needs."""
-        if not self.learns or self.is_built_in:
+        if not (self.learns and (algorithm := find_algorithm(self.algorithm)).lineage):
             return self
-        algorithm, network = find_algorithm(self.algorithm), self.settings.get("network")
-        # A network that was registered may have been so by the algorithm's own file.
-        is_found = (
-            is_built_in("network", network) or names_code(network) or not names_code(self.algorithm)
+        parent, settings = ALGORITHMS[algorithm.lineage[0]], algorithm.parse(self.settings)
+        # A registered network may have been registered by the algorithm's own file.
+        is_registered = not (
+            self.settings["network"] in RESERVED or names_code(self.settings["network"])
         )
-        for name in algorithm.lineage[:1] if is_found else ():
-            parent = BUILT_IN_ALGORITHMS[name]
-            if algorithm.learner.new_policy is parent.learner.new_policy:
-                values = self.learner(spec).settings.model_dump(mode="json")
-                kept = {key: x for key, x in values.items() if key not in ("critic", "mixer")}
-                return replace(self, algorithm=name, settings=parent.settings_among(kept))
-        return self
+        if algorithm.learner.new_policy is not parent.learner.new_policy or (
+            is_registered and names_code(self.algorithm)
+        ):
+            return self
+        kept = settings.model_dump(mode="json", exclude={"critic", "mixer"})
+        return replace(self, algorithm=algorithm.lineage[0], settings=parent.settings_among(kept))
 
     def learner(self, spec: EnvSpec) -> Learner:
         team = Team(spec, self.roles)
@@ -83,7 +76,7 @@ class Player:
         algorithm = find_algorithm(self.algorithm)
         settings = algorithm.parse(self.settings)
         learner, size = algorithm.learner(settings, team), getattr(settings, "ensemble", 1)
-        if spec.turn_based and not learner.reads_decisions:
+        if spec.turn_based and not algorithm.lineage:
             raise InputError(
                 f"{self.algorithm} learns from single steps, so it would miss what an agent is "
                 "paid between its turns. For a turn-based game, use ippo, mappo or iql."
@@ -115,17 +108,29 @@ class Teams:
         roles = [player.roles for player in self.players]
         return [roles.index(player.mirrors or player.roles) for player in self.players]
 
-    def seated(self, policy_of: Callable[[int], TeamPolicy]) -> tuple[TeamPolicy, ...]:
-        """Every team's policy, given those of the teams that mirror none."""
+    def with_mirrors(self, policy_of: Callable[[int], TeamPolicy]) -> tuple[TeamPolicy, ...]:
+        """Every team's policy, given those of the teams that have one of their own."""
         return tuple(
             policy_of(i) if i == original else MirrorPolicy(team, policy_of(original))
             for i, (team, original) in enumerate(zip(self, self.originals, strict=True))
         )
 
     @property
-    def are_built_in(self) -> bool:
-        """Whether every algorithm, network, critic and mixer is one of covey's own."""
-        return all(player.is_built_in for player in self.players)
+    def any_from_scratch(self) -> bool:
+        """Whether a learner descends from none of the built-in algorithms."""
+        return any(p.learns and not find_algorithm(p.algorithm).lineage for p in self.players)
+
+    @property
+    def users_classes(self) -> list[Any]:
+        """Those of the learners and their parts that a user wrote, with their parents."""
+        found: list[Any] = []
+        for player in (player for player in self.players if player.learns):
+            algorithm = find_algorithm(player.algorithm)
+            parts = getattr(algorithm.parse(player.settings), "named_parts", {}).values()
+            found += [
+                x for each in (algorithm.learner, *parts) for x in getattr(each, "__mro__", [each])
+            ]
+        return list(filter(is_users, found))
 
     @property
     def names(self) -> list[str]:
@@ -146,8 +151,23 @@ class Teams:
 
     @cached_property
     def for_playing(self) -> Teams:
-        return Teams(self.spec, tuple(player.for_playing(self.spec) for player in self.players))
+        return Teams(self.spec, tuple(player.for_playing() for player in self.players))
 
     def new_policies(self, seed: Array) -> tuple[TeamPolicy, ...]:
         keys = jax.random.split(jax.random.key(seed), len(self.players))
         return tuple(learner.new_policy(keys[i]) for i, learner in enumerate(self.learners))
+
+
+class StoredPolicy(NamedTuple):
+    """Every team's weights, and enough to rebuild their networks."""
+
+    teams: Teams
+    policies: tuple[TeamPolicy, ...]
+    steps: int
+
+    def only(self, roles: Sequence[str]) -> StoredPolicy:
+        """The teams that play any of these roles."""
+        players = self.teams.players
+        kept = [i for i, player in enumerate(players) if set(player.roles) & set(roles)]
+        teams = Teams(self.teams.spec, tuple(players[i] for i in kept))
+        return StoredPolicy(teams, tuple(self.policies[i] for i in kept), self.steps)

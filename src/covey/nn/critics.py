@@ -6,7 +6,6 @@ does. A central MLP reads the global state and all agents' actions.
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -32,11 +31,14 @@ class CriticInput(NamedTuple):
     waiting: Array | None = None
     pixels: dict[str, Array] | None = None  # as in `Images`, for an `EncodedCritic`
 
-    def nodes(self, team: Team) -> Inputs:
-        features = {
-            g.name: jnp.concatenate([self.observed[g.name], self.actions[g.name]], -1)
-            for g in team.groups
-        }
+    def nodes(self, team: Team, numbered: tuple[str, ...]) -> Inputs:
+        """Each agent's observation and action, and in the `numbered` groups which agent it is."""
+        features = {}
+        for g in team.groups:
+            parts = [self.observed[g.name], self.actions[g.name]]
+            if g.name in numbered:
+                parts.append(jnp.broadcast_to(jnp.eye(g.size), (*parts[0].shape[:-1], g.size)))
+            features[g.name] = jnp.concatenate(parts, -1)
         fresh, present, waiting = jax.tree.map(team.take, (self.fresh, self.present, self.waiting))
         return Inputs(features, fresh, present, jnp.zeros((*present.shape, 0)), waiting)
 
@@ -66,15 +68,13 @@ class LocalCritic(Critic):
     """Each agent's value comes from its own node."""
 
     network: Independent
-
-    def __init__(self, network: Independent) -> None:
-        self.network = network
+    numbered: tuple[str, ...] = eqx.field(static=True)
 
     def initial_carry(self, copies: int) -> Tree:
         return self.network.initial_carry(copies)
 
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
-        carry, values = self.network(carry, inputs.nodes(self.network.team))
+        carry, values = self.network(carry, inputs.nodes(self.network.team, self.numbered))
         return carry, join(self.network.team, values)[..., 0]
 
     def deviate(
@@ -87,6 +87,10 @@ class FlatValue(eqx.Module):
     """An MLP on the global state and on everyone's actions."""
 
     torso: Torso
+
+    def __init__(self, spec: NetworkSpec, size: int, outputs: int, key: Array) -> None:
+        sizes = size, *spec.hidden, outputs
+        self.torso = Torso(sizes, spec.recurrent, spec.gain, key, spec.layer_norm)
 
     def initial_carry(self, copies: int) -> Array:
         return jnp.zeros((copies, self.torso.carry_size))
@@ -102,12 +106,13 @@ class GraphValue(eqx.Module):
 
     network: Network
     everyone: Team = eqx.field(static=True)
+    numbered: tuple[str, ...] = eqx.field(static=True)
 
     def initial_carry(self, copies: int) -> Tree:
         return self.network.initial_carry(copies)
 
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
-        nodes = inputs.nodes(self.everyone)._replace(state=inputs.global_state)
+        nodes = inputs.nodes(self.everyone, self.numbered)._replace(state=inputs.global_state)
         carry, values = self.network(carry, nodes)
         return carry, join(self.everyone, values)[..., 0]
 
@@ -118,30 +123,12 @@ class CentralCritic(Critic):
     value: FlatValue | GraphValue
     team: Team = eqx.field(static=True)
     shared: bool = eqx.field(static=True)
-    outputs: tuple[int, ...] = eqx.field(static=True)  # which output is each agent's value
 
     def __init__(
-        self,
-        spec: NetworkSpec,
-        make_network: Callable[[NetworkSpec, Array], Network] | None,
-        shared: bool,
-        size: int,
-        key: Array,
+        self, make: Callable[[Array], FlatValue | GraphValue], team: Team, shared: bool, key: Array
     ) -> None:
-        """Without `make_network`, it is an MLP with `size` inputs."""
-        team = self.team = spec.team
-        self.shared = shared
-
-        def make(key: Array) -> FlatValue | GraphValue:
-            if not make_network:
-                sizes = (size, *spec.hidden, team.size if shared else 1)
-                return FlatValue(Torso(sizes, spec.recurrent, spec.gain, key, spec.layer_norm))
-            everyone = Team(team.spec, team.spec.roles)
-            return GraphValue(make_network(replace(spec, team=everyone), key), everyone)
-
+        self.team, self.shared = team, shared
         self.value = make(key) if shared else stacked(make, team.size, key)
-        flat_outputs = np.arange(team.size) * shared
-        self.outputs = tuple((team.columns if make_network else flat_outputs).tolist())
 
     def initial_carry(self, copies: int) -> Tree:
         carry = self.value.initial_carry(copies)
@@ -174,7 +161,9 @@ class CentralCritic(Critic):
 
     def _own(self, values: Array) -> Array:
         """From each agent's pass [team size, T, B, outputs], the output that is that agent's."""
-        own = np.eye(values.shape[-1], dtype=bool)[list(self.outputs), None, None]
+        is_flat, team = isinstance(self.value, FlatValue), self.team
+        outputs = np.arange(team.size) * self.shared if is_flat else team.columns
+        own = np.eye(values.shape[-1], dtype=bool)[outputs, None, None]
         return jnp.moveaxis(jnp.where(own, values, 0).sum(-1), 0, -1)
 
 

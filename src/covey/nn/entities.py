@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from covey.nn.layers import MLP
 from covey.nn.layout import EntitySet, Layout, Rows
 from covey.nn.mixers import Mixer, State, Values
-from covey.nn.networks import Communicating, Independent, Network, NetworkSpec
+from covey.nn.networks import GCN, Independent, NetworkSpec
 from covey.nn.torsos import Torso
 from covey.types import Team
 
@@ -88,22 +88,26 @@ def _scores(outputs: Array, codes: dict[EntitySet, Codes], sets: dict[EntitySet,
     return outputs
 
 
-def entity_network(spec: NetworkSpec, key: PRNGKeyArray) -> Independent:
-    return Independent(spec, key, partial(EntityTorso, aims=True))
+class EntityNetwork(Independent):
+    """Agents that read their observations as sets, and may aim actions at the entities."""
+
+    reads_entities = True
+
+    def __init__(self, spec: NetworkSpec, key: PRNGKeyArray, aims: bool = True) -> None:
+        super().__init__(spec, key, partial(EntityTorso, aims=aims))
 
 
-def entity_values(spec: NetworkSpec, key: PRNGKeyArray) -> Independent:
-    """None of its outputs belongs to an entity."""
-    return Independent(spec, key, partial(EntityTorso, aims=False))
-
-
-def entity_critic(spec: NetworkSpec, key: PRNGKeyArray) -> Network:
+class EntityCritic(GCN):
     """Each agent's view is read as sets, and then the agents attend to one another."""
 
-    def encoder(asked: NetworkSpec, key: PRNGKeyArray) -> Independent:
-        return entity_values(replace(asked, hidden=spec.hidden[:1]), key)
+    attends = True
+    reads_entities = True
 
-    return Communicating(spec, key, attention=True, encoder=encoder)
+    def __init__(self, spec: NetworkSpec, key: PRNGKeyArray) -> None:
+        def encoder(asked: NetworkSpec, key: PRNGKeyArray) -> Independent:
+            return EntityNetwork(replace(asked, hidden=spec.hidden[:1]), key, aims=False)
+
+        super().__init__(spec, key, encoder)
 
 
 class EntityMixer(Mixer):
@@ -112,6 +116,9 @@ class EntityMixer(Mixer):
     An agent's weights come from a summary of its own view, and from the mean of everyone's.
     """
 
+    reads_state = False
+    reads_entities = True
+
     encoders: dict[str, MLP]
     first_weights: MLP
     others: MLP  # the first bias, the second weights and the second bias
@@ -119,7 +126,13 @@ class EntityMixer(Mixer):
     team: Team = eqx.field(static=True)
 
     def __init__(
-        self, team: Team, layouts: dict[str, Layout], width: int, key: PRNGKeyArray
+        self,
+        agents: int,
+        state_size: int,
+        width: int,
+        key: PRNGKeyArray,
+        team: Team,
+        layouts: dict[str, Layout],
     ) -> None:
         first_key, other_key, *keys = jax.random.split(key, 2 + len(layouts))
         self.team, self.layouts = team, tuple(layouts[group.name] for group in team.spec.groups)

@@ -1,7 +1,6 @@
 """Mixers, which turn each agent's value into the team's."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -89,11 +88,3 @@ class DuplexMixer(eqx.Module):
         total = sum(keys[..., i, None] * gate for i, gate in by_head)
         importance = LEAST_IMPORTANCE + (1 - LEAST_IMPORTANCE) * total
         return (weight * values + bias + (importance - 1) * advantages).sum(-1)
-
-
-# Each takes the number of agents, the size of the state, a width and a key.
-MIXERS: dict[str, Callable[[int, int, int, PRNGKeyArray], Mixer]] = {
-    "qmix": MonotonicMixer,
-    "vdn": lambda *_: SumMixer(),
-}
-BUILT_IN_MIXERS = frozenset(MIXERS)

@@ -80,6 +80,8 @@ def flat_torso(spec: NetworkSpec, group: str, key: Array) -> Torso:
 class Independent(Network):
     """Each agent's outputs depend on its own inputs alone."""
 
+    uses_positions = False
+
     torsos: dict[str, GroupTorso]
     team: Team = eqx.field(static=True)
 
@@ -109,8 +111,17 @@ class Independent(Network):
         return carries, outputs
 
 
-class Communicating(Network):
+class Recurrent(Independent):
+    """Independent agents whose last hidden layer is a GRU."""
+
+    recurrent = True
+
+
+class GCN(Network):
     """Agents encode their inputs to one width, exchange them with neighbours, then think alone."""
+
+    reads_state = False
+    attends = False
 
     encoders: Independent
     layers: tuple[GraphConvolution | GraphAttention, ...]
@@ -121,7 +132,6 @@ class Communicating(Network):
         self,
         spec: NetworkSpec,
         key: Array,
-        attention: bool,
         encoder: Callable[[NetworkSpec, Array], Independent] = Independent,
     ) -> None:
         encoder_key, decoder_key, *keys = jax.random.split(key, 2 + spec.graph_layers)
@@ -132,7 +142,7 @@ class Communicating(Network):
         )
         self.layers = tuple(
             GraphAttention(width, spec.attention_heads, key)
-            if attention
+            if self.attends
             else GraphConvolution(width, key)
             for key in keys
         )
@@ -157,15 +167,12 @@ class Communicating(Network):
         return self.decoders(carry, inputs._replace(features=features))
 
 
+class GAT(GCN):
+    """The same, where each agent learns how much to attend to each neighbour."""
+
+    attends = True
+
+
 def join(team: Team, by_group: ByGroup, axis: int = -2) -> Array:
     """Put a team's groups end to end on the agent axis."""
     return jnp.concatenate([by_group[group.name] for group in team.groups], axis)
-
-
-NETWORKS: dict[str, Callable[[NetworkSpec, Array], Network]] = {
-    "mlp": Independent,
-    "gru": Independent,
-    "gcn": partial(Communicating, attention=False),
-    "gat": partial(Communicating, attention=True),
-}
-BUILT_IN_NETWORKS = frozenset(NETWORKS)

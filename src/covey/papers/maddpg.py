@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from covey.config.presets import preset
+from covey.config.defaults import preset
 from covey.papers.tables import Paper, Row, Table, Training
 from covey.settings.text import flatten
 

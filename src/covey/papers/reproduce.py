@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from covey.config.plan import gather, plan_run
+from covey.config.plan import plan_run
+from covey.config.request import gather
 from covey.errors import command
 from covey.learners.fixed import RandomPolicy
 from covey.papers import cooperative, maddpg
@@ -13,7 +14,7 @@ from covey.play.evaluate import Evaluator
 from covey.run import Run, open_for_play
 from covey.studies.study import conduct, in_processes, raise_failures
 from covey.studies.trial import Trial, seed_trial
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 
 PAPERS = {paper.name: paper for paper in (maddpg.PAPER, cooperative.PAPER)}
 EPISODES = 1000

@@ -4,11 +4,12 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from covey.nn.noise import uniform
 from covey.play.stepper import Backend, Policies, RolloutState, advance, begin, noise_size
-from covey.system.compiler import Integer, Purpose, key_for
+from covey.system.keys import Integer, Purpose, key_for
 from covey.types import Frame, Rollout
 
 
@@ -23,15 +24,31 @@ class Experience(NamedTuple):
         return Rollout(self.frames, self.carries[team], self.extras[team], others)
 
 
+class Returns(NamedTuple):
+    """The episodes' returns at each transition of a rollout."""
+
+    so_far: Array  # [T, copies, agents]
+    ended: Array  # bool [T, copies]
+
+    @classmethod
+    def of(cls, rollout: Rollout, before: Array) -> "Returns":
+        def add(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            so_far = jnp.where(row[0], so_far + row[1], 0)
+            return so_far, so_far
+
+        _, so_far = jax.lax.scan(add, before, (rollout.stepped[..., None], rollout.reward))
+        return cls(so_far, rollout.frames.step.last[1:] & rollout.stepped)
+
+
 class Collector:
     def __init__(self, backend: Backend, length: int) -> None:
         self.backend, self.length = backend, length
-        self.start, self.collect = backend.program(self._start), backend.program(self.roll_out)
+        self.start = backend.program(self._start)
 
     def shapes(self, policies: Policies) -> RolloutState:
         return jax.eval_shape(partial(begin, self.backend), policies, *self.backend.shapes())
 
-    def roll_out(
+    def collect(
         self, policies: Policies, start: RolloutState, seed: Integer, iteration: Integer
     ) -> tuple[RolloutState, Experience]:
         def step(now: RolloutState, row: tuple[Array, Array]) -> tuple[RolloutState, tuple]:

@@ -11,20 +11,18 @@ from jax import Array
 from covey.envs.base import Env
 from covey.nn.noise import uniform
 from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act
-from covey.programs import Program
-from covey.system.compiler import Integer, Purpose, key_for
+from covey.system.compiler import across_seeds, program
+from covey.system.keys import Integer, Purpose, key_for
 from covey.types import Actions, TimeStep, Tree
 
 
 class CompiledBackend(Backend):
-    resumes_episodes = True
-
     def __init__(self, env: Env, copies: int) -> None:
         self.env, self.spec, self.copies = env, env.spec, copies
         self._reset = jax.jit(jax.vmap(env.reset))  # so that it is traced once for all its uses
 
     def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        return Program(function, **options)
+        return program(function, **options)
 
     def shapes(self) -> tuple[Tree, TimeStep]:
         return jax.eval_shape(self.start_training, np.uint32(0), 0)
@@ -64,7 +62,9 @@ class CompiledBackend(Backend):
             return jax.tree.map(lambda new, old: choose(over, new, old), self._reset(keys), stepped)
 
         world, step = (
-            jax.lax.cond(over.any(), start_anew, lambda x: x, result) if restart else result
+            jax.lax.cond(across_seeds(over.any()), start_anew, lambda x: x, result)
+            if restart
+            else result
         )
         return world, step, ~over
 

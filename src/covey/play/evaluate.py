@@ -11,7 +11,7 @@ from covey.envs.source import Source
 from covey.play.backends import open_backend, runs_compiled
 from covey.play.stepper import Backend, Policies, RolloutState, advance, begin, noise_size
 from covey.settings.base import MOST_STEPS
-from covey.system.compiler import Integer, Purpose
+from covey.system.keys import Integer, Purpose
 from covey.types import EnvSpec, Team
 
 Figures = dict[str, Any]

@@ -16,12 +16,12 @@ from covey.hosts.copies import Copies
 from covey.hosts.pool import Pool
 from covey.nn.kernels import library as kernels
 from covey.play.stepper import Backend, Memory, Move, Policies, Randomness, RolloutState, act
-from covey.programs import Program
 from covey.spaces.agents import AgentCodec
-from covey.system.compiler import Integer, Purpose, seeds_for
+from covey.system.compiler import program
+from covey.system.keys import Integer, Purpose, seeds_for
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
-_act = Program(act, static_argnames=("explore", "spec"))
+_act = program(act, static_argnames=("explore", "spec"))
 
 
 class HostedBackend(Backend):
@@ -29,8 +29,6 @@ class HostedBackend(Backend):
 
     Copies may play `in_halves` only if all that the policies keep and give has the copies first.
     """
-
-    resumes_episodes = False
 
     def __init__(
         self,

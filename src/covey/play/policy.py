@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from covey.errors import InputError
-from covey.learners.base import probabilities_together
+from covey.learners.policy import probabilities_together
+from covey.learners.teams import StoredPolicy
 from covey.play.stepper import Memory, noise_size, respond
 from covey.spaces.agents import AgentCodec, finite_observations
 from covey.spaces.masks import find_mask
-from covey.store.policies import StoredPolicy
 from covey.types import TimeStep
 
 ByAgent = Mapping[Any, Any]

@@ -15,7 +15,7 @@ from covey.spaces.actions import ActionCodec
 from covey.spaces.images import split_flat
 from covey.spaces.text import from_text
 from covey.system import machine
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 
 Arrays = dict[str, np.ndarray]

@@ -15,12 +15,12 @@ from covey.envs.window import Window
 from covey.errors import InputError
 from covey.hosts.copies import Copies
 from covey.hosts.recipe import Recipe
+from covey.learners.teams import StoredPolicy
 from covey.play.hosted import HostedBackend
 from covey.play.stepper import advance, begin, noise_size
 from covey.store.files import check_suffix, make_folder, replacing
-from covey.store.policies import StoredPolicy
 from covey.system import machine
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
 
 PAUSE = 8  # frames for which an episode's end is held
 LARGEST_SIDE = 720

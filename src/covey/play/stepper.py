@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.learners.base import TeamPolicy, act_together
+from covey.learners.policy import TeamPolicy, act_together
 from covey.spaces.agents import AgentCodec
-from covey.system.compiler import Integer, Purpose
+from covey.system.keys import Integer, Purpose
 from covey.types import Action, Actions, EnvSpec, Frame, TimeStep, Tree
 
 Policies = Sequence[TeamPolicy]
@@ -63,7 +63,6 @@ class Backend(ABC):
 
     spec: EnvSpec
     copies: int
-    resumes_episodes: bool  # whether its worlds can be saved
 
     @abstractmethod
     def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

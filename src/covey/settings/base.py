@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from covey.errors import InputError, unknown
-from covey.settings.text import check_size
+from covey.settings.text import check_depth
 
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 _LARGEST_COUNT = 10**15
@@ -58,7 +58,6 @@ class Settings(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         defer_build=True,  # a run uses few of the classes
     )
 
@@ -68,7 +67,7 @@ class Settings(BaseModel):
         for key in values:
             if key not in cls.model_fields:
                 raise unknown("setting", key, cls.model_fields, prefix)
-        check_size(values, prefix.rstrip("."))
+        check_depth(values, prefix.rstrip("."))
         try:
             return cls(**values)
         except ValidationError as error:
@@ -98,7 +97,9 @@ def _locate(value: Any, path: tuple[int | str, ...], missing: bool) -> tuple[str
         elif isinstance(part, int) and isinstance(value, list) and _are_tables(value[part:]):
             keys.append(str(part))
             value = value[part]
-    return ".".join(keys or map(str, path)), f" = {_SHORT.repr(value)}" * bool(keys)
+    if not keys:
+        return ".".join(map(str, path)), ""
+    return ".".join(keys), f" = {_SHORT.repr(value)}"
 
 
 def _are_tables(values: list) -> bool:

@@ -14,10 +14,9 @@ from covey.errors import InputError, brief, prefaced
 
 Table = dict[str, Any]
 
-LARGEST_FILE, DEEPEST, MOST_DIGITS = 16 * 2**20, 32, 300
+LARGEST_FILE, DEEPEST = 16 * 2**20, 32
 _TOO_DEEP = f"is nested more than {DEEPEST} deep."
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){200}""")
-_TOO_LONG = f"has more than {MOST_DIGITS} digits."
 
 # TOML has no null, and users' environments often take None.
 _NONE = {"is_none": True}
@@ -52,23 +51,21 @@ def _loads(text: str, preface: str) -> Table:
         except RecursionError:
             raise InputError(f"a value {_TOO_DEEP}") from None
         except ValueError:  # Python's own limit on digits
-            raise InputError(f"a value {_TOO_LONG}") from None
-        check_size(table, "")
+            raise InputError("a value has more digits than Python reads.") from None
+        check_depth(table, "")
     return table
 
 
-def check_size(value: Any, key: str, depth: int = 0) -> None:
-    """Refuse what would overflow Python's stack or a float, or be too long to print."""
+def check_depth(value: Any, key: str, depth: int = 0) -> None:
+    """Refuse what would overflow Python's stack."""
     if depth > DEEPEST:
         raise InputError(f"{brief(key)} {_TOO_DEEP}")
-    if isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
-        raise InputError(f"{brief(key)} {_TOO_LONG}")
     if isinstance(value, Mapping):
         for name, each in value.items():
-            check_size(each, f"{key}.{name}".lstrip("."), depth + 1)
+            check_depth(each, f"{key}.{name}".lstrip("."), depth + 1)
     elif isinstance(value, list | tuple):
         for each in value:
-            check_size(each, key, depth + 1)
+            check_depth(each, key, depth + 1)
 
 
 def to_toml(table: Mapping[str, Any]) -> str:
@@ -125,7 +122,7 @@ def nest(dotted: Mapping[str, Any]) -> Table:
     for key, value in dotted.items():
         for name in reversed(str(key).split(".")):
             value = {name: value}
-        check_size(value, "")
+        check_depth(value, "")
         table = merge(table, value)
     return table
 

@@ -8,7 +8,8 @@ from covey.errors import InputError
 from covey.learners.teams import Teams
 from covey.store.folder import RunFolder
 from covey.store.migrations import upgrade_checkpoint
-from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
+from covey.store.tensors import Damaged, read_tensors, write_tensors
+from covey.system.trees import from_tensors, to_tensors
 from covey.types import Tree
 
 KEPT = 2
@@ -41,8 +42,8 @@ def read_checkpoint(
             warnings.warn(f"{error} Going back to the checkpoint before it.", stacklevel=1)
             continue
         try:
-            tensors = upgrade_checkpoint(contents, skeleton, teams, env)
-            return from_tensors(skeleton, tensors), contents.header
+            tensors, header, _ = upgrade_checkpoint(contents, skeleton, teams, env)
+            return from_tensors(skeleton, tensors), header
         except ValueError as error:
             raise InputError(
                 f"{path} doesn't fit the run's config.toml and environment: {error}. "

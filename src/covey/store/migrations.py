@@ -14,7 +14,9 @@ from covey.envs.battle.env import BattleEnv
 from covey.envs.battle.game.units import NOBODY
 from covey.learners.base import Learner
 from covey.learners.teams import Teams
-from covey.store.tensors import Contents, Tensors, by_name
+from covey.settings.text import Table
+from covey.store.tensors import FORMAT, Contents
+from covey.system.trees import Tensors, by_name
 from covey.types import Tree
 
 _RENAMED_IN_2 = {
@@ -25,28 +27,74 @@ _RENAMED_IN_2 = {
     r"/owed$": "/steps_since_update",
 }
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
+_EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/"
 _UNITS = "rollout_state/world/units/"
 
 
-def upgrade_config(table: dict[str, Any]) -> dict[str, Any]:
-    """A run's config.toml. Before format 3, a simulated battle left out SMAC's unused zero."""
+_OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "self_play": False}
+_OLD_RUN |= {
+    "pool_share": 0.25,
+    "pool_size": 32,
+    "shaping": 0.6,
+    "presets": True,
+    "kernels": "auto",
+}
+
+
+def upgrade_config(table: Table) -> Table:
+    """A run's config.toml gains the settings that came later, as it had them in effect."""
+    version, env, run = table.get("format", FORMAT), table.get("env"), table.get("run")
+    if version == FORMAT:
+        return table
     if table.get("environment") == "jax:covey.experiments.paper.control:Honest":
         table["environment"] = "jax:covey.papers.control:Honest"
-    env = table.get("env")
     # Only a simulated battle's resolved settings have this key.
-    is_battle = "format" in table and isinstance(env, dict) and "scripted_allies" in env
-    if is_battle and table["format"] < 3:
-        assert isinstance(env, dict)
-        env.setdefault("obs_timestep_blank", not env.get("obs_timestep_number"))
+    is_battle = isinstance(env, dict) and "scripted_allies" in env
+    if is_battle and version < 3:  # it left out SMAC's unused zero
+        table["env"].setdefault("obs_timestep_blank", not table["env"].get("obs_timestep_number"))
+    if isinstance(run, dict) and "checkpoint_seconds" in run and "horizon" in run:
+        # Sides with the same spaces shared a policy, whether or not their game said so.
+        shared = {"share_policy": bool(run.get("self_play")) and not is_battle}
+        table["run"] = _OLD_RUN | shared | run
+    teams = table.get("team")
+    for algo in (table.get("algo"), *(teams.values() if isinstance(teams, dict) else ())):
+        _upgrade_algo(algo, version)
     return table
 
 
-def upgrade_header(contents: Contents) -> dict[str, Any]:
+def may_lack_checkpoints(version: int) -> bool:
+    """Whether a run of this format could be killed after it was evaluated, and before it saved."""
+    return version < 3
+
+
+def upgrade_header(contents: Contents) -> Table:
     """A policy's header."""
     header = contents.header
     if contents.format < 2:
         header = {"teams": _teams_from_1(header["lineup"]), "steps": header["steps"]}
+
+    def upgrade(teams: Table) -> None:
+        for player in teams["players"]:
+            _upgrade_algo(player["settings"], contents.format)
+            if player["source"]:
+                upgrade(player["source"])
+
+    if contents.format < FORMAT:
+        upgrade(header["teams"])
     return header
+
+
+def _upgrade_algo(algo: Any, version: int) -> None:
+    """Only a built-in algorithm's complete settings change. Its family shows in their names."""
+    if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
+        return
+    algo.setdefault("layer_norm", False)
+    if version < 2:
+        algo.setdefault("encoder", "flat")
+    if "clip" not in algo:
+        algo.setdefault("normalise_rewards", False)
+    if "epsilon_end" not in algo:
+        algo.setdefault("critic_sees_number", False)
 
 
 def upgrade_policy(contents: Contents, skeleton: Tree) -> Tensors:
@@ -56,8 +104,8 @@ def upgrade_policy(contents: Contents, skeleton: Tree) -> Tensors:
 
 def upgrade_checkpoint(
     contents: Contents, skeleton: Tree, teams: Teams, env: Env | None
-) -> Tensors:
-    tensors = contents.tensors
+) -> Contents:
+    tensors, header = contents.tensors, dict(contents.header)
     if contents.format < 2:
         tensors = _renamed_from_1(tensors, skeleton)
         for name, shape in by_name(skeleton).items():
@@ -69,6 +117,22 @@ def upgrade_checkpoint(
                 tensors |= _decisions_from_1(tensors, ring[1], teams.learners[int(ring[2])])
     if contents.format < 4 and isinstance(env, BattleEnv) and f"{_UNITS}side" in tensors:
         tensors = _units_from_3(tensors, env)
+    if contents.format < 5:
+        tensors = _state_from_4(tensors, header.pop("first", []), skeleton, len(teams.players))
+    return Contents(tensors, header, FORMAT)
+
+
+def _state_from_4(tensors: Tensors, first: list, skeleton: Tree, teams: int) -> Tensors:
+    """The league followed the learners, and the header had the first episodes' returns."""
+    tensors = {re.sub(f"^learners/{teams}/", "league/", name): x for name, x in tensors.items()}
+    for name, shape in by_name(skeleton).items():
+        if re.search(_EMPTY_IN_4, name) and shape.size:
+            tensors.setdefault(name, np.zeros(shape.shape, shape.dtype))
+    for copy, returns in enumerate(first):  # each copy's last episode was still under way
+        tensors["first_episodes/counts"][copy] = count = len(returns) - 1
+        tensors["first_episodes/returns"][copy, :count] = np.reshape(
+            returns[:-1], (count, len(returns[0]))
+        )
     return tensors
 
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import jax
 from pydantic import TypeAdapter
 
 from covey.errors import InputError
-from covey.learners.base import TeamPolicy
-from covey.learners.teams import Teams
+from covey.learners.teams import StoredPolicy, Teams
 from covey.store.migrations import upgrade_header, upgrade_policy
-from covey.store.tensors import Damaged, from_tensors, read_tensors, to_tensors, write_tensors
+from covey.store.tensors import Damaged, read_tensors, write_tensors
+from covey.system.trees import from_tensors, to_tensors
 
 
 @dataclass(frozen=True)
@@ -22,12 +21,6 @@ class _Header:
 
 
 _HEADER = TypeAdapter(_Header)
-
-
-class StoredPolicy(NamedTuple):
-    teams: Teams
-    policies: tuple[TeamPolicy, ...]
-    steps: int
 
 
 def write_policy(path: Path, policy: StoredPolicy) -> None:

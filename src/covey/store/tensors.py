@@ -6,17 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from covey.errors import InputError
 from covey.store.files import replacing
-from covey.types import Tree
+from covey.system.trees import Tensors
 
-FORMAT = 4
-Tensors = dict[str, np.ndarray]
+FORMAT = 5
 
 
 class Contents(NamedTuple):
@@ -37,45 +35,6 @@ def check_format(version: Any, path: Path) -> None:
         raise InputError(
             f"{path} has format {version}, and this covey reads up to {FORMAT}. Upgrade covey."
         )
-
-
-def by_name(tree: Tree) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
-
-
-def to_tensors(tree: Tree) -> Tensors:
-    """The tree's arrays by their paths. Empty ones are left out, as they hold nothing."""
-    return {
-        name: np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
-        for name, leaf in by_name(tree).items()
-        if leaf.size
-    }
-
-
-def from_tensors(skeleton: Tree, tensors: Mapping[str, np.ndarray]) -> Tree:
-    """Fill a tree of shapes. Raises ValueError if the tensors aren't exactly the ones it needs."""
-    wanted = by_name(skeleton)
-    if spare := sorted(set(tensors) - set(wanted)):
-        raise ValueError(f"it has {spare[0]}, for which there is no place")
-    leaves = []
-    for name, shape in wanted.items():
-        if not shape.size:
-            leaves.append(np.zeros(shape.shape, shape.dtype))
-            continue
-        if name not in tensors:
-            raise ValueError(f"it lacks {name}")
-        leaf: Any = tensors[name]
-        leaf = jax.random.wrap_key_data(leaf) if _is_key(shape) else leaf
-        if (leaf.shape, leaf.dtype) != (shape.shape, shape.dtype):
-            raise ValueError(
-                f"its {name} is {leaf.dtype}{list(leaf.shape)}, "
-                f"where {shape.dtype}{list(shape.shape)} is needed"
-            )
-        leaves.append(leaf)
-    return jax.tree.unflatten(jax.tree.structure(skeleton), leaves)
 
 
 def write_tensors(path: Path, tensors: Tensors, header: Mapping[str, Any]) -> None:
@@ -112,7 +71,3 @@ def _checksum(tensors: Tensors, header: str) -> int:
     for name in sorted(tensors):
         total = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, total)
     return total
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

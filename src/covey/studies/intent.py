@@ -29,7 +29,9 @@ class _Listed(Settings):
 def write_intent(folder: Path, intent: Intent) -> None:
     make_folder(folder)
     text = to_toml({"seeds": intent.seeds}).encode()
-    write_bytes(RunFolder(folder).intent, text + places.noted(intent.config, folder).to_toml())
+    write_bytes(
+        RunFolder(folder).intent, text + places.with_relative_paths(intent.config, folder).to_toml()
+    )
 
 
 def read_intent(folder: Path) -> Intent | None:
@@ -40,4 +42,4 @@ def read_intent(folder: Path) -> Intent | None:
     with prefaced(f"{path} is damaged."):
         seeds = _Listed.parse({"seeds": table.pop("seeds", None)}).seeds
         config = Config.parse(table)
-    return Intent(places.found(places.whole(config, path), folder), seeds)
+    return Intent(places.with_paths_found(places.check_whole(config, path), folder), seeds)

@@ -17,7 +17,7 @@ from covey.config.file import Config
 from covey.config.plan import Plan, plan_run
 from covey.envs.source import Environment
 from covey.errors import InputError, Interrupted, command
-from covey.learners.base import TeamPolicy
+from covey.learners.policy import TeamPolicy
 from covey.play.evaluate import Figures
 from covey.run import Run
 from covey.settings.base import Count, Settings
@@ -29,7 +29,7 @@ from covey.studies.study import conduct, in_processes, raise_failures
 from covey.studies.trial import Trial
 from covey.system import machine
 from covey.training import launch
-from covey.training.loop import Callback
+from covey.training.session import Callback
 
 
 class _Asked(Settings):

@@ -19,10 +19,11 @@ from covey.errors import CoveyError, Interrupted, RunError
 from covey.store.folder import RunFolder
 from covey.studies.board import Board
 from covey.studies.intent import Intent, write_intent
-from covey.studies.trial import Listener, Trial, supervise
+from covey.studies.supervise import Listener, supervise
+from covey.studies.trial import Trial
 from covey.system import machine
 from covey.system.importing import PINNED
-from covey.training.loop import Callback
+from covey.training.session import Callback
 from covey.training.signals import Stop, stop_requests
 
 Failures = dict[str, str]  # by the trial's name

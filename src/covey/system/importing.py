@@ -3,8 +3,6 @@
 import importlib
 import importlib.util
 import inspect
-import linecache
-import re
 import sys
 import traceback
 import warnings
@@ -51,6 +49,12 @@ def names_code(name: object) -> bool:
     return place.endswith(".py") or (is_module and not Path(name).exists())
 
 
+def is_users(defined: object) -> bool:
+    """Whether a class or a function comes from outside covey and the libraries under it."""
+    package = str(getattr(defined, "__module__", "")).partition(".")[0]
+    return package not in {"covey", "equinox", "pydantic", *sys.stdlib_module_names}
+
+
 def short_name(name: str) -> str:
     """For titles and folders: a class's own name, without its place."""
     return split_target(name)[1] if names_code(name) else name
@@ -87,7 +91,7 @@ def find_class(target: str, base: type, what: str) -> Any:
         raise InputError(
             f"{name} in {place} is no {what}. It must subclass covey.extend.{base.__name__}."
         )
-    own = [key for key, value in fitting.items() if not value.__module__.startswith("covey.")]
+    own = [key for key, value in fitting.items() if is_users(value)]
     if own and not name:
         raise InputError(f"Name the {what}'s class too, as in {place}:{own[-1]}.")
     raise unknown(f"{what} in {place}:", name, own)
@@ -180,39 +184,33 @@ def _import_file(path: Path) -> ModuleType:
     if str(path) not in PINNED and not path.is_file():
         raise InputError(f"There is no file {path}.")
     packages = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
-    source = source_of(path)
     for folder in [each.parent for each in packages[-1:]] + [path.parent]:
         _look_in(folder)
     _also_look_in(Path.cwd())
-    parents = [folder.name for folder in reversed(packages)]
-    if not re.search(rb"^\s*from\s+\.", source, re.MULTILINE):
-        parents = []  # so that no __init__.py is run needlessly
-    elif not packages:  # its folder's own name may be taken, or hold a dot
-        parents = [f"folder_{zlib.crc32(bytes(path.parent)):08x}"]
-        sys.modules.setdefault(parents[0], ModuleType(parents[0])).__path__ = [str(path.parent)]
     # Named by its place and content: it shadows no other module, and an edit takes effect.
-    stem = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}".replace(".", "_")
-    name = ".".join([*parents, stem])
+    source = source_of(path)
+    name = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}".replace(".", "_")
     if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
+        # Relative imports start from the package. A plain folder gets one that is made up.
+        package = ".".join(folder.name for folder in reversed(packages))
+        if not package:
+            package = f"folder_{zlib.crc32(bytes(path.parent)):08x}"
+            sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(path.parent)]
+        spec = importlib.util.spec_from_file_location(f"{package}.{name}", path)
         assert spec
-        sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module.__name__ = name
         try:
-            code = compile(source, path, "exec", dont_inherit=True)
-            # Pydantic reads docstrings from the source, which may no longer be that on disk.
-            lines = importlib.util.decode_source(source).splitlines(keepends=True)
-            linecache.cache[str(path)] = len(source), None, lines, str(path)
-            exec(code, vars(sys.modules[name]))
+            exec(code := compile(source, path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
-        _warn_of_hidden_neighbours(path, source)
+        _warn_of_hidden_neighbours(path, set(code.co_names))
     return sys.modules[name]
 
 
-def _warn_of_hidden_neighbours(path: Path, source: bytes) -> None:
-    named = re.findall(rb"^\s*(?:from|import)\s+(\w+)", source, re.MULTILINE)
-    for name in {each.decode() for each in named}.intersection(sys.modules) - {path.stem}:
+def _warn_of_hidden_neighbours(path: Path, names: set[str]) -> None:
+    for name in {each.partition(".")[0] for each in names}.intersection(sys.modules) - {path.stem}:
         beside, used = PathFinder.find_spec(name, [str(path.parent)]), _folder_of(sys.modules[name])
         if beside and beside.origin and used and Path(used).resolve() != path.parent:
             warnings.warn(

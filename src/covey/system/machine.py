@@ -1,7 +1,6 @@
 """The cores and the memory that this process may use, in a container or a cluster job too."""
 
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from math import ceil
@@ -10,7 +9,6 @@ from pathlib import Path
 import psutil
 
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-PROCESSORS = Path("/proc/cpuinfo")
 
 
 def cores() -> int:
@@ -18,12 +16,6 @@ def cores() -> int:
     quotas = [*_limits("cpu.max"), *_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
     shares = [ceil(quota / period) for quota, period in quotas if quota > 0]
     return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *shares])
-
-
-def processor() -> str:
-    """Alike only for machines that can run each other's compiled code."""
-    lines = PROCESSORS.read_text().splitlines() if PROCESSORS.exists() else []
-    return next((line for line in lines if line.startswith(("flags", "Features"))), platform.node())
 
 
 def memory() -> int:

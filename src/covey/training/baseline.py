@@ -1,50 +1,47 @@
 """A run's first episodes, which are as good as random play, and so tell what it has gained."""
 
 from math import ceil
+from typing import NamedTuple, Self
 
-import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from covey.types import Frame, Team
+from covey.play.collect import Returns
+from covey.types import Team
 
 EPISODES, FEWEST_EPISODES = 32, 8
 EARLY = 1 / 4  # of the horizon. Later episodes are no longer like random play.
-Returns = list[list[list[float]]]  # by copy, episode and agent. A copy's last is still under way.
 
 
-def is_complete(returns: Returns) -> bool:
-    """Each copy gives as many episodes as the others, or short ones would count for more."""
-    return bool(returns) and all(len(own) > ceil(EPISODES / len(returns)) for own in returns)
+class FirstEpisodes(NamedTuple):
+    """Each copy gives as many as the others, or short episodes would count for more."""
 
+    returns: Array  # [copies, episodes, agents]
+    counts: Array  # [copies]
 
-def follow(returns: Returns, frames: Frame) -> None:
-    """Add a rollout's rewards to the episodes that are still wanted."""
-    frames = jax.device_get(frames)
-    first, last, reward = frames.first, frames.step.last, frames.step.reward
-    rows, copies, agents = reward.shape
-    if not returns:
-        returns += [[[0.0] * agents] for _ in range(min(copies, EPISODES))]
-    for copy, own in enumerate(returns):
-        so_far = np.array(own.pop())
-        for row in range(rows):
-            if len(own) == ceil(EPISODES / len(returns)):
-                break
-            if first[row, copy]:
-                so_far = np.zeros(agents)
-            elif row:  # row 0 ended the rollout before
-                so_far += reward[row, copy]
-                if last[row, copy]:
-                    own.append(so_far.tolist())
-        own.append(so_far.tolist())
+    @classmethod
+    def none(cls, copies: int, agents: int) -> Self:
+        copies = min(copies, EPISODES)
+        return cls(
+            jnp.zeros((copies, ceil(EPISODES / copies), agents)), jnp.zeros(copies, jnp.int32)
+        )
 
+    def updated(self, returns: Returns, progress: Array) -> Self:
+        """With a rollout's episodes, if it began early enough."""
+        copies, wanted = self.returns.shape[:2]
+        ended = returns.ended[:, :copies] & (progress <= EARLY)
+        number = jnp.where(ended, self.counts + ended.cumsum(0) - 1, wanted)
+        kept = self.returns.at[jnp.arange(copies), number].set(
+            returns.so_far[:, :copies], mode="drop"
+        )
+        return type(self)(kept, jnp.minimum(self.counts + ended.sum(0), wanted))
 
-def describe(returns: Returns, team: Team) -> dict[str, float]:
-    """Empty if there are too few, or if the team's agents only win from one another."""
-    each = min(map(len, returns), default=1) - 1
-    if each * len(returns) < FEWEST_EPISODES:
-        return {}
-    by_agent = np.concatenate([own[:each] for own in returns])[:, team.columns]
-    means = by_agent.mean(-1)
-    if means.std() < 1e-4 * by_agent.std(0).max():
-        return {}
-    return {"episodes": len(means), "mean": means.mean(), "deviation": means.std()}
+    def describe(self, team: Team) -> dict[str, float]:
+        """Empty if there are too few, or if the team's agents only win from one another."""
+        returns = np.asarray(self.returns, float)[:, : np.min(self.counts), team.columns]
+        by_agent = returns.reshape(-1, len(team.columns))
+        means = by_agent.mean(-1)
+        if len(means) < FEWEST_EPISODES or means.std() < 1e-4 * by_agent.std(0).max():
+            return {}
+        return {"episodes": len(means), "mean": means.mean(), "deviation": means.std()}

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.config.plan import draft_run, settings_table
+from covey.config.inspecting import inspect
+from covey.config.plan import draft_run
 from covey.config.reading import LARGEST_STATE
-from covey.config.vetting import inspect
+from covey.config.request import settings_table
 from covey.errors import InputError
 from covey.hosts.findings import Findings
 from covey.hosts.inspection import MUST_RENDER
@@ -28,8 +29,12 @@ class Report(NamedTuple):
 
 def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
     """It is read as MAPPO would read it, since that takes any actions and reads the state."""
-    plan, offered = draft_run("mappo", name, settings_table(settings, ("env", "run", "algo")))
-    spec, found = plan.teams.spec, inspect(plan.source, plan.run, whole_episodes=True)
+    plan = draft_run("mappo", name, settings_table(settings, ("env", "run", "algo")))
+    offered, spec, found = (
+        plan.offered,
+        plan.teams.spec,
+        inspect(plan.source, plan.run, whole_episodes=True),
+    )
     facts = [*_reading(spec, offered), *_playing(found, compiled=bool(plan.source.compiled))]
     facts.append(
         f"Action masks: {'in use' if found.masked else 'none seen'}. "
@@ -68,14 +73,15 @@ def _playing(found: Findings, compiled: bool) -> list[str]:
 
 
 def _fitting(spec: EnvSpec, rewards: np.ndarray) -> list[str]:
-    names = []
+    names, centred = [], rewards - rewards.sum(0) / max(len(rewards), 1)
+    moments = centred.T @ centred, int(rewards.any(-1).sum())
     for name in ALGORITHMS:
         try:
             learners = [Player(side, name).learner(spec) for side in spec.sides]
         except InputError:
             continue
         if not any(
-            each.pools_rewards and describe_conflict(each.team, rewards) for each in learners
+            each.pools_rewards and describe_conflict(each.team, *moments) for each in learners
         ):
             names.append(name)
     return names

@@ -9,27 +9,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.config import code, places
-from covey.config.file import Config, RunSettings
+from covey.config.file import Config
 from covey.config.inherit import inherited_policies
+from covey.config.memory import check_memory
 from covey.config.plan import Plan, plan_resume
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored
 from covey.errors import InputError
-from covey.learners.base import TeamPolicy
-from covey.learners.teams import Teams
+from covey.learners.policy import TeamPolicy
+from covey.learners.teams import StoredPolicy, Teams
 from covey.nn.kernels import library as kernels
-from covey.programs import Program, keeping
 from covey.store.files import write_bytes
 from covey.store.folder import Place, RunFolder
-from covey.store.policies import StoredPolicy, steps_of, write_policy
+from covey.store.migrations import may_lack_checkpoints
+from covey.store.policies import steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
-from covey.system.compiler import use_compilation_cache
+from covey.system.compiler import program, use_compilation_cache
 from covey.system.importing import short_name
-from covey.training.loop import Callback, Loop
-from covey.training.memory import check_memory
+from covey.system.trees import by_name
+from covey.training.dry_run import dry_run
+from covey.training.loop import train_alone
 from covey.training.progress import make_display
-from covey.training.rehearsal import rehearse
-from covey.training.self_play import trainer_for
+from covey.training.session import Callback, Session
 from covey.training.signals import Stop
 from covey.training.trainer import Trainer
 
@@ -44,27 +45,24 @@ class Validated(NamedTuple):
 
 def validate(plan: Plan) -> Validated:
     """The checks that take tracing, but no compiling."""
-    trainer = trainer_for(plan)
-    with kernels.using(plan.instructions):
-        rehearse(trainer)
-        size = check_memory(trainer)
+    trainer, size = _checked_trainer(plan)
     _warn_if_all_warm_up(plan)
     return Validated(trainer, inherited_policies(plan.config, plan.teams, plan.source), size)
 
 
 @contextmanager
-def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Iterator[Loop]:
-    """A new run's loop. Its folder is locked while the context lasts."""
+def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Iterator[Session]:
+    """A new run's session. Its folder is locked while the context lasts."""
     if out is not None:
         RunFolder(out).refuse_if_taken()
-    with _compiling(plan):
+    with kernels.using(plan.instructions):
         trainer, inherited, size = validate(plan)
         if admit:
             admit(size)
         folder = claim(plan, out)
         with folder.writing():
             create(folder, plan, inherited)
-            yield Loop(folder, trainer)
+            yield Session(folder, trainer)
 
 
 def claim(plan: Plan, out: Place | None) -> RunFolder:
@@ -75,8 +73,8 @@ def claim(plan: Plan, out: Place | None) -> RunFolder:
 
 def create(folder: RunFolder, plan: Plan, inherited: dict[int, TeamPolicy]) -> None:
     use_compilation_cache()
-    untrained = Program(plan.teams.new_policies)(np.uint32(plan.config.seed))
-    write_start(folder, plan, plan.teams.seated(lambda i: inherited.get(i, untrained[i])))
+    untrained = program(plan.teams.new_policies)(np.uint32(plan.config.seed))
+    write_start(folder, plan, plan.teams.with_mirrors(lambda i: inherited.get(i, untrained[i])))
 
 
 def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...]) -> None:
@@ -88,8 +86,7 @@ def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...])
 
 
 def store_config(folder: RunFolder, config: Config) -> None:
-    run = RunSettings.parse(config.run, "run.").model_dump()  # an older format may lack some
-    config = places.noted(config.model_copy(update={"format": FORMAT, "run": run}), folder.path)
+    config = places.with_relative_paths(config.model_copy(update={"format": FORMAT}), folder.path)
     write_bytes(folder.config, config.to_toml())
 
 
@@ -98,11 +95,10 @@ def resuming(
     folder: RunFolder,
     steps: int | str | None,
     environment: Environment | None,
-    make_loop: Callable[[RunFolder, Trainer], Any] = Loop,
     admit: Admit | None = None,
     moved_to: str | None = None,
-) -> Iterator[Any]:
-    """An existing run's loop. Its folder is locked while the context lasts.
+) -> Iterator[Session]:
+    """An existing run's session. Its folder is locked while the context lasts.
 
     `environment` stands in for the run's own this once, and `moved_to` replaces it for good.
     """
@@ -110,17 +106,15 @@ def resuming(
     with folder.writing():
         config = amended(folder, steps, moved_to)
         _refuse_to_start_over(folder, config)
-        trainer = trainer_for(replan(folder, config, None if moved_to else environment))
-        with _compiling(trainer.plan):
-            rehearse(trainer)
-            size = check_memory(trainer)
+        trainer, size = _checked_trainer(replan(folder, config, None if moved_to else environment))
+        with kernels.using(trainer.plan.instructions):
             if admit:
                 admit(size)
-            loop = make_loop(folder, trainer)
+            session = Session(folder, trainer)
             code.keep_copies(folder, trainer.plan.teams)
             if steps is not None or moved_to:
                 store_config(folder, config)
-            yield loop
+            yield session
 
 
 def replan(folder: RunFolder, config: Config, environment: Environment | None) -> Plan:
@@ -147,24 +141,47 @@ def with_changes(config: Config, steps: int | str | None, environment: str | Non
     return Config.parse(config.model_dump() | changes)
 
 
-def show_training(loop: Loop, quiet: bool, callback: Callback | None, stop: Stop) -> None:
-    with closing(make_display(f"{loop.plan.title}, in {loop.folder.path}", quiet)) as display:
-        loop.run(display, callback, stop)
+def show_training(session: Session, quiet: bool, callback: Callback | None, stop: Stop) -> None:
+    with closing(make_display(f"{session.plan.title}, in {session.folder.path}", quiet)) as display:
+        train_alone(session, display, callback, stop)
 
 
-@contextmanager
-def _compiling(plan: Plan) -> Iterator[None]:
-    """With the run's kernels. Its programs are kept, if no code or file of a user's is in them."""
-    instructions, source = plan.instructions, plan.source
-    run = plan.run.model_copy(update={"horizon": 0})  # programs are given that
-    subject = repr((source.name, source.arguments, plan.teams, run, instructions))
-    is_ours = built_in(source.name) and plan.teams.are_built_in
-    with kernels.using(instructions), keeping(subject if is_ours else None):
-        yield
+def _checked_trainer(plan: Plan) -> tuple[Trainer, int]:
+    """The run's trainer, and the bytes that it needs."""
+    with kernels.using(plan.instructions):
+        dry_run(trainer := Trainer(plan))
+        shapes = trainer.shapes()
+    leaves = by_name((shapes.learners, shapes.league))
+    weights = sum(x.size * x.dtype.itemsize for name, x in leaves.items() if "/replay/" not in name)
+    run = plan.run.model_copy(update={"workers": 0}) if plan.source.compiled else plan.run
+    return trainer, check_memory(plan.teams, run, weights, _growth(plan))
+
+
+def _growth(plan: Plan) -> dict[str, float]:
+    """By dotted key, how many times its field's default each count is."""
+
+    def amount(value: Any) -> int:
+        return (
+            sum(map(amount, value))
+            if isinstance(value, list | tuple)
+            else value
+            if isinstance(value, int)
+            else 0
+        )
+
+    tables = [("run", plan.run), *(("algo", each.settings) for each in plan.teams.learning)]
+    if task := built_in(plan.source.name):
+        tables.append(("env", task.settings.parse(plan.config.env)))
+    return {
+        f"{name}.{key}": amount(getattr(table, key)) / max(amount(field.default), 1)
+        for name, table in tables
+        for key, field in type(table).model_fields.items()
+        if key != "max_cycles"
+    }
 
 
 def _stored_teams(folder: RunFolder) -> Teams:
-    """Every policy of a run tells them, so one that is damaged can be passed over."""
+    """The run's teams. Every policy of it has them, so one that is damaged can be passed over."""
     *first, last = folder.policy_files() or [folder.policy]
     for path in first:
         with suppress(Damaged):
@@ -177,9 +194,8 @@ def _refuse_to_start_over(folder: RunFolder, config: Config) -> None:
     if folder.checkpoint_steps():
         return
     trained = max((steps_of(path) or 0 for path in folder.policy_files()), default=0)
-    # Before format 3 it wasn't, so a run that never ended may have been killed before its first.
     ended = folder.summary.exists() or folder.curve.exists() or trained >= config.steps
-    if trained and (ended or config.format >= 3):
+    if trained and (ended or not may_lack_checkpoints(config.format)):
         raise InputError(
             f"{folder.path} has no checkpoints, so it can't be resumed. "
             "Start a new run from its policy with --init."

@@ -15,6 +15,7 @@ import jax
 
 from covey.config.plan import Plan
 from covey.errors import RunError
+from covey.learners.teams import StoredPolicy
 from covey.nn.kernels.library import XLA
 from covey.play.evaluate import Figures
 from covey.play.stepper import Policies
@@ -23,11 +24,11 @@ from covey.store.curve import write_curve
 from covey.store.files import write_bytes, writing
 from covey.store.folder import RunFolder
 from covey.store.logs import AGAINST, EventLog, Row, write_metrics
-from covey.store.policies import StoredPolicy, steps_of, write_policy
+from covey.store.policies import steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.store.wandb import WandbLog
-from covey.training import baseline
-from covey.training.trainer import Sums
+
+Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
 
 
 @dataclass
@@ -42,7 +43,7 @@ class History:
     rows: list[Row] = field(default_factory=list)
     sums: Sums = field(default_factory=dict)  # since the last row
     evaluation: Figures = field(default_factory=dict)  # the latest
-    first: baseline.Returns = field(default_factory=list)
+    first_episodes: Figures = field(default_factory=dict)  # by team
 
     def add(self, sums: Sums) -> None:
         for name, (total, weight) in sums.items():
@@ -60,7 +61,7 @@ class History:
 
 
 class Recorder:
-    """Starts by bringing the folder back in line with the history that a checkpoint holds."""
+    """Writes a run's logs and policies. First it takes the folder back to where `history` is."""
 
     def __init__(self, folder: RunFolder, plan: Plan, history: History, policies: Policies) -> None:
         self.folder, self.plan, self.history = folder, plan, history
@@ -111,8 +112,6 @@ class Recorder:
     def write_summary(self, status: str, steps: int | None = None) -> None:
         """`steps` are those that the run can go on from, if it has lost later ones."""
         history, config, device = self.history, self.plan.config, jax.devices()[0]
-        teams = [learner.team for learner in self.plan.teams.learning]
-        first = {team.name: baseline.describe(history.first, team) for team in teams}
         summary = {
             "format": FORMAT,
             "status": status,
@@ -125,7 +124,7 @@ class Recorder:
             "steps_per_second": round(history.steps_per_second, 1),
             "best_steps": self._best_steps(),
             "evaluation": history.evaluation,
-            "first_episodes": {name: each for name, each in first.items() if each},
+            "first_episodes": history.first_episodes,
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in ("covey", "jax", "jaxlib", "equinox", "optax")},
             "device": device.device_kind,
@@ -162,7 +161,7 @@ class Recorder:
                 )
 
     def _best_steps(self) -> int:
-        """Where the teams that learn did best: against the references, if they have rivals."""
+        """When the learning teams did best: against the references, if they are rivals."""
         rows = self.history.rows
         names = [name for row in rows[-1:] for name in row if name.startswith(AGAINST)] or [
             f"eval/return/{learner.team.name}" for learner in self.plan.teams.learning

@@ -12,32 +12,33 @@ from jax import Array
 from covey.config.places import read_run_policy
 from covey.config.plan import Plan
 from covey.errors import InputError
-from covey.learners.base import TeamPolicy
 from covey.learners.fixed import RandomPolicy
+from covey.learners.policy import TeamPolicy, Wrapper
 from covey.play.evaluate import Evaluator
 from covey.play.stepper import Policies
 from covey.store.folder import RunFolder
 from covey.store.logs import AGAINST, Row
-from covey.store.tensors import from_tensors, to_tensors
-from covey.system.compiler import Purpose
+from covey.system.keys import Purpose
+from covey.system.trees import from_tensors, to_tensors
 from covey.types import Actions, Frame, Tree
 
 SNAPSHOTS = {"early": 0.1, "later": 0.3}  # each is the first from this part of the horizon on
 AS_EVALUATED, SAMPLING, AT_RANDOM = map(np.int32, range(3))
 
 
-class Switch(TeamPolicy):
-    """Plays in one of three manners, so that one compiled program serves every pairing."""
+class Switch(Wrapper):
+    """Plays as evaluated, by sampling or at random, so that one program serves every pairing."""
 
     policy: TeamPolicy
     manner: Array | np.int32
 
     @property
+    def inner(self) -> TeamPolicy:
+        return self.policy
+
+    @property
     def noise_size(self) -> int:
         return max(self.policy.noise_size, RandomPolicy(self.team).noise_size)
-
-    def initial_carry(self, copies: int) -> Tree:
-        return self.policy.initial_carry(copies)
 
     def act(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool

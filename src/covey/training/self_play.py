@@ -13,29 +13,26 @@ from jax import Array
 
 from covey.config.plan import Plan
 from covey.errors import InputError
-from covey.learners.base import TeamPolicy
 from covey.learners.mirror import MirrorPolicy, exchanged
+from covey.learners.policy import TeamPolicy
 from covey.learners.pool import Pool, PoolPolicy, Record
-from covey.play.collect import Experience
+from covey.play.collect import Experience, Returns
 from covey.play.stepper import Policies
-from covey.system.compiler import Integer
-from covey.training.trainer import Episodes, State, Trainer
-from covey.types import Rollout, Tree
+from covey.types import Rollout
 
 
 class League(NamedTuple):
-    """It follows the learners' states, and so is in every checkpoint."""
+    """The part of a run's state that self-play adds, where it has a pool."""
 
     pools: dict[int, Pool]  # by the number of each team that has a policy of its own
     usual: dict[int, Record]  # by side: its returns against snapshots
 
 
-class SelfPlayTrainer(Trainer):
-    in_halves = False  # a copy's number says who plays in it
+class SelfPlay:
+    """Who acts in which copy, and which copies each policy learns from. Sides go by team number."""
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        run, teams = plan.run, plan.teams
+        self.run, self.teams = run, teams = plan.run, plan.teams
         self.sides = [i for i, player in enumerate(teams.players) if player.learns]
         count, copies = len(self.sides), np.arange(run.num_envs)
         if len(copies) < count:
@@ -46,82 +43,78 @@ class SelfPlayTrainer(Trainer):
         self.pooled = {i: np.setdiff1d(dealt, block) for i, block in self.blocks.items()}
         self.learnt = {i: np.setdiff1d(copies, rows) for i, rows in self.pooled.items()}
         self.has_pool = len(dealt) > 0
-        self.seats: dict[int, list[int]] = {}  # by each policy's own team, the sides that it plays
+        self.sides_of: dict[int, list[int]] = {}  # by each policy's own team, those that it plays
         for side in self.sides:
-            self.seats.setdefault(teams.originals[side], []).append(side)
-        for i, sides in self.seats.items():
-            self.learners[i].check(sum(len(self.learnt[s]) for s in sides), run.rollout_length)
+            self.sides_of.setdefault(teams.originals[side], []).append(side)
+        for i, sides in self.sides_of.items():
+            teams.learners[i].check(sum(len(self.learnt[s]) for s in sides), run.rollout_length)
 
-    def acting(self, state: State) -> tuple[TeamPolicy, ...]:
-        found = list(self.policies(state))
-        for i, pool in state.learners[-1].pools.items():
-            for side in self.seats[i]:
+    def new_league(self, policies: Policies) -> League | None:
+        pools = {i: Pool.of(policies[i], self.run.pool_size) for i in self.sides_of}
+        usual = {side: Record(jnp.zeros(()), jnp.zeros(())) for side in self.sides}
+        return League(pools, usual) if self.has_pool else None
+
+    def acting(self, policies: Policies, league: League) -> tuple[TeamPolicy, ...]:
+        found = list(policies)
+        for i, pool in league.pools.items():
+            for side in self.sides_of[i]:
                 team, copies = found[side].team, tuple(self.pooled[side].tolist())
                 past = pool.snapshots if side == i else MirrorPolicy(team, pool.snapshots)
                 found[side] = PoolPolicy(team, found[side], pool._replace(snapshots=past), copies)
         return tuple(found)
 
-    def rollouts(self, experience: Experience) -> dict[int, Rollout]:
-        """A policy's has the copies of all its sides in a row, each as the first side sees them."""
-        found = super().rollouts(experience)
-        for i, sides in self.seats.items():
-            seats = [self._seat(found.pop(side), side, i) for side in sides]
-            timed = (each._replace(carry=()) for each in seats)
+    def by_policy(self, rollouts: dict[int, Rollout], experience: Experience) -> dict[int, Rollout]:
+        """A policy's rollout has the copies of all its sides, each as its own team would see it."""
+        found = {i: rollout for i, rollout in rollouts.items() if i not in self.sides}
+        for i, sides in self.sides_of.items():
+            views = [self._view(experience, side, i) for side in sides]
+            timed = (each._replace(carry=()) for each in views)
             found[i] = jax.tree.map(lambda *xs: jnp.concatenate(xs, 1), *timed)._replace(
-                carry=jax.tree.map(lambda *xs: jnp.concatenate(xs), *(s.carry for s in seats))
+                carry=jax.tree.map(lambda *xs: jnp.concatenate(xs), *(x.carry for x in views))
             )
         return found
 
-    def after_updates(
-        self, states: list, experience: Experience, episodes: Episodes, horizons: Array
-    ) -> tuple:
-        if not self.has_pool:
-            return tuple(states)
-        *own, league = states
-        pools, usual = self._scored(league, experience, episodes)
-        due = horizons * self.plan.run.pool_size
-        pools = {
-            i: pool.with_snapshot(self.learners[i].policy(own[i]), pool.added <= due)
-            for i, pool in pools.items()
-        }
-        return *own, League(pools, usual)
+    def updated(
+        self,
+        league: League,
+        policies: Policies,
+        experience: Experience,
+        returns: Returns,
+        horizons: Array,
+    ) -> League:
+        """With the rollout's results, and any snapshots that are due after so many horizons.
 
-    def _init_learners(self, policies: Policies, seed: Integer) -> tuple:
-        league = League({}, {})
-        if self.has_pool:
-            league = League(
-                {i: Pool.of(policies[i], self.plan.run.pool_size) for i in self.seats},
-                {side: Record(jnp.zeros(()), jnp.zeros(())) for side in self.sides},
-            )
-        return *super()._init_learners(policies, seed), league
-
-    def _seat(self, rollout: Rollout, side: int, original: int) -> Rollout:
-        frames, carry, extras, played = rollout
-        if self.has_pool and carry:  # the example that learners start from has neither
-            carry, extras = carry.latest, extras.latest
-        frames = exchanged(frames, self.learners[side].team, self.learners[original].team)
-        copies = self.learnt[side]
-        frames, extras, played = jax.tree.map(lambda x: x[:, copies], (frames, extras, played))
-        return Rollout(frames, jax.tree.map(lambda x: x[copies], carry), extras, played)
-
-    def _scored(self, league: League, experience: Experience, episodes: Episodes) -> League:
-        """A snapshot wins an episode if it holds the learner under its usual return.
-
-        That needs no zero sum, and is fair to a side that is always behind.
+        A snapshot counts as winning an episode if the learner's return in it is below the learner's
+        average against the pool. That needs no zero sum, and is fair to a weaker side.
         """
-        running, ended = episodes
         pools, usual = dict(league.pools), dict(league.usual)
         for side, block in self.blocks.items():
-            paid, over = self.learners[side].team.take(running[:, block]).mean(-1), ended[:, block]
-            usual[side] = usual[side].plus(jnp.where(over, paid, 0).sum(), over.sum())
-            won = (1 + jnp.sign(usual[side].total / jnp.maximum(usual[side].games, 1) - paid)) / 2
+            team, ended = self.teams.learners[side].team, returns.ended[:, block]
+            earned = team.take(returns.so_far[:, block]).mean(-1)
+            usual[side] = usual[side].plus(jnp.where(ended, earned, 0).sum(), ended.sum())
+            won = (1 + jnp.sign(usual[side].total / jnp.maximum(usual[side].games, 1) - earned)) / 2
             for rival in (each for each in self.sides if each != side):
-                drawn: Tree = experience.extras[rival].drawn
-                slots = drawn[:, np.searchsorted(self.pooled[rival], block)]
-                i = self.plan.teams.originals[rival]
-                pools[i] = pools[i].scored(slots, won, over)
+                i = self.teams.originals[rival]
+                pools[i] = pools[i].scored(experience.playing[rival][:, block] - 1, won, ended)
+        due = horizons * self.run.pool_size
+        pools = {i: pool.with_snapshot(policies[i], pool.added <= due) for i, pool in pools.items()}
         return League(pools, usual)
 
-
-def trainer_for(plan: Plan) -> Trainer:
-    return SelfPlayTrainer(plan) if plan.run.self_play else Trainer(plan)
+    def _view(self, experience: Experience, side: int, original: int) -> Rollout:
+        """The copies where a side's latest policy acted, with it in the original's place."""
+        carry, extras, playing = (
+            experience.carries[side],
+            experience.extras[side],
+            list(experience.playing),
+        )
+        if self.has_pool and carry:  # the example that learners start from has no carry
+            carry = carry.latest
+        playing[side] = playing[original]
+        del playing[original]
+        teams = (self.teams.learners[i].team for i in (side, original))
+        timed, copies = (
+            (exchanged(experience.frames, *teams), extras, tuple(playing)),
+            self.learnt[side],
+        )
+        frames, extras, played = jax.tree.map(lambda x: x[:, copies], timed)
+        return Rollout(frames, jax.tree.map(lambda x: x[copies], carry), extras, played)

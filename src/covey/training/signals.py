@@ -1,4 +1,4 @@
-"""Turns Ctrl-C, SIGTERM and SIGHUP into a request, which the loop meets between iterations."""
+"""Turns Ctrl-C, SIGTERM and SIGHUP into a request, which the loop meets between chunks."""
 
 import os
 import signal
@@ -11,17 +11,17 @@ from contextvars import ContextVar
 from typing import Any
 
 INTERRUPTED = 130  # the exit status
-_LAST_WORDS = ContextVar[Callable[[str], None] | None]("last_words", default=None)
+_REPORT_STOP = ContextVar[Callable[[str], None] | None]("report_stop", default=None)
 
 
 @contextmanager
 def owning_the_process(say: Callable[[str], None]) -> Iterator[None]:
     """Let a stop end the process, if nothing would be lost. A user's own program is never ended."""
-    token = _LAST_WORDS.set(say)
+    token = _REPORT_STOP.set(say)
     try:
         yield
     finally:
-        _LAST_WORDS.reset(token)
+        _REPORT_STOP.reset(token)
 
 
 class Stop(threading.Event):
@@ -29,29 +29,29 @@ class Stop(threading.Event):
 
     def __init__(self) -> None:
         super().__init__()
-        self._say, self._turn = _LAST_WORDS.get(), threading.RLock()
-        self._farewell: Callable[[], str] | None = None
+        self._say, self._lock = _REPORT_STOP.get(), threading.RLock()
+        self._tidy_up: Callable[[], str] | None = None
 
     def set(self) -> None:
         super().set()
-        with self._turn:
-            if self._farewell and self._say:
+        with self._lock:
+            if self._tidy_up and self._say:
                 try:
-                    self._say(self._farewell())
+                    self._say(self._tidy_up())
                 finally:
                     os._exit(INTERRUPTED)  # nothing else gets out of XLA's compiler
 
     @contextmanager
-    def all_saved(self, farewell: Callable[[], str]) -> Iterator[None]:
-        """Within, a stop needn't wait. `farewell` tidies up, and says where the run stands."""
-        self._farewell = farewell
+    def all_saved(self, tidy_up: Callable[[], str]) -> Iterator[None]:
+        """Within, a stop needn't wait. `tidy_up` tidies up, and says where the run stands."""
+        self._tidy_up = tidy_up
         try:
             if self.is_set():
                 self.set()
             yield
         finally:
-            with self._turn:
-                self._farewell = None
+            with self._lock:
+                self._tidy_up = None
 
 
 @contextmanager
@@ -75,30 +75,30 @@ def stop_requests() -> Iterator[Stop]:
             for number in numbers:
                 before = signal.signal(number, handle)
                 undo.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
-            if _LAST_WORDS.get():
-                undo.enter_context(_answering(numbers, stop))
+            if _REPORT_STOP.get():
+                undo.enter_context(_listening_in_a_thread(numbers, stop))
         yield stop
 
 
 @contextmanager
-def _answering(numbers: Collection[int], stop: Stop) -> Iterator[None]:
+def _listening_in_a_thread(numbers: Collection[int], stop: Stop) -> Iterator[None]:
     """Python's handlers wait for XLA, which may compile for a minute. A thread needn't."""
-    ear, mouth = socket.socketpair()
+    reader, writer = socket.socketpair()
 
     def listen() -> None:
-        with ear:
-            while heard := ear.recv(1):
+        with reader:
+            while heard := reader.recv(1):
                 if heard[0] in numbers:
                     stop.set()
                     with suppress(OSError):
                         print("Stopping, once the work so far is saved.", file=sys.stderr)
 
     threading.Thread(target=listen, daemon=True).start()
-    with mouth:
-        mouth.setblocking(False)
-        before = signal.set_wakeup_fd(mouth.fileno())
+    with writer:
+        writer.setblocking(False)
+        before = signal.set_wakeup_fd(writer.fileno())
         try:
             yield
         finally:
             signal.set_wakeup_fd(before)
-            mouth.shutdown(socket.SHUT_WR)  # a forked process may hold it open
+            writer.shutdown(socket.SHUT_WR)  # a forked process may hold it open

@@ -1,7 +1,10 @@
-"""One iteration of training: collect a rollout, and let every team learn from it."""
+"""One iteration of training: collect a rollout, and let every team learn from it.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+With a compiled environment, an iteration is a pure function of the state. A chunk of iterations is
+a loop over it in one program, and several seeds are its vmap.
+"""
+
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -11,230 +14,245 @@ from jax import Array
 
 from covey.config.file import RunSettings
 from covey.config.plan import Plan
-from covey.learners.base import TeamPolicy
 from covey.learners.optimise import linear_schedule
+from covey.learners.policy import TeamPolicy
 from covey.play.backends import open_backend
-from covey.play.collect import Collector, Experience
+from covey.play.collect import Collector, Experience, Returns
 from covey.play.stepper import Policies, RolloutState, act, noise_size
-from covey.programs import Program
-from covey.system.compiler import Integer, Purpose, key_for
-from covey.types import Clock, Frame, Rollout, Team, Tree
+from covey.system.compiler import across_seeds, program
+from covey.system.keys import Purpose, key_for
+from covey.training.baseline import FirstEpisodes
+from covey.training.health import Health
+from covey.training.self_play import League, SelfPlay
+from covey.types import Clock, Rollout, Team, Tree
 
-Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
+LONGEST_CHUNK = 64  # iterations
+EXACT = 2**24  # float32 holds every whole number up to this
+
+
+class RunClock(NamedTuple):
+    """Vmapped seeds share it. It then counts, for each rollout, the most steps that any made."""
+
+    iteration: Array
+    steps: tuple[Array, Array]  # as divmod by EXACT gives them, since they outgrow 32 bits
+    horizon: Array
+
+    @classmethod
+    def at(cls, iteration: int, steps: int, horizon: int) -> Self:
+        high, low = map(jnp.int32, divmod(steps, EXACT))
+        return cls(jnp.int32(iteration), (high, low), jnp.float32(horizon))
+
+    @property
+    def reading(self) -> Clock:
+        steps = self.steps[0] * jnp.float32(EXACT) + self.steps[1]
+        return Clock(steps, jnp.minimum(steps / self.horizon, 1))
+
+    def ticked(self, steps: Array) -> Self:
+        carried, low = jnp.divmod(self.steps[1] + across_seeds(steps), EXACT)
+        return type(self)(self.iteration + 1, (self.steps[0] + carried, low), self.horizon)
 
 
 class State(NamedTuple):
     learners: tuple
+    league: League | None
     returns: Array  # [copies, agents]: so far in the episodes under way
+    health: Health
+    first_episodes: FirstEpisodes
     rollout_state: RolloutState | tuple[()]
+    # A checkpoint leaves these two out, since its header and the config give them.
+    clock: RunClock
+    seed: Array
 
 
-class Outcome(NamedTuple):
-    steps: int
-    sums: Sums
-    frames: Callable[[], Frame]  # seldom looked at
-    paid: bool  # whether any reward wasn't 0
-
-
-class Collected(NamedTuple):
-    state: State  # that it began from
-    iteration: int
-    rollout_state: RolloutState
-    experience: Experience
-
-
-class Episodes(NamedTuple):
-    """At each transition of a rollout."""
-
-    returns: Array  # [T, copies, agents]: so far
-    ended: Array  # bool [T, copies]
-
-
-class SumTable(eqx.Module):
-    """Sums as one array, so that they all come back from the device in one transfer."""
+class Metrics(eqx.Module):
+    """An iteration's, or with one more axis a chunk's. Each is a total and its weight in a mean."""
 
     names: tuple[str, ...] = eqx.field(static=True)
-    values: Array  # [names, 2]
+    sums: Array  # [names, 2]: one array, so that they come back from the device in one transfer
+    steps: Array
 
 
 class Trainer:
-    in_halves = True  # whether a Python environment's copies may play in two halves
-
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
-        self.seed = np.uint32(plan.config.seed)
+        self.self_play = SelfPlay(plan) if run.self_play else None
+        # The pool goes by a copy's number, and a new learner's carry may not split by copy.
+        in_halves = not (run.self_play or plan.teams.any_from_scratch)
         backend = open_backend(
-            plan.source,
-            plan.teams.spec,
-            run.num_envs,
-            run.worker_settings,
-            in_halves=self.in_halves and plan.teams.for_playing.are_built_in,
+            plan.source, plan.teams.spec, run.num_envs, run.worker_settings, in_halves
         )
         self.collector = Collector(backend, run.rollout_length)
-        self._init = jax.jit(self._init_learners)
-        self._start = Program(self._init)
-        self._learn = Program(self.learn, donate_argnums=0)
-        self._ahead: Collected | None = None
+        # These two are traced once, both for their shapes and for the programs that call them.
+        self._first_state, self._iterate = jax.jit(self._new_state), jax.jit(self.iteration)
+        self._start = program(self._first_state)
+        self._learn = program(self.learn, donate_argnums=0)
+        self._chunk = program(self.chunk, donate_argnums=0)
 
-    def shapes(self) -> State:
-        policies = jax.eval_shape(self.plan.teams.new_policies, self.seed)
-        learners = jax.eval_shape(self._init, policies, self.seed)
-        returns = jax.eval_shape(self._no_returns)
-        state = State(learners, returns, ())
-        return state._replace(rollout_state=self.collector.shapes(self.acting(state)))
+    def iteration(self, state: State) -> tuple[State, Metrics]:
+        state = state._replace(clock=jax.tree.map(across_seeds, state.clock))
+        rollout_state, experience = self.collect(state)
+        return self.learn(state._replace(rollout_state=rollout_state), experience)
 
-    def trace_update(self) -> None:
-        """Of acting and learning. Nothing is compiled or run."""
-        spec, run = self.plan.teams.spec, self.plan.run
+    def chunk(self, state: State, count: Array) -> tuple[State, Metrics]:
+        """A scan of `count` iterations. That is an argument, so one program serves every count."""
+        if state.seed.ndim:
+            return jax.vmap(self.chunk, (0, None))(state, count)
 
-        def update(state: State) -> Tree:
-            assert isinstance(state.rollout_state, RolloutState)
-            policies, (_, frame, carries) = self.acting(state), state.rollout_state
-            noise = jnp.zeros((run.num_envs, noise_size(policies)))
-            move = act(policies, carries, frame, noise, True, spec)
-            noted = _repeated((move.extras, move.playing), run.rollout_length)
-            experience = Experience(_repeated(frame, run.rollout_length + 1), carries, *noted)
-            return self.learn(state.learners, state.returns, experience, self.seed, 0, jnp.ones(2))
+        def step(i: Array, carried: tuple[State, Metrics]) -> tuple[State, Metrics]:
+            state, row = self._iterate(carried[0])
+            return state, jax.tree.map(lambda rows, x: rows.at[i].set(x), carried[1], row)
 
-        jax.eval_shape(update, self.shapes())
+        rows = _zeros(self._iterate.eval_shape(state)[1], LONGEST_CHUNK)
+        return jax.lax.fori_loop(0, count, step, (state, rows))
 
-    def policies(self, state: State) -> tuple[TeamPolicy, ...]:
-        return self.plan.teams.seated(lambda i: self.learners[i].policy(state.learners[i]))
+    def advance(self, state: State, count: int) -> tuple[State, Metrics]:
+        """Make `count` iterations, or in Python just one. The arrays of `state` are used up."""
+        if self.plan.source.compiled:
+            return self._chunk(state, count)
+        rollout_state, experience = self.collect(state)
+        state, metrics = self._learn(state._replace(rollout_state=()), experience)
+        rows = jax.tree.map(lambda x: np.asarray(x)[None], metrics)
+        return state._replace(rollout_state=rollout_state), rows
 
-    def acting(self, state: State) -> tuple[TeamPolicy, ...]:
-        """The policies that collect rollouts."""
-        return self.policies(state)
-
-    def rollouts(self, experience: Experience) -> dict[int, Rollout]:
-        """By team number, what each learns from. A team without one has no state."""
-        return {i: experience.rollout(i) for i in range(len(self.learners))}
-
-    def new_state(self, policies: Policies) -> State:
-        """Untrained learners, with no episodes under way."""
-        return State(self._start(policies, self.seed), self._no_returns(), ())
-
-    def with_episodes(self, state: State, iteration: int) -> State:
-        """Start new ones, if none are under way."""
-        if state.rollout_state:
-            return state
-        rollout_state = self.collector.start(self.acting(state), self.seed, iteration)
-        return State(state.learners, self._no_returns(), rollout_state)
-
-    def iterate(self, state: State, iteration: int, steps: int) -> tuple[State, Outcome]:
-        """The learners' arrays in `state` are reused for the next, once the rollout is in."""
-        ahead, self._ahead = self._ahead, None
-        if not (ahead and ahead.state is state and ahead.iteration == iteration):
-            ahead = self._collect(state, iteration)
-        _, _, rollout_state, experience = ahead
-        times = np.array([steps, self.plan.run.horizon], np.float32)
-        learners, returns, table = self._learn(
-            state.learners, state.returns, experience, self.seed, iteration, times
-        )
-        state = State(learners, returns, rollout_state)
-        if self.collector.backend.resumes_episodes:
-            # Queued now, it keeps the cores at work while Python looks at this outcome.
-            self._ahead = self._collect(state, iteration + 1)
-        episodes = self.collector.backend.take_episode_metrics()
-        return state, self.outcome(table, lambda: experience.frames, episodes)
-
-    def _collect(self, state: State, iteration: int) -> Collected:
+    def collect(self, state: State) -> tuple[RolloutState, Experience]:
         assert isinstance(state.rollout_state, RolloutState)
-        arguments = self.acting(state), state.rollout_state, self.seed, iteration
-        return Collected(state, iteration, *self.collector.collect(*arguments))
+        policies = self.acting(self.policies(state), state.league)
+        return self.collector.collect(
+            policies, state.rollout_state, state.seed, state.clock.iteration
+        )
 
-    def outcome(
-        self,
-        table: SumTable,
-        frames: Callable[[], Frame],
-        episodes: Sequence[dict[str, float]] = (),
-    ) -> Outcome:
-        """From the table that `learn` gives, and the metrics of any episodes in Python."""
-        sums = dict(zip(table.names, map(tuple, np.asarray(table.values).tolist()), strict=True))
-        for name in {name for metrics in episodes for name in metrics}:
-            values = [metrics[name] for metrics in episodes if name in metrics]
-            sums[f"train/metrics/{name}"] = sum(values), len(values)
-        steps, paid = sums.pop("steps")
-        return Outcome(int(steps), sums, frames, bool(paid))
-
-    def learn(
-        self,
-        states: tuple,
-        returns: Array,
-        experience: Experience,
-        seed: Integer,
-        iteration: Integer,
-        times: Array,
-    ) -> tuple[tuple, Array, SumTable]:
-        rollout = Rollout(experience.frames)
-        steps = times[0] + rollout.steps
-        clock = Clock(steps, jnp.minimum(steps / times[1], 1))
-        keys = jax.random.split(key_for(seed, Purpose.LEARN, iteration), len(self.learners))
-        targets = self.plan.teams.seated(lambda i: self.learners[i].target_policy(states[i]))
-        returns, episodes = _follow_episodes(rollout, returns)
-        sums = self._episode_sums(rollout, episodes)
-        updated = list(states)
+    def learn(self, state: State, experience: Experience) -> tuple[State, Metrics]:
+        plan, rollout = self.plan, Rollout(experience.frames)
+        returns, clock = Returns.of(rollout, state.returns), state.clock.ticked(rollout.steps)
+        keys = jax.random.split(
+            key_for(state.seed, Purpose.LEARN, state.clock.iteration), len(self.learners)
+        )
+        targets = plan.teams.with_mirrors(
+            lambda i: self.learners[i].target_policy(state.learners[i])
+        )
+        targets = self.acting(targets, state.league)
+        learners, sums = list(state.learners), self._episode_sums(rollout, returns)
         for i, own in self.rollouts(experience).items():
             learner, peers = self.learners[i], [*targets[:i], *targets[i + 1 :]]
-            own = as_paid(own, learner.team, self.plan.run, clock)
-            updated[i], metrics = learner.update(states[i], own, peers, clock, keys[i])
-            weight = metrics.pop("updates", 1)
-            for name, mean in metrics.items():
-                sums[f"learn/{learner.team.name}/{name}"] = mean * weight, weight
-        table = SumTable(tuple(sums), jnp.array(list(sums.values()), jnp.float32))
-        return self.after_updates(updated, experience, episodes, steps / times[1]), returns, table
+            own = shape_rewards(own, learner.team, plan.run, clock.reading)
+            learners[i], means = learner.update(learners[i], own, peers, clock.reading, keys[i])
+            weight = means.pop("updates", 1)
+            sums |= {
+                f"learn/{learner.team.name}/{k}": (x * weight, weight) for k, x in means.items()
+            }
+        metrics = Metrics(tuple(sums), jnp.array(list(sums.values()), jnp.float32), rollout.steps)
+        broken = ~jnp.isfinite(metrics.sums[np.flatnonzero([*map(must_be_finite, sums)])]).all()
+        state = state._replace(
+            learners=tuple(learners),
+            returns=returns.so_far[-1],
+            health=state.health.updated(rollout, plan.teams.spec, state.clock.iteration, broken),
+            first_episodes=state.first_episodes.updated(returns, state.clock.reading.progress),
+            clock=clock,
+        )
+        if self.self_play and state.league:
+            horizons = clock.reading.steps / clock.horizon
+            league = self.self_play.updated(
+                state.league, self.policies(state), experience, returns, horizons
+            )
+            state = state._replace(league=league)
+        return state, metrics
 
-    def after_updates(
-        self, states: list, experience: Experience, episodes: Episodes, horizons: Array
-    ) -> tuple:
-        """The states to keep. `horizons` is how many of them the run has now made."""
-        return tuple(states)
+    def policies(self, state: State) -> tuple[TeamPolicy, ...]:
+        return self.plan.teams.with_mirrors(lambda i: self.learners[i].policy(state.learners[i]))
 
-    def _episode_sums(self, rollout: Rollout, episodes: Episodes) -> dict[str, Tree]:
-        (running, ended), step, moved = episodes, rollout.frames.step, rollout.stepped
-        by_episode = {
-            f"train/return/{team.name}": team.take(running).mean(-1) for team in self.plan.teams
-        } | {f"train/metrics/{name}": values[1:] for name, values in step.metrics.items()}
-        sums = {name: (jnp.where(ended, x, 0).sum(), ended.sum()) for name, x in by_episode.items()}
-        rewards = [x[1:] for x in (step.reward, step.shaping) if x is not None]
-        paid = (moved[..., None] & (jnp.stack(rewards) != 0)).any()
-        return sums | {"steps": (rollout.steps, paid)}
+    def acting(self, policies: Policies, league: League | None) -> tuple[TeamPolicy, ...]:
+        """The policies as they play in training, where the pool takes some copies."""
+        return (
+            self.self_play.acting(policies, league)
+            if self.self_play and league
+            else tuple(policies)
+        )
 
-    def _no_returns(self) -> Tree:
-        return np.zeros((self.plan.run.num_envs, len(self.plan.teams.spec.agents)), np.float32)
+    def rollouts(self, experience: Experience) -> dict[int, Rollout]:
+        """By team number, what each learns from. A team that mirrors another has none."""
+        found = {i: experience.rollout(i) for i in range(len(self.learners))}
+        return self.self_play.by_policy(found, experience) if self.self_play else found
 
-    def _init_learners(self, policies: Policies, seed: Integer) -> tuple:
-        length, (_, frame, carries) = self.plan.run.rollout_length, self.collector.shapes(policies)
-        playing = tuple(policy.playing(own) for policy, own in zip(policies, carries, strict=True))
+    def new_state(self, policies: Policies, seed: int) -> State:
+        """Untrained learners, with no episodes under way."""
+        state = self._start(policies, np.uint32(seed))
+        return state._replace(clock=RunClock.at(0, 0, self.plan.run.horizon))
+
+    def with_episodes(self, state: State) -> State:
+        """Start new episodes, if none are under way."""
+        if state.rollout_state:
+            return state
+        policies = self.acting(self.policies(state), state.league)
+        rollout_state = self.collector.start(policies, state.seed, state.clock.iteration)
+        return state._replace(
+            rollout_state=rollout_state,
+            returns=jax.device_put(np.zeros(state.returns.shape, np.float32)),
+        )
+
+    def shapes(self) -> State:
+        policies = jax.eval_shape(self.plan.teams.new_policies, np.uint32(0))
+        state = self._first_state.eval_shape(policies, np.uint32(0))
+        acting = self.acting(self.policies(state), state.league)
+        return state._replace(rollout_state=self.collector.shapes(acting))
+
+    def trace(self) -> None:
+        """Trace acting and learning. Nothing is compiled or run."""
+        spec, run = self.plan.teams.spec, self.plan.run
+
+        def act_and_learn(state: State) -> Tree:
+            assert isinstance(state.rollout_state, RolloutState)
+            policies = self.acting(self.policies(state), state.league)
+            (_, frame, carries), noise = (
+                state.rollout_state,
+                jnp.zeros((run.num_envs, noise_size(policies))),
+            )
+            move = act(policies, carries, frame, noise, True, spec)
+            noted = _zeros((move.extras, move.playing), run.rollout_length)
+            return self.learn(
+                state, Experience(_zeros(frame, run.rollout_length + 1), carries, *noted)
+            )
+
+        jax.eval_shape(act_and_learn, self.shapes())
+
+    def _new_state(self, policies: Policies, seed: Array) -> State:
+        plan, league = self.plan, self.self_play.new_league(policies) if self.self_play else None
+        length, acting = plan.run.rollout_length, self.acting(policies, league)
+        _, frame, carries = self.collector.shapes(acting)
+        playing = jax.eval_shape(
+            lambda own: tuple(p.playing(x) for p, x in zip(acting, own, strict=True)), carries
+        )
         nothing = ((),) * len(policies)
-        example = Experience(
-            _repeated(frame, length + 1), nothing, nothing, _repeated(playing, length)
+        rollouts = self.rollouts(
+            Experience(_zeros(frame, length + 1), nothing, nothing, _zeros(playing, length))
         )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
-        rollouts = self.rollouts(example)
-        return tuple(
+        learners = tuple(
             learner.init(policies[i], rollouts[i], keys[i]) if i in rollouts else ()
             for i, learner in enumerate(self.learners)
         )
+        size = plan.run.num_envs, len(plan.teams.spec.agents)
+        counters = Health.start(plan.teams), FirstEpisodes.none(*size)
+        return State(learners, league, jnp.zeros(size), *counters, (), RunClock.at(0, 0, 1), seed)
+
+    def _episode_sums(self, rollout: Rollout, returns: Returns) -> dict[str, Tree]:
+        by_episode = {
+            f"return/{team.name}": team.take(returns.so_far).mean(-1) for team in self.plan.teams
+        }
+        by_episode |= {f"metrics/{name}": x[1:] for name, x in rollout.frames.step.metrics.items()}
+        ended = returns.ended
+        return {
+            f"train/{name}": (jnp.where(ended, x, 0).sum(), ended.sum())
+            for name, x in by_episode.items()
+        }
 
 
-def _follow_episodes(rollout: Rollout, returns: Array) -> tuple[Array, Episodes]:
-    """From the returns before a rollout, those after it and those on the way."""
-
-    def accumulate(so_far: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        so_far = jnp.where(row[0], so_far + row[1], 0)
-        return so_far, so_far
-
-    moved = rollout.stepped
-    returns, running = jax.lax.scan(accumulate, returns, (moved[..., None], rollout.reward))
-    return returns, Episodes(running, rollout.frames.step.last[1:] & moved)
+def must_be_finite(metric: str) -> bool:
+    """An environment's own metrics are only reported, so they may be anything."""
+    return not metric.startswith("train/metrics/")
 
 
-def _repeated(tree: Tree, rows: int) -> Tree:
-    return jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), tree)
-
-
-def as_paid(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) -> Rollout:
-    """With the rewards that a team learns from, which may differ from those that are reported."""
+def shape_rewards(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) -> Rollout:
+    """The rollout with the rewards that a team learns from. Those reported are not shaped."""
     step = rollout.frames.step
     reward = step.reward
     if step.shaping is not None and run.shaping:
@@ -243,3 +261,7 @@ def as_paid(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) -> Rol
         shared = getattr(jnp, run.team_reward)(team.take(reward), -1, keepdims=True)
         reward = reward.at[..., team.columns].set(shared)
     return rollout._replace(frames=rollout.frames._replace(step=step._replace(reward=reward)))
+
+
+def _zeros(tree: Tree, rows: int) -> Tree:
+    return jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), tree)

@@ -157,10 +157,6 @@ def _settings(run: Logged) -> Table:
     dotted = flatten(code.located(table, lambda place: Path(place).name))
     if not run.label:
         dotted["code"] = code.digest(RunFolder(run.path))
-    if "layer_norm" not in config.algo and "hidden" in config.algo:  # it is from before that
-        dotted["algo.layer_norm"] = False
-    if "normalise_rewards" not in config.algo and "scale_rewards" in config.algo:
-        dotted["algo.normalise_rewards"] = False
     if config.run.get("horizon") == config.steps:
         del dotted["run.horizon"]
     return {key: x for key, x in dotted.items() if not key.startswith(INCIDENTAL) and x != ""}

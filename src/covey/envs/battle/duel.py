@@ -1,5 +1,6 @@
 """A battle in which agents command both armies. The enemies see it turned half round."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -29,12 +30,9 @@ class Duel(Env):
         self.home, self.away = BattleEnv(battle, settings), Army(_other_side(battle), settings)
         start = jax.eval_shape(self._start, jax.random.key(0))
         home, away = jax.eval_shape(self._views, start, start)
-        self.spec = battle_spec({"agent": (self.home.army, home), "enemy": (self.away, away)})
-
-    @property
-    def has_like_armies(self) -> bool:
-        allies, enemies = self.home.battle.types
-        return set(allies) == set(enemies)
+        spec = battle_spec({"agent": (self.home.army, home), "enemy": (self.away, away)})
+        allies, enemies = battle.types
+        self.spec = replace(spec, symmetric=set(allies) == set(enemies))
 
     def reset(self, key: Array) -> tuple[DuelState, TimeStep]:
         state = self._start(key)

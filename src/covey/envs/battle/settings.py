@@ -21,8 +21,8 @@ class BattleSettings(Settings):
     """Show the last actions of the allies in sight."""
     obs_timestep_number: bool = False
     """Show how much of the time limit has passed."""
+    # SMAC puts an unused 0 before that number. Only migrated runs lack it, so it isn't listed.
     obs_timestep_blank: bool = True
-    """Put an unused 0 before that number, as SMAC does. Runs from before format 3 have none."""
     state_last_action: bool = True
     """Put every agent's last action in the state."""
     state_timestep_number: bool = False

@@ -18,6 +18,7 @@ from onnx import checker, helper
 
 import covey
 from covey.interop.onnx.graph import OPSET, Graph, Value
+from covey.learners.teams import StoredPolicy
 from covey.nn.heads import one_hot
 from covey.nn.kernels.library import XLA, using
 from covey.play.stepper import Memory, noise_size, respond
@@ -26,7 +27,6 @@ from covey.spaces.images import split_flat
 from covey.spaces.observations import parts_of, without_mask
 from covey.spaces.text import from_text
 from covey.store.files import write_bytes
-from covey.store.policies import StoredPolicy
 from covey.types import Action, Group
 
 FORMAT = 2  # of the model's inputs, outputs and metadata

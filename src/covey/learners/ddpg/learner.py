@@ -10,14 +10,15 @@ import optax
 from jax import Array
 
 from covey.learners import losses, targets
-from covey.learners.actor import Actor, actor_parts, make_critic, replaced
-from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.actor import Actor, actor_parts, replaced
+from covey.learners.base import Metrics, Minibatch
+from covey.learners.critic import make_critic
 from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
 from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings, MATD3Settings
-from covey.learners.hooks import Minibatch
 from covey.learners.off_policy import OffPolicyLearner, OffPolicyState, UpdateBatch
 from covey.learners.optimise import Optimiser, linear_schedule
+from covey.learners.policy import TeamPolicy
 from covey.learners.replay import Window
 from covey.learners.settings import CentralSettings
 from covey.nn import heads

@@ -2,7 +2,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.learners.settings import BatchSize, CentralSettings, ReplaySettings
+from covey.learners.settings import BatchSize, CentralSettings, CriticSettings, ReplaySettings
 from covey.settings.base import (
     Fraction,
     Number,
@@ -13,16 +13,15 @@ from covey.settings.base import (
 )
 
 
-class ActorCriticSettings(ReplaySettings):
-    gamma: Fraction = 0.95
-    """The discount."""
-    actor_rate: Rate = 1e-3
+class ActorCriticSettings(CriticSettings, ReplaySettings):
+    update_interval: Steps = 50
+    actor_rate: Rate = 2e-3
     """Adam's rate for the actors."""
-    critic_rate: Rate = 3e-3
+    critic_rate: Rate = 5e-3
     """Adam's rate for the critics."""
-    batch_size: BatchSize = 256
+    batch_size: BatchSize = 128
     """Transitions in each update."""
-    tau: PositiveFraction = 0.01
+    tau: PositiveFraction = 0.03
     """How far the targets move towards the trained networks at each update."""
     twin_critics: bool = False
     """Train two critics, and bootstrap from the lower."""
@@ -40,7 +39,7 @@ class ActorCriticSettings(ReplaySettings):
 
 
 class DDPGSettings(ActorCriticSettings):
-    logit_penalty: Weight = 0.01
+    logit_penalty: Weight = 0.003
     """The weight of the actors' mean squared outputs, which keeps them from saturating."""
     noise: Literal["gaussian", "ou"] = "gaussian"
     """Exploration of continuous actions: independent draws, or Ornstein-Uhlenbeck."""
@@ -60,7 +59,7 @@ class MADDPGSettings(CentralSettings, DDPGSettings):
 
     @model_validator(mode="after")
     def _acts_alone_to_infer(self) -> Self:
-        if self.infer_policies and self.network != "mlp":
+        if self.infer_policies and (self.uses_positions or self.reads_entities):
             raise ValueError(
                 "With algo.infer_policies an agent may not use the others' weights, and only an "
                 "MLP is sure to act without them. Set algo.network=mlp."
@@ -70,19 +69,15 @@ class MADDPGSettings(CentralSettings, DDPGSettings):
 
 class MATD3Settings(MADDPGSettings):
     twin_critics: bool = True
-    """Train two critics, and bootstrap from the lower."""
     target_noise: Weight = 0.2
-    """Noise on the targets' continuous actions, clipped at 2.5 standard deviations."""
     actor_delay: Steps = 2
-    """Updates of the critics for each update of the actors and targets."""
 
 
 class ISACSettings(ActorCriticSettings):
     target_noise: ClassVar[float] = 0.0
     twin_critics: bool = True
-    """Train two critics, and bootstrap from the lower."""
     temperature: Rate = 0.1
-    """The weight of each agent's entropy, at first."""
+    """The weight of each agent's entropy at first, in units of the scaled reward."""
     temperature_rate: Fraction = 1e-3
     """Adam's rate for the temperatures' logarithms; 0 keeps them as they are."""
     continuous_entropy: Annotated[Number, Field(ge=-3, le=0.5)] = -1.0

@@ -10,8 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.actor import replaced
-from covey.learners.base import Metrics
-from covey.learners.hooks import ExtraLoss, Minibatch
+from covey.learners.base import ExtraLoss, Metrics, Minibatch
 from covey.learners.ppo.learner import MAPPO, Descend, PPOState
 from covey.learners.ppo.samples import Sequences
 from covey.learners.ppo.settings import HAPPOSettings

@@ -10,11 +10,12 @@ from jax import Array
 
 from covey.errors import InputError
 from covey.learners import losses, targets
-from covey.learners.actor import actor_parts, make_critic, replaced
-from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.actor import actor_parts, replaced
+from covey.learners.base import ExtraLoss, Learner, Metrics, Minibatch, no_extra_loss
+from covey.learners.critic import make_critic
 from covey.learners.decisions import Lives, Pending, at_next, find_decisions
-from covey.learners.hooks import Extensible, ExtraLoss, Minibatch, no_extra_loss
 from covey.learners.optimise import Optimiser
+from covey.learners.policy import TeamPolicy
 from covey.learners.ppo.held import Held, hold, nothing_held
 from covey.learners.ppo.policy import Draw, StochasticPolicy
 from covey.learners.ppo.samples import Rows, Samples, Sequences, deal, single_steps
@@ -43,7 +44,7 @@ class PPOState(NamedTuple):
     extra: Tree = None  # a subclass's own
 
 
-class PPOLearner(Extensible):
+class PPOLearner(Learner):
     settings: IPPOSettings
 
     @property

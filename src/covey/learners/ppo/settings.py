@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.learners.settings import CentralSettings, LearnerSettings
+from covey.learners.settings import CentralSettings, CriticSettings, LearnerSettings
 from covey.settings.base import (
     Count,
     Fraction,
@@ -12,14 +12,15 @@ from covey.settings.base import (
 )
 
 
-class IPPOSettings(LearnerSettings):
-    learning_rate: Rate = 1e-3
+class IPPOSettings(CriticSettings, LearnerSettings):
+    final_rate_fraction: PositiveFraction = 0.02
+    learning_rate: Rate = 3e-3
     """Adam's rate, for the actors and the critic."""
     momentum: Annotated[Fraction, Field(lt=1)] = 0.9
     """The share of Adam's mean gradient that it keeps at each step: its first beta."""
-    epochs: Annotated[Count, Field(le=1000)] = 4
+    epochs: Annotated[Count, Field(le=1000)] = 2
     """Passes over each rollout."""
-    minibatches: Annotated[Count, Field(le=100_000)] = 4
+    minibatches: Annotated[Count, Field(le=100_000)] = 8
     """Updates in each pass."""
     gae_lambda: Fraction = 0.9
     """The decay of generalised advantage estimation."""
@@ -36,8 +37,7 @@ class IPPOSettings(LearnerSettings):
 
 
 class MAPPOSettings(CentralSettings, IPPOSettings):
-    shared_critic: bool = True
-    """One critic with an output for each agent, in place of a critic for each."""
+    pass
 
 
 class HAPPOSettings(MAPPOSettings):

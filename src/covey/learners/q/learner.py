@@ -11,12 +11,12 @@ from jax import Array
 from covey.errors import InputError
 from covey.learners import losses, targets
 from covey.learners.actor import actor_parts, replaced
-from covey.learners.base import Metrics, TeamPolicy
+from covey.learners.base import ExtraLoss, Metrics, Minibatch, no_extra_loss
 from covey.learners.decisions import at_next
-from covey.learners.hooks import ExtraLoss, Minibatch, no_extra_loss
 from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
 from covey.learners.optimise import Optimiser, linear_schedule
-from covey.learners.parts import is_entity, make_part
+from covey.learners.parts import make_part
+from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
@@ -24,7 +24,7 @@ from covey.learners.replay import Batch, Window
 from covey.learners.settings import is_central
 from covey.nn import heads
 from covey.nn.encoders import Encoder
-from covey.nn.entities import EntityMixer
+from covey.nn.mixers import SumMixer
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.types import Clock, Team, Tree
 
@@ -103,9 +103,15 @@ class QLearner(OffPolicyLearner):
 
     def new_mixer(self, preprocessor: Preprocessor, key: Array) -> Any:
         s, sizes = self.settings, (self.team.size, preprocessor.global_state_size)
-        if is_entity("mixer", s.mixer):
-            return EntityMixer(self.team, preprocessor.layouts, s.mixer_width, key)
-        return make_part("mixer", s, *sizes, s.mixer_width, key)
+        views = {"team": self.team, "layouts": preprocessor.layouts}
+        return make_part(
+            "mixer",
+            s,
+            *sizes,
+            s.mixer_width,
+            key,
+            **views if s.has_trait("mixer", "reads_entities") else {},
+        )
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
         s, preprocessor, encoder = self.settings, policy.preprocessor, None
@@ -216,6 +222,9 @@ class VDN(QLearner):
     """Q-learning on the sum of the agents' values."""
 
     Settings: ClassVar[Any] = VDNSettings
+
+    def new_mixer(self, preprocessor: Preprocessor, key: Array) -> SumMixer:
+        return SumMixer()
 
 
 class QMIX(QLearner):

@@ -1,20 +1,32 @@
 """PQN (Gallici et al. 2025): VDN that learns from each rollout alone, with no target network."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.base import TeamPolicy
+from covey.learners.actor import Memory
+from covey.learners.decisions import Decisions, Pending
 from covey.learners.off_policy import Batches, OffPolicyState, with_final_masks_open
+from covey.learners.policy import TeamPolicy
 from covey.learners.q.learner import VDN, Training
 from covey.learners.q.policy import GreedyPolicy
 from covey.learners.q.settings import PQNSettings
 from covey.learners.replay import Batch
 from covey.nn.noise import uniform
-from covey.types import Clock, Rollout
+from covey.types import Actions, Clock, Frame, Rollout, Tree
+
+
+class Held(NamedTuple):
+    """The team's last decision, while more may be paid for it. It leads the next rollout's rows."""
+
+    frames: Frame  # [2, copies]: the row where it was made, and the next that showed the team
+    actions: Actions  # [1, copies]
+    carry: Memory  # from before it was made
 
 
 class PQN(VDN):
@@ -29,8 +41,12 @@ class PQN(VDN):
                 f"({self.settings.minibatches}) can't exceed run.num_envs ({copies})."
             )
 
-    def new_replay(self, example: Rollout, deciders: int) -> None:
-        return None
+    def new_replay(self, policy: GreedyPolicy, example: Rollout, deciders: int) -> Held | None:
+        if self.team.spec.all_act:
+            return None
+        frames = jax.tree.map(lambda x: x[:2], _with_waiting(example.frames, False))
+        actions = jax.tree.map(lambda x: x[:1], example.actions)
+        return Held(frames, actions, policy.initial_carry(example.acted.shape[1]))
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
         return super().start_training(policy, key)._replace(target=None)
@@ -45,16 +61,75 @@ class PQN(VDN):
     ) -> tuple[OffPolicyState, Batches]:
         s, copies = self.settings, rollout.acted.shape[1]
         found, pending = self.decisions(state, rollout)
-        decisions = jax.tree.map(lambda x: x[1:], found)
         frames = with_final_masks_open(self.team.spec, rollout.frames)
-        whole = Batch(frames, rollout.acted, rollout.actions, (), decisions, 1.0 * decisions.made)
+        decisions = jax.tree.map(lambda x: x[1:], found)
+        whole = Batch(
+            frames,
+            rollout.acted,
+            rollout.actions,
+            (),
+            decisions,
+            1.0 * decisions.made,
+            rollout.carry,
+        )
+        if state.replay:
+            whole = _after_held(state.replay, state.pending, found, whole)
+            whole, held = _hold(state.policy, whole, pending)
+            state = state._replace(replay=held)
         size = copies // s.minibatches
         orders = uniform(key, s.epochs, copies).argsort()[:, : size * s.minibatches]
 
         def draw(number: Array, key: Array) -> Batch:
             chosen = orders.reshape(-1, size)[number]
-            carry = jax.tree.map(lambda x: x[chosen], rollout.carry)
-            return jax.tree.map(lambda x: x[:, chosen], whole)._replace(carry=carry)
+            carry = jax.tree.map(lambda x: x[chosen], whole.carry)
+            rows = jax.tree.map(lambda x: x[:, chosen], whole._replace(carry=None))
+            return rows._replace(carry=carry)
 
         updates = jnp.int32(s.epochs * s.minibatches)
         return state._replace(pending=pending), Batches(updates, draw, draw)
+
+
+def _after_held(held: Held, earlier: Pending, found: Decisions, batch: Batch) -> Batch:
+    """The batch, led by the two held rows. They do nothing in a copy that has no open decision."""
+    frames = _joined(_with_waiting(held.frames, ~earlier.open), _with_waiting(batch.frames, False))
+    span = found.span[:1] - earlier.age  # now counted from the rollout's first row
+    first = jax.tree.map(lambda x: x[:1], found)._replace(span=jnp.where(span < 0, 1, span + 2))
+    second = jax.tree.map(jnp.zeros_like, first)._replace(span=jnp.ones_like(span))
+    decisions = _joined(first, second, batch.decisions)
+    acted = held.frames.step.acting[:1] & earlier.open
+    carry = jax.tree.map(partial(jax.vmap(jnp.where), earlier.open[:, 0]), held.carry, batch.carry)
+    acted = _joined(acted, jnp.zeros_like(acted), batch.acted)
+    actions = _joined(held.actions, held.actions, batch.actions)
+    return Batch(frames, acted, actions, (), decisions, 1.0 * decisions.made, carry)
+
+
+def _hold(policy: GreedyPolicy, batch: Batch, pending: Pending) -> tuple[Batch, Held]:
+    """The batch without the decisions that are still open, and those decisions."""
+    last, copies = len(batch.acted), jnp.arange(len(pending.age))
+    made_in = jnp.where(pending.age > last - 2, 0, last - pending.age)
+    since = jnp.arange(last + 1)[:, None, None] >= made_in
+    made = batch.decisions.made & ~since[:-1]
+    # Memory stays as it is while agents wait, so this ends with that from before the decision.
+    frames = _with_waiting(batch.frames, since)
+    history, observed = policy.preprocessor.observe(batch.carry.history, frames)
+    network, _ = policy.network(batch.carry.network, policy.preprocessor.inputs(observed, frames))
+    row = made_in[:, 0]
+    rows = jnp.stack([row, row + batch.decisions.span[row.clip(max=last - 1), copies, 0].clip(1)])
+    held = Held(
+        jax.tree.map(lambda x: x[rows.clip(max=last), copies], batch.frames),
+        jax.tree.map(lambda x: x[rows[:1].clip(max=last - 1), copies], batch.actions),
+        batch.carry._replace(history=history, network=network),
+    )
+    return batch._replace(decisions=batch.decisions._replace(made=made), weights=1.0 * made), held
+
+
+def _with_waiting(frames: Frame, where: Array | bool) -> Frame:
+    """In the rows that are `where`, every agent waits."""
+    step = frames.step
+    waiting = jnp.zeros_like(step.acting) if step.waiting is None else step.waiting
+    step = step._replace(waiting=waiting | where, metrics={})
+    return Frame(step, jnp.where(where, False, frames.fresh), frames.previous)
+
+
+def _joined(*trees: Tree) -> Tree:
+    return jax.tree.map(lambda *rows: jnp.concatenate(rows), *trees)

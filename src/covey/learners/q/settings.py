@@ -8,10 +8,8 @@ from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Steps, 
 
 class ValueSettings(OffPolicySettings):
     network: str = "gru"
-    """The agents' network: mlp, gru, entity, gcn, gat or FILE.py:CLASS. Graphs let agents talk."""
     see_last_action: bool = True
-    """Add each agent's last action to its observation, for critics too."""
-    learning_rate: Rate = 1e-3
+    learning_rate: Rate = 2e-3
     """The optimiser's rate."""
     optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"
     """With adamw, algo.weight_decay acts apart from the gradient; with the others, through it."""
@@ -21,7 +19,7 @@ class ValueSettings(OffPolicySettings):
     """The same, once it has stopped falling."""
     epsilon_fraction: PositiveFraction = 0.2
     """The part of run.horizon over which epsilon falls."""
-    dueling: bool = False
+    dueling: bool = True
     """Learn a state's value and its actions' advantages apart."""
     td_lambda: Fraction = 0.6
     """The decay of TD(lambda) targets; 0 gives one-step targets."""
@@ -32,15 +30,15 @@ class ValueSettings(OffPolicySettings):
 class QSettings(ValueSettings, ReplaySettings):
     batch_size: BatchSize = 32
     """Sequences in each update."""
-    window: Annotated[Whole, Field(le=100_000)] = 0
+    window: Annotated[Whole, Field(le=100_000)] = 16
     """Steps in a replayed sequence. 0 replays whole episodes, or 32 steps if those may pass 200."""
-    burn_in: Annotated[Whole, Field(le=100_000)] = 8
+    burn_in: Annotated[Whole, Field(le=100_000)] = 4
     """Steps before a window that only warm the memory up."""
     double_q: bool = True
     """Choose the next action with the trained network, and value it with the target."""
     target_interval: Steps = 1
     """Updates between moves of the target."""
-    tau: PositiveFraction = 0.01
+    tau: PositiveFraction = 0.02
     """How far the target moves each time. 1, with a long interval, gives hard targets."""
 
 
@@ -50,7 +48,6 @@ class IQLSettings(QSettings):
 
 class VDNSettings(QSettings):
     mixer: ClassVar[str] = "vdn"
-    mixer_width: ClassVar[int] = 0
 
 
 class QMIXSettings(QSettings):
@@ -70,12 +67,11 @@ class QPLEXSettings(QSettings):
 
 class PQNSettings(ValueSettings):
     mixer: ClassVar[str] = "vdn"
-    mixer_width: ClassVar[int] = 0
     warmup: ClassVar[int] = 0
-    layer_norm: bool = True
-    """Normalise each hidden layer of the MLPs, before its ReLU."""
-    learning_rate: Rate = 2e-3
-    """The optimiser's rate."""
+    # PQN has no replay to average over, and its targets count its own random moves.
+    learning_rate: Rate = 1e-3
+    td_lambda: Fraction = 0.5
+    epsilon_fraction: PositiveFraction = 0.1
     epochs: Annotated[Count, Field(le=1000)] = 2
     """Passes over each rollout."""
     minibatches: Annotated[Count, Field(le=100_000)] = 4

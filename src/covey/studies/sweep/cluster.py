@@ -17,8 +17,9 @@ from typing import Any
 from covey.errors import InputError, RunError
 from covey.studies.board import Board
 from covey.studies.study import Failures, Runner, in_processes
+from covey.studies.supervise import Listener, TrialLost, supervise
 from covey.studies.sweep.file import RaySettings
-from covey.studies.trial import Listener, Trial, TrialLost, supervise
+from covey.studies.trial import Trial
 from covey.system import machine
 from covey.training.recorder import History
 from covey.training.signals import Stop

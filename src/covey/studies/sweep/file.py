@@ -18,7 +18,8 @@ from pydantic import Field, field_validator, model_validator
 
 from covey.config import code
 from covey.config.file import read_config_table
-from covey.config.plan import draft_run, gather, plan_run
+from covey.config.plan import draft_run, plan_run
+from covey.config.request import gather
 from covey.errors import InputError, prefaced
 from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS

@@ -101,10 +101,8 @@ def main() -> None:
         return
     # These wait until now, since covey may be only on the parent's path.
     from covey.errors import CoveyError, InputError
-    from covey.provenance import vouch
     from covey.system.streams import forgiving_streams
 
-    vouch()
     parent = Parent(calls, replies)
     with forgiving_streams():
         try:

@@ -7,7 +7,6 @@ import jax
 
 import covey
 from covey.errors import CoveyError, InputError
-from covey.learners.algorithms import find_algorithm
 from covey.training.trainer import Trainer
 
 _LIBRARIES = (
@@ -18,14 +17,11 @@ _LIBRARIES = (
 _TWICE = "forward-mode autodiff", "cannot be differentiated"
 
 
-def rehearse(trainer: Trainer) -> None:
-    """What was registered without being a subclass fails as it always has: as Python raises it."""
-    teams = trainer.plan.teams
-    own = [find_algorithm(player.algorithm) for player in teams.players if player.learns]
-    if not (teams.code or any(each.lineage and not each.is_built_in for each in own)):
+def dry_run(trainer: Trainer) -> None:
+    if not trainer.plan.teams.users_classes:
         return
     try:
-        trainer.trace_update()
+        trainer.trace()
     except CoveyError:
         raise
     except Exception as error:
@@ -33,7 +29,7 @@ def rehearse(trainer: Trainer) -> None:
 
 
 def _blame(error: Exception) -> str:
-    """The error, at the last line of the user's that led to it."""
+    """Describes the error, with the last line of the user's code that led to it."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

@@ -1,13 +1,12 @@
 """Runs the quick inspection before training, so that a faulty environment leaves no run."""
 
 import warnings
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 from covey.config.file import RunSettings
 from covey.envs.source import Source
 from covey.errors import InputError
-from covey.hosts import density
 from covey.hosts.findings import Findings
 from covey.hosts.inspection import Inspection
 from covey.hosts.worker import InProcess, Worker, WorkerLost
@@ -16,8 +15,8 @@ SPARE_SECONDS = 5.0  # on top of a worker's time for one step
 
 
 def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
-    """Where the copies will run, so that a crash takes no more with it than in training."""
-    apart = run.workers >= run.num_envs or source.is_ours
+    """Inspect it where its copies will run, so that a crash harms no more than in training."""
+    apart = run.workers >= run.num_envs or source.compiled or source.heavy
     kind = Worker if run.workers and not (whole_episodes or source.compiled) else InProcess
     with closing(kind(partial(Inspection, source.recipe, source.spec), seed=0)) as inspector:
         inspector.call("open")
@@ -26,9 +25,9 @@ def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
         return inspector.answer(run.worker_timeout + SPARE_SECONDS)
 
 
-def vet(source: Source, run: RunSettings) -> Findings:
-    if source.is_ours:  # tracing checks a compiled one, and the real game takes minutes to start
-        return Findings(dense_length=_dense_length(source, run))
+def check_before_training(source: Source, run: RunSettings) -> Findings:
+    if source.compiled or source.heavy:  # tracing checks the one, and the other is slow to start
+        return Findings()
     try:
         found = inspect(source, run, whole_episodes=False)
     except WorkerLost as loss:
@@ -39,16 +38,3 @@ def vet(source: Source, run: RunSettings) -> Findings:
     for risk in found.risks.values():
         warnings.warn(risk, stacklevel=1)
     return found
-
-
-def _dense_length(source: Source, run: RunSettings) -> int:
-    """Of a compiled environment. The presets already know the built-in ones."""
-    limit = source.spec.max_steps or density.LONGEST
-    is_known = source.is_built_in and run.presets
-    if is_known or not source.compiled or not density.SHORTEST <= limit <= density.LONGEST:
-        return 0
-    # Tracing comes next, and names a fault better.
-    with suppress(Exception), closing(Inspection(source.recipe, source.spec)) as inspection:
-        inspection.open()
-        return inspection.dense_length()
-    return 0

@@ -1,0 +1,154 @@
+"""The one estimate of a run's memory: to fit its defaults, and to refuse a run that can't fit."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from covey.config.file import RunSettings
+from covey.errors import InputError
+from covey.learners.q.learner import DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE
+from covey.learners.teams import Teams
+from covey.nn.encoders import LARGEST_GRID
+from covey.settings.text import Table
+from covey.system import machine
+from covey.types import EnvSpec, Image
+
+MIB, GIB = 2**20, 2**30
+# The defaults give each part this much at most, so that a whole run stays within about 4 GB.
+LARGEST_SHARE, SHARES = GIB, 6
+WORKING_COPIES = 6  # of the observations that are learnt from, counting their gradients
+FEWEST_COPIES, SMALLEST_BATCH, SHORTEST_WINDOW = 2, 4, 8
+WORKER_BYTES, LARGE_STEP = 50 * MIB, MIB // 10
+FAR_ABOVE_DEFAULT = 4  # times
+_NETWORK = tuple(
+    f"algo.{key}" for key in ("hidden", "history", "graph_layers", "mixer_width", "image_size")
+)
+
+
+class Part(NamedTuple):
+    size: int  # in bytes
+    name: str
+    settings: tuple[str, ...]  # those that it grows with, the usual one to lower first
+
+
+def memory_limit() -> int:
+    """The machine's, or its accelerator's if that is less."""
+    device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
+    return min(machine.memory(), device) if device else machine.memory()
+
+
+def fit_copies(spec: EnvSpec, run: RunSettings) -> int:
+    """`run.num_envs`, halved until the rollouts keep to their share."""
+    return halved(run.num_envs, _share() // (run.rollout_length * _row_bytes(spec)), FEWEST_COPIES)
+
+
+def fit_replay(spec: EnvSpec, algo: Table) -> Table:
+    """A learner's replay and batch, lowered until they keep to their shares."""
+    rows, fitted = _share() // (_row_bytes(spec) * algo["history"]), {}
+    if "window" in algo and _window(spec, algo) * algo["batch_size"] > rows:
+        fitted["window"] = min(_window(spec, algo) - algo["burn_in"], SHORTEST_WINDOW)
+    batch = halved(algo["batch_size"], rows // _window(spec, algo | fitted), SMALLEST_BATCH)
+    room = int(float(f"{_share() // _replay_bytes(spec, algo):.2g}"))  # a round number
+    size = min(algo["replay_size"], max(room, algo["batch_size"]))
+    return fitted | {"replay_size": size, "batch_size": batch}
+
+
+def check_memory(teams: Teams, run: RunSettings, weights: int, growth: Mapping[str, float]) -> int:
+    """Returns the bytes that the run needs, if the machine has them.
+
+    `weights` are the bytes of its networks and their optimisers. `growth` says of each setting how
+    many times its default it is.
+    """
+    parts, room = list(_parts(teams, run, weights)), memory_limit()
+    total, largest = sum(part.size for part in parts), max(parts)
+    if total <= room:
+        return total
+    suspects = [key for key in growth if key in largest.settings or key.startswith("env.")]
+    names = [max(suspects, key=growth.__getitem__, default="")]
+    if growth.get(names[0], 0) < FAR_ABOVE_DEFAULT:
+        names = list(largest.settings[:2])
+    hint = "" if names[0].startswith("env.") else _largest_input(teams.spec)
+    raise InputError(
+        f"The run needs about {total / GIB:,.1f} GiB of memory, and this machine has "
+        f"{room / GIB:,.1f} GiB. The largest part is {largest.name}, at "
+        f"{largest.size / GIB:,.1f} GiB. {hint}Lower {' or '.join(names)}."
+    )
+
+
+def halved(number: int, most: int, least: int) -> int:
+    while number > most and number // 2 >= least:
+        number //= 2
+    return number
+
+
+def _parts(teams: Teams, run: RunSettings, weights: int) -> Iterator[Part]:
+    spec, rollouts = teams.spec, ("run.num_envs", "run.rollout_length")
+    steps = run.num_envs * run.rollout_length
+    yield Part(steps * _row_bytes(spec), "rollouts", rollouts)
+    yield Part(2 * weights, "the networks", (*_NETWORK, "algo.ensemble", "run.pool_size"))
+    yield Part(min(run.workers, run.num_envs) * WORKER_BYTES, "the workers", ("run.workers",))
+    for algo in (player.settings for player in teams.players if "see_number" in player.settings):
+        rows, knobs = steps // algo.get("minibatches", 1), (*rollouts, *_NETWORK)
+        if "replay_size" in algo:
+            size = max(algo["replay_size"], 2 * steps) * _replay_bytes(spec, algo)
+            yield Part(size, "the replay", ("algo.replay_size", "algo.ensemble", *rollouts))
+            rows = algo["batch_size"] * _window(spec, algo)
+            knobs = "algo.batch_size", "algo.window", "algo.burn_in", *_NETWORK
+        width = sum(algo["hidden"]) + algo["hidden"][0] * (algo["graph_layers"] - 1)
+        activations = 2 * 4 * (width + algo.get("mixer_width", 0)) * len(spec.agents)
+        row = _row_bytes(spec) * algo["history"] + activations
+        yield Part(rows * row, "an update's batch", knobs)
+
+
+def _window(spec: EnvSpec, algo: Mapping[str, Any]) -> int:
+    """The rows that are read for each item of a batch."""
+    if "window" not in algo:
+        return 2
+    whole = min(spec.max_steps or DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE)
+    return (algo["window"] or whole) + algo["burn_in"]
+
+
+def _row_bytes(spec: EnvSpec) -> int:
+    return WORKING_COPIES * sum(_step_bytes(spec, as_floats=True).values())
+
+
+def _replay_bytes(spec: EnvSpec, algo: Mapping[str, Any]) -> int:
+    """For each step. Reading a checkpoint holds the replay twice."""
+    return 2 * algo["ensemble"] * sum(_step_bytes(spec).values())
+
+
+def _step_bytes(spec: EnvSpec, as_floats: bool = False) -> dict[str, int]:
+    """One step of one copy, by part, as it is held or as it is learnt from."""
+    sizes = {group.name: group.size for group in spec.groups}
+    vectors = (g.size * (4 * spec.vector_size(g) + g.action.width) for g in spec.groups)
+    return {
+        "the observations": sum(vectors),
+        "the images": sum(sizes[i.group] * _image_bytes(i, as_floats) for i in spec.images),
+        "state()": 4 * spec.state_size,
+    }
+
+
+def _image_bytes(image: Image, as_floats: bool) -> int:
+    if not as_floats:
+        return prod(image.held_shape) * np.dtype(image.dtype).itemsize
+    is_grid = max(image.height, image.width) <= LARGEST_GRID
+    return prod(image.held_shape) * (8 if is_grid else 4)  # a grid's patches overlap
+
+
+def _largest_input(spec: EnvSpec) -> str:
+    name, size = max(_step_bytes(spec).items(), key=lambda item: item[1])
+    if size < LARGE_STEP:
+        return ""
+    cure = {
+        "state()": "Set algo.use_state=false.",
+        "the images": "Lower algo.image_size.",
+        "the observations": "If they are images, set algo.encoder=conv.",
+    }[name]
+    return f"Most of each step is {name}, at {size / MIB:.2g} MiB. {cure} Or else: "
+
+
+def _share() -> int:
+    return min(LARGEST_SHARE, memory_limit() // SHARES)

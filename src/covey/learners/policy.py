@@ -1,0 +1,136 @@
+"""What a team's policy is, and how several teams act together."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+
+import equinox as eqx
+import jax
+from jax import Array
+
+from covey.errors import InputError
+from covey.nn.heads import one_hot
+from covey.nn.noise import uniform
+from covey.types import Actions, Frame, Team, Tree
+
+SHORT_LOOKBACK = 4  # written out, so that XLA drops the outputs of all steps but the last
+
+
+class TeamPolicy(eqx.Module):
+    """All that a team needs in order to act. Its arrays are what a stored policy holds."""
+
+    team: Team = eqx.field(static=True)
+
+    @property
+    @abstractmethod
+    def noise_size(self) -> int:
+        """How many uniform numbers `act` takes for each copy."""
+
+    @property
+    def lookback(self) -> int:
+        """How many earlier frames it takes to rebuild the memory, exactly or well enough."""
+        return 0
+
+    @property
+    def needs_positions(self) -> bool:
+        return False
+
+    def initial_carry(self, copies: int) -> Tree:
+        return ()
+
+    def playing(self, carry: Tree) -> Tree:
+        """Which sub-policy plays each copy's episode, where there are several."""
+        return ()
+
+    def as_played(self, playing: Tree) -> "TeamPolicy":
+        """The same policy, with those sub-policies in place of new draws."""
+        return self
+
+    @abstractmethod
+    def act(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Tree, Actions, Tree]:
+        """The next carry, actions for each copy in the frame, and extras for the learner."""
+
+    def probabilities(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        """By group [copies, n, choices], the chance that `act` takes each discrete choice."""
+        if explore:
+            raise InputError(f"A {type(self).__name__} doesn't tell its probabilities.")
+        _, actions, _ = act_together([self], [carry], frame, noise, explore)
+        return {g.name: one_hot(g.action, actions[g.name].discrete) for g in self.team.groups}
+
+    def act_after(self, frames: Frame, key: Array) -> Actions:
+        """What the team would do at the last of some frames, having seen those before it."""
+        recent = jax.tree.map(lambda x: x[-1 - self.lookback :], frames)
+        steps, copies = recent.fresh.shape[:2]
+        noise = uniform(key, steps, copies, self.noise_size)
+        _, actions = jax.lax.scan(
+            lambda carry, row: self.act(carry, row[0], row[1], True)[:2],
+            self.initial_carry(copies),
+            (recent, noise),
+            unroll=steps <= SHORT_LOOKBACK,
+        )
+        return jax.tree.map(lambda x: x[-1], actions)
+
+
+class Wrapper(TeamPolicy):
+    """A policy that acts through another, and so needs what that one needs."""
+
+    @property
+    @abstractmethod
+    def inner(self) -> TeamPolicy: ...
+
+    @property
+    def noise_size(self) -> int:
+        return self.inner.noise_size
+
+    @property
+    def lookback(self) -> int:
+        return self.inner.lookback
+
+    @property
+    def needs_positions(self) -> bool:
+        return self.inner.needs_positions
+
+    def initial_carry(self, copies: int) -> Tree:
+        return self.inner.initial_carry(copies)
+
+
+def act_together(
+    policies: Sequence[TeamPolicy],
+    carries: Sequence[Tree],
+    frame: Frame,
+    noise: Array,
+    explore: bool,
+) -> tuple[tuple, Actions, tuple]:
+    """Each policy's next carry, everyone's actions, and each policy's extras."""
+    next_carries, extras, actions = [], [], {}
+    for policy, carry, own in _each(policies, carries, noise):
+        carry, chosen, noted = policy.act(carry, frame, own, explore)
+        next_carries.append(carry)
+        extras.append(noted)
+        actions.update(chosen)
+    return tuple(next_carries), actions, tuple(extras)
+
+
+def probabilities_together(
+    policies: Sequence[TeamPolicy],
+    carries: Sequence[Tree],
+    frame: Frame,
+    noise: Array,
+    explore: bool,
+) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    for policy, carry, own in _each(policies, carries, noise):
+        found |= policy.probabilities(carry, frame, own, explore)
+    return found
+
+
+def _each(
+    policies: Sequence[TeamPolicy], carries: Sequence[Tree], noise: Array
+) -> Iterator[tuple[TeamPolicy, Tree, Array]]:
+    """Each policy, with its carry and its part of the noise."""
+    for policy, carry in zip(policies, carries, strict=True):
+        yield policy, carry, noise[..., : policy.noise_size]
+        noise = noise[..., policy.noise_size :]

@@ -1,0 +1,116 @@
+"""Trains a trial in a process of its own, on one core's worth of threads. Both ends are here."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from subprocess import TimeoutExpired
+from time import monotonic
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from covey.config.places import look_where_started
+from covey.config.plan import plan_run
+from covey.errors import InputError, Interrupted, RunError
+from covey.learners.algorithms import ALGORITHMS
+from covey.learners.parts import PARTS
+from covey.store.folder import RunFolder
+from covey.studies.trial import Trial
+from covey.system.importing import PINNED
+from covey.system.processes.child import Child, Died, Failed, Silent
+from covey.system.processes.serve import Parent
+from covey.training import launch
+from covey.training.loop import train_alone
+from covey.training.progress import Display
+from covey.training.recorder import History
+from covey.training.signals import Stop, owning_the_process, stop_requests
+
+# NPROC sizes XLA's thread pool, on which the order of its sums depends.
+ONE_CORE = {"NPROC": "1", "OMP_NUM_THREADS": "1"}
+REPORT_SECONDS = 0.5
+PATIENCE = 300  # seconds for a process that lost its parent to save this trial, and let go
+
+
+class TrialLost(RunError):
+    """The process died without a word. Its run can go on from the last checkpoint."""
+
+
+class Listener(NamedTuple):
+    """What a trial's process may call in its parent."""
+
+    update: Callable[[History, int], None]
+    call_back: Callable[[dict[str, Any]], bool] | None = None
+    admit: Callable[[int], None] = lambda size: None  # returns once so many bytes are free
+
+
+def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[str, str]) -> None:
+    """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
+    try:
+        make = cloudpickle.dumps(partial(TrialProcess, trial, ALGORITHMS, PARTS))
+    except Exception as error:
+        raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
+    child = Child(TrialProcess.__module__, make, {**os.environ, **ONE_CORE, **variables}, PATIENCE)
+    try:
+        child.call("train", bool(listener.call_back))
+        while not stop.at_once:
+            if stop.is_set():
+                child.hang_up()
+            with suppress(Silent):
+                if (interruption := child.answer(0.2, listener)) and not stop.is_set():
+                    raise RunError(interruption)
+                return
+    except Died as death:
+        if not stop.is_set():
+            raise TrialLost(f"Its process {death}.") from None
+    except Failed as failure:
+        raise RunError(str(failure)) from None
+    finally:
+        child.hang_up()  # it then saves and ends
+        while child.poll() is None and not stop.at_once:
+            with suppress(TimeoutExpired):
+                child.wait(0.2)
+        child.kill()
+
+
+class TrialProcess(Display):
+    """What the trial's process serves. It takes over all that its parent had registered."""
+
+    def __init__(self, trial: Trial, algorithms: dict, parts: dict, parent: Parent) -> None:
+        self._trial, self._parent, self._reported = trial, parent, 0.0
+        PINNED.update(trial.sources)
+        ALGORITHMS.update(algorithms)
+        PARTS.update(parts)
+
+    def train(self, calls_back: bool) -> str | None:
+        """Returns where the run stands, if it was interrupted."""
+        trial, parent = self._trial, self._parent
+        folder, admit = RunFolder(trial.path), partial(parent.ask, "admit")
+        for _ in range(PATIENCE):
+            with suppress(InputError), folder.locked(patience=1):
+                break
+        if not folder.config.exists() and (config := trial.to_start()):
+            look_where_started(config)
+            plan = plan_run(config.algorithm, config.environment, config.model_dump())
+            opening = launch.starting(plan, trial.path, admit)
+        else:
+            opening = launch.resuming(folder, None, trial.environment, admit=admit)
+        # Until the loop starts there is nothing to save, so the parent's end is the child's too.
+        with (
+            opening as session,
+            owning_the_process(partial(parent.send, "result")),
+            stop_requests() as stop,
+        ):
+            parent.when_gone = stop.set
+            try:
+                callback = partial(parent.ask, "call_back") if calls_back else trial.stops
+                train_alone(session, self, callback, stop)
+            except Interrupted as interruption:
+                return str(interruption)
+        return None
+
+    def update(self, history: History, total: int) -> None:
+        if monotonic() - self._reported > REPORT_SECONDS or history.logged_steps >= total:
+            self._reported, latest = monotonic(), replace(history, rows=history.rows[-1:], sums={})
+            self._parent.send("tell", "update", (latest, total))
