@@ -6,21 +6,20 @@ import jax
 import numpy as np
 from gymnasium import spaces
 from jax import Array
-from pettingzoo import ParallelEnv
 
 from covey.envs.base import Env
 from covey.envs.window import Window
 from covey.errors import InputError, unknown
+from covey.hosts.adapters.base import ByAgent, SpacesByAgent
 from covey.spaces.agents import AgentCodec
 from covey.spaces.text import from_text
 from covey.types import Actions, TimeStep, Tree
 
 RENDER_MODES = ["human", "rgb_array"]
 FRAMES_A_SECOND = 10
-ByAgent = dict[str, Any]
 
 
-class CompiledParallelEnv(ParallelEnv):
+class CompiledParallelEnv(SpacesByAgent):
     def __init__(self, env: Env, name: str, render_mode: str | None = None) -> None:
         if render_mode not in (None, *RENDER_MODES):
             raise unknown("render_mode", str(render_mode), RENDER_MODES)
@@ -45,12 +44,6 @@ class CompiledParallelEnv(ParallelEnv):
 
     def _step_one(self, world: Tree, actions: Actions, seed: Array) -> tuple[Tree, TimeStep]:
         return self._env.step(world, jax.tree.map(lambda x: x[0], actions), jax.random.key(seed))
-
-    def observation_space(self, agent: str) -> spaces.Space:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space:
-        return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         if seed is not None:

@@ -8,9 +8,17 @@ from pettingzoo import ParallelEnv
 ByAgent = dict[Any, Any]
 
 
-class Adapter(ParallelEnv):
+class SpacesByAgent(ParallelEnv):
     """A subclass sets `possible_agents`, `observation_spaces` and `action_spaces`."""
 
+    def observation_space(self, agent: Any) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: Any) -> spaces.Space:
+        return self.action_spaces[agent]
+
+
+class Adapter(SpacesByAgent):
     def __init__(self, env: Any) -> None:
         self.env, self.metadata = env, getattr(env, "metadata", {})
         self.agents: list[Any] = []
@@ -18,12 +26,6 @@ class Adapter(ParallelEnv):
     @property
     def unwrapped(self) -> Any:
         return getattr(self.env, "unwrapped", self.env)
-
-    def observation_space(self, agent: Any) -> spaces.Space:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: Any) -> spaces.Space:
-        return self.action_spaces[agent]
 
     def state(self) -> Any:
         return self.unwrapped.state()

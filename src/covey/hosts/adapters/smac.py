@@ -7,18 +7,17 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from pettingzoo import ParallelEnv
 
 from covey.errors import InputError, RunError, unknown
+from covey.hosts.adapters.base import ByAgent, SpacesByAgent
 from covey.spaces.smac import NO_OP, smac_spaces
 from covey.system.importing import blame, call_factory
 
 INSTALL = "pip install git+https://github.com/oxwhirl/smac.git"
 DIFFICULTIES, TRIES = tuple("123456789A"), 3
-ByAgent = dict[str, Any]
 
 
-class StarCraft(ParallelEnv):
+class StarCraft(SpacesByAgent):
     """`arguments` are those of SMAC's StarCraft2Env. The first `reset` starts the game."""
 
     dead_action = NO_OP
@@ -43,12 +42,6 @@ class StarCraft(ParallelEnv):
         self.agents: list[str] = []
         self.step_was_lost = False
         self._moved = self._finished_one = False
-
-    def observation_space(self, agent: str) -> Any:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> Any:
-        return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         """SMAC takes a seed only when it is made, so those of later episodes are ignored."""

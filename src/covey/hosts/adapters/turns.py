@@ -2,34 +2,19 @@
 
 from typing import Any
 
-from gymnasium import spaces
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import AECEnv
+from pettingzoo.utils import BaseParallelWrapper
 
 from covey.errors import InputError
 from covey.hosts.adapters.base import ByAgent
 
 
-class TurnTaking(ParallelEnv):
+class TurnTaking(BaseParallelWrapper):
+    render_mode = None  # the game's own is hidden, so the inspection always tries rendering
+
     def __init__(self, game: AECEnv) -> None:
+        super().__init__(game)
         self.game, self.metadata = game, getattr(game, "metadata", {})
-
-    @property
-    def possible_agents(self) -> list[Any]:
-        return self.game.possible_agents
-
-    @property
-    def agents(self) -> list[Any]:
-        return self.game.agents
-
-    @property
-    def unwrapped(self) -> Any:
-        return self.game.unwrapped
-
-    def observation_space(self, agent: Any) -> spaces.Space:
-        return self.game.observation_space(agent)
-
-    def action_space(self, agent: Any) -> spaces.Space:
-        return self.game.action_space(agent)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         self.game.reset(seed=seed)
@@ -41,15 +26,6 @@ class TurnTaking(ParallelEnv):
         rewards = dict(self.game.rewards)
         observations, terminated, truncated, infos = self._next_turn()
         return observations, rewards, terminated, truncated, infos
-
-    def state(self) -> Any:
-        return self.game.state()
-
-    def render(self) -> Any:
-        return self.game.render()
-
-    def close(self) -> None:
-        self.game.close()
 
     def _next_turn(self) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent]:
         """Give ended agents the empty turn that PettingZoo asks for, until one has a real turn."""
