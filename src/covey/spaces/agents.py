@@ -13,6 +13,8 @@ from covey.spaces.observations import flatten, split, without_mask
 from covey.spaces.text import from_text
 from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 
+_zeros: Any = np.zeros  # the fields that it fills are typed as JAX arrays, and JAX takes either
+
 
 class Seat(NamedTuple):
     group: Group
@@ -167,11 +169,6 @@ def finite_observations(step: TimeStep, spec: EnvSpec) -> np.ndarray:
             finite &= np.isfinite(image).reshape(*finite.shape, -1).all(-1)
         found.append(finite)
     return np.concatenate(found, -1)
-
-
-def _zeros(shape: tuple[int, ...], dtype: Any) -> Any:
-    """NumPy's, for fields that are typed as JAX's. JAX takes either."""
-    return np.zeros(shape, dtype)
 
 
 def _checked(image: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -8,8 +8,7 @@ from gymnasium import spaces
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from covey.errors import InputError, unknown
-from covey.spaces.observations import leaves_of, without_mask
-from covey.spaces.text import from_text
+from covey.spaces.observations import flat_layout
 from covey.types import Entities, EnvSpec, Group
 
 _DECLARED = TypeAdapter(dict[str, list[Entities]], config=ConfigDict(extra="forbid"))
@@ -48,11 +47,9 @@ def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
 
 
 def _tables(group: Group) -> Iterator[Entities]:
-    start = 0
-    for number, leaf in enumerate(leaves_of(without_mask(from_text(group.observation_space)))):
+    for number, (start, leaf) in enumerate(flat_layout(group.observation_space)):
         if isinstance(leaf, spaces.Box) and len(leaf.shape) == 2 and leaf.shape[1]:
             yield Entities(f"part {number}", start, *leaf.shape)
-        start += spaces.flatdim(leaf)
 
 
 def _check(group: Group, sets: Sequence[Entities]) -> None:

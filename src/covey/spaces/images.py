@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.spaces.observations import leaves_of, without_mask
-from covey.spaces.text import from_text
+from covey.spaces.observations import flat_layout
 from covey.types import Group, Image
 
 SMALLEST, SMALLEST_GREY = 7, 16  # pixels on a side. Smaller grids, such as boards, do as well flat.
@@ -23,14 +22,12 @@ MOST_COLOURS = 4
 
 def images_of(group: Group) -> Iterator[Image]:
     """At their full size."""
-    start = 0
-    for leaf in leaves_of(without_mask(from_text(group.observation_space))):
+    for start, leaf in flat_layout(group.observation_space):
         if isinstance(leaf, spaces.Box) and _is_image(leaf):
             # A grid of counts or flags would be rounded away as it is shrunk.
             dtype = "uint8" if leaf.dtype == "uint8" and leaf.high.max() > 127 else "float32"
             top = _row_axis(leaf.shape)
             yield Image(group.name, start, leaf.shape, top, dtype, *leaf.shape[top : top + 2])
-        start += spaces.flatdim(leaf)
 
 
 def at_most(image: Image, longer_side: int) -> Image:

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from covey.errors import InputError
 from covey.spaces.actions import action_spec
 from covey.spaces.entities import aimed_sets, with_entities
-from covey.spaces.observations import leaves_of, without_mask
+from covey.spaces.observations import flat_layout
 from covey.spaces.text import from_text, to_text
 from covey.types import Entities, EnvSpec, Group
 
@@ -55,7 +55,7 @@ def group_agents(
 
     @cache
     def describe(observation: str, action: str) -> Group:
-        size = sum(map(spaces.flatdim, leaves_of(without_mask(from_text(observation)))))
+        size = sum(spaces.flatdim(leaf) for _, leaf in flat_layout(observation))
         return Group("", "", (), size, action_spec(from_text(action)), observation, action)
 
     by_agent = {}

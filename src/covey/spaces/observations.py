@@ -1,11 +1,13 @@
 """Observations of any supported space, as a float32 vector and any images."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+from covey.spaces.text import from_text
 
 MASK_KEY = "action_mask"
 MASK_KEYS = (MASK_KEY, "action_masks", "avail_actions", "available_actions")
@@ -91,6 +93,14 @@ def _one_hot(space: spaces.Space, value: Any, counts: np.ndarray, start: Any) ->
 def parts_of(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, spaces.Space]]:
     parts = space.spaces
     return list(parts.items() if isinstance(parts, Mapping) else enumerate(parts))
+
+
+def flat_layout(space_text: str) -> Iterator[tuple[int, spaces.Space]]:
+    """Each leaf of a stored observation space, with its start in the flat observation."""
+    start = 0
+    for leaf in leaves_of(without_mask(from_text(space_text))):
+        yield start, leaf
+        start += spaces.flatdim(leaf)
 
 
 def leaves_of(space: spaces.Space) -> list[spaces.Space]:
