@@ -42,8 +42,8 @@ class Graph:
     def cast(self, x: Any, dtype: Any, name: str = "") -> Value:
         return self.add("Cast", x, name=name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def reshape(self, x: Any, shape: Sequence[int]) -> Value:
-        return self.add("Reshape", x, _ints(shape))
+    def reshape(self, x: Any, shape: Sequence[int]) -> Any:
+        return self.add("Reshape", x, _ints(shape)) if isinstance(x, Value) else x.reshape(shape)
 
     def or_default(self, name: str, default: np.ndarray) -> Value:
         """The tensor in an optional input, or `default` if none was given."""
@@ -106,20 +106,16 @@ class Graph:
     def _scan_once(self, equation: Any, inputs: list[Any]) -> list[Any]:
         body = equation.params["jaxpr"]
         pairs = zip(inputs, body.in_avals, strict=True)
-        results = self.run(body, [self._reshaped(x, aval.shape) for x, aval in pairs])
+        results = self.run(body, [self.reshape(x, aval.shape) for x, aval in pairs])
         pairs = zip(results, equation.outvars, strict=True)
-        return [self._reshaped(x, var.aval.shape) for x, var in pairs]
-
-    def _reshaped(self, x: Any, shape: Sequence[int]) -> Any:
-        return self.reshape(x, shape) if isinstance(x, Value) else x.reshape(shape)
+        return [self.reshape(x, var.aval.shape) for x, var in pairs]
 
     def _name(self, x: Any) -> str:
         if isinstance(x, Value):
             return x.name
-        self.constants.append(
-            numpy_helper.from_array(np.asarray(x), f"constant{next(self._numbers)}")
-        )
-        return self.constants[-1].name
+        name = f"constant{next(self._numbers)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(x), name))
+        return name
 
 
 class Step(NamedTuple):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import accumulate, islice
+from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,10 +34,23 @@ IR_VERSION = 9  # the first that has this opset, so that older runtimes can read
 Arrays = dict[str, Any]
 
 
-class Input(NamedTuple):
+class Port(NamedTuple):
+    """An input or an output of the model."""
+
     example: np.ndarray
     meaning: str
     optional: bool = False  # the example is then its default
+
+    def value_info(self, name: str) -> Any:
+        dtype = helper.np_dtype_to_tensor_dtype(self.example.dtype)
+        kind = helper.make_tensor_type_proto(dtype, self.example.shape)
+        if self.optional:  # an initialiser would do as a default, but onnxruntime warns of each
+            kind = helper.make_optional_type_proto(kind)
+        return helper.make_value_info(name, kind, self.meaning)
+
+    def metadata(self) -> dict[str, Any]:
+        example = self.example
+        return {"dtype": example.dtype.name, "shape": example.shape, "meaning": self.meaning}
 
 
 class Exported:
@@ -47,34 +60,33 @@ class Exported:
         self._start = Memory.blank(self.policies, self.spec, 1)
         self.meanings = {"next_memory": "Pass it as memory at the episode's next step."}
 
-    def inputs(self) -> dict[str, Input]:
+    def inputs(self) -> dict[str, Port]:
         inputs, f32 = {}, np.float32
         placed = {a for team in self.policies if team.needs_positions for a in team.team.agents}
         for g in self.spec.groups:
             space = without_mask(from_text(g.observation_space))
             for agent in g.agents:
                 seen = f"{space}, flat as gymnasium.spaces.flatten makes it, with keys sorted."
-                inputs[f"{agent}.observation"] = Input(np.zeros(g.observation_size, f32), seen)
+                inputs[f"{agent}.observation"] = Port(np.zeros(g.observation_size, f32), seen)
                 here = "False while the agent is out of the episode."
-                inputs[f"{agent}.present"] = Input(np.array(True), here, True)
+                inputs[f"{agent}.present"] = Port(np.array(True), here, True)
                 if not self.spec.all_act:
                     waits = "True while the agent is in the episode, but it isn't its turn to act."
-                    inputs[f"{agent}.waiting"] = Input(np.array(False), waits, True)
+                    inputs[f"{agent}.waiting"] = Port(np.array(False), waits, True)
                 if g.action.heads:
                     legal = f"True for each legal choice of heads of sizes {list(g.action.heads)}."
-                    inputs[f"{agent}.action_mask"] = Input(
-                        np.ones(g.action.choices, bool), legal, True
-                    )
+                    all_legal = np.ones(g.action.choices, bool)
+                    inputs[f"{agent}.action_mask"] = Port(all_legal, legal, True)
                 if agent in placed:
                     position = np.zeros(self.spec.position_size, f32)
-                    inputs[f"{agent}.position"] = Input(position, "As in infos[agent]['position'].")
+                    inputs[f"{agent}.position"] = Port(position, "As in infos[agent]['position'].")
         memory = "Zeros at an episode's first step, and then the last next_memory."
         noise = (
             "Uniform in [0, 1), new at each step: it draws an ensemble's member, or random play."
         )
         return inputs | {
-            "memory": Input(np.zeros(len(_pack(self._start)), f32), memory),
-            "noise": Input(np.zeros(noise_size(self.policies), f32), noise),
+            "memory": Port(np.zeros(len(_pack(self._start)), f32), memory),
+            "noise": Port(np.zeros(noise_size(self.policies), f32), noise),
         }
 
     def __call__(self, given: Arrays) -> Arrays:
@@ -120,21 +132,21 @@ def export(policy: StoredPolicy, path: Path) -> None:
                 inputs[name] = inputs[name]._replace(example=np.zeros_like(origin))
                 given[name] = graph.cast(graph.add("Sub", given[name], origin), np.float32)
     results = graph.run(traced, list(given.values()))
-    outputs = []
+    outputs = {}
     for (name, shape), result in zip(sorted(shapes.items()), results, strict=True):
         dtype = np.int64 if shape.dtype.kind == "i" else np.float32
         graph.cast(result, dtype, name)
-        outputs.append(_port(name, np.zeros(shape.shape, dtype), exported.meanings[name]))
+        outputs[name] = Port(np.zeros(shape.shape, dtype), exported.meanings[name])
     nodes, constants, read = graph.needed_for(list(shapes))
     inputs = {
         name: x
         for name, x in inputs.items()
         if name in read or name.endswith(("observation", "memory"))
     }
-    ports = [_port(name, x.example, x.meaning) for name, x in inputs.items()]
-    typed = [_optional(port) if inputs[port.name].optional else port for port in ports]
+    input_infos = [port.value_info(name) for name, port in inputs.items()]
+    output_infos = [port.value_info(name) for name, port in outputs.items()]
     model = helper.make_model(
-        helper.make_graph(nodes, "policy", typed, outputs, constants),
+        helper.make_graph(nodes, "policy", input_infos, output_infos, constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="covey",
@@ -144,8 +156,8 @@ def export(policy: StoredPolicy, path: Path) -> None:
     described = {
         "format": FORMAT,
         "agents": exported.spec.agents,
-        "inputs": {p.name: _describe(p) | {"optional": inputs[p.name].optional} for p in ports},
-        "outputs": {port.name: _describe(port) for port in outputs},
+        "inputs": {name: x.metadata() | {"optional": x.optional} for name, x in inputs.items()},
+        "outputs": {name: x.metadata() for name, x in outputs.items()},
     }
     helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
     checker.check_model(model)
@@ -165,8 +177,8 @@ def _in_space(name: str, group: Group, action: Action) -> Iterator[tuple[str, sp
     spec, whole = group.action, from_text(group.action_space)
     discrete, continuous = action.discrete, spec.to_bounds(action.continuous)
     if isinstance(whole, spaces.Discrete):
-        strides = list(accumulate(spec.heads[:-1], lambda a, b: a * b, initial=1))
-        discrete = (discrete * np.array(strides)).sum(keepdims=True)
+        strides = np.cumprod([1, *spec.heads[:-1]])
+        discrete = (discrete * strides).sum(keepdims=True)
     elif isinstance(whole, spaces.Box):
         continuous = jnp.concatenate([continuous, one_hot(spec, discrete)])
     numbers = {False: iter(discrete), True: iter(continuous)}
@@ -192,23 +204,3 @@ def _pack(tree: Any) -> Array:
 def _unpack(flat: Array, like: Any) -> Any:
     floats = ravel_pytree(jax.tree.map(jnp.float32, like))[1](flat)
     return jax.tree.map(lambda x, old: x.astype(old.dtype), floats, like)
-
-
-def _port(name: str, example: np.ndarray, meaning: str) -> Any:
-    kind = helper.np_dtype_to_tensor_dtype(example.dtype)
-    return helper.make_tensor_value_info(name, kind, example.shape, meaning)
-
-
-def _optional(port: Any) -> Any:
-    """As a type. An initialiser would do as a default, but onnxruntime warns of each."""
-    kind = helper.make_optional_type_proto(port.type)
-    return helper.make_value_info(port.name, kind, port.doc_string)
-
-
-def _describe(port: Any) -> dict[str, Any]:
-    tensor = port.type.tensor_type
-    return {
-        "dtype": helper.tensor_dtype_to_np_dtype(tensor.elem_type).name,
-        "shape": [axis.dim_value for axis in tensor.shape.dim],
-        "meaning": port.doc_string,
-    }
