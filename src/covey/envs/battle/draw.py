@@ -1,7 +1,5 @@
 """Pictures of a battle, framed on the fight: units with their life and shields, and shots."""
 
-from typing import NamedTuple
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -24,26 +22,20 @@ LETTERS = {"marauder": "D", "medivac": "+", "spine_crawler": "C"}
 Colour = tuple[int, ...]
 
 
-class Camera(NamedTuple):
-    centre: np.ndarray  # in cells
-    scale: float  # pixels across a cell
+def _camera(units: Units, places: np.ndarray) -> tuple[np.ndarray, float]:
+    """The view's centre, and its pixels for each cell.
 
-    def pixels(self, places: np.ndarray) -> np.ndarray:
-        return (places - self.centre) * (self.scale, -self.scale) + (WIDTH / 2, HEIGHT / 2)
-
-
-def frame(units: Units) -> Camera:
-    """The view holds the living. It lets go of the dead slowly, so that it never jumps."""
-    places = np.stack([units.x, units.y], -1)
+    It shows all living units, and lets go of the dead slowly so that it never jumps.
+    """
     living = places[units.alive] if units.alive.any() else places
     inside = places.clip(living.min(0), living.max(0))
     held = inside + (places - inside) * (1 - units.unhurt[:, None] / FADING).clip(0)
     low, high = held.min(0) - PADDING, held.max(0) + PADDING
-    return Camera((low + high) / 2, min(*(VIEW / (high - low)), VIEW[1] / CLOSEST))
+    return (low + high) / 2, min(*(VIEW / (high - low)), VIEW[1] / CLOSEST)
 
 
 def draw(field: Field, units: Units, caption: str) -> np.ndarray:
-    picture, everyone = Picture(field, units, frame(units)), range(field.size)
+    picture, everyone = Picture(field, units), range(field.size)
     living = [i for i in everyone if units.alive[i]]
     living.sort(key=lambda i: picture.kinds[i].moves_by != "walking")
     for i in everyone:
@@ -60,13 +52,15 @@ def draw(field: Field, units: Units, caption: str) -> np.ndarray:
 
 
 class Picture:
-    def __init__(self, field: Field, units: Units, camera: Camera) -> None:
-        self.field, self.units, self.scale = field, units, camera.scale
-        self.image = _ground(field, camera)
+    def __init__(self, field: Field, units: Units) -> None:
+        places = np.stack([units.x, units.y], -1)
+        centre, scale = _camera(units, places)
+        self.field, self.units, self.scale = field, units, scale
+        self.image = _ground(field, centre, scale)
         self.pen = ImageDraw.Draw(self.image, "RGBA")
         self.kinds = [field.kinds[kind] for kind in units.kind]
-        self.centres = camera.pixels(np.stack([units.x, units.y], -1))
-        self.radii = [kind.radius * camera.scale for kind in self.kinds]
+        self.centres = (places - centre) * (scale, -scale) + (WIDTH / 2, HEIGHT / 2)
+        self.radii = [kind.radius * scale for kind in self.kinds]
         self.colours = [ALLY] * field.allies + [ENEMY] * field.enemies
 
     def remains(self, i: int) -> None:
@@ -141,13 +135,13 @@ class Picture:
         self.pen.ellipse(_box(end, max(0.12 * self.scale, 3 * FINE)), tip, colour, FINE)
 
 
-def _ground(field: Field, camera: Camera) -> Image.Image:
+def _ground(field: Field, centre: np.ndarray, scale: float) -> Image.Image:
     """It is chequered, so that the view can be seen to move."""
     terrain, cells = field.terrain, np.indices((SIDE, SIDE))
     shade = terrain.ground + terrain.walkable * (1 + (cells // 2).sum(0) % 2)
     colours = np.array([NOTHING, CLIFF, GROUND, CHECK], np.uint8)[shade]
-    x, y = camera.centre - np.array([WIDTH, -HEIGHT]) / 2 / camera.scale
-    cell_of_pixel = 1 / camera.scale, 0, x, 0, -1 / camera.scale, y
+    x, y = centre - np.array([WIDTH, -HEIGHT]) / 2 / scale
+    cell_of_pixel = 1 / scale, 0, x, 0, -1 / scale, y
     return Image.fromarray(colours.swapaxes(0, 1)).transform(
         (WIDTH, HEIGHT), Image.Transform.AFFINE, cell_of_pixel, fillcolor=NOTHING
     )

@@ -35,11 +35,8 @@ def reward(roster: Roster, s: BattleSettings, before: Units, after: Units, resul
     if s.reward_sparse:
         raw = 1.0 * result.won - result.lost
     else:
-        raw = (
-            abs(dealt)
-            if s.reward_only_positive
-            else dealt - s.reward_negative_scale * harm[:n].sum()
-        )
+        penalty = s.reward_negative_scale * harm[:n].sum()
+        raw = abs(dealt) if s.reward_only_positive else dealt - penalty
         raw += s.reward_win * result.won + s.reward_defeat * result.lost
     most = s.reward_win + (s.reward_death_value + roster.life + roster.shields)[n:].sum()
     return raw * (s.reward_scale_rate / most) if s.reward_scale else raw

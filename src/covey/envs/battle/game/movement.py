@@ -1,7 +1,5 @@
 """How units turn, walk, steer round one another and push."""
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -26,16 +24,8 @@ HARDEST_PUSH = 0.4
 FIRM, PASSING, IDLE = 1e-3, 1e-2, 10.0  # how readily a unit is pushed; 1 if it walks into another
 
 
-class Course(NamedTuple):
-    """The direction in which each unit would walk, and how far it has left to go."""
-
-    x: Array
-    y: Array
-    left: Array
-
-
-def steer(roster: Roster, units: Units) -> Course:
-    """Head for the target or goal, by the terrain's way, and round units that won't give way."""
+def steer(roster: Roster, units: Units) -> Line:
+    """Each unit's heading and the distance left, round walls and units that won't give way."""
     chasing = units.target != NOBODY
     x = jnp.where(chasing, of(units.x, units.target), units.goal_x)
     y = jnp.where(chasing, of(units.y, units.target), units.goal_y)
@@ -58,15 +48,15 @@ def steer(roster: Roster, units: Units) -> Course:
     turns = (ahead * tangent - side[:, None] * aside * room) / jnp.maximum(squared, room**2)
     cos = jnp.where(in_the_way, turns, 1).min(1).clip(0)
     sin = side * jnp.sqrt(jnp.maximum(1 - cos**2, 0))
-    return Course(way.x * cos - way.y * sin, way.y * cos + way.x * sin, left)
+    return Line(way.x * cos - way.y * sin, way.y * cos + way.x * sin, left)
 
 
-def walk(roster: Roster, units: Units, course: Course) -> Units:
+def walk(roster: Roster, units: Units, course: Line) -> Units:
     """One loop. A unit whose target is in range stands, and turns to face it."""
     way, gap = towards(roster, units, units.target)
     walks, chasing = _walks(roster, units, gap), units.target != NOBODY
     speed = jnp.where(walks, jnp.minimum(units.speed + roster.acceleration, roster.speed), 0)
-    stride = jnp.minimum(speed, course.left)
+    stride = jnp.minimum(speed, course.length)
     x = jnp.where(walks, course.x, jnp.where(chasing, way.x, units.facing_x))
     y = jnp.where(walks, course.y, jnp.where(chasing, way.y, units.facing_y))
     return _turn(roster, units, x, y)._replace(
@@ -74,7 +64,7 @@ def walk(roster: Roster, units: Units, course: Course) -> Units:
     )
 
 
-def separate(roster: Roster, units: Units, course: Course) -> Units:
+def separate(roster: Roster, units: Units, course: Line) -> Units:
     """Overlapping units part. Whoever walks into another yields, unless that is an idle ally."""
     dx, dy = offsets(units)
     apart = line(dx + 1e-4 * np.sign(roster.number - roster.number[:, None]), dy)

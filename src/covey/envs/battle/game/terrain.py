@@ -80,9 +80,7 @@ class Terrain:
         return corners[nearest][:, nearest]
 
 
-@cache
-def terrain_of(picture: tuple[str, ...], margin: int) -> Terrain:
-    return Terrain(picture, margin)
+terrain_of = cache(Terrain)  # so that battles on one terrain share its tables
 
 
 def _cell(x: Array, y: Array, fineness: int) -> Array:

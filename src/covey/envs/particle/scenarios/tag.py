@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -30,6 +31,7 @@ class Tag(Scenario):
     """Solid obstacles."""
 
     sides = (("adversary",), ("agent",))
+    prey_size: ClassVar[float] = PREY.size
 
     def agents(self) -> list[Agents]:
         return [replace(PREDATOR, count=self.num_adversaries), replace(PREY, count=self.num_good)]
@@ -55,7 +57,7 @@ class Tag(Scenario):
 
     def _touches(self, world: World) -> Array:
         predators, prey = jnp.split(world.position, [self.num_adversaries])
-        return distances(predators, prey) < PREDATOR.size + PREY.size
+        return distances(predators, prey) < PREDATOR.size + self.prey_size
 
 
 def straying(position: Array) -> Array:

@@ -9,12 +9,11 @@ from covey.envs.particle.scenario import (
     AnyBodies,
     Bodies,
     Landmarks,
-    Scenario,
     View,
     World,
     distances,
 )
-from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, straying
+from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, Tag, straying
 
 LEADER = replace(PREDATOR, role="leadadversary", colour=(0.65, 0.15, 0.15), speaks=True)
 FORAGER = replace(PREY, size=0.045)
@@ -22,7 +21,7 @@ FOOD = Landmarks(1, 0.03, (0.15, 0.15, 0.65), spread=0.9)
 FOREST = Landmarks(1, 0.3, (0.75, 0.92, 0.75), spread=0.9)
 
 
-class WorldComm(Scenario):
+class WorldComm(Tag):
     """Predators under an all-seeing leader hunt prey that forage, and hide in forests."""
 
     num_good: Bodies = 2
@@ -38,6 +37,7 @@ class WorldComm(Scenario):
 
     words = 4
     sides = (("leadadversary", "adversary"), ("agent",))
+    prey_size = FORAGER.size
 
     def agents(self) -> list[Agents]:
         followers = replace(PREDATOR, count=self.num_adversaries - 1)
@@ -72,10 +72,3 @@ class WorldComm(Scenario):
         hunting = 5 * touches.sum() - 0.1 * distances(predators, prey).min(1)
         eating = 2 * (food < FORAGER.size + FOOD.size).sum(1) - 0.05 * food.min(1)
         return jnp.concatenate([hunting, eating - 5 * touches.sum(0) - 2 * straying(prey)])
-
-    def count(self, world: World) -> dict[str, Array]:
-        return {"touches": self._touches(world).sum()}
-
-    def _touches(self, world: World) -> Array:
-        predators, prey = jnp.split(world.position, [self.num_adversaries])
-        return distances(predators, prey) < PREDATOR.size + FORAGER.size
