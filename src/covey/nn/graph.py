@@ -38,7 +38,7 @@ class GraphConvolution(eqx.Module):
         self.message = Linear(width, width, key)
 
     def __call__(self, nodes: Nodes, edges: Edges) -> Nodes:
-        return _gather(edges / edges.sum(-1, keepdims=True), self.message(nodes))
+        return (edges / edges.sum(-1, keepdims=True)) @ self.message(nodes)
 
 
 class GraphAttention(eqx.Module):
@@ -57,8 +57,4 @@ class GraphAttention(eqx.Module):
         scores = jax.nn.leaky_relu(listener[..., None] + speaker[..., None, :], 0.2)
         weights = jax.nn.softmax(jnp.where(edges[..., None, :, :], scores, -jnp.inf))
         messages = self.message(nodes).reshape(*nodes.shape[:-1], listener.shape[-2], -1)
-        return _gather(weights, messages.swapaxes(-2, -3)).swapaxes(-2, -3).reshape(nodes.shape)
-
-
-def _gather(weights: Float[Array, "*batch agents agents"], messages: Nodes) -> Nodes:
-    return weights @ messages
+        return (weights @ messages.swapaxes(-2, -3)).swapaxes(-2, -3).reshape(nodes.shape)

@@ -1,6 +1,6 @@
 """Writes our figures beside the paper's, with learning curves and animations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from covey.analysis.report.curves import add_legend, curves_of, draw_curves
 from covey.analysis.report.runs import Logged, Variant, find_runs
 from covey.analysis.statistics import mean
-from covey.papers.tables import TEAM_RETURN, Paper, Row, Table
+from covey.papers.tables import TEAM_RETURN, Paper, Table
 from covey.run import Run, open_for_play
 from covey.store.files import replacing, write_bytes
 from covey.store.tables import write_csv
@@ -28,40 +28,31 @@ def write_page(
     quick: bool,
 ) -> Path:
     lines = [f"# {paper.title}", ""]
-    lines += [
-        "**These quick runs only try the command: they are too short to learn.**",
-        "",
-    ] * quick
+    if quick:
+        lines += ["**These quick runs only try the command: they are too short to learn.**", ""]
     lines += [
         f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, "
         f"its 95% interval (Student's), and then every seed. {paper.method}",
     ]
     records: list[list] = [["table", "row", "measure", "paper", "seed", "value"]]
     for table in paper.tables:
-        published = list(table.measures.values())[: max(len(row.paper) for row in table.rows)]
-        headings = [
-            word
-            for name in table.measures.values()
-            for word in ((name, "paper") if name in published else (name,))
-        ]
-        lines += [
-            "",
-            f"## {table.title}",
-            "",
-            _line(["", *headings]),
-            "|---" * (1 + len(headings)) + "|",
-        ]
-        for row, found in zip(table.rows, scores[table.name], strict=True):
+        published = max(len(row.paper) for row in table.rows)  # the paper has the first measures
+        headings = [""]
+        for i, heading in enumerate(table.measures.values()):
+            headings += [heading, "paper"] if i < published else [heading]
+        lines += ["", f"## {table.title}", "", _line(headings), "|---" * len(headings) + "|"]
+        for row, by_seed in zip(table.rows, scores[table.name], strict=True):
             cells = [row.label]
-            for heading, theirs, values in _measures(table, row, found):
-                form = ".1f" if heading.endswith("%") else ".3g"
+            for i, (metric, heading) in enumerate(table.measures.items()):
+                scale, form = (100, ".1f") if heading.endswith("%") else (1, ".3g")
+                values = [scale * metrics[metric] for metrics in by_seed]
+                theirs = row.paper[i] if i < len(row.paper) else None
                 every = " ".join(format(value, form) for value in values)
                 cells.append(f"**{mean(values).text(form)}**<br>{every}")
-                if heading in published:
+                if i < published:
                     cells.append("" if theirs is None else str(theirs))
-                records += [
-                    [table.name, row.label, heading, theirs, *pair] for pair in enumerate(values)
-                ]
+                for seed, value in enumerate(values):
+                    records.append([table.name, row.label, heading, theirs, seed, value])
             lines.append(_line(cells))
         shown = table.rows[0].training
         sample = shown.settings.get("run.eval_sample", False)
@@ -72,18 +63,6 @@ def write_page(
     write_csv(out / "tables.csv", records)
     write_bytes(out / "tables.md", "\n".join(lines).encode())
     return out / "tables.md"
-
-
-def _measures(
-    table: Table, row: Row, found: Scores
-) -> Iterator[tuple[str, float | None, list[float]]]:
-    for i, (metric, heading) in enumerate(table.measures.items()):
-        scale = 100 if heading.endswith("%") else 1
-        yield (
-            heading,
-            row.paper[i] if row.paper[i:] else None,
-            [scale * each[metric] for each in found],
-        )
 
 
 def _line(cells: Sequence[str]) -> str:

@@ -75,9 +75,8 @@ def add_legend(owner: Any, lines: Sequence[Any], **options: Any) -> None:
 
 def write_for_page(path: Path, by_axis: dict[str, list[Curve]], column: str) -> None:
     figure = Figure(figsize=(10, 3.8 + 0.13 * len(by_axis["steps"])), layout="constrained")
-    for axes, (axis, curves) in zip(
-        figure.subplots(1, 2, sharey=True), by_axis.items(), strict=True
-    ):
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (axis, curves) in zip(panels, by_axis.items(), strict=True):
         lines = draw_curves(axes, curves, column, axis)
     figure.axes[1].set_ylabel("")
     add_legend(figure, lines, loc="outside lower center", ncols=2)

@@ -102,20 +102,11 @@ class Report:
         rows = [(v.label, v.finals(column), estimate) for v, estimate in scored]
         self.tables["scores"] += [[world, title, label, len(x), *e] for label, x, e in rows]
         self.tables["comparisons"] += [[world, title, a, b, *e] for a, b, e in pairs]
-        self.tables["runs"] += [
-            [
-                world,
-                v.label,
-                str(run.path),
-                run.config.seed,
-                int(last["steps"]),
-                title,
-                last[column],
-            ]
-            for v in ranked
-            for run in v.runs
-            if column in (last := run.rows[-1])
-        ]
+        for variant in ranked:
+            for run in variant.runs:
+                if column in (last := run.rows[-1]):
+                    which = variant.label, str(run.path), run.config.seed, int(last["steps"])
+                    self.tables["runs"].append([world, *which, title, last[column]])
         path = self.folder / f"curves-{self._sections}-{number}.png"
         best = {variant.label for variant in ranked[:MOST_DRAWN]}
         drawn = [variant for variant in comparison.variants if variant.label in best]
