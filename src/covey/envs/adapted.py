@@ -1,4 +1,4 @@
-"""A compiled environment as a run reads it: with the run's roles, and its images apart."""
+"""Wraps a compiled environment to match a run's spec, which may regroup agents or hold images."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ from covey.types import Actions, EnvSpec, Group, TimeStep, Tree
 
 
 def can_adapt(env: Env, spec: EnvSpec) -> bool:
-    """Not if a policy from a twin splits its actions differently."""
+    """Whether `spec` splits actions into the same heads as `env`, and subtracts no offsets."""
 
     def actions(of: EnvSpec) -> dict:
         return {agent: group.action for group in of.groups for agent in group.agents}
@@ -31,14 +31,14 @@ class Adapted(Env):
 
     def reset(self, key: Array) -> tuple[Tree, TimeStep]:
         state, step = self._env.reset(key)
-        return state, self._as_read(step)
+        return state, self._converted(step)
 
     def step(self, state: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
         own = {g.name: _restacked(actions, self.spec, g) for g in self._env.spec.groups}
         state, step = self._env.step(state, own, key)
-        return state, self._as_read(step)
+        return state, self._converted(step)
 
-    def _as_read(self, step: TimeStep) -> TimeStep:
+    def _converted(self, step: TimeStep) -> TimeStep:
         own, spec = self._env.spec, self.spec
         parts = {
             g.name: split_flat(_restacked(step.features, own, g), spec.images_in(g))
@@ -60,12 +60,12 @@ class Adapted(Env):
 
 
 def _restacked(by_group: Mapping[str, Tree], spec: EnvSpec, group: Group) -> Tree:
-    """A group's rows, from arrays that are stacked as `spec` has them."""
+    """Collect the rows of `group`'s agents from arrays that are stacked by `spec`'s groups."""
     if group in spec.groups:
         return by_group[group.name]
-    seats = {agent: (g.name, row) for g in spec.groups for row, agent in enumerate(g.agents)}
+    places = {agent: (g.name, row) for g in spec.groups for row, agent in enumerate(g.agents)}
     rows = [
         jax.tree.map(lambda x, row=row: x[row], by_group[name])
-        for name, row in map(seats.__getitem__, group.agents)
+        for name, row in map(places.__getitem__, group.agents)
     ]
     return jax.tree.map(lambda *xs: jnp.stack(xs), *rows)

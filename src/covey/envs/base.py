@@ -1,4 +1,4 @@
-"""What a compiled environment is."""
+"""The base class of compiled environments."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -19,14 +19,14 @@ class Env(ABC):
 
     @abstractmethod
     def reset(self, key: Array) -> tuple[Tree, TimeStep]:
-        """A new episode's state and its first time step."""
+        """Start an episode, and return its state and first time step."""
 
     @abstractmethod
     def step(self, state: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
         """Move every agent once. Continuous actions come within the bounds of their space."""
 
     def draw(self, state: Tree) -> np.ndarray:
-        """The state as an RGB picture, uint8 [height, width, 3]. It is given NumPy arrays."""
+        """Draw a state of NumPy arrays as an RGB picture, uint8 [height, width, 3]."""
         raise InputError(f"{type(self).__name__} can't be rendered: give it a draw method.")
 
     def time_step(

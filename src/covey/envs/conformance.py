@@ -11,7 +11,7 @@ from covey.types import TimeStep, Tree
 
 
 def check_shapes(env: Env) -> TimeStep:
-    """It returns the shapes of a time step."""
+    """Return a time step's shapes, or raise if `reset`, `step` and the spec disagree on them."""
     try:
         codec = AgentCodec(env.spec)
         actions, blank = jax.tree.map(lambda x: x[0], (codec.blank_actions(1), codec.blank_step(1)))

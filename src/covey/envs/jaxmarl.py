@@ -63,9 +63,9 @@ class JaxMARLEnv(Env):
             )
         self._keys = {str(agent): agent for agent in env.agents}
         roles = list(dict.fromkeys(map(role_of, self._keys)))
-        sides = [[role for role in roles if (role in OPPONENTS) == against] for against in (0, 1)]
+        sides = [r for r in roles if r not in OPPONENTS], [r for r in roles if r in OPPONENTS]
         self.spec = make_spec(
-            # Its own observation spaces are often wrong, so the arrays' shapes are used.
+            # JaxMARL's observation spaces are often wrong, so the arrays' shapes are used.
             {name: _box_like(seen[agent]) for name, agent in self._keys.items()},
             {name: _action_space(env.action_space(agent)) for name, agent in self._keys.items()},
             sides=[side for side in sides if side],
@@ -74,9 +74,8 @@ class JaxMARLEnv(Env):
         self._legal_actions = _mask_method(env, state)
 
         def first_infos(state: Tree, key: Array) -> Tree:
-            return env.step_env(
-                key, state, {a: env.action_space(a).sample(key) for a in env.agents}
-            )[4]
+            actions = {a: env.action_space(a).sample(key) for a in env.agents}
+            return env.step_env(key, state, actions)[4]
 
         infos = jax.eval_shape(first_infos, state, jax.eval_shape(jax.random.key, 0))
         self.spec = replace(self.spec, shaped=SHAPED_REWARD in infos)
@@ -84,30 +83,30 @@ class JaxMARLEnv(Env):
     def reset(self, key: Array) -> tuple[World, TimeStep]:
         seen, state = self._env.reset(key)
         nobody = jnp.zeros(len(self._keys), bool)
-        step = self._show(seen, state)
+        step = self._time_step(seen, state)
         shaping = step.reward if self.spec.shaped else None
         return World(state, jnp.int32(0), nobody), step._replace(shaping=shaping)
 
     def step(self, world: World, actions: Actions, key: Array) -> tuple[World, TimeStep]:
         chosen = {
-            self._keys[name]: self._as_given(name, Action(*(x[row] for x in actions[group.name])))
+            self._keys[name]: self._to_jaxmarl(name, Action(*(x[row] for x in actions[group.name])))
             for group in self.spec.groups
             for row, name in enumerate(group.agents)
         }
-        # Its `step` would reset, and drop the final observation.
+        # JaxMARL's `step` would reset, and drop the final observation.
         seen, state, rewards, dones, infos = self._env.step_env(key, world.state, chosen)
-        # It has one flag for both endings. One that comes at its limit is taken to be the limit.
+        # JaxMARL has one `done` flag. An episode that ends at `max_steps` counts as truncated.
         time, over = world.time + 1, dones["__all__"]
-        late = over & (time >= getattr(self._env, "max_steps", np.inf))
-        ended = world.ended | ((self._stacked(dones, self.spec.agents) | over) & ~late)
+        timed_out = over & (time >= getattr(self._env, "max_steps", np.inf))
+        ended = world.ended | ((self._stacked(dones, self.spec.agents) | over) & ~timed_out)
         reward = self._stacked(rewards, self.spec.agents)
-        step = self._show(seen, state, reward=reward, terminated=ended, truncated=late)
+        step = self._time_step(seen, state, reward=reward, terminated=ended, truncated=timed_out)
         if self.spec.shaped:
             shaping = self._stacked(infos[SHAPED_REWARD], self.spec.agents)
             step = step._replace(shaping=shaping.astype(jnp.float32))
         return World(state, time, ended), step
 
-    def _as_given(self, name: str, action: Action) -> Array:
+    def _to_jaxmarl(self, name: str, action: Action) -> Array:
         space = self._env.action_space(self._keys[name])
         value = action.discrete if action.discrete.size else action.continuous
         return value.reshape(space.shape).astype(space.dtype)
@@ -115,7 +114,7 @@ class JaxMARLEnv(Env):
     def _stacked(self, by_agent: Mapping[Any, Array], names: tuple[str, ...]) -> Array:
         return jnp.stack([by_agent[self._keys[name]] for name in names])
 
-    def _show(self, seen: Mapping[Any, Array], state: Tree, **more: Any) -> TimeStep:
+    def _time_step(self, seen: Mapping[Any, Array], state: Tree, **more: Any) -> TimeStep:
         groups, masks = self.spec.groups, {}
         if self._legal_actions:
             legal = self._legal_actions(state)

@@ -16,14 +16,18 @@ from covey.spaces.text import from_text
 from covey.types import Actions, TimeStep, Tree
 
 RENDER_MODES = ["human", "rgb_array"]
-FRAMES_A_SECOND = 10
+FRAMES_PER_SECOND = 10
 
 
 class CompiledParallelEnv(SpacesByAgent):
     def __init__(self, env: Env, name: str, render_mode: str | None = None) -> None:
         if render_mode not in (None, *RENDER_MODES):
             raise unknown("render_mode", str(render_mode), RENDER_MODES)
-        self.metadata = {"name": name, "render_modes": RENDER_MODES, "render_fps": FRAMES_A_SECOND}
+        self.metadata = {
+            "name": name,
+            "render_modes": RENDER_MODES,
+            "render_fps": FRAMES_PER_SECOND,
+        }
         if env.spec.entities:
             self.metadata["entities"] = {g.role: env.spec.entities_in(g) for g in env.spec.groups}
         self.render_mode, self.dead_action = render_mode, env.spec.dead_action
@@ -49,7 +53,7 @@ class CompiledParallelEnv(SpacesByAgent):
         if seed is not None:
             self._random = np.random.default_rng(seed)
         self.agents = []
-        return self._show(*self._reset(self._draw_seed()))
+        return self._observe(*self._reset(self._draw_seed()))
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self.agents:
@@ -59,10 +63,10 @@ class CompiledParallelEnv(SpacesByAgent):
             if agent not in actions:
                 raise InputError(f"No action was given for {agent}.")
             self._codec.write_action(stacked, 0, agent, actions[agent])
-        observations, infos = self._show(*self._step(self._world, stacked, self._draw_seed()))
+        observations, infos = self._observe(*self._step(self._world, stacked, self._draw_seed()))
         now, columns = self._now, {agent: self._codec.seat(agent).column for agent in observations}
-        paid = zip(self.possible_agents, now.reward.tolist(), strict=True)
-        rewards = {agent: reward for agent, reward in paid if reward or agent in columns}
+        all_rewards = zip(self.possible_agents, now.reward.tolist(), strict=True)
+        rewards = {agent: reward for agent, reward in all_rewards if reward or agent in columns}
         terminated = {agent: not now.present[i] for agent, i in columns.items()}
         truncated = {agent: bool(now.present[i] & ~now.acting[i]) for agent, i in columns.items()}
         return observations, rewards, terminated, truncated, infos
@@ -70,7 +74,7 @@ class CompiledParallelEnv(SpacesByAgent):
     def _draw_seed(self) -> np.ndarray:
         return self._random.integers(2**32, size=(), dtype=np.uint32)
 
-    def _show(self, world: Tree, step: TimeStep) -> tuple[ByAgent, ByAgent]:
+    def _observe(self, world: Tree, step: TimeStep) -> tuple[ByAgent, ByAgent]:
         self._world, self._now = world, jax.tree.map(np.array, step)
         now, before = self._now, self.agents
         self.agents = [a for a, acts in zip(self.possible_agents, now.acting, strict=True) if acts]
@@ -103,7 +107,7 @@ class CompiledParallelEnv(SpacesByAgent):
         if self.render_mode == "rgb_array":
             return picture
         self._window = self._window or Window(str(self))
-        self._window.show(picture, 1 / FRAMES_A_SECOND)
+        self._window.show(picture, 1 / FRAMES_PER_SECOND)
         return None
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""One side of a battle, whose units come first: its orders, and what it sees and is paid."""
+"""The orders, observations and reward of one side of a battle, whose units come first."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -41,7 +41,7 @@ class Army:
         return Roster(self.field, units.kind[:, None])
 
     def order(self, units: Units, chosen: Array) -> Units:
-        """The game ignores an order that a unit can't carry out, such as shooting a flier."""
+        """Give the units their orders. As in the game, an impossible order is ignored."""
         roster, (n, m) = self.roster(units), self.battle.sizes
         rest, slot = (0, m), chosen - FIRST_TARGET
         possible = self.sensors.aimed_at(roster, roster.may_target[:n, :, 0] & units.alive)
@@ -78,7 +78,7 @@ class Army:
 
 
 def battle_spec(sides: Mapping[str, tuple[Army, View]]) -> EnvSpec:
-    """From each role's army, and the shapes of what it sees. The state is the first one's."""
+    """Build a spec from each role's army and its view's shapes. The first role gives the state."""
     seen: ByAgent = {}
     actions: ByAgent = {}
     entities = {}

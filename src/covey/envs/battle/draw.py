@@ -4,16 +4,17 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from covey.envs.battle.data import SIDE
-from covey.envs.battle.game.clock import LOOPS_A_STEP
+from covey.envs.battle.game.clock import LOOPS_PER_STEP
 from covey.envs.battle.game.roster import Field
 from covey.envs.battle.game.units import NOBODY, Units
 
-FINE = 2  # Pillow doesn't smooth edges, so draw this much larger and shrink
-WIDTH, HEIGHT, BAND = 720 * FINE, 540 * FINE, 34 * FINE  # a band of text is at the top and bottom
+OVERSAMPLING = 2  # Pillow doesn't smooth edges, so draw this much larger and shrink
+WIDTH, HEIGHT = 720 * OVERSAMPLING, 540 * OVERSAMPLING
+BAND = 34 * OVERSAMPLING  # the height of the text at the top and at the bottom
 VIEW = np.array([WIDTH, HEIGHT - 2 * BAND])
 PADDING, CLOSEST = 1.6, 9.0  # in cells: round the units, and the least height that is shown
-FADING = 12 * LOOPS_A_STEP  # for how long the view holds on to one who has died
-NOTHING, GROUND, CHECK, CLIFF = (38, 42, 52), (232, 228, 217), (224, 220, 208), (150, 132, 108)
+FADING = 12 * LOOPS_PER_STEP  # for how many loops the view still includes a dead unit
+BACKGROUND, GROUND, CHECK, CLIFF = (38, 42, 52), (232, 228, 217), (224, 220, 208), (150, 132, 108)
 ALLY, ENEMY, GREY = (40, 105, 215), (210, 60, 50), (125, 130, 140)
 LIFE, SHIELDS, EMPTY, WHITE = (50, 175, 70), (70, 190, 235), (60, 60, 60), (255, 255, 255)
 SPARK = (255, 200, 40)
@@ -44,11 +45,11 @@ def draw(field: Field, units: Units, caption: str) -> np.ndarray:
     for i in living:
         picture.body(i)
     for i in everyone:
-        picture.deed(i)
+        picture.action(i)
     for i in living:
         picture.bars(i)
     picture.bands(caption)
-    return np.array(picture.image.reduce(FINE))
+    return np.array(picture.image.reduce(OVERSAMPLING))
 
 
 class Picture:
@@ -66,24 +67,24 @@ class Picture:
     def remains(self, i: int) -> None:
         left, top, right, bottom = _box(self.centres[i], 0.45 * self.radii[i])
         for stroke in (left, top, right, bottom), (left, bottom, right, top):
-            self.pen.line(stroke, (*self.colours[i], 70), 3 * FINE)
+            self.pen.line(stroke, (*self.colours[i], 70), 3 * OVERSAMPLING)
 
     def body(self, i: int) -> None:
         self._token(int(self.units.kind[i]), self.centres[i], self.radii[i], self.colours[i])
 
-    def deed(self, i: int) -> None:
-        """Any healing, or the attack that it made in the last step."""
+    def action(self, i: int) -> None:
+        """Draw a unit's healing, or the attack that it made in the last step."""
         units, weapon, here = self.units, self.kinds[i].weapon, self.centres[i]
         if not weapon:
             if units.target[i] != NOBODY:
                 self._beam(i, int(units.target[i]), LIFE, LIFE)
-        elif weapon.blast and units.landed[i] < LOOPS_A_STEP:
+        elif weapon.blast and units.landed[i] < LOOPS_PER_STEP:
             self.pen.ellipse(_box(here, weapon.blast * self.scale), (120, 200, 40, 90))
-        elif units.since_attack[i] < LOOPS_A_STEP:
+        elif units.since_attack[i] < LOOPS_PER_STEP:
             self._beam(i, int(units.victim[i]), self.colours[i], SPARK)
 
     def bars(self, i: int) -> None:
-        kind, thick = self.kinds[i], max(0.12 * self.scale, 3 * FINE)
+        kind, thick = self.kinds[i], max(0.12 * self.scale, 3 * OVERSAMPLING)
         left, bottom, right, _ = _box(self.centres[i], self.radii[i])
         for now, most, colour in (
             (self.units.life[i], kind.life, LIFE),
@@ -96,10 +97,10 @@ class Picture:
                 bottom -= thick
 
     def bands(self, caption: str) -> None:
-        """Who is left, above, and which shape is which kind, below."""
+        """Draw the count of living units at the top, and a legend of the kinds at the bottom."""
         pen, font, gap = self.pen, ImageFont.load_default(BAND // 2), BAND / 2
         for top in 0, HEIGHT - BAND:
-            pen.rectangle((0, top, WIDTH, top + BAND), NOTHING)
+            pen.rectangle((0, top, WIDTH, top + BAND), BACKGROUND)
         allies, enemies = np.split(self.units.alive, [self.field.allies])
         x = gap
         for side, alive, colour in ("allies", allies, ALLY), ("enemies", enemies, ENEMY):
@@ -122,7 +123,7 @@ class Picture:
         out = radius * 0.95 / np.cos(np.pi / corners) ** 0.5
         outline = centre + out * np.stack([np.sin(angles), np.cos(angles)], -1)
         alpha = 255 if self.field.kinds[kind].moves_by == "walking" else 140  # others are overhead
-        self.pen.polygon(outline.ravel().tolist(), (*colour, alpha), WHITE, FINE)
+        self.pen.polygon(outline.ravel().tolist(), (*colour, alpha), WHITE, OVERSAMPLING)
         font = ImageFont.load_default(max(round(radius * 1.1), 1))
         self.pen.text(tuple(centre), LETTERS.get(name, name[:1].upper()), WHITE, font, "mm")
 
@@ -131,19 +132,20 @@ class Picture:
         way /= np.linalg.norm(way) + 1e-6
         start = self.centres[i] + 0.8 * self.radii[i] * way
         end = self.centres[j] - 0.7 * self.radii[j] * way
-        self.pen.line([*start, *end], (*colour, 200), 2 * FINE)
-        self.pen.ellipse(_box(end, max(0.12 * self.scale, 3 * FINE)), tip, colour, FINE)
+        self.pen.line([*start, *end], (*colour, 200), 2 * OVERSAMPLING)
+        radius = max(0.12 * self.scale, 3 * OVERSAMPLING)
+        self.pen.ellipse(_box(end, radius), tip, colour, OVERSAMPLING)
 
 
 def _ground(field: Field, centre: np.ndarray, scale: float) -> Image.Image:
-    """It is chequered, so that the view can be seen to move."""
+    """Draw the terrain, chequered so that the view can be seen to move."""
     terrain, cells = field.terrain, np.indices((SIDE, SIDE))
     shade = terrain.ground + terrain.walkable * (1 + (cells // 2).sum(0) % 2)
-    colours = np.array([NOTHING, CLIFF, GROUND, CHECK], np.uint8)[shade]
+    colours = np.array([BACKGROUND, CLIFF, GROUND, CHECK], np.uint8)[shade]
     x, y = centre - np.array([WIDTH, -HEIGHT]) / 2 / scale
     cell_of_pixel = 1 / scale, 0, x, 0, -1 / scale, y
     return Image.fromarray(colours.swapaxes(0, 1)).transform(
-        (WIDTH, HEIGHT), Image.Transform.AFFINE, cell_of_pixel, fillcolor=NOTHING
+        (WIDTH, HEIGHT), Image.Transform.AFFINE, cell_of_pixel, fillcolor=BACKGROUND
     )
 
 

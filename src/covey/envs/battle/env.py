@@ -11,9 +11,9 @@ from covey.envs.base import Env
 from covey.envs.battle.army import Army, View, battle_spec
 from covey.envs.battle.data import Draft, Map
 from covey.envs.battle.draw import draw
-from covey.envs.battle.game.clock import THOUGHTS, make_clock
+from covey.envs.battle.game.clock import ROUNDS_PER_STEP, make_clock
 from covey.envs.battle.game.roster import Roster
-from covey.envs.battle.game.units import Units, muster
+from covey.envs.battle.game.units import Units, new_units
 from covey.envs.battle.settings import BattleSettings
 from covey.envs.battle.starts import make_start
 from covey.types import Actions, TimeStep
@@ -42,13 +42,13 @@ class BattleEnv(Env):
 
     def reset(self, key: Array) -> tuple[BattleState, TimeStep]:
         state = self.start(key)
-        return state, self._show(state, state.units)
+        return state, self._time_step(state, state.units)
 
     def step(
         self, state: BattleState, actions: Actions, key: Array
     ) -> tuple[BattleState, TimeStep]:
         after = self.advance(state, actions, key)
-        return after, self._show(after, state.units)
+        return after, self._time_step(after, state.units)
 
     def advance(self, state: BattleState, actions: Actions, key: Array) -> BattleState:
         units, chosen = state.units, actions["agent"].discrete[:, 0]
@@ -64,10 +64,10 @@ class BattleEnv(Env):
         deploy_key, other_key = jax.random.split(key)
         kind, place = self._deploy(deploy_key)
         draws = jax.random.uniform(other_key, (self.field.size + 1,))
-        # An agent's unit looks round as soon as it has been told to stop.
-        looks_at = (draws[1:] * THOUGHTS * self._scripted).astype(jnp.int32)
+        # An agent's unit scans for a target as soon as it has been told to stop.
+        looks_at = (draws[1:] * ROUNDS_PER_STEP * self._scripted).astype(jnp.int32)
         roster = Roster(self.field, kind[:, None])
-        units = muster(roster, place, *self._march(place, draws[0]), looks_at)
+        units = new_units(roster, place, *self._march(place, draws[0]), looks_at)
         return BattleState(units, jnp.full(self.field.allies, -1, jnp.int32), jnp.int32(0))
 
     def _march(self, place: Array, draw: Array) -> tuple[Array, Array]:
@@ -83,7 +83,7 @@ class BattleEnv(Env):
     def _view(self, state: BattleState, before: Units) -> View:
         return self.army.view(state.units, before, state.last_actions, state.time)
 
-    def _show(self, state: BattleState, before: Units) -> TimeStep:
+    def _time_step(self, state: BattleState, before: Units) -> TimeStep:
         view = self._view(state, before)
         return self.time_step(
             {"agent": view.observed},

@@ -1,4 +1,4 @@
-"""How SMAC ends an episode, and what it pays."""
+"""SMAC's end of an episode, and its reward."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Result(NamedTuple):
 
 
 def judge(roster: Roster, units: Units) -> Result:
-    """A side with only healers left is beaten."""
+    """Decide whether the battle is won or lost. A side with only healers left is beaten."""
     n = roster.field.allies
     fighting = units.alive & ~roster.heals[:, 0]
     allies, enemies = fighting[:n].any(), fighting[n:].any()

@@ -30,12 +30,11 @@ class Sensors:
     def __init__(self, battle: Map | Draft, field: Field, settings: BattleSettings) -> None:
         self.battle, self.field, self.settings, n = battle, field, settings, field.allies
         self.actions = FIRST_TARGET + field.enemies
-        bits = max(map(len, battle.types))
+        most_types = max(map(len, battle.types))
+        bits = most_types if most_types > 1 else 0  # SMAC leaves out a one-hot of a single type
 
         def side(rows: slice, types: list[str]) -> Side:
-            hot = [
-                [name in types[i : i + 1] for i in range(bits * (bits > 1))] for name in field.names
-            ]
+            hot = [[name in types[i : i + 1] for i in range(bits)] for name in field.names]
             shields = any(battle.unit(name).shields for name in types)
             return Side(rows, np.array(hot, np.float32), shields)
 
@@ -43,7 +42,7 @@ class Sensors:
         self.others = np.array([[j for j in range(n) if j != i] for i in range(n)], int)
 
     def aimed_at(self, roster: Roster, pairs: Any) -> Array:
-        """From flags [allies, units], those of each attack action. A healer aims at allies."""
+        """From flags [allies, units], pick each attack action's target. A healer's are allies."""
         n, m = self.field.allies, self.field.enemies
         if not may_be_set(roster.heals):
             return pairs[:, n:]
@@ -62,10 +61,10 @@ class Sensors:
     ) -> Array:
         s, n, own = self.settings, self.field.allies, self.allies.rows
         everyone = np.broadcast_to(np.arange(n, roster.size), (n, self.field.enemies))
-        allies = self._traits(roster, units, self.allies, s.obs_all_health)
+        allies = self._unit_features(roster, units, self.allies, s.obs_all_health)
         if s.obs_last_action:
             allies = jnp.concatenate([allies, self._one_hot(last)], -1)
-        enemies = self._traits(roster, units, self.enemies, s.obs_all_health)
+        enemies = self._unit_features(roster, units, self.enemies, s.obs_all_health)
         enemies = jnp.broadcast_to(enemies, (n, *enemies.shape))
         sight = self._ranges(roster)[0]
         place = jnp.stack([units.x[own], units.y[own]], -1) / SIDE
@@ -73,10 +72,12 @@ class Sensors:
             masks[:, FIRST_MOVE:FIRST_TARGET],
             self._seen(units, sight, everyone, masks[:, FIRST_TARGET:], enemies),
             self._seen(units, sight, self.others, jnp.ones(self.others.shape), allies[self.others]),
-            *self._health(roster, units, self.allies) * (s.obs_all_health or s.obs_own_health),
-            *[place] * isinstance(self.battle, Draft),
-            self._traits(roster, units, self.allies, health=False),
         ]
+        if s.obs_all_health or s.obs_own_health:
+            parts += self._health(roster, units, self.allies)
+        if isinstance(self.battle, Draft):
+            parts.append(place)
+        parts.append(self._unit_features(roster, units, self.allies, health=False))
         seen = jnp.where(units.alive[own, None], jnp.concatenate(parts, -1), 0)
         if not s.obs_timestep_number:
             return seen
@@ -108,12 +109,15 @@ class Sensors:
         place = (jnp.stack([units.x, units.y], -1) - SIDE / 2) / (SIDE - 2 * self.battle.margin)
         blocks = []
         for side in self.allies, self.enemies:
-            life, rest = jnp.split(self._traits(roster, units, side, True), [1], -1)
-            own = [readiness[side.rows, None]] * (side is self.allies)
+            life, rest = jnp.split(self._unit_features(roster, units, side, True), [1], -1)
+            own = [readiness[side.rows, None]] if side is self.allies else []
             block = jnp.concatenate([life, *own, place[side.rows], rest], -1)
             blocks.append(jnp.where(units.alive[side.rows, None], block, 0).ravel())
-        blocks += [self._one_hot(last).ravel()] * s.state_last_action
-        return jnp.concatenate(blocks + [progress[None]] * s.state_timestep_number)
+        if s.state_last_action:
+            blocks.append(self._one_hot(last).ravel())
+        if s.state_timestep_number:
+            blocks.append(progress[None])
+        return jnp.concatenate(blocks)
 
     def _ranges(self, roster: Roster) -> tuple[Any, Any]:
         """How far each ally sees, and how far it may be ordered to attack."""
@@ -128,10 +132,10 @@ class Sensors:
         shields = units.shields[side.rows, None] / jnp.maximum(roster.shields[side.rows], 1e-6)
         return [life, shields] if side.has_shields else [life]
 
-    def _traits(self, roster: Roster, units: Units, side: Side, health: bool) -> Array:
-        """Life, shields if the side has any, and type."""
+    def _unit_features(self, roster: Roster, units: Units, side: Side, health: bool) -> Array:
+        """Each unit's one-hot type, after its life and any shields if `health` is set."""
         types = jnp.asarray(side.types)[units.kind[side.rows]]
-        return jnp.concatenate([*self._health(roster, units, side) * health, types], -1)
+        return jnp.concatenate([*self._health(roster, units, side), types], -1) if health else types
 
     def _seen(
         self, units: Units, sight: Any, whom: np.ndarray, flag: Array, traits: Array

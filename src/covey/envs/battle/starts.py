@@ -20,14 +20,14 @@ Placed = list[tuple[str, float, float]]
 
 
 class Start(NamedTuple):
-    """Allies come first."""
+    """The units that an episode starts with, allies first."""
 
     kind: Array  # int32 [units]
     place: Array  # [units, 2]
 
 
 def make_start(battle: Map | Draft, field: Field) -> Callable[[Array], Start]:
-    return _on_map(battle, field) if isinstance(battle, Map) else _drawn(battle, field)
+    return _on_map(battle, field) if isinstance(battle, Map) else _drafted(battle, field)
 
 
 def _on_map(battle: Map, field: Field) -> Callable[[Array], Start]:
@@ -49,7 +49,7 @@ def _on_map(battle: Map, field: Field) -> Callable[[Array], Start]:
 
 
 def _as_listed(created: Array | np.ndarray, coins: Array) -> Array:
-    """The game's order of enemies. From the newest back, each joins a list's front or its end."""
+    """Order enemies as the game does: newest first, a coin puts each at the front or the end."""
     age = created.max() + 1 - created
     return jnp.where(coins < 0.5, age, -age).argsort()
 
@@ -61,7 +61,7 @@ def _deploy(battle: Map, squads: Sequence[Squad], field: Field) -> Placed:
 
 
 def _place(battle: Map, squads: Sequence[Squad], field: Field, pattern: np.ndarray) -> Placed:
-    """Each unit takes the first free place of a pattern about its squad's point."""
+    """Put each unit on the first free point of `pattern`, centred on its squad's place."""
     placed, terrain = Placed(), field.terrain
     for squad in squads:
         unit = battle.unit(squad.unit)
@@ -94,7 +94,7 @@ def _grid() -> np.ndarray:
     return points[np.square(points).sum(1).argsort(kind="stable")]
 
 
-def _drawn(battle: Draft, field: Field) -> Callable[[Array], Start]:
+def _drafted(battle: Draft, field: Field) -> Callable[[Array], Start]:
     n, m = battle.sizes
     numbers = jnp.array([field.names.index(name) for name in battle.race.units], jnp.int32)
 
@@ -116,12 +116,12 @@ def _drawn(battle: Draft, field: Field) -> Callable[[Array], Start]:
 
 
 def _team(battle: Draft, size: int, key: Array) -> Array:
-    """Independent draws, given that not all are of the race's last type, which can't win alone."""
+    """Draw a team's unit types. They aren't all the race's last type, if that can't win alone."""
     weights = np.array(battle.race.weights)
     last, drawn = len(weights) - 1, []
     must_change = jnp.bool(not battle.race.last_stands_alone)
     for i, draw in enumerate(jax.random.uniform(key, (size,))):
-        # While all so far are of that type, another is only as likely as a later change.
+        # While all so far are of that type, weigh it by the chance that a later unit differs.
         chances = weights * (
             1 - must_change * weights[last] ** (size - 1 - i) * np.eye(last + 1)[-1]
         )
@@ -131,7 +131,7 @@ def _team(battle: Draft, size: int, key: Array) -> Array:
 
 
 def _reflected(n: int, m: int, key: Array) -> Array:
-    """Allies anywhere in the west, their twins opposite, and any others anywhere in the east."""
+    """Place allies in the west, an enemy mirroring each, and extra enemies anywhere in the east."""
     draws = jax.random.uniform(key, (m, 2))
     allies = draws[:n] * np.array([MIDDLE - 1, SIDE])
     extras = draws[n:] * np.array([MIDDLE, SIDE]) + np.array([MIDDLE, 0])
@@ -139,10 +139,10 @@ def _reflected(n: int, m: int, key: Array) -> Array:
 
 
 def _surrounded(roster: Roster, key: Array) -> Array:
-    """Allies in the middle, and enemies in one to four groups, each on a diagonal of its own."""
+    """Place allies in the middle, and enemies in one to four groups, each on its own diagonal."""
     n, m = roster.field.allies, roster.field.enemies
-    count, shuffle, depth, deal = jnp.split(jax.random.uniform(key, (9 + m,)), [1, 5, 9])
-    group = (deal * jnp.floor(1 + 4 * count)).astype(jnp.int32)
+    count, shuffle, depth, membership = jnp.split(jax.random.uniform(key, (9 + m,)), [1, 5, 9])
+    group = (membership * jnp.floor(1 + 4 * count)).astype(jnp.int32)
     out = CLEARING + depth * (MIDDLE - CLEARING)
     points = MIDDLE + jnp.asarray(DIAGONALS)[shuffle.argsort()] * out[:, None]
     centres = jnp.concatenate([jnp.full((n, 2), MIDDLE), points[group]])

@@ -23,7 +23,7 @@ PLAYER, FOOD = (40, 105, 215), (215, 75, 55)
 
 
 class Field(Settings):
-    """What a task's name says."""
+    """The parameters that a task's name gives."""
 
     side: Annotated[Count, pydantic.Field(ge=5, le=WIDEST)]
     players: Annotated[Count, pydantic.Field(ge=2, le=20)]
@@ -81,7 +81,7 @@ class ForagingEnv(Env):
         order = (cell[:, None] > cell).sum(1) == np.arange(field.foods)[:, None]
         foods = jax.tree.map(lambda x: order.astype(jnp.int32) @ x, foods)
         state = ForagingState(Things(places[:n], levels), foods, foods.level.sum(), jnp.int32(0))
-        return state, self._show(state, 0.0)
+        return state, self._time_step(state, 0.0)
 
     def step(
         self, state: ForagingState, actions: Actions, key: Array
@@ -89,18 +89,19 @@ class ForagingEnv(Env):
         (place, level), foods = state.players, state.foods
         chosen = actions["agent"].discrete[:, 0]
         wanted = place + jnp.asarray(MOVES, jnp.int32)[chosen]
-        on_food = ((_apart(wanted, foods.place) == 0) & (foods.level > 0)).any(1)
+        on_food = ((_manhattan(wanted, foods.place) == 0) & (foods.level > 0)).any(1)
         inside = ((wanted >= 0) & (wanted < self.field.side)).all(1)
         wanted = jnp.where((inside & ~on_food)[:, None], wanted, place)
         # All who want one cell stay. So a player can walk onto one whose own move failed.
-        place = jnp.where((_apart(wanted, wanted) == 0).sum(1, keepdims=True) == 1, wanted, place)
+        uncontested = (_manhattan(wanted, wanted) == 0).sum(1, keepdims=True) == 1
+        place = jnp.where(uncontested, wanted, place)
 
-        lifts = ((_apart(place, foods.place) == 1) & (chosen == LOAD)[:, None]) * level[:, None]
+        lifts = ((_manhattan(place, foods.place) == 1) & (chosen == LOAD)[:, None]) * level[:, None]
         loaded = foods.level * (lifts.sum(0) >= foods.level)
         reward = (lifts * loaded / jnp.maximum(lifts.sum(0) * state.all_food, 1)).sum(1)
         foods = foods._replace(level=foods.level - loaded)
         after = ForagingState(Things(place, level), foods, state.all_food, state.time + 1)
-        return after, self._show(after, reward)
+        return after, self._time_step(after, reward)
 
     def draw(self, state: ForagingState) -> np.ndarray:
         side, limit = self.field.side, self.settings.max_episode_steps
@@ -115,16 +116,16 @@ class ForagingEnv(Env):
                     board.label(place, level)
         return board.pixels()
 
-    def _show(self, state: ForagingState, reward: Array | float) -> TimeStep:
+    def _time_step(self, state: ForagingState, reward: Array | float) -> TimeStep:
         (place, level), foods, sight = state.players, state.foods, self.field.sight
         corner = jnp.maximum(place - sight, 0)[:, None]  # of each player's view
         near = (abs(foods.place - place[:, None]) <= sight).all(-1) & (foods.level > 0)
-        # The package sees players in a whole view's width from its corner, even past `sight`.
+        # lbforaging shows players in a full window from that corner, even beyond `sight`.
         mates = place[self._self_first] - corner
         in_view = ((mates >= 0) & (mates <= 2 * sight)).all(-1)
         seen = [
-            _packed(foods.place - corner, jnp.broadcast_to(foods.level, near.shape), near),
-            _packed(mates, level[self._self_first], in_view),
+            _visible_first(foods.place - corner, jnp.broadcast_to(foods.level, near.shape), near),
+            _visible_first(mates, level[self._self_first], in_view),
         ]
         left = foods.level.sum()
         return self.time_step(
@@ -138,9 +139,9 @@ class ForagingEnv(Env):
 
 
 def _scatter(field: Field, draws: Array) -> tuple[Array, Array]:
-    """The players' places and then the foods', and whether each found room.
+    """Place the players and then the foods. Return the places, and whether each found room.
 
-    Food keeps off the edge, and so far from other food that no cell touches two.
+    Food keeps off the edge, and far enough from other food that no cell touches two.
     """
     side, rows = field.side, np.arange(field.side, dtype=np.int32)
     inner = (rows > 0) & (rows < side - 1)
@@ -157,13 +158,13 @@ def _scatter(field: Field, draws: Array) -> tuple[Array, Array]:
     return place, place[:, 0] < field.side
 
 
-def _apart(these: Array, those: Array) -> Array:
-    """[these, those], in moves."""
+def _manhattan(these: Array, those: Array) -> Array:
+    """The distance in moves between each pair of places, as [these, those]."""
     return abs(these[:, None] - those).sum(-1)
 
 
-def _packed(place: Array, level: Array, visible: Array) -> Array:
-    """[viewers, things, 3]: the visible ones first, in their order."""
+def _visible_first(place: Array, level: Array, visible: Array) -> Array:
+    """List each viewer's visible things in order, padded with UNSEEN, as [viewers, things, 3]."""
     count = visible.shape[1]
     earlier = (visible[:, None] & np.tri(count, k=-1, dtype=bool)).sum(-1)
     goes_to = visible[:, None] & (earlier[:, None] == np.arange(count)[:, None])

@@ -1,4 +1,4 @@
-"""Foraging tasks by their package's names."""
+"""Foraging tasks under the names that lbforaging gives them."""
 
 import re
 from functools import partial
@@ -29,7 +29,10 @@ def _find(name: str) -> Task | None:
             | {"coop": bool(coop)}
         )
     summary = f"{players} players gather {foods} foods"
-    summary += ", which none can lift alone" * field.coop + ", and see 2 cells far" * bool(near)
+    if coop:
+        summary += ", which none can lift alone"
+    if near:
+        summary += ", and see 2 cells far"
     return Task(summary + ".", ForagingSettings, partial(ForagingEnv, field))
 
 

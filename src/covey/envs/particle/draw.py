@@ -10,7 +10,7 @@ from covey.envs.particle.scenario import Scenario, World
 
 SIZE = 480
 OVERSAMPLING = 2  # Pillow doesn't smooth edges, so draw large and shrink
-EDGE = 1.5  # of what is shown. A body beyond it is drawn hollow, at the border.
+EDGE = 1.5  # half the width that is shown. A body beyond it is drawn hollow, at the border.
 BORDER = 0.06
 Box = tuple[float, float, float, float]
 INK, FAINT, PAPER = (0.15, 0.15, 0.18), (0.85, 0.85, 0.87), (1.0, 1.0, 1.0)
@@ -42,13 +42,13 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
             canvas.disc(place, size, colour, opacity=0.8)
     canvas.heading(scenario.caption(world), f"step {world.time}/{scenario.max_cycles}")
     for i in np.flatnonzero(speech.any(-1)):
-        canvas.bubble(places[i], sizes[i], _words(speech[i], discrete_speech))
+        canvas.bubble(places[i], sizes[i], _speech_text(speech[i], discrete_speech))
     for place, size, name in zip(places, sizes, names, strict=True):
         canvas.label(place, size, name)
     return canvas.pixels()
 
 
-def _words(speech: np.ndarray, discrete: bool) -> str:
+def _speech_text(speech: np.ndarray, discrete: bool) -> str:
     if not discrete:
         return " ".join(f"{value:.1f}" for value in speech)
     word = int(speech.argmax())
@@ -59,8 +59,9 @@ def _rgba(colour: tuple[float, ...], opacity: float = 1.0) -> tuple[int, ...]:
     return tuple(round(255 * channel) for channel in (*colour, opacity))
 
 
-def _meet(a: Box, b: Box) -> bool:
-    return min(a[2], b[2]) - max(a[0], b[0]) > 0.5 < min(a[3], b[3]) - max(a[1], b[1])
+def _overlap(a: Box, b: Box) -> bool:
+    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+    return width > 0.5 and height > 0.5
 
 
 class _Canvas:
@@ -98,11 +99,11 @@ class _Canvas:
         self.pen.line([self._point(start), self._point(end)], _rgba(colour, 0.35), 3)
 
     def label(self, place: np.ndarray, radius: float, text: str) -> None:
-        if box := self._room(place, radius, self.font.getlength(text) + 8, 30, downwards=1):
+        if box := self._free_box(place, radius, self.font.getlength(text) + 8, 30, downwards=1):
             self._write(box, text, INK)
 
     def bubble(self, place: np.ndarray, radius: float, text: str) -> None:
-        if box := self._room(place, radius, self.font.getlength(text) + 24, 40, downwards=-1):
+        if box := self._free_box(place, radius, self.font.getlength(text) + 24, 40, downwards=-1):
             self.pen.rounded_rectangle(box, 12, _rgba(INK, 0.9))
             self._write(box, text, PAPER)
 
@@ -111,10 +112,10 @@ class _Canvas:
             self.pen.text((x, 16), text, _rgba(INK), self.font, anchor)
             self.written.append(self.pen.textbbox((x, 16), text, self.font, anchor))
 
-    def _room(
+    def _free_box(
         self, place: np.ndarray, radius: float, width: float, height: float, downwards: int
     ) -> Box | None:
-        """A box beside a body that no text has taken, and off the bodies if that can be."""
+        """Reserve a box beside a body that covers no other text and, if possible, no body."""
         (x, y), gap = self._point(place), radius * self.scale + 4
         up, along = downwards * (gap + height / 2), gap + width / 2
         shifts = [(0, up), (0, -up), (along, 0), (-along, 0)]
@@ -126,9 +127,9 @@ class _Canvas:
             left = min(max(x + right - width / 2, 0), self.side - width)
             top = y + down - height / 2
             box = left, top, left + width, top + height
-            if 0 <= top <= self.side - height and not any(_meet(box, b) for b in self.written):
+            if 0 <= top <= self.side - height and not any(_overlap(box, b) for b in self.written):
                 free.append(box)
-        clear = [box for box in free[:4] if not any(_meet(box, body) for body in self.bodies)]
+        clear = [box for box in free[:4] if not any(_overlap(box, body) for body in self.bodies)]
         self.written += (clear or free)[:1]
         return next(iter(clear or free), None)
 

@@ -53,8 +53,9 @@ class ParticleEnv(Env):
 
     def _action_spec(self, agents: Agents) -> ActionSpec:
         # Moving and speaking are separate heads: 5 + 10 outputs learn far faster than 50.
-        parts = [(MOVES, not self.scenario.continuous_actions)] * agents.moves
-        parts += [(self.scenario.words, self.discrete_speech)] * agents.speaks
+        parts = [(MOVES, not self.scenario.continuous_actions)] if agents.moves else []
+        if agents.speaks:
+            parts.append((self.scenario.words, self.discrete_speech))
         continuous = sum(size for size, discrete in parts if not discrete)
         heads = tuple(size for size, discrete in parts if discrete)
         return ActionSpec(heads if parts else (1,), (0.0,) * continuous, (1.0,) * continuous)
@@ -68,7 +69,7 @@ class ParticleEnv(Env):
         world = self._scatter(key)
         counts = {name: jnp.float32(0) for name in self.scenario.count(world)}
         state = ParticleState(world, counts)
-        return state, self._show(state, 0.0)
+        return state, self._time_step(state, 0.0)
 
     def step(
         self, state: ParticleState, actions: Actions, key: Array
@@ -81,13 +82,13 @@ class ParticleEnv(Env):
         state = ParticleState(
             world, jax.tree.map(jnp.add, state.counts, self.scenario.count(world))
         )
-        return state, self._show(state, self.scenario.reward(world))
+        return state, self._time_step(state, self.scenario.reward(world))
 
     def draw(self, state: ParticleState) -> np.ndarray:
         return draw(self.scenario, state.world, self.discrete_speech)
 
     def _decode(self, agents: Agents, action: Action) -> tuple[Array, Array]:
-        """A role's weight on each move, and its speech."""
+        """Split a role's actions into a weight for each of the five moves, and a message."""
         words = self.scenario.words
         move, speech = jnp.zeros((agents.count, MOVES)), jnp.zeros((agents.count, words))
         if agents.moves and self.scenario.continuous_actions:
@@ -144,7 +145,7 @@ class ParticleEnv(Env):
             found += [Entities(name, starts[i], *parts[i].shape[1:]) for i in numbers]
         return found
 
-    def _show(self, state: ParticleState, reward: Array | float) -> TimeStep:
+    def _time_step(self, state: ParticleState, reward: Array | float) -> TimeStep:
         world = state.world
         return self.time_step(
             self._observe(world),

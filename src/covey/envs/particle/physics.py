@@ -15,7 +15,7 @@ TINY = 1e-12  # keeps lengths, and their gradients, finite at zero
 
 
 def each(kinds: list[Agents] | list[Landmarks], attribute: str) -> np.ndarray:
-    """An attribute, repeated for every body of its kind."""
+    """An array of one attribute of the kinds, with an entry for every body."""
     return np.array([getattr(kind, attribute) for kind in kinds for _ in range(kind.count)])
 
 
@@ -34,7 +34,7 @@ class Physics:
         self.reach = size[:, None] + np.concatenate([size, each(landmarks, "size")[self.obstacles]])
 
     def advance(self, world: World, push: Array) -> World:
-        """One step, under each agent's own push of at most 1 along each axis."""
+        """Move the world one step. Each agent's `push` is at most 1 along each axis."""
         force = push * self.acceleration[:, None]
         if self.pushed.any():
             obstacles = world.landmarks[self.obstacles].reshape(-1, 2)
@@ -58,7 +58,7 @@ class Physics:
         )
 
     def _contact_forces(self, bodies: Array) -> Array:
-        """From places [agents and then obstacles, 2, copies], the force on each agent."""
+        """The force on each agent, from positions [agents and then obstacles, 2, copies]."""
         agents = bodies[: len(self.reach)]
         dx, dy = (agents[:, None, axis] - bodies[None, :, axis] for axis in (0, 1))
         gap = jnp.sqrt(dx**2 + dy**2 + TINY)

@@ -1,4 +1,4 @@
-"""What a particle scenario declares: its bodies, what they see, and what they are paid."""
+"""What a particle scenario declares: its bodies, observations and rewards."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -9,11 +9,7 @@ import numpy as np
 from jax import Array
 from pydantic import Field
 
-from covey.settings.base import (
-    Count,
-    Settings,
-    Whole,
-)
+from covey.settings.base import Count, Settings, Whole
 
 Bodies = Annotated[Count, Field(le=1000)]
 AnyBodies = Annotated[Whole, Field(le=1000)]  # there may be none
@@ -125,16 +121,16 @@ class Scenario(Settings):
 
     @abstractmethod
     def reward(self, world: World) -> Array:
-        """One number for all, or one for each agent."""
+        """The reward, as one number for all agents or one for each."""
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
         if "observe" in vars(cls) and "entity_parts" not in vars(cls):
-            # A parent's would describe another observation.
+            # The inherited `entity_parts` describes the parent's observation, not this one.
             cls.entity_parts = Scenario.entity_parts  # type: ignore[method-assign]
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
-        """For entity networks: by set, which parts of `observe` are [viewers, things, size]."""
+        """Which parts of `observe`, each [viewers, things, size], make up each set of entities."""
         return {}
 
     def measure(self, world: World) -> dict[str, Array]:
@@ -146,11 +142,11 @@ class Scenario(Settings):
         return {}
 
     def targets(self, world: World) -> dict[str, int | Array]:
-        """For pictures: the landmark that each agent is meant to reach."""
+        """The landmark that each agent is meant to reach, which pictures mark."""
         return {}
 
     def caption(self, world: World) -> str:
-        """For pictures: a line that tells what can't be drawn."""
+        """A line of text for pictures, to tell what can't be drawn."""
         return ""
 
 
@@ -160,5 +156,5 @@ def distance(a: Array, b: Array) -> Array:
 
 
 def distances(a: Array, b: Array) -> Array:
-    """From each point of `a` to each point of `b`."""
+    """The distance from each point of `a` to each point of `b`."""
     return distance(a[:, None], b[None])

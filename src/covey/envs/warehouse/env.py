@@ -21,7 +21,7 @@ FORWARD, LEFT, RIGHT, TOGGLE = range(1, 5)  # 0 does nothing
 AHEAD = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)], np.int32)  # facing up, down, left and right
 TURNED = np.array([range(4), range(4), (2, 3, 1, 0), (3, 2, 0, 1), range(4)], np.int32)  # by action
 VIEW = np.indices((3, 3)).reshape(2, -1).T - 1
-BARE, SHELF, REQUESTED = range(3)  # what a cell holds
+EMPTY, SHELF, REQUESTED = range(3)  # what a cell holds
 BLOCK = 9, 3  # the rows and columns of a block of shelves, with the aisle before it
 SHELVES = {SHELF: (165, 172, 190), REQUESTED: (30, 160, 120)}
 UNLOADED, LOADED = (245, 150, 40), (215, 60, 50)
@@ -75,7 +75,7 @@ class WarehouseEnv(Env):
             deliveries=jnp.int32(0),
             time=jnp.int32(0),
         )
-        return state, self._show(state, 0.0)
+        return state, self._time_step(state, 0.0)
 
     def step(
         self, state: WarehouseState, actions: Actions, key: Array
@@ -83,7 +83,7 @@ class WarehouseEnv(Env):
         chosen = actions["agent"].discrete[:, 0]
         place, shelves = self._drive(state, chosen == FORWARD)
         toggled = jnp.where(
-            state.carrying, _at(self.aisle, place), _at(state.shelves, place) != BARE
+            state.carrying, _at(self.aisle, place), _at(state.shelves, place) != EMPTY
         )
         reward = jnp.zeros(self.robots, jnp.int32)
         for goal, draw in zip(self.goals, jax.random.uniform(key, (2,)), strict=True):
@@ -100,7 +100,7 @@ class WarehouseEnv(Env):
             deliveries=state.deliveries + reward.sum(),
             time=state.time + 1,
         )
-        return after, self._show(after, reward)
+        return after, self._time_step(after, reward)
 
     def draw(self, state: WarehouseState) -> np.ndarray:
         caption = f"step {state.time}/{self.settings.max_steps}, delivered {state.deliveries}"
@@ -116,25 +116,26 @@ class WarehouseEnv(Env):
         return board.pixels()
 
     def _drive(self, state: WarehouseState, forward: Array) -> tuple[Array, Array]:
-        """The robots' new places, and the shelves'."""
+        """Move the robots that go forward, and return their new places and the grid of shelves."""
         place, carrying, shelves = state.place, state.carrying, state.shelves
         ahead = (place + jnp.asarray(AHEAD)[state.facing]).clip(0, np.array(self.shape) - 1)
-        cell, next_cell = self._number(place), self._number(ahead)
-        standing = (_at(shelves, ahead) != BARE) & ~((next_cell[:, None] == cell) & carrying).any(1)
-        moves = who_moves(cell, jnp.where(forward & ~(carrying & standing), next_cell, cell))
+        cell, next_cell = self._cell_number(place), self._cell_number(ahead)
+        carried_ahead = ((next_cell[:, None] == cell) & carrying).any(1)
+        shelf_ahead = (_at(shelves, ahead) != EMPTY) & ~carried_ahead
+        moves = who_moves(cell, jnp.where(forward & ~(carrying & shelf_ahead), next_cell, cell))
         load = _at(shelves, place) * (carrying & moves)
         for i in range(self.robots):
             shelves += load[i] * (jnp.int8(self._cells == next_cell[i]) - (self._cells == cell[i]))
         return jnp.where(moves[:, None], ahead, place), shelves
 
-    def _show(self, state: WarehouseState, reward: Array | float) -> TimeStep:
+    def _time_step(self, state: WarehouseState, reward: Array | float) -> TimeStep:
         place, facing = state.place, jax.nn.one_hot(state.facing, len(AHEAD))
         view = place[:, None] + VIEW
         shelf = _at(jnp.pad(state.shelves, 1), view + 1)
         there = (view[:, :, None] == place).all(-1)
-        # The package shows an empty cell as facing up.
+        # rware shows an empty cell as facing up.
         its_facing = jax.nn.one_hot((there * state.facing).sum(-1), len(AHEAD))
-        cells = jnp.dstack([there.any(-1), its_facing, shelf != BARE, shelf == REQUESTED])
+        cells = jnp.dstack([there.any(-1), its_facing, shelf != EMPTY, shelf == REQUESTED])
         own = place[:, ::-1], state.carrying, facing, _at(self.aisle, place)
         return self.time_step(
             {"agent": jnp.column_stack([*own, cells.reshape(self.robots, -1)])},
@@ -144,7 +145,7 @@ class WarehouseEnv(Env):
             metrics={"deliveries": state.deliveries},
         )
 
-    def _number(self, place: Array) -> Array:
+    def _cell_number(self, place: Array) -> Array:
         return place[..., 0] * self.shape[1] + place[..., 1]
 
 

@@ -1,4 +1,4 @@
-"""Warehouse tasks by their package's names."""
+"""Warehouse tasks under the names that rware gives them."""
 
 import re
 from functools import partial

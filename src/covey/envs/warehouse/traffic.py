@@ -1,4 +1,4 @@
-"""Which robots get to move, when they want one another's cells."""
+"""Decides which robots move when they want one another's cells."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,16 +6,17 @@ from jax import Array
 
 
 def who_moves(cell: Array, wanted: Array) -> Array:
-    """A queue moves up if its head does, and a ring turns, but two robots can't swap.
+    """Return which robots get from their `cell` to the one `wanted`. Cells are numbers.
 
-    Of queues that want one cell, the longest moves. Cells are numbers.
+    A queue moves up if its head does, and a ring rotates, but two robots can't swap. Of queues
+    that want one cell, the longest moves.
     """
     n = len(cell)
     number, follows = np.arange(n), wanted[:, None] == cell  # [behind, ahead]
     length = jnp.zeros(n, jnp.int32)
-    for _ in range(n):  # a ring's grows each time, so it outranks any queue that would join it
+    for _ in range(n):  # a ring's length grows each time, so it beats any queue that joins it
         length = (follows * (length[:, None] + 1)).max(0)
-    # Between equals, the package prefers the cell that the lowest-numbered robot has or wants.
+    # Between equals, rware prefers the cell that the lowest-numbered robot has or wants.
     first_named = jnp.minimum(number, jnp.where(follows, number[:, None], n).min(0))
     rank = length * n - first_named
     beaten = ((wanted[:, None] == wanted) & (rank > rank[:, None])).any(1)

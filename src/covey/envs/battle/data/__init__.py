@@ -12,7 +12,7 @@ from covey.settings.base import Count, NonNegative, Settings, Steps
 from covey.settings.text import Table, read_toml
 
 SIDE = 32  # cells across a map
-MOST_UNITS, MOST_ON_A_SIDE = 128, 512  # the first is for a squad
+MOST_IN_A_SQUAD, MOST_ON_A_SIDE = 128, 512
 Amount = Annotated[NonNegative, Field(le=1_000_000)]
 PositiveAmount = Annotated[Amount, Field(gt=0)]
 Times = Annotated[tuple[Amount, ...], Field(min_length=1, max_length=64)]
@@ -24,12 +24,12 @@ Attribute = Literal["light", "armoured", "biological", "mechanical", "massive", 
 class Weapon(Settings):
     damage: PositiveAmount
     bonus: dict[Attribute, Amount] = Field(default_factory=dict)
-    hits: Times = (0,)  # when, after the wind-up
+    hits: Times = (0,)  # the time of each hit, after the wind-up
     period: PositiveAmount
     wind_up: Amount
     backswing: Amount
     range: Amount  # from edge to edge
-    slack: Amount = 1  # what a target may gain during the wind-up
+    slack: Amount = 1  # how far out of range a target may move during the wind-up
     hits_air: bool = False
     missile_speed: Amount = 0  # 0 for a hit that takes no time
     reach: Amount = 0  # of a blade: a hit fails beyond it, or if the attacker has left
@@ -63,7 +63,7 @@ class Unit(Settings):
 
 class Squad(Settings):
     unit: str
-    count: Annotated[Count, Field(le=MOST_UNITS)] = 1
+    count: Annotated[Count, Field(le=MOST_IN_A_SQUAD)] = 1
     at: Point
 
 
@@ -102,7 +102,7 @@ class Battle(Settings):
 
 
 class Map(Battle):
-    """One of SMAC's, or a user's: the same squads start at the same places."""
+    """A SMAC map, or a user's, in which the same squads always start at the same places."""
 
     allies: Annotated[tuple[Squad, ...], Field(min_length=1)]
     enemies: Annotated[tuple[Squad, ...], Field(min_length=1)]

@@ -1,4 +1,4 @@
-"""Runs the rules for the loops of one step."""
+"""Runs the rules for one environment step, which is several ticks ("loops") of the game."""
 
 from collections.abc import Callable
 
@@ -13,29 +13,29 @@ from covey.envs.battle.game.roster import Field, Roster
 from covey.envs.battle.game.script import choose_targets, hunt
 from covey.envs.battle.game.units import Units
 
-LOOPS_A_STEP = 8
-LOOPS_A_THOUGHT = 2  # how often units choose targets, steer and push
-THOUGHTS = LOOPS_A_STEP // LOOPS_A_THOUGHT
+LOOPS_PER_STEP = 8
+LOOPS_PER_ROUND = 2  # units choose targets, steer and push once in each round
+ROUNDS_PER_STEP = LOOPS_PER_STEP // LOOPS_PER_ROUND
 DELAYS = (-1.0, 2.0)  # the range of what is added to a weapon's period
 
 
 def make_clock(field: Field, scripted: np.ndarray, hunts: bool) -> Callable[[Units, Array], Units]:
-    """A function that advances one copy's units [units] by a step, given uniform noise [units]."""
+    """Return a function that advances one copy's units by a step, given uniform noise [units]."""
 
     def advance(units: Units, noise: Array) -> Units:
         roster = Roster(field, units.kind)
         delay = DELAYS[0] + noise * (DELAYS[1] - DELAYS[0])
 
-        def think(thought: Array, units: Units) -> Units:
-            units = choose_targets(roster, units, scripted, thought)
+        def play_round(this_round: Array, units: Units) -> Units:
+            units = choose_targets(roster, units, scripted, this_round)
             course = steer(roster, units)
 
             def loop(_: Array, units: Units) -> Units:
                 return fight(roster, walk(roster, units, course), delay)
 
-            return separate(roster, jax.lax.fori_loop(0, LOOPS_A_THOUGHT, loop, units), course)
+            return separate(roster, jax.lax.fori_loop(0, LOOPS_PER_ROUND, loop, units), course)
 
         units = hunt(roster, units, scripted) if hunts else units
-        return jax.lax.fori_loop(0, THOUGHTS, think, units)
+        return jax.lax.fori_loop(0, ROUNDS_PER_STEP, play_round, units)
 
     return copies_last(advance)

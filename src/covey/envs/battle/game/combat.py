@@ -5,18 +5,18 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from covey.envs.battle.game.roster import LOOPS_A_SECOND, Roster, may_be_set
+from covey.envs.battle.game.roster import LOOPS_PER_SECOND, Roster, may_be_set
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
 
 ARC = 0.98  # the cosine between a unit's facing and its target, at which it may attack
 LEAST_DAMAGE = 0.5
-SHIELD_DELAY, SHIELD_RATE = 10 * LOOPS_A_SECOND, 2 / LOOPS_A_SECOND
-HEAL_RATE, HEAL_COST = 9 / LOOPS_A_SECOND, 0.33
-ENERGY_RATE, MOST_ENERGY = 0.5625 / LOOPS_A_SECOND, 200.0
+SHIELD_DELAY, SHIELD_RATE = 10 * LOOPS_PER_SECOND, 2 / LOOPS_PER_SECOND
+HEAL_RATE, HEAL_COST = 9 / LOOPS_PER_SECOND, 0.33
+ENERGY_RATE, MOST_ENERGY = 0.5625 / LOOPS_PER_SECOND, 200.0
 
 
 def fight(roster: Roster, units: Units, delay: Array) -> Units:
-    """`delay` is what an attack that starts now adds to its weapon's period."""
+    """Run one loop of combat. An attack that starts now adds `delay` to its weapon's period."""
     units = _recover(roster, _take_hits(roster, _attack(roster, units, delay)))
     lost = (units.target != NOBODY) & ~(units.alive & of(units.alive, units.target))
     units = retarget(units, jnp.where(lost, NOBODY, units.target))
@@ -61,7 +61,7 @@ def _attack(roster: Roster, units: Units, delay: Array) -> Units:
 
 
 def _would_be_wasted(roster: Roster, units: Units) -> Array:
-    """Instant hits land one by one, and a unit whose target is dead by its turn holds its fire."""
+    """Which units hold their fire, since earlier units' instant hits already kill their target."""
     fires = roster.instant & (units.winding <= 0)
     if not may_be_set(roster.instant):
         return fires

@@ -17,8 +17,8 @@ from covey.envs.battle.game.units import (
 )
 
 LOOK_AHEAD = 0.5  # how near an obstacle must be for a unit to steer round it
-HEAD_ON = -0.5  # the cosine between two ways, below which allies swerve round each other
-RIGHT_OF_WAY = 0.75  # the ally that has it swerves only for this part of the room that both need
+HEAD_ON = -0.5  # the cosine between two headings, below which allies swerve round each other
+RIGHT_OF_WAY = 0.75  # of two allies that meet head on, the later one swerves only this much
 GENTLE = 0.4  # the part of an overlap that one push undoes, unless both units are walking
 HARDEST_PUSH = 0.4
 FIRM, PASSING, IDLE = 1e-3, 1e-2, 10.0  # how readily a unit is pushed; 1 if it walks into another
@@ -36,7 +36,7 @@ def steer(roster: Roster, units: Units) -> Line:
     dx, dy = offsets(units)
     ahead = dx * way.x[:, None] + dy * way.y[:, None]
     aside = dy * way.x[:, None] - dx * way.y[:, None]  # positive on the left
-    squared, room = dx**2 + dy**2 + 1e-6, _room(roster, units, way)
+    squared, room = dx**2 + dy**2 + 1e-6, _clearance(roster, units, way)
     in_the_way = (
         (squared < (room + LOOK_AHEAD) ** 2)
         & (ahead > 0)
@@ -45,14 +45,14 @@ def steer(roster: Roster, units: Units) -> Line:
     )
     side = -jnp.sign(jnp.where(in_the_way, aside + 1e-4, 0).sum(1))  # to the right, if in doubt
     tangent = jnp.sqrt(jnp.maximum(squared - room**2, 0))
-    turns = (ahead * tangent - side[:, None] * aside * room) / jnp.maximum(squared, room**2)
-    cos = jnp.where(in_the_way, turns, 1).min(1).clip(0)
+    cosines = (ahead * tangent - side[:, None] * aside * room) / jnp.maximum(squared, room**2)
+    cos = jnp.where(in_the_way, cosines, 1).min(1).clip(0)
     sin = side * jnp.sqrt(jnp.maximum(1 - cos**2, 0))
     return Line(way.x * cos - way.y * sin, way.y * cos + way.x * sin, left)
 
 
 def walk(roster: Roster, units: Units, course: Line) -> Units:
-    """One loop. A unit whose target is in range stands, and turns to face it."""
+    """Move units for one loop. A unit whose target is in range stands, and turns to face it."""
     way, gap = towards(roster, units, units.target)
     walks, chasing = _walks(roster, units, gap), units.target != NOBODY
     speed = jnp.where(walks, jnp.minimum(units.speed + roster.acceleration, roster.speed), 0)
@@ -65,19 +65,19 @@ def walk(roster: Roster, units: Units, course: Line) -> Units:
 
 
 def separate(roster: Roster, units: Units, course: Line) -> Units:
-    """Overlapping units part. Whoever walks into another yields, unless that is an idle ally."""
+    """Push overlapping units apart. A walker gives way to any unit but an idle ally."""
     dx, dy = offsets(units)
     apart = line(dx + 1e-4 * np.sign(roster.number - roster.number[:, None]), dy)
     firm = (units.target != NOBODY) | (roster.speed == 0)
 
-    def give(moving: Array, approach: Array, firm: Array) -> Array:
+    def yielding(moving: Array, approach: Array, firm: Array) -> Array:
         standing = jnp.where(firm | roster.opposed, FIRM, IDLE)
         return jnp.where(moving, PASSING + jnp.maximum(approach, 0), standing)
 
     moving = units.speed > 0
     approach = course.x[:, None] * apart.x + course.y[:, None] * apart.y
-    own = give(moving[:, None], approach, firm[:, None])
-    others = give(moving, -(course.x * apart.x + course.y * apart.y), firm)
+    own = yielding(moving[:, None], approach, firm[:, None])
+    others = yielding(moving, -(course.x * apart.x + course.y * apart.y), firm)
     overlap = jnp.maximum(PACKING * roster.touching - apart.length, 0)
     overlap *= jnp.where(moving & moving[:, None], 1, GENTLE)
     force = jnp.where(roster.collides & units.alive, overlap * own / (own + others), 0)
@@ -94,8 +94,8 @@ def _walks(roster: Roster, units: Units, gap: Array) -> Array:
     return wants & units.alive & (roster.speed > 0)
 
 
-def _room(roster: Roster, units: Units, way: Line) -> Array:
-    """[unit, other]: by how much it means to clear the other's centre, or 0 if it needn't."""
+def _clearance(roster: Roster, units: Units, way: Line) -> Array:
+    """How far each unit steers clear of each other's centre, or 0, as [unit, other]."""
     walks = _walks(roster, units, towards(roster, units, units.target)[1])
     head_on = (way.x[:, None] * way.x + way.y[:, None] * way.y < HEAD_ON) & ~roster.opposed
     passing = head_on * np.where(roster.number[:, None] > roster.number, RIGHT_OF_WAY, 1)

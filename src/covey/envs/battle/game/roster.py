@@ -1,4 +1,4 @@
-"""The figures of a battle's units. Which kind each unit is may change from episode to episode."""
+"""The stats of a battle's units. Which kind each unit is may change from episode to episode."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from covey.envs.battle.data import Battle, Unit, Weapon
 from covey.envs.battle.game.terrain import terrain_of
 
-LOOPS_A_SECOND = 16
+LOOPS_PER_SECOND = 16
 PACKING = 0.918  # units are created this many diameters apart, and may stay so
 NO_WEAPON = Weapon(damage=1, period=1, wind_up=0, backswing=0, range=4)  # the range of healing
 
@@ -26,9 +26,9 @@ class Field:
 
 
 class Roster:
-    """Figures [units, copies] of units whose `kind` is given likewise. Times are in loops.
+    """Each unit's stats, looked up by its `kind`. Both are [units, copies]. Times are in loops.
 
-    A figure that all kinds share is a constant column, which XLA folds away.
+    A stat that all kinds share is a constant column, which XLA folds away.
     """
 
     def __init__(self, field: Field, kind: Any) -> None:
@@ -39,11 +39,11 @@ class Roster:
         self.life = self._each(lambda u: u.life)
         self.shields = self._each(lambda u: u.shields)
         self.armour = self._each(lambda u: u.armour)
-        self.regeneration = self._each(lambda u: u.regeneration / LOOPS_A_SECOND)
+        self.regeneration = self._each(lambda u: u.regeneration / LOOPS_PER_SECOND)
         self.radius = self._each(lambda u: u.radius)
-        self.speed = self._each(lambda u: u.speed / LOOPS_A_SECOND)
-        self.acceleration = self._each(lambda u: u.acceleration / LOOPS_A_SECOND**2)
-        turns = [np.radians(min(u.turn_rate / LOOPS_A_SECOND, 180)) for u in field.kinds]
+        self.speed = self._each(lambda u: u.speed / LOOPS_PER_SECOND)
+        self.acceleration = self._each(lambda u: u.acceleration / LOOPS_PER_SECOND**2)
+        turns = [np.radians(min(u.turn_rate / LOOPS_PER_SECOND, 180)) for u in field.kinds]
         self.turn_cos, self.turn_sin = self.by_kind(np.cos(turns)), self.by_kind(np.sin(turns))
         self.sight = self._each(lambda u: u.sight)
         self.cooldown_scale = self._each(lambda u: u.cooldown_scale)
@@ -53,20 +53,22 @@ class Roster:
         self.strides = self._each(lambda u: u.moves_by == "striding") > 0
         self.flies = self._each(lambda u: u.moves_by == "flying") > 0
 
-        self.period = self._weapons(lambda w: w.period * LOOPS_A_SECOND)
-        self.wind_up = self._weapons(lambda w: w.wind_up * LOOPS_A_SECOND)
-        self.backswing = self._weapons(lambda w: w.backswing * LOOPS_A_SECOND)
+        self.period = self._weapons(lambda w: w.period * LOOPS_PER_SECOND)
+        self.wind_up = self._weapons(lambda w: w.wind_up * LOOPS_PER_SECOND)
+        self.backswing = self._weapons(lambda w: w.backswing * LOOPS_PER_SECOND)
         self.range = self._weapons(lambda w: w.range)
         self.slack = self._weapons(lambda w: w.slack)
         self.reach = self._weapons(lambda w: w.reach)
         self.blast = self._weapons(lambda w: w.blast)
         self.sweep_length = self._weapons(lambda w: w.sweep[0])
         self.sweep_width = self._weapons(lambda w: w.sweep[1])
-        self.flight = self._weapons(lambda w: w.missile_speed and LOOPS_A_SECOND / w.missile_speed)
+        self.flight = self._weapons(
+            lambda w: LOOPS_PER_SECOND / w.missile_speed if w.missile_speed else 0
+        )
         self.instant = self._weapons(_is_instant) > 0
         hits = [(unit.weapon or NO_WEAPON).hits for unit in field.kinds]
         self.hit_times = [
-            self.by_kind([each[i] * LOOPS_A_SECOND if each[i:] else np.inf for each in hits])
+            self.by_kind([each[i] * LOOPS_PER_SECOND if i < len(each) else np.inf for each in hits])
             for i in range(max(map(len, hits)))
         ]
 
@@ -80,29 +82,29 @@ class Roster:
         self.collides = (self._pairs(lambda a, b: a.moves_by == b.moves_by) > 0) & self.other
 
     def by_kind(self, values: Any) -> Any:
-        """Each unit's entry in a list with one for each kind."""
+        """Give each unit the entry for its kind in `values`."""
         columns = [np.full((self.size, 1), value, np.float32) for value in values]
         return _choose(self.kind, columns)
 
-    def _each(self, figure: Callable[[Unit], Any]) -> Any:
-        return self.by_kind([figure(unit) for unit in self.field.kinds])
+    def _each(self, stat: Callable[[Unit], Any]) -> Any:
+        return self.by_kind([stat(unit) for unit in self.field.kinds])
 
-    def _weapons(self, figure: Callable[[Weapon], Any]) -> Any:
-        return self._each(lambda unit: figure(unit.weapon or NO_WEAPON))
+    def _weapons(self, stat: Callable[[Weapon], Any]) -> Any:
+        return self._each(lambda unit: stat(unit.weapon or NO_WEAPON))
 
-    def _pairs(self, figure: Callable[[Unit, Unit], Any]) -> Any:
+    def _pairs(self, stat: Callable[[Unit, Unit], Any]) -> Any:
         kinds = self.field.kinds
-        rows = [self.by_kind([figure(a, b) for b in kinds])[None] for a in kinds]
+        rows = [self.by_kind([stat(a, b) for b in kinds])[None] for a in kinds]
         return _choose(self.kind[:, None], rows)
 
 
-def may_be_set(figure: Any) -> bool:
-    """False if it is known to be 0 for every unit. A rule that needs it can then be left out."""
-    return not isinstance(figure, np.ndarray) or bool(figure.any())
+def may_be_set(stat: Any) -> bool:
+    """Whether a stat may be non-zero for some unit. If not, the rules that use it are skipped."""
+    return not isinstance(stat, np.ndarray) or bool(stat.any())
 
 
 def _choose(kind: Any, options: list[Any]) -> Any:
-    # For a few kinds, this is vectorised, and a table's look-up is not.
+    # XLA vectorises a few `where`s, but not a look-up in a table.
     first = chosen = options[0]
     for number, option in enumerate(options[1:], 1):
         constants = isinstance(option, np.ndarray) and isinstance(first, np.ndarray)

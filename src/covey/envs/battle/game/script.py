@@ -13,13 +13,13 @@ LEAST_SCAN, SCAN_MARGIN, PATIENT_SCAN = 5.0, 0.5, 6.0
 CALL_RADIUS, CALL_PERIOD = 4.0, 32.0
 ARRIVED = 0.5
 THREAT_MEMORY = 15.0  # loops for which an attack, on anyone, makes a unit more of a threat
-GREATEST_THREAT = 3  # a healer always is that
+GREATEST_THREAT = 3  # healers always have this threat level
 FAR = 64.0  # further than any gap, so that a greater threat ranks first at any distance
-FINE = 1024  # steps into which a unit of distance is cut, for ranking
+RANK_STEPS = 1024  # steps into which a unit of distance is cut, for ranking
 
 
-def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, thought: Array) -> Units:
-    """A unit looks round once a step, and all the time while its target is in range.
+def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, this_round: Array) -> Units:
+    """Choose targets. A unit scans once a step, and in every round while its target is in range.
 
     It takes the greatest threat within its scan, and of those the nearest. It keeps a target that
     is in range from all but a greater threat. Without any, it answers a hit or a call for help.
@@ -28,15 +28,16 @@ def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, thought: 
     distances = jnp.sqrt(dx**2 + dy**2)
     noticed = _notice(roster, units, distances - roster.touching)
     calls = (units.attacker != NOBODY) & (units.uncalled >= CALL_PERIOD)
-    culprit = _culprit(roster, units, ~roster.opposed & calls & (distances <= CALL_RADIUS))
+    hears = ~roster.opposed & calls & (distances <= CALL_RADIUS)
+    culprit = _attacker_to_answer(roster, units, hears)
 
     healed = roster.heals & (of(units.life - roster.life, units.target) >= 0)
     target = jnp.where(healed, NOBODY, units.target)
     _, gap = towards(roster, units, target)
     engaged = (target != NOBODY) & ((gap <= roster.range) | (units.winding < LONG_AGO))
     greater = _threat_of(roster, units, noticed) > _threat_of(roster, units, target)
-    turns = jnp.where(engaged, greater & ~roster.heals, units.looks_at == thought)
-    target = jnp.where(turns & (noticed != NOBODY), noticed, target)
+    switches = jnp.where(engaged, greater & ~roster.heals, units.looks_at == this_round)
+    target = jnp.where(switches & (noticed != NOBODY), noticed, target)
     target = jnp.where(target == NOBODY, culprit, target)
 
     free = (scripted | roster.acts_unordered) & units.alive & (~units.ordered | healed)
@@ -54,7 +55,7 @@ def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, thought: 
 
 
 def hunt(roster: Roster, units: Units, hunters: np.ndarray) -> Units:
-    """Those without a target are ordered to attack the nearest enemy. A healer follows it."""
+    """Order `hunters` without a target to attack the nearest enemy. A healer only follows it."""
     dx, dy = offsets(units)
     prey = roster.opposed & units.alive & (roster.may_target | roster.heals[:, None])
     nearest = _nearest(roster, jnp.sqrt(dx**2 + dy**2), prey)
@@ -79,7 +80,7 @@ def _threat_of(roster: Roster, units: Units, whom: Array) -> Array:
 
 
 def _notice(roster: Roster, units: Units, gaps: Array) -> Array:
-    """The best target within each unit's scan. A healer's is the nearest who is hurt."""
+    """The best target within each unit's scan. A healer's is the nearest hurt ally."""
     scan = jnp.maximum(roster.range, LEAST_SCAN) + SCAN_MARGIN
     scan = jnp.where(roster.heals, PATIENT_SCAN, scan)
     wanted = units.alive & (~roster.heals[:, None] | (units.life < roster.life))
@@ -88,8 +89,8 @@ def _notice(roster: Roster, units: Units, gaps: Array) -> Array:
     return _nearest(roster, gaps + FAR * (GREATEST_THREAT - threat * roster.opposed), seen)
 
 
-def _culprit(roster: Roster, units: Units, hears: Array) -> Array:
-    """Who has hit each unit, or else one whose call it hears, if it can hit back."""
+def _attacker_to_answer(roster: Roster, units: Units, hears: Array) -> Array:
+    """The enemy that hit each unit, or hit an ally calling for help, if the unit can attack it."""
     heard = jnp.where(hears, units.attacker, NOBODY).max(1)
     culprit = jnp.where(units.attacker != NOBODY, units.attacker, heard)
     answers = ((culprit[:, None] == roster.number) & roster.may_target & units.alive).any(1)
@@ -98,7 +99,7 @@ def _culprit(roster: Roster, units: Units, hears: Array) -> Array:
 
 def _nearest(roster: Roster, gaps: Array, eligible: Array) -> Array:
     # The rank holds the unit's number in its last places: one minimum is quicker than an argmin.
-    rank = ((gaps + 8) * FINE).astype(jnp.int32) * roster.size + roster.number
+    rank = ((gaps + 8) * RANK_STEPS).astype(jnp.int32) * roster.size + roster.number
     none = np.iinfo(np.int32).max
     best = jnp.where(eligible, rank, none).min(1)
     return jnp.where(best == none, NOBODY, best % roster.size)

@@ -1,4 +1,4 @@
-"""Where units can stand, and the way from one place to another."""
+"""Where units can stand, and the shortest paths between places."""
 
 from functools import cache, cached_property
 
@@ -42,24 +42,24 @@ class Terrain:
     def next_stop(
         self, x: Array, y: Array, goal_x: Array, goal_y: Array, walks: Array
     ) -> tuple[Array, Array]:
-        """The goal if the way is straight, and otherwise the first corner of the shortest path."""
+        """The point to head for: the goal if the way is clear, or else the path's first corner."""
         if self.is_rectangle:
             return goal_x, goal_y
         corner = jnp.asarray(self._corners)[_cell(x, y, 1), _cell(goal_x, goal_y, 1)]
-        turns = walks & (corner >= 0)
+        detours = walks & (corner >= 0)
         return (
-            jnp.where(turns, corner // SIDE + 0.5, goal_x),
-            jnp.where(turns, corner % SIDE + 0.5, goal_y),
+            jnp.where(detours, corner // SIDE + 0.5, goal_x),
+            jnp.where(detours, corner % SIDE + 0.5, goal_y),
         )
 
     @cached_property
     def walls(self) -> np.ndarray:
-        """[3, samples]: the nearest wall as nx·x + ny·y = offset; for walkers, then striders."""
+        """The nearest wall, nx·x + ny·y = offset, as [3, samples] for walkers and then striders."""
         return np.concatenate([_nearest_walls(self.walkable), _nearest_walls(self.ground)], -1)
 
     @cached_property
     def _corners(self) -> np.ndarray:
-        """[from, to], by cell: the cell to head for, or -1 to go straight."""
+        """For each pair of cells [from, to], the cell to head for, or -1 to go straight."""
         from scipy.sparse.csgraph import dijkstra  # slow to import, and open maps do without
 
         cells = np.flatnonzero(self.walkable)

@@ -14,7 +14,7 @@ FIRST_ENERGY = 50.0
 
 
 class Units(NamedTuple):
-    """Times are in loops."""
+    """The state of every unit. Times are in game loops."""
 
     kind: Array
     x: Array
@@ -25,13 +25,13 @@ class Units(NamedTuple):
     life: Array
     shields: Array
     energy: Array
-    unhurt: Array  # for how long
+    unhurt: Array  # the time since it was last hit
     uncalled: Array  # the time since it called for help
 
     target: Array  # whom it attacks or heals
     ordered: Array  # whether it is carrying out an order, which the script leaves alone
-    looks_at: Array  # the thought of each step at which it looks round
-    attacker: Array  # who has hit it since it last thought
+    looks_at: Array  # the round of each step in which it scans for a target
+    attacker: Array  # who has hit it since the last round
     marching: Array  # whether it goes to its goal when it has no target
     goal_x: Array
     goal_y: Array
@@ -48,8 +48,8 @@ class Units(NamedTuple):
         return self.life > 0
 
 
-def muster(roster: Roster, place: Array, goal: Array, marching: Array, looks_at: Array) -> Units:
-    """One copy's units at the start, as arrays [units]. Those who march are a loop on their way."""
+def new_units(roster: Roster, place: Array, goal: Array, marching: Array, looks_at: Array) -> Units:
+    """One copy's units at the start, as arrays [units]. Marching ones have moved for one loop."""
     zero, never = jnp.zeros(roster.size), jnp.full(roster.size, LONG_AGO, jnp.float32)
     nobody = jnp.full(roster.size, NOBODY, jnp.int32)
     way = line(*(goal - place).T)
@@ -97,12 +97,12 @@ def line(dx: Array, dy: Array) -> Line:
 
 
 def offsets(units: Units) -> tuple[Array, Array]:
-    """[from, to, copies]"""
+    """The x and y offsets between each pair of units, as [from, to, copies]."""
     return units.x - units.x[:, None], units.y - units.y[:, None]
 
 
 def of(values: Any, whom: Array) -> Any:
-    """For each unit, the value of the unit that it names. Of nobody, it is the first unit's."""
+    """For each unit, the value of the unit in `whom`. NOBODY gives the first unit's value."""
     if isinstance(values, np.ndarray) and (values == values[0]).all():
         return values
     values = jnp.broadcast_to(values, whom.shape)
@@ -112,6 +112,6 @@ def of(values: Any, whom: Array) -> Any:
 
 
 def towards(roster: Roster, units: Units, whom: Array) -> tuple[Line, Array]:
-    """The line from each unit to the one that it names, and the gap between their edges."""
+    """The line from each unit to the one in `whom`, and the gap between their edges."""
     way = line(of(units.x, whom) - units.x, of(units.y, whom) - units.y)
     return way, way.length - roster.radius - of(roster.radius, whom)

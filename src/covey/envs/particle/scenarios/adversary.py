@@ -45,11 +45,11 @@ class Adversary(Scenario):
         return {"landmarks": [1], "allies": [3]}
 
     def reward(self, world: World) -> Array:
-        adversary, nearest = self._gaps(world)
+        adversary, nearest = self._goal_distances(world)
         return jnp.concatenate([-adversary[None], jnp.full(self.N, adversary - nearest)])
 
     def measure(self, world: World) -> dict[str, Array]:
-        adversary, nearest = self._gaps(world)
+        adversary, nearest = self._goal_distances(world)
         near = 2 * LANDMARK_SIZE
         covered = distances(world.landmarks, world.position[1:]).min(1) < near
         return {
@@ -67,6 +67,6 @@ class Adversary(Scenario):
     def caption(self, world: World) -> str:
         return "the adversary doesn't know that the ringed one is the goal"
 
-    def _gaps(self, world: World) -> tuple[Array, Array]:
+    def _goal_distances(self, world: World) -> tuple[Array, Array]:
         gaps = distance(world.position, world.goal_position())
         return gaps[0], gaps[1:].min()

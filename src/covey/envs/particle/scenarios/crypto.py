@@ -2,13 +2,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from covey.envs.particle.scenario import (
-    Agents,
-    Landmarks,
-    Scenario,
-    View,
-    World,
-)
+from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World
 
 EVE, BOB, ALICE = range(3)
 

@@ -28,11 +28,11 @@ class Reference(Scenario):
         return [view.velocity, view.landmarks, known, view.world.speech[::-1]]
 
     def reward(self, world: World) -> Array:
-        gaps = self._gaps(world)
+        gaps = self._goal_distances(world)
         return -(1 - self.local_ratio) * gaps.mean() - self.local_ratio * gaps
 
     def measure(self, world: World) -> dict[str, Array]:
-        return {"final_distance": self._gaps(world).mean()}
+        return {"final_distance": self._goal_distances(world).mean()}
 
     def targets(self, world: World) -> dict[str, int | Array]:
         return {"agent_0": world.goals[1], "agent_1": world.goals[0]}
@@ -40,5 +40,5 @@ class Reference(Scenario):
     def caption(self, world: World) -> str:
         return "each agent knows only the other's goal"
 
-    def _gaps(self, world: World) -> Array:
+    def _goal_distances(self, world: World) -> Array:
         return distance(world.position[::-1], jnp.stack([world.goal_position(i) for i in (0, 1)]))

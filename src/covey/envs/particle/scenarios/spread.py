@@ -2,18 +2,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import (
-    Agents,
-    Bodies,
-    Landmarks,
-    Scenario,
-    View,
-    World,
-    distances,
-)
-from covey.settings.base import (
-    Fraction,
-)
+from covey.envs.particle.scenario import Agents, Bodies, Landmarks, Scenario, View, World, distances
+from covey.settings.base import Fraction
 
 SIZE = 0.15
 
@@ -40,18 +30,18 @@ class Spread(Scenario):
         return {"landmarks": [2], "allies": [3, 4]}
 
     def reward(self, world: World) -> Array:
-        shared, own = self._uncovered(world), self._bumps(world)
+        shared, own = self._landmark_distance(world), self._collisions(world)
         return -(1 - self.local_ratio) * shared - self.local_ratio * own
 
     def measure(self, world: World) -> dict[str, Array]:
-        return {"landmark_distance": self._uncovered(world)}
+        return {"landmark_distance": self._landmark_distance(world)}
 
     def count(self, world: World) -> dict[str, Array]:
-        return {"collisions": self._bumps(world).sum() / 2}
+        return {"collisions": self._collisions(world).sum() / 2}
 
-    def _uncovered(self, world: World) -> Array:
+    def _landmark_distance(self, world: World) -> Array:
         return distances(world.landmarks, world.position).min(1).sum()
 
-    def _bumps(self, world: World) -> Array:
+    def _collisions(self, world: World) -> Array:
         touching = distances(world.position, world.position) < 2 * SIZE
         return (touching & ~np.eye(self.N, dtype=bool)).sum(1)

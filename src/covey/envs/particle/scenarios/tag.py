@@ -30,7 +30,7 @@ class Tag(Scenario):
     num_obstacles: AnyBodies = 2
     """Solid obstacles."""
 
-    sides = (("adversary",), ("agent",))
+    sides: ClassVar[tuple[tuple[str, ...], ...]] = (("adversary",), ("agent",))
     prey_size: ClassVar[float] = PREY.size
 
     def agents(self) -> list[Agents]:
@@ -49,7 +49,7 @@ class Tag(Scenario):
 
     def reward(self, world: World) -> Array:
         touches = self._touches(world)
-        prey = -10 * touches.sum(0) - straying(world.position[self.num_adversaries :])
+        prey = -10 * touches.sum(0) - boundary_penalty(world.position[self.num_adversaries :])
         return jnp.concatenate([jnp.full(self.num_adversaries, 10.0 * touches.sum()), prey])
 
     def count(self, world: World) -> dict[str, Array]:
@@ -60,8 +60,8 @@ class Tag(Scenario):
         return distances(predators, prey) < PREDATOR.size + self.prey_size
 
 
-def straying(position: Array) -> Array:
-    """What prey pay for nearing the edge of the square, or leaving it."""
+def boundary_penalty(position: Array) -> Array:
+    """The penalty for prey that near the edge of the square, or leave it."""
     far = abs(position)
     outside = jnp.minimum(jnp.exp(2 * far - 2), 10)
     return jnp.where(far < 1, jnp.maximum(far - 0.9, 0) * 10, outside).sum(-1)

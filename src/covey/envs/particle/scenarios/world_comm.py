@@ -13,7 +13,7 @@ from covey.envs.particle.scenario import (
     World,
     distances,
 )
-from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, Tag, straying
+from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, Tag, boundary_penalty
 
 LEADER = replace(PREDATOR, role="leadadversary", colour=(0.65, 0.15, 0.15), speaks=True)
 FORAGER = replace(PREY, size=0.045)
@@ -71,4 +71,4 @@ class WorldComm(Tag):
         food = distances(prey, world.landmarks[self.num_obstacles :][: self.num_food])
         hunting = 5 * touches.sum() - 0.1 * distances(predators, prey).min(1)
         eating = 2 * (food < FORAGER.size + FOOD.size).sum(1) - 0.05 * food.min(1)
-        return jnp.concatenate([hunting, eating - 5 * touches.sum(0) - 2 * straying(prey)])
+        return jnp.concatenate([hunting, eating - 5 * touches.sum(0) - 2 * boundary_penalty(prey)])
