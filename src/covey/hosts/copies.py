@@ -1,4 +1,4 @@
-"""Steps several copies of a PettingZoo environment in turn, and stacks what they show."""
+"""Steps several copies of a PettingZoo environment one by one, and stacks their time steps."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from covey.spaces.agents import AgentCodec
 from covey.types import Actions, EnvSpec, TimeStep
 
 
-class Batch(NamedTuple):
+class StepResult(NamedTuple):
     step: TimeStep
     first: np.ndarray  # for each copy, whether no step led here
     metrics: list[dict[str, float]]  # for each copy; empty unless its episode has just ended
@@ -27,52 +27,53 @@ class Copies:
         self.episodes: dict[int, Episode] = {}  # by copy, those under way
         self._respawns = spec.respawns
 
-    def reset(self, seeds: Sequence[int]) -> Batch:
+    def reset(self, seeds: Sequence[int]) -> StepResult:
         """Start an episode in each copy that has a seed. The seed decides its later ones too."""
         self.random = [np.random.default_rng(seed) for seed in seeds]
         self.episodes.clear()
-        batch = self._blank()
+        result = self._blank()
         for copy in range(len(seeds)):
-            self._start(batch, copy)
-        return batch
+            self._start(result, copy)
+        return result
 
-    def step(self, actions: Actions, restart: bool) -> Batch:
+    def step(self, actions: Actions, restart: bool) -> StepResult:
         """Step every copy. One whose episode is over starts another if `restart`, or else rests."""
-        batch = self._blank()
+        result = self._blank()
         for copy in range(len(self.envs)):
             if copy in self.episodes:
-                self._advance(batch, copy, actions)
+                self._advance(result, copy, actions)
             elif restart:
-                self._start(batch, copy)
-        return batch
+                self._start(result, copy)
+        return result
 
     def close(self) -> None:
         for env in self.envs:
             close(env)
 
-    def _blank(self) -> Batch:
+    def _blank(self) -> StepResult:
         count = len(self.envs)
-        return Batch(self.codec.blank_step(count), np.ones(count, bool), [{} for _ in self.envs])
+        metrics: list[dict[str, float]] = [{} for _ in self.envs]
+        return StepResult(self.codec.blank_step(count), np.ones(count, bool), metrics)
 
-    def _start(self, batch: Batch, copy: int) -> None:
+    def _start(self, result: StepResult, copy: int) -> None:
         seed = int(self.random[copy].integers(2**31))
         self.episodes[copy] = Episode(self.envs[copy], self.codec, seed, self._respawns)
-        self._show(batch.step, copy)
+        self._write(result.step, copy)
 
-    def _advance(self, batch: Batch, copy: int, actions: Actions) -> None:
+    def _advance(self, result: StepResult, copy: int, actions: Actions) -> None:
         episode = self.episodes[copy]
         episode.step(actions, copy)
         self._respawns |= episode.respawns
         if getattr(episode.env, "step_was_lost", False):  # so it ends truncated at the row before
             del self.episodes[copy]
             return
-        batch.first[copy] = False
-        self._show(batch.step, copy)
+        result.first[copy] = False
+        self._write(result.step, copy)
         if not episode.alive:
-            batch.metrics[copy] = _mean_metrics(episode.infos)
+            result.metrics[copy] = _mean_metrics(episode.infos)
             del self.episodes[copy]
 
-    def _show(self, step: TimeStep, copy: int) -> None:
+    def _write(self, step: TimeStep, copy: int) -> None:
         self.episodes[copy].write(step, copy)
         if step.state.size and step.present[copy].any():
             step.state[copy] = read_sized_state(self.envs[copy], step.state.shape[1])

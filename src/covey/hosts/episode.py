@@ -1,4 +1,4 @@
-"""One episode of a PettingZoo environment: what it returns, checked, and who is in it."""
+"""Plays one episode of a PettingZoo environment, checking its results and tracking its agents."""
 
 from collections.abc import Callable, Collection, Mapping
 from inspect import signature
@@ -15,7 +15,7 @@ EVERYONE = "__all__"  # RLlib's key for the end of the whole episode
 
 
 def start(env: ParallelEnv, seed: int) -> tuple[Mapping, Mapping]:
-    """Its first observations and infos."""
+    """Reset the environment, and return its first observations and infos."""
     try:
         result = env.reset(seed=seed)
     except TypeError as error:
@@ -52,7 +52,7 @@ def check_step(result: Any) -> tuple:
 
 
 def endings(agents: Collection[Any], terminated: Any, truncated: Any) -> tuple[set, set]:
-    """Who has terminated, and who was truncated. An agent's own flag comes before everyone's."""
+    """The sets of terminated and of truncated agents. An agent's own flag overrides `__all__`."""
     if not (isinstance(terminated, Mapping) and isinstance(truncated, Mapping)):
         raise InputError("step() must return its terminations and truncations as dicts by agent.")
     over, cut = ({a for a in flags if flags[a]} for flags in (terminated, truncated))
@@ -64,10 +64,10 @@ def endings(agents: Collection[Any], terminated: Any, truncated: Any) -> tuple[s
 
 
 class Episode:
-    """An agent in `env.agents` acts if it has an observation, and otherwise waits.
+    """One episode. An agent in `env.agents` acts if it has an observation, and otherwise waits.
 
     Some environments go on listing an agent that has ended. Others bring it back in the same step,
-    and only asking for its action tells them apart. That sets `respawns`.
+    which shows only when they ask for its action. That request sets `respawns`.
     """
 
     def __init__(self, env: ParallelEnv, codec: AgentCodec, seed: int, respawns: bool) -> None:
@@ -78,7 +78,7 @@ class Episode:
         self.waiting: list[Any] = []
         self._listed: set[Any] = set()
         self._ended: set[Any] = set()
-        self._take_attendance({}, {})
+        self._update_agents({}, {})
         if not env.agents:
             raise InputError("The environment has no agents after reset().")
         if not self.acting:
@@ -100,7 +100,7 @@ class Episode:
             )
         self.rewards = {a: _number(a, reward) for a, reward in rewards.items() if a != EVERYONE}
         self.infos = infos or {}
-        self._take_attendance(terminated, truncated)
+        self._update_agents(terminated, truncated)
 
     def write(self, step: TimeStep, copy: int) -> None:
         """Fill in one copy's observations, rewards and flags."""
@@ -114,7 +114,7 @@ class Episode:
         away = [agent for agent in self.env.possible_agents if agent not in known]
         codec.write_attendance(step, copy, self.acting, self.waiting, away)
 
-    def _take_attendance(self, terminated: Mapping, truncated: Mapping) -> None:
+    def _update_agents(self, terminated: Mapping, truncated: Mapping) -> None:
         listed, seen = self.env.agents, self.observations
         self.terminated, self.truncated = endings([*self.alive, *listed], terminated, truncated)
         flagged = self.terminated | self.truncated
@@ -130,7 +130,7 @@ class Episode:
         self.waiting = [a for a in alive if a not in seen]
 
     def _action_on_respawning(self, agent: Any) -> Any:
-        """No policy has seen it coming, so this once it takes its first action."""
+        """Note that an ended agent is back. No policy has chosen for it, so give a blank action."""
         if agent not in self._listed & self._ended:
             raise KeyError(agent)
         self.respawns = True

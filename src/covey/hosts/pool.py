@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.hosts.copies import Batch, Copies
+from covey.hosts.copies import Copies, StepResult
 from covey.hosts.recipe import Recipe
 from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost
 from covey.types import Action, Actions, EnvSpec
 
-EVERY = slice(None)
+ALL_COPIES = slice(None)
 
 
 class WorkerSettings(NamedTuple):
@@ -39,13 +39,13 @@ class Pool:
             self.close()
             raise
 
-    def reset(self, seeds: Sequence[int]) -> Batch:
+    def reset(self, seeds: Sequence[int]) -> StepResult:
         for worker, share in zip(self._workers, self._shares, strict=True):
             worker.call("reset", seeds[share])
         return self._gather(range(len(self._workers)))
 
-    def step(self, actions: Actions, restart: bool, copies: slice = EVERY) -> Batch:
-        """`copies` may be one of the `halves`. The two can be stepped from two threads at once."""
+    def step(self, actions: Actions, restart: bool, copies: slice = ALL_COPIES) -> StepResult:
+        """Step all copies, or one of the `halves`. Two threads may each step a half at once."""
         among = range(self.copies)[copies]
         workers = [i for i, share in enumerate(self._shares) if share.start in among]
         for i in workers:
@@ -72,12 +72,12 @@ class Pool:
         seed = int(self._random.integers(2**32))
         return kind(partial(Copies, self._recipe, self._spec, share.stop - share.start), seed)
 
-    def _gather(self, workers: Sequence[int]) -> Batch:
-        batches = [self._answer(i) for i in workers]
-        return batches[0] if len(batches) == 1 else _concatenate(batches)
+    def _gather(self, workers: Sequence[int]) -> StepResult:
+        results = [self._answer(i) for i in workers]
+        return results[0] if len(results) == 1 else _concatenate(results)
 
-    def _answer(self, i: int) -> Batch:
-        """A lost worker's successor answers with new episodes.
+    def _answer(self, i: int) -> StepResult:
+        """Wait for worker `i`. If it is lost, replace it and return the start of new episodes.
 
         No transition leads into those, so the broken episodes end truncated at their last row.
         """

@@ -21,8 +21,8 @@ from covey.spaces.text import from_text, to_text
 from covey.system.importing import blame
 from covey.types import EnvSpec, Origin
 
-FAR = 1e5  # from here on, float32 has no digit for a hundredth
-FAINTEST = 3  # of 255: no picture is that dark
+LARGE = 1e5  # above this, float32 can't resolve a hundredth
+FAINTEST = 3  # a uint8 array whose largest value is at most this holds flags, not pixels
 
 
 def probe(recipe: Recipe, with_state: bool) -> EnvSpec:
@@ -45,13 +45,13 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
     observations = {agent: given[agent] for agent in agents if agent in given}
     infos = {agent: all_infos.get(agent) or {} for agent in observations}
     positions = {_size_of_position(info.get("position")) for info in infos.values()}
-    state = read_state(env) if with_state and not _repeats_observations(env) else None
+    state = read_state(env) if with_state and not _state_is_observations(env) else None
     unwrapped = getattr(env, "unwrapped", env)
     limit = getattr(env, "max_cycles", None) or getattr(unwrapped, "max_cycles", 0)
     groups = group_agents(
         {str(agent): env.observation_space(agent) for agent in agents},
         {str(agent): env.action_space(agent) for agent in agents},
-        # Those who take turns are mostly rivals, so each has a role and a side of its own.
+        # Agents in a turn-based game are mostly rivals, so each has a role and a side of its own.
         str if turn_based else role_of,
     )
     roles = tuple(dict.fromkeys(group.role for group in groups))
@@ -74,7 +74,7 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         origins=tuple(
             origin
             for agent, observation in observations.items()
-            for origin in _far_values(str(agent), env.observation_space(agent), observation)
+            for origin in _origins(str(agent), env.observation_space(agent), observation)
         ),
         mask_orders=tuple((agent, order) for agent, order in orders if order),
     )
@@ -82,7 +82,7 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
 
 
 def _holds_pixels(space: spaces.Space, observation: Any) -> bool:
-    """What is declared as uint8 may hold fractions, or flags that shrinking would round away."""
+    """Whether images hold real pixels, and not fractions or flags that uint8 would round away."""
     if not space.contains(observation):
         return False
     pairs = leaves_with_values(without_mask(space), observation)
@@ -90,23 +90,24 @@ def _holds_pixels(space: spaces.Space, observation: Any) -> bool:
 
 
 def _size_of_position(position: Any) -> int:
-    """0 unless it is numbers. An environment may mean something else by the word."""
+    """The size of `info["position"]`, or 0 if it isn't numbers and so means something else."""
     values = np.asarray(position, object)
     return values.size if all(isinstance(x, int | float | np.number) for x in values.flat) else 0
 
 
-def _far_values(agent: str, space: spaces.Space, observation: Any) -> Iterator[Origin]:
+def _origins(agent: str, space: spaces.Space, observation: Any) -> Iterator[Origin]:
+    """Find large values, such as a clock's, to subtract before float32 rounds their changes."""
     start = 0
     for leaf, value in leaves_with_values(without_mask(from_text(to_text(space))), observation):
         if isinstance(leaf, spaces.Box) and leaf.dtype.itemsize >= 4 and leaf.dtype != "float32":
             values = np.asarray(value, float).ravel()
-            for i in np.flatnonzero(np.isfinite(values) & (abs(values) > FAR)).tolist():
+            for i in np.flatnonzero(np.isfinite(values) & (abs(values) > LARGE)).tolist():
                 yield Origin(agent, start + i, values[i].item())
         start += spaces.flatdim(leaf)
 
 
-def _repeats_observations(env: ParallelEnv) -> bool:
-    """mpe2's state is its observations joined, and working them out again costs a tenth more."""
+def _state_is_observations(env: ParallelEnv) -> bool:
+    """Whether `state()` is mpe2's, which only joins the observations and costs a tenth more."""
     method = getattr(getattr(env, "unwrapped", env), "state", None)
     return str(getattr(method, "__module__", "")).startswith("mpe2.")
 

@@ -10,7 +10,7 @@ from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrappe
 
 from covey.errors import InputError
 from covey.hosts.adapters.gym import GymAgents
-from covey.hosts.adapters.rllib import RLlibAgents, has_rllibs_shape
+from covey.hosts.adapters.rllib import RLlibAgents, looks_like_rllib
 from covey.hosts.adapters.turns import TurnTaking
 from covey.system.importing import call_factory, find_factory
 
@@ -32,7 +32,7 @@ class Recipe:
 
 
 def _as_parallel(env: Any) -> ParallelEnv:
-    """Its interface is told by its shape, whichever kind it was named under."""
+    """Wrap an environment as a parallel one, going by its attributes and not by its prefix."""
 
     def has_methods(*names: str) -> bool:
         return all(callable(getattr(env, name, None)) for name in names)
@@ -43,7 +43,7 @@ def _as_parallel(env: Any) -> ParallelEnv:
     if has_methods("reset", "step"):
         if has_methods("observation_space", "action_space"):
             return env
-        if has_rllibs_shape(env):
+        if looks_like_rllib(env):
             return RLlibAgents(env)
         if all(
             getattr(env, name, None) is not None for name in ("observation_space", "action_space")

@@ -1,4 +1,4 @@
-"""The parent's handle on some copies, or their inspection: in a worker process, or in this one."""
+"""Calls the methods of an object, such as `Copies`, in a worker process or in this one."""
 
 import os
 import pickle
@@ -37,7 +37,7 @@ def pack(make: object) -> bytes:
 
 
 class Worker:
-    """What `make` makes, in a process of its own, which ends when this one does."""
+    """Holds the result of `make()` in a child process, which ends when this one does."""
 
     def __init__(self, make: Callable[[], Any], seed: int) -> None:
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ
@@ -72,10 +72,10 @@ def _seeded(make: bytes, seed: int, parent: object) -> Any:
 
 
 class InProcess:
-    """Answers as a worker does, without a process of its own."""
+    """Has the interface of a `Worker`, but keeps the result of `make()` in this process."""
 
     def __init__(self, make: Callable[[], Any], seed: int) -> None:
-        self._copies = make()
+        self._target = make()
 
     def call(self, method: str, *arguments: Any) -> None:
         self._call = method, arguments
@@ -83,7 +83,7 @@ class InProcess:
     def answer(self, seconds: float) -> Any:
         method, arguments = self._call
         try:
-            return getattr(self._copies, method)(*arguments)
+            return getattr(self._target, method)(*arguments)
         except InputError:
             raise
         except Exception as error:
@@ -91,6 +91,6 @@ class InProcess:
             raise EnvironmentFailed(message) from error
 
     def close(self) -> None:
-        self._copies.close()
+        self._target.close()
 
     kill = close

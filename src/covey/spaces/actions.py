@@ -1,4 +1,4 @@
-"""Actions, between a Gymnasium space and an `ActionSpec`."""
+"""Converts actions between a Gymnasium space and an `ActionSpec`."""
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
@@ -13,13 +13,13 @@ from covey.errors import InputError, brief
 from covey.spaces.observations import leaves_of, parts_of
 from covey.types import ActionSpec
 
-VAST = 1e12
+HUGE_BOUND = 1e12
 
 
 def action_spec(space: spaces.Space) -> ActionSpec:
     boxes = [leaf for leaf in leaves_of(space) if isinstance(leaf, spaces.Box)]
     for box in boxes:
-        if not box.is_bounded() or _is_vast(box):
+        if not box.is_bounded() or _has_huge_bounds(box):
             raise InputError(
                 f"The action space {brief(box)} is unbounded, or as good as. Give it finite "
                 "bounds: the range in which actions make sense."
@@ -31,10 +31,10 @@ def action_spec(space: spaces.Space) -> ActionSpec:
     )
 
 
-def _is_vast(box: spaces.Box) -> bool:
-    """Bounds such as a type's largest number only stand for infinity."""
+def _has_huge_bounds(box: spaces.Box) -> bool:
+    """Whether a bound only stands for infinity, as a dtype's largest number does."""
     bounds = abs(np.concatenate([box.low.ravel(), box.high.ravel()], dtype=float))
-    return bool(((bounds >= VAST) | np.isin(bounds, [2**31 - 1, 2**31, 2**32 - 1])).any())
+    return bool(((bounds >= HUGE_BOUND) | np.isin(bounds, [2**31 - 1, 2**31, 2**32 - 1])).any())
 
 
 def heads_of(leaf: spaces.Space | None) -> list[int]:
@@ -61,7 +61,7 @@ class ActionCodec:
         self._one_hot_tail = isinstance(space, spaces.Box) and bool(spec.heads)
 
     def to_space(self, discrete: np.ndarray, continuous: np.ndarray) -> Any:
-        """A new value that the space contains."""
+        """Build a new value of the space from an action's discrete and continuous parts."""
         if self._factored:
             discrete = np.array([np.ravel_multi_index(tuple(discrete), self.spec.heads, order="F")])
         elif self._one_hot_tail:
@@ -70,7 +70,7 @@ class ActionCodec:
         return _assemble(self.space, iter(discrete.tolist()), iter(continuous.tolist()))
 
     def probabilities_in_space(self, choices: np.ndarray) -> np.ndarray:
-        """Head after head, unless the space is one Discrete: then one for each of its actions."""
+        """Turn the heads' probabilities into joint ones, if the heads make up one Discrete."""
         if not self._factored:
             return choices
         return reduce(np.multiply.outer, self.spec.by_head(choices)).ravel(order="F")

@@ -17,6 +17,8 @@ _zeros: Any = np.zeros  # the fields that it fills are typed as JAX arrays, and 
 
 
 class Seat(NamedTuple):
+    """Where an agent's entries are in the stacked arrays."""
+
     group: Group
     row: int  # within the group
     column: int  # among all agents
@@ -172,6 +174,7 @@ def finite_observations(step: TimeStep, spec: EnvSpec) -> np.ndarray:
 
 
 def _checked(image: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype == np.uint8 != image.dtype and not np.array_equal(image.astype(dtype), image):
+    needs_cast = dtype == np.uint8 and image.dtype != np.uint8
+    if needs_cast and not np.array_equal(image.astype(dtype), image):
         raise ValueError("its space says uint8, but it has other than whole numbers from 0 to 255")
     return image

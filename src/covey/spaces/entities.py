@@ -15,21 +15,21 @@ _DECLARED = TypeAdapter(dict[str, list[Entities]], config=ConfigDict(extra="forb
 
 
 def with_entities(spec: EnvSpec, by_role: Mapping[str, Sequence[Entities]]) -> EnvSpec:
-    """For a role that declares none, each Box with two axes is a set, with a row for each thing."""
+    """Add each role's entities to a spec. By default, each 2-D Box is a set with a row for each."""
     for role in by_role.keys() - set(spec.roles):
         raise unknown("role in the entities", role, spec.roles)
     found = []
     for group in spec.groups:
-        sets = tuple(by_role.get(group.role) or _tables(group))
+        sets = tuple(by_role.get(group.role) or _sets_from_boxes(group))
         _check(group, sets)
         found += [(agent, sets) for agent in group.agents if sets]
     return replace(spec, entities=tuple(found))
 
 
 def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
-    """From a Python environment's metadata: a list for every role, or one for each by name.
+    """Add the entities in a Python environment's metadata: one list for all, or lists by role.
 
-    It may mean something else by that key, so a fault is kept until an entity network needs them.
+    The key may mean something else, so an error is stored until an entity network needs them.
     """
     given = metadata.get("entities", {})
     by_role = given if isinstance(given, Mapping) else dict.fromkeys(spec.roles, given)
@@ -46,7 +46,7 @@ def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
     return replace(spec, entity_fault=f"The environment's metadata['entities'] is faulty. {fault}")
 
 
-def _tables(group: Group) -> Iterator[Entities]:
+def _sets_from_boxes(group: Group) -> Iterator[Entities]:
     for number, (start, leaf) in enumerate(flat_layout(group.observation_space)):
         if isinstance(leaf, spaces.Box) and len(leaf.shape) == 2 and leaf.shape[1]:
             yield Entities(f"part {number}", start, *leaf.shape)
@@ -84,7 +84,7 @@ def _check(group: Group, sets: Sequence[Entities]) -> None:
 
 
 def aimed_sets(sets: Sequence[Entities]) -> list[tuple[int, Entities]]:
-    """Those that have choices of their own, in order, each once and with its first choice."""
+    """The sets whose entities each have an action, once each, sorted by their first action."""
     found = {
         (each.first_action, each.name): each
         for each in sets

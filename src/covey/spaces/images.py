@@ -21,7 +21,7 @@ MOST_COLOURS = 4
 
 
 def images_of(group: Group) -> Iterator[Image]:
-    """At their full size."""
+    """Find the images in a group's observation, at their full size."""
     for start, leaf in flat_layout(group.observation_space):
         if isinstance(leaf, spaces.Box) and _is_image(leaf):
             # A grid of counts or flags would be rounded away as it is shrunk.
@@ -37,7 +37,7 @@ def at_most(image: Image, longer_side: int) -> Image:
 
 
 def shrink(pixels: Any, image: Image) -> Any:
-    """From [..., *image.shape] to [..., height, width, channels], each the mean of a block."""
+    """Average blocks of pixels, from [..., *image.shape] to [..., height, width, channels]."""
     xp, top = pixels.__array_namespace__(), image.row_axis
     outer, (rows, columns) = pixels.shape[: -len(image.shape)], image.shape[top : top + 2]
     x = pixels.reshape(*outer, prod(image.shape[:top]), rows, columns, -1)
@@ -50,7 +50,7 @@ def shrink(pixels: Any, image: Image) -> Any:
 
 
 def split_flat(flat: Any, images: Sequence[Image]) -> tuple[Any, dict[int, Any]]:
-    """Whole flat observations [..., size], as their vectors and their shrunk images."""
+    """Split flat observations [..., size] into their vectors and their shrunk images."""
     held = {}
     for image in reversed(images):
         before, stop = flat[..., : image.start], image.start + prod(image.shape)
@@ -62,7 +62,7 @@ def split_flat(flat: Any, images: Sequence[Image]) -> tuple[Any, dict[int, Any]]
 
 def _block_sums(x: Any, height: int, width: int) -> Any:
     if isinstance(x, np.ndarray) and x.strides[-3] < x.strides[-2]:
-        # pygame's pictures lie on their side in memory, and turning one costs more than all this.
+        # pygame's pictures are transposed in memory, and copying one costs more than these sums.
         return _block_sums(x.swapaxes(-3, -2), width, height).swapaxes(-3, -2)
     for blocks in (height, width):
         sums = _row_sums(x.reshape(*x.shape[:-2], -1), blocks)
@@ -87,10 +87,10 @@ def _is_image(space: spaces.Box) -> bool:
 
 
 def _row_axis(shape: tuple[int, ...]) -> int:
-    """The columns come next. All other axes are channels, or stacked frames."""
+    """Guess an image's axis of rows. Columns come next, and other axes are channels or frames."""
     match shape:
         case (_, second, third, last):
-            return 1 if last <= MOST_COLOURS or second == third != last else 2
+            return 1 if last <= MOST_COLOURS or (second == third and third != last) else 2
         case (first, middle, last) if first != middle and middle > 0:
             if min(first, last) < SMALLEST:
                 return int(middle == last or first < last)
@@ -100,7 +100,7 @@ def _row_axis(shape: tuple[int, ...]) -> int:
 
 @cache
 def _blocks(size: int, blocks: int) -> np.ndarray:
-    """[blocks, size]: 1 where a pixel is in a block."""
+    """A matrix [blocks, size] that is 1 where a pixel is in a block."""
     return (np.arange(size) * blocks // size == np.arange(blocks)[:, None]).astype(np.float32)
 
 

@@ -68,7 +68,7 @@ def group_agents(
 
 
 def with_roles(spec: EnvSpec, patterns: Mapping[str, str]) -> EnvSpec:
-    """Agents whose names match a role's pattern take that role. Its agents' sides become one."""
+    """Give agents the role whose pattern matches their name. Sides that share a role are merged."""
     if not patterns:
         return spec
     old = {agent: group for group in spec.groups for agent in group.agents}
@@ -76,7 +76,7 @@ def with_roles(spec: EnvSpec, patterns: Mapping[str, str]) -> EnvSpec:
     for role, pattern in reversed(list(patterns.items())):  # so that the first to match wins
         matching = [agent for agent in old if agent == pattern or fnmatchcase(agent, pattern)]
         if not matching:
-            raise InputError(f"run.roles.{role}={pattern} matches none of the {_roster(spec)}.")
+            raise InputError(f"run.roles.{role}={pattern} matches none of the {_listed(spec)}.")
         if "," in role:
             raise InputError(f"The role {role!r} can't have a comma, since --team lists roles.")
         roles |= dict.fromkeys(matching, role)
@@ -92,7 +92,7 @@ def with_roles(spec: EnvSpec, patterns: Mapping[str, str]) -> EnvSpec:
 
 
 def _grouped(by_agent: Mapping[str, Group]) -> tuple[Group, ...]:
-    """From a group that describes each agent, those of the agents that are alike."""
+    """Merge agents whose role and spaces are equal into groups, and name each group."""
     alike = defaultdict(list)
     for agent, group in by_agent.items():
         alike[replace(group, name="", agents=())].append(agent)
@@ -108,7 +108,7 @@ def _grouped(by_agent: Mapping[str, Group]) -> tuple[Group, ...]:
 def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:
     """Why a policy trained on one environment can't play another, or None if it can."""
     if set(trained.agents) != set(offered.agents):
-        return f"it was trained with {_roster(trained)}, but the environment has {_roster(offered)}"
+        return f"it was trained with {_listed(trained)}, but the environment has {_listed(offered)}"
     groups = {agent: group for group in offered.groups for agent in group.agents}
     for old in trained.groups:
         for agent in old.agents:
@@ -126,7 +126,7 @@ def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:
 
 
 def differ_only_in_number(trained: EnvSpec, offered: EnvSpec, as_sets: bool) -> bool:
-    """Whether they have the same groups but for their agents and, `as_sets`, for their entities."""
+    """Whether two specs differ only in their numbers of agents and, if `as_sets`, of entities."""
 
     def form(spec: EnvSpec, group: Group) -> tuple:
         sets = spec.entities_in(group)
@@ -145,7 +145,7 @@ def differ_only_in_number(trained: EnvSpec, offered: EnvSpec, as_sets: bool) -> 
     return was == now
 
 
-def _roster(spec: EnvSpec) -> str:
+def _listed(spec: EnvSpec) -> str:
     return f"{len(spec.agents)} agents ({', '.join(spec.agents)})"
 
 

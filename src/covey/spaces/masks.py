@@ -11,7 +11,7 @@ from gymnasium import spaces
 from covey.spaces.actions import heads_of, pair_leaves
 from covey.spaces.observations import MASK_KEYS, leaves_of, parts_of
 
-BARRING_LOGIT = -100.0  # and all below it
+MASKED_LOGIT = -100.0  # in an additive mask, this or less marks an illegal action
 FORMS = "Give a flag for each action, 1 where it is legal, and not a list of the legal ones"
 
 
@@ -26,15 +26,15 @@ def find_mask(observation: Any, info: Mapping[str, Any]) -> Any:
 def flatten_mask(
     space: spaces.Space, mask: Any, choices: int, order: tuple[int, ...] = ()
 ) -> np.ndarray:
-    """One flag a choice, from a mask that is flat already or nested as `Space.sample` takes.
+    """Return a flag for each choice, from a mask that is flat or nested as `Space.sample` takes.
 
-    `order` is from `mask_order`, of the space as its environment has it.
+    `order` is the `mask_order` of the environment's own action space.
     """
     nested = isinstance(space, spaces.Dict | spaces.Tuple) and _is_nested(mask)
     if nested:
         _check_keys(space, mask)
     pairs = pair_leaves(space, mask) if nested else [(space, mask)]
-    flat = np.concatenate([_of_leaf(leaf, part) for leaf, part in pairs])
+    flat = np.concatenate([_flatten_leaf(leaf, part) for leaf, part in pairs])
     if flat.size != choices:
         cure = "Nest it as the action space is" if has_switches(space) and not nested else FORMS
         raise ValueError(f"it has {flat.size} entries for {choices} choices. {cure}")
@@ -42,7 +42,7 @@ def flatten_mask(
 
 
 def mask_order(space: spaces.Space) -> tuple[int, ...]:
-    """Where a flat mask has each choice, if a Dict's own order isn't covey's sorted one."""
+    """Each choice's index in the environment's flat mask, or () if its Dict keys are sorted."""
 
     def places(part: spaces.Space, start: int) -> list[int]:
         if not isinstance(part, spaces.Dict | spaces.Tuple):
@@ -67,7 +67,7 @@ def switch_heads(space: spaces.Space) -> list[bool]:
 
 
 def _check_keys(space: spaces.Space, mask: Any) -> None:
-    """A part may have no mask, so a misspelt key would leave it free."""
+    """Refuse unknown keys. A part may have no mask, so a misspelt key would leave it unmasked."""
     if isinstance(space, spaces.Dict | spaces.Tuple) and isinstance(mask, Mapping):
         parts = dict(parts_of(space))
         for key, own in mask.items():
@@ -82,11 +82,11 @@ def _is_nested(mask: Any) -> bool:
     return isinstance(mask, Mapping)
 
 
-def _of_leaf(leaf: spaces.Space | None, mask: Any) -> np.ndarray:
+def _flatten_leaf(leaf: spaces.Space | None, mask: Any) -> np.ndarray:
     if mask is None or isinstance(leaf, spaces.Box):
         return np.ones(sum(heads_of(leaf)), bool)
     if _is_nested(mask):
-        return np.concatenate([_of_leaf(None, part) for part in mask])
+        return np.concatenate([_flatten_leaf(None, part) for part in mask])
     flat = np.ravel(mask)
     if isinstance(leaf, spaces.MultiBinary) and flat.size == prod(leaf.shape):
         if _is_additive(flat) or not np.isin(flat, (0, 1, 2)).all():
@@ -101,14 +101,14 @@ def _flags(numbers: np.ndarray) -> np.ndarray:
     if numbers.dtype.kind not in "iuf":
         raise ValueError(f"it isn't numbers. {FORMS}")
     if _is_additive(numbers):
-        return numbers > BARRING_LOGIT
+        return numbers > MASKED_LOGIT
     if not (flags := (numbers >= 0) & (numbers <= 1)).all():
         raise ValueError(f"it holds {numbers[~flags][0]}. {FORMS}")
     return numbers > 0
 
 
 def _is_additive(numbers: np.ndarray) -> bool:
-    """Whether it is for adding to logits."""
+    """Whether a mask is meant to be added to logits: 0 if legal, and very negative if not."""
     if numbers.dtype.kind not in "if" or not numbers.size or not numbers.max() <= 0:
         return False
-    return numbers.min() <= BARRING_LOGIT or (numbers.min() == 0 and numbers.dtype.kind == "f")
+    return numbers.min() <= MASKED_LOGIT or (numbers.min() == 0 and numbers.dtype.kind == "f")

@@ -21,13 +21,16 @@ def without_mask(space: spaces.Space) -> spaces.Space:
 
 
 def _is_hidden(key: Any, part: spaces.Space) -> bool:
-    """Stored policies read a mask under any other name, unless it may hold -inf."""
+    """Whether a part is a mask to hide from networks: `action_mask`, or one that may hold -inf.
+
+    Masks under the other names stay visible, since stored policies read them.
+    """
     additive = isinstance(part, spaces.Box) and (part.high <= 0).all()
     return key == MASK_KEY or (key in MASK_KEYS and bool(additive))
 
 
 def flatten(space: spaces.Space, value: Any, dtype: type = np.float32) -> np.ndarray:
-    """Numbers as they are, discrete values one-hot, and the parts of a Dict found by name."""
+    """Flatten a value to a vector. Discrete values become one-hot, and Dict parts go by name."""
     match space:
         case spaces.Box():
             pass  # the commonest, and each test of a space's class is slow
@@ -47,12 +50,12 @@ def flatten(space: spaces.Space, value: Any, dtype: type = np.float32) -> np.nda
 def split(
     space: spaces.Space, value: Any, images: Container[int], dtype: type = np.float32
 ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """As `flatten`, but the parts that would start at `images` are kept apart, as they are."""
+    """Flatten a value, but return the parts whose flat start is in `images` separately."""
     vector, apart, start = [np.zeros(0, np.float32)], {}, 0
     for leaf, part in leaves_with_values(space, value):
         size = prod(leaf.shape) if isinstance(leaf, spaces.Box) else spaces.flatdim(leaf)
         if start in images and size:
-            if np.size(part) != size or (np.ndim(part) > 1 and _sides(part) != _sides(leaf)):
+            if np.size(part) != size or (np.ndim(part) > 1 and _squeezed(part) != _squeezed(leaf)):
                 raise ValueError(
                     f"it has shape {np.shape(part)}, but its space has shape {leaf.shape}"
                 )
@@ -64,13 +67,13 @@ def split(
 
 
 def within(space: spaces.Space, value: Any) -> bool:
-    """Whether its numbers are within their bounds, whatever their type."""
+    """Whether a value's numbers are within the space's bounds, whatever their dtype."""
     pairs = leaves_with_values(without_mask(space), value)
     boxes = [(leaf, np.ravel(np.asarray(x))) for leaf, x in pairs if isinstance(leaf, spaces.Box)]
     return all(((box.low.ravel() <= x) & (x <= box.high.ravel())).all() for box, x in boxes)
 
 
-def _sides(shaped: Any) -> list[int]:
+def _squeezed(shaped: Any) -> list[int]:
     return [side for side in np.shape(shaped) if side > 1]
 
 

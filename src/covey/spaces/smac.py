@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-NO_OP = 0  # the only action of the dead, and barred to the living
+NO_OP = 0  # the only action of the dead, and illegal for the living
 ByAgent = dict[str, spaces.Space]
 
 

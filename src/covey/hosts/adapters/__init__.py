@@ -1,1 +1,1 @@
-"""Environments of other interfaces, shown as PettingZoo's parallel ones."""
+"""Adapters that give other kinds of environment PettingZoo's parallel interface."""

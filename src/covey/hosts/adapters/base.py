@@ -1,4 +1,4 @@
-"""What every adapter passes through unchanged."""
+"""The base classes of the adapters."""
 
 from typing import Any
 

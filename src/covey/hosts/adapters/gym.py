@@ -15,7 +15,7 @@ from covey.system.importing import call_factory, find_factory, import_place, spl
 
 
 def make_gymnasium(target: str, /, **arguments: Any) -> Any:
-    """From ID, MODULE:ID or FILE.py:FACTORY. Either place may have either kind of name."""
+    """Make an environment from ID, or from an ID or a factory's name after MODULE: or FILE.py:."""
     place, name = split_target(target)
     if not name:
         place, name = (place, "make_env") if place.endswith(".py") else ("", place)
@@ -24,7 +24,7 @@ def make_gymnasium(target: str, /, **arguments: Any) -> Any:
         if name not in gymnasium.registry and (hasattr(module, name) or name.isidentifier()):
             return call_factory(find_factory(target, name), arguments)
     try:
-        # Its checker is for one agent, and warns of a list of rewards.
+        # Gymnasium's checker is for one agent, and warns of a list of rewards.
         return gymnasium.make(name, **{"disable_env_checker": True} | arguments)
     except gymnasium.error.UnregisteredEnv as error:
         cure = "" if place else " If a package registers it, write gymnasium:PACKAGE:ID."
@@ -32,7 +32,7 @@ def make_gymnasium(target: str, /, **arguments: Any) -> Any:
 
 
 class GymAgents(Adapter):
-    """There are several agents if both spaces are Tuples, or lists, of one length."""
+    """Has several agents if both spaces are Tuples or lists of one length, and otherwise one."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -52,11 +52,11 @@ class GymAgents(Adapter):
         return self._observations(observation), self._infos(info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        # It takes an action for everyone, so an agent that has ended repeats its last.
+        # The environment needs every agent's action, so an agent that has ended repeats its last.
         self._actions |= actions
         joint = tuple(self._actions[agent] for agent in self.possible_agents)
         observation, *rest, info = check_step(self.env.step(joint if self._several else joint[0]))
-        rewards, terminated, truncated = map(self._each, rest, ("reward", "flag", "flag"))
+        rewards, terminated, truncated = map(self._broadcast, rest, ("reward", "flag", "flag"))
         self.agents = [a for a in self.agents if not (terminated[a] or truncated[a])]
         return self._observations(observation), rewards, terminated, truncated, self._infos(info)
 
@@ -71,8 +71,8 @@ class GymAgents(Adapter):
             )
         return self._named(observation if self._several else [observation])
 
-    def _each(self, value: Any, what: str) -> ByAgent:
-        """One value is everyone's."""
+    def _broadcast(self, value: Any, what: str) -> ByAgent:
+        """Give each agent its own entry of `value`, or all of them its single value."""
         values, agents = np.ravel(value), len(self.possible_agents)
         if values.size not in (1, agents) or values.dtype == object:
             raise InputError(
@@ -82,7 +82,7 @@ class GymAgents(Adapter):
         return self._named(np.broadcast_to(values, agents).tolist())
 
     def _by_agent(self, values: Any) -> ByAgent:
-        """From a dict by name or by number, or a list with an entry for each."""
+        """Key values by agent, from a dict by name or number, or a list with one for each."""
         agents = self.possible_agents
         if isinstance(values, Mapping):
             return {a: values[k] for i, a in enumerate(agents) for k in (a, i) if k in values}

@@ -1,4 +1,4 @@
-"""Environments of RLlib's shape, whose spaces are attributes and whose dicts say who acts."""
+"""RLlib-style environments, whose spaces are attributes and whose observations say who acts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,16 +9,16 @@ from covey.errors import InputError
 from covey.hosts.adapters.base import Adapter, ByAgent
 from covey.hosts.episode import check_reset, check_step, endings
 
-_ROSTERS = ("possible_agents", "_agent_ids")
+_AGENT_LISTS = ("possible_agents", "_agent_ids")
 
 
-def has_rllibs_shape(env: Any) -> bool:
-    """Told from its attributes, so that Ray needn't be installed."""
+def looks_like_rllib(env: Any) -> bool:
+    """Whether it has the attributes of RLlib's MultiAgentEnv. Ray needn't be installed."""
     inner = getattr(env, "unwrapped", env)
-    seen, moves = (_declared(env, name) for name in ("observation_space", "action_space"))
+    seen, moves = (_spaces_of(env, name) for name in ("observation_space", "action_space"))
     if seen is None or moves is None:
         return False
-    named = any(getattr(inner, name, None) for name in _ROSTERS)
+    named = any(getattr(inner, name, None) for name in _AGENT_LISTS)
     derived = any(kind.__name__ == "MultiAgentEnv" for kind in type(inner).__mro__)
     if isinstance(seen, spaces.Tuple | list) and isinstance(moves, spaces.Tuple | list):
         return derived and isinstance(seen, spaces.Tuple)  # otherwise their entries are agents
@@ -26,13 +26,13 @@ def has_rllibs_shape(env: Any) -> bool:
 
 
 def _shared_keys(seen: Any, moves: Any) -> list[Any]:
-    """Spaces with the same keys for observations and actions are by agent."""
+    """The keys of the observation and action spaces if they match, since they then name agents."""
     keyed = isinstance(seen, Mapping) and isinstance(moves, Mapping) and set(seen) == set(moves)
     return list(seen) if keyed else []
 
 
-def _declared(env: Any, name: str) -> Any:
-    """The spaces by agent, or else the one space of all."""
+def _spaces_of(env: Any, name: str) -> Any:
+    """The environment's spaces by agent, or else the one space that all agents share."""
     one = getattr(env, name, None)
     return getattr(env, f"{name}s", None) or (None if callable(one) else one)
 
@@ -44,12 +44,12 @@ class RLlibAgents(Adapter):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        seen, moves = (_declared(env, name) for name in ("observation_space", "action_space"))
+        seen, moves = (_spaces_of(env, name) for name in ("observation_space", "action_space"))
         inner = self.unwrapped
-        rosters = [getattr(inner, name, None) for name in _ROSTERS]
+        agent_lists = [getattr(inner, name, None) for name in _AGENT_LISTS]
         # `agents` may be only those who start, so the spaces' own keys come before it.
-        rosters += [_shared_keys(seen, moves), getattr(inner, "agents", None)]
-        if not (named := next(filter(None, rosters), None)):
+        agent_lists += [_shared_keys(seen, moves), getattr(inner, "agents", None)]
+        if not (named := next(filter(None, agent_lists), None)):
             raise InputError("The environment must list all its agents in possible_agents.")
         self.possible_agents = sorted(named, key=str) if isinstance(named, set) else list(named)
         self.observation_spaces, self.action_spaces = map(self._by_agent, (seen, moves))

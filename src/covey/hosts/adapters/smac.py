@@ -44,13 +44,13 @@ class StarCraft(SpacesByAgent):
         self._moved = self._finished_one = False
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        """SMAC takes a seed only when it is made, so those of later episodes are ignored."""
+        """Start an episode. SMAC takes a seed only when it is made, so later seeds are ignored."""
         if self._moved or not self.agents:  # SMAC must never be reset twice in a row
             if not any(self._start_episode(seed) for _ in range(TRIES)):
                 raise RunError(f"StarCraft II crashed {TRIES} times in a row as an episode began.")
-            self._look()
+            self._read_game()
         self.agents, self._moved = list(self.possible_agents), False
-        return self._show()
+        return self._observe()
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         agents = self.possible_agents
@@ -60,13 +60,13 @@ class StarCraft(SpacesByAgent):
         cut_short = self.step_was_lost or bool(info.get("episode_limit"))
         extra = {}
         if not self.step_was_lost:
-            self._look()
+            self._read_game()
             if over:
                 self._finished_one = True
                 counts = {key: info[key] for key in ("dead_allies", "dead_enemies") if key in info}
                 extra["metrics"] = {"win_rate": float(info.get("battle_won", False))} | counts
         self.agents = [] if over else self.agents
-        observations, infos = self._show(**extra)
+        observations, infos = self._observe(**extra)
         return (
             observations,
             dict.fromkeys(agents, float(reward)),
@@ -87,9 +87,9 @@ class StarCraft(SpacesByAgent):
             self._game.close()
 
     def _start_episode(self, seed: int | None) -> bool:
-        """If the game crashes meanwhile, SMAC starts another, but keeps the old one's units."""
+        """Reset the game. Return False if it crashed, since SMAC then keeps the old units."""
         if not self._finished_one:
-            # Until then, each reset starts another game, and inflates the reward's scale.
+            # Until an episode ends, each reset starts a game and inflates the reward's scale.
             self._game.close()
             self._game = _game_class()(**{"seed": seed} | self._arguments)
         crashes = getattr(self._game, "force_restarts", 0)
@@ -101,23 +101,23 @@ class StarCraft(SpacesByAgent):
                     f"StarCraft II didn't start: {blame(error)}. It needs the game, in "
                     "~/StarCraftII or where SC2PATH says, with SMAC_Maps in its Maps folder."
                 ) from error
-        sound = getattr(self._game, "force_restarts", 0) == crashes
-        self._finished_one &= sound
-        return sound
+        survived = getattr(self._game, "force_restarts", 0) == crashes
+        self._finished_one &= survived
+        return survived
 
-    def _look(self) -> None:
+    def _read_game(self) -> None:
         self._observations = np.array(self._game.get_obs(), np.float32)
         self._masks = np.array(self._game.get_avail_actions(), np.int8)
         self._state = np.array(self._game.get_state(), np.float32)
 
-    def _show(self, **extra: Any) -> tuple[ByAgent, ByAgent]:
+    def _observe(self, **extra: Any) -> tuple[ByAgent, ByAgent]:
         agents = self.possible_agents
         infos = {a: {"action_mask": self._masks[i], **extra} for i, a in enumerate(agents)}
         return dict(zip(agents, self._observations, strict=True)), infos
 
 
 def _as_text(arguments: dict[str, Any]) -> dict[str, Any]:
-    """SMAC takes these two as text, and `--set` reads digits as a number."""
+    """Make sure `game_version` and `difficulty` are text, since `--set` reads digits as numbers."""
     if isinstance(arguments.get("game_version"), int | float):  # 4.10 has become 4.1 by now
         raise InputError("env.game_version must be text, as in --set 'env.game_version=\"4.10\"'.")
     if "difficulty" not in arguments:
@@ -151,7 +151,7 @@ def _game_class() -> Any:
 
 
 def _has_games() -> bool:
-    """Found without importing the package, which may be what failed."""
+    """Whether `smac` has an `env` module, found without the import that may have failed."""
     spec = find_spec("smac")
     places = list(spec.submodule_search_locations or []) if spec else []
     return PathFinder.find_spec("env", places) is not None
