@@ -12,7 +12,7 @@ RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """The ends are None where there are too few values for an interval."""
+    """A value and its interval, whose ends are None where there are too few samples."""
 
     value: Any  # a number, or for a curve an array
     low: Any = None
@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 
 
 def mean(values: Scores) -> Estimate:
-    """With Student's interval."""
+    """The mean, with Student's t interval."""
     centre = float(np.mean(values, dtype=float))
     if len(values) < FEWEST_SEEDS:
         return Estimate(centre)
@@ -42,7 +42,7 @@ def interquartile_mean(scores: Scores) -> Estimate:
 
 
 def band(curves: Scores) -> Estimate:
-    """The mean over seeds, which are on the last axis."""
+    """The mean over seeds, which are on the last axis, with a bootstrap interval."""
     return _bootstrapped([curves], np.mean)
 
 

@@ -15,7 +15,7 @@ GAMMA_TRIES = 3
 
 
 class Gaussian(eqx.Module):
-    """Samples may leave [-1, 1]. They are scored as drawn, and clipped only to act."""
+    """A normal distribution. Samples are scored as drawn, and clipped to [-1, 1] only to act."""
 
     mean: Array
     log_deviation: Array
@@ -41,7 +41,7 @@ class Gaussian(eqx.Module):
 
 
 class Beta(eqx.Module):
-    """Stretched to [-1, 1]. Both parameters stay above 1, so that it has one peak."""
+    """A beta distribution on [-1, 1]. Both parameters stay above 1, so that it has one peak."""
 
     alpha: Array
     beta: Array
@@ -94,8 +94,8 @@ def _digamma(x: Array) -> Array:
 def _gamma(shape: Array, noise: Array) -> Array:
     """Marsaglia and Tsang's sampler, for shapes of 1 or more, with a fixed number of tries.
 
-    JAX's own loops over the elements one by one. Each try succeeds over 95% of the time, so about
-    one sample in 10,000 at worst falls back on a value near the median.
+    JAX's sampler loops over the elements one by one. Each try succeeds over 95% of the time, so
+    about one sample in 10,000 at worst falls back on a value near the median.
     """
     d = sample = shape - 1 / 3
     draws = jnp.split(noise, 2 * GAMMA_TRIES, -1)
@@ -108,7 +108,7 @@ def _gamma(shape: Array, noise: Array) -> Array:
 
 
 def tanh_log_slope(x: Array) -> Array:
-    """What squashing a sample `x` with tanh adds to its entropy. It stays finite far out."""
+    """log(1 - tanh(x)²), which squashing a sample adds to its entropy. It is finite for large x."""
     return 2 * (jnp.log(2) - x - jax.nn.softplus(-2 * x))
 
 
@@ -116,7 +116,7 @@ DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {"beta": Beta, "gaussian
 
 
 class Distribution:
-    """Over whole actions. The outputs are logits, and then two for each continuous number."""
+    """A distribution over whole actions, from logits and then two outputs per continuous number."""
 
     def __init__(self, spec: ActionSpec, kind: str, outputs: Array, mask: Array | None) -> None:
         logits, *parameters = jnp.split(outputs, [spec.choices, spec.width], -1)

@@ -15,7 +15,7 @@ Edges = Bool[Array, "*batch agents agents"]  # [i, j]: whether agent i hears age
 def nearest_neighbours(
     position: Float[Array, "*batch agents space"], present: Bool[Array, "*batch agents"], k: int
 ) -> Edges:
-    """Each agent hears itself and the k nearest who are present; everyone, without positions."""
+    """Link each agent to itself and the k nearest present agents, or to all without positions."""
     agents = present.shape[-1]
     itself = np.eye(agents, dtype=bool)
     candidates = present[..., None, :] & present[..., None] & ~itself
@@ -42,7 +42,7 @@ class GraphConvolution(eqx.Module):
 
 
 class GraphAttention(eqx.Module):
-    """A mean whose weights each head learns (Veličković et al. 2018). The heads are joined."""
+    """Multi-head attention over neighbours (Veličković et al. 2018). The heads are joined."""
 
     message: Linear
     scores: Linear  # for each head, a score as listener and then a score as speaker

@@ -1,4 +1,4 @@
-"""Writes our figures beside the paper's, with learning curves and animations."""
+"""Writes our results beside the paper's, with learning curves and animations."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -70,7 +70,7 @@ def _line(cells: Sequence[str]) -> str:
 
 
 def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
-    """A panel for each table: its first measure, for each pair of teams that trained together."""
+    """Plot each table's first measure in a panel, for each pair of teams that trained together."""
     across = min(len(tables), PANELS_ACROSS)
     down = -(-len(tables) // across)
     figure = Figure(figsize=(4.8 * across, 3.6 * down), layout="constrained")
@@ -90,7 +90,7 @@ def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
 
 
 def _with_team_return(run: Logged) -> Logged:
-    """The log has a team's mean return, and the tables have the sum over all agents."""
+    """Add the return summed over all agents, which the tables use. The log has each team's mean."""
     teams = [each.team for each in open_for_play(run.path)[0].policies]
     totals = (sum(row[f"eval/return/{t.name}"] * len(t.agents) for t in teams) for row in run.rows)
     column = f"eval/metrics/{TEAM_RETURN}"

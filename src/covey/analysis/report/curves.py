@@ -22,7 +22,7 @@ FOR_PRINT = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none", "lines.
 
 
 class Curve(NamedTuple):
-    """It covers the stretch that all of a variant's seeds reached."""
+    """A variant's learning curve, over the stretch that all of its seeds reached."""
 
     label: str
     grid: np.ndarray
@@ -48,11 +48,12 @@ def curve_rows(curves: Sequence[Curve], axis: str) -> Iterator[list[Any]]:
 
 
 def draw_curves(axes: Any, curves: Sequence[Curve], column: str, axis: str) -> list[Any]:
-    """Where seeds are too few for a band, each is a thin line. Returns the means' lines."""
+    """Plot each mean with its band, or its seeds if they are too few. Return the means' lines."""
     lines = []
     for i, (label, grid, seeds, (centre, low, high)) in enumerate(curves):
         colour, dashes = colormaps["tab10"](i % 10), ["-", "--", ":", "-."][i // 10 % 4]
-        style = {"color": colour, "linestyle": dashes, "marker": "o" * int(grid[0] == grid[-1])}
+        marker = "o" if grid[0] == grid[-1] else ""  # a single point has no line to show
+        style = {"color": colour, "linestyle": dashes, "marker": marker}
         lines += axes.plot(grid, centre, label=f"{label} (n={seeds.shape[1]})", **style)
         if low is not None:
             axes.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0)
@@ -85,7 +86,7 @@ def write_for_page(path: Path, by_axis: dict[str, list[Curve]], column: str) -> 
 
 
 def write_for_paper(paths: Sequence[Path], curves: Sequence[Curve], column: str) -> None:
-    """As wide as one of a paper's two columns, so that its type needs no scaling."""
+    """Write the figure as wide as one of a paper's two columns, so that it needs no scaling."""
     lengths = [len(curve.label) + len(" (n=10)") for curve in curves]
     across = 2 if max(lengths) < LEGEND_LETTERS // 2 else 1
     legend_lines = sum(-(-length // LEGEND_LETTERS) for length in lengths) / across

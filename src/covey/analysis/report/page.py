@@ -41,7 +41,7 @@ HEADINGS = {
 
 
 def write_report(places: Sequence[Place], out: Path) -> Path:
-    """Returns the folder of figures and tables."""
+    """Write the report's page to `out`, and return the folder of its figures and tables."""
     check_suffix(out, ".html", ".htm")
     runs = find_runs(places)
     kept = distinct(runs)
@@ -72,14 +72,14 @@ class Report:
 
     def section(self, comparison: Comparison) -> dict[str, Any]:
         self._sections += 1
-        world, variants = comparison.environment, comparison.variants
+        env, variants = comparison.environment, comparison.variants
         keys = differing([variant.settings for variant in variants])
         for v in variants:
             self.tables["settings"] += [
-                [world, v.label, k, v.settings[k]] for k in keys if k in v.settings
+                [env, v.label, k, v.settings[k]] for k in keys if k in v.settings
             ]
         return {
-            "title": world,
+            "title": env,
             "scores": [self._score(comparison, i, c) for i, c in enumerate(comparison.columns, 1)],
             "labels": [variant.label for variant in variants],
             "settings": {key: [_shown(v.settings, key) for v in variants] for key in keys},
@@ -87,7 +87,7 @@ class Report:
         }
 
     def _score(self, comparison: Comparison, number: int, column: str) -> dict[str, Any]:
-        world, title = comparison.environment, describe_column(column)
+        env, title = comparison.environment, describe_column(column)
         scored = [
             (v, statistics.interquartile_mean(x))
             for v in comparison.variants
@@ -100,19 +100,19 @@ class Report:
             for a, b in combinations(ranked[:MOST_PAIRED], 2)
         ]
         rows = [(v.label, v.finals(column), estimate) for v, estimate in scored]
-        self.tables["scores"] += [[world, title, label, len(x), *e] for label, x, e in rows]
-        self.tables["comparisons"] += [[world, title, a, b, *e] for a, b, e in pairs]
+        self.tables["scores"] += [[env, title, label, len(x), *e] for label, x, e in rows]
+        self.tables["comparisons"] += [[env, title, a, b, *e] for a, b, e in pairs]
         for variant in ranked:
             for run in variant.runs:
                 if column in (last := run.rows[-1]):
                     which = variant.label, str(run.path), run.config.seed, int(last["steps"])
-                    self.tables["runs"].append([world, *which, title, last[column]])
+                    self.tables["runs"].append([env, *which, title, last[column]])
         path = self.folder / f"curves-{self._sections}-{number}.png"
         best = {variant.label for variant in ranked[:MOST_DRAWN]}
         drawn = [variant for variant in comparison.variants if variant.label in best]
         by_axis = {axis: curves.curves_of(drawn, column, axis) for axis in curves.AXES}
         for axis, each in by_axis.items():
-            self.tables["curves"] += [[world, title, *row] for row in curves.curve_rows(each, axis)]
+            self.tables["curves"] += [[env, title, *row] for row in curves.curve_rows(each, axis)]
         curves.write_for_page(path, by_axis, column)
         for_paper = [path.with_suffix(suffix) for suffix in (".pdf", ".svg")]
         curves.write_for_paper(for_paper, by_axis["steps"], column)
@@ -129,15 +129,17 @@ class Report:
         column = comparison.columns[0]
         runs = [run for v in comparison.variants for run in v.runs if column in run.rows[-1]]
         best = max(runs, key=lambda run: run.rows[-1][column])
-        told = {"path": best.path, "by": describe_column(column), "gif": "", "reason": ""}
+        result = {"path": best.path, "by": describe_column(column), "gif": "", "reason": ""}
         if self._sections > MOST_ANIMATED:
-            return told | {"reason": f"Only the first {MOST_ANIMATED} environments are drawn."}
+            return result | {"reason": f"Only the first {MOST_ANIMATED} environments are drawn."}
         path = self.folder / f"best-{self._sections}.gif"
         try:
             Run(best.path).render(path, episodes=2, settings={"run.eval_step_limit": 300})
         except Exception as error:  # a user's render() mustn't cost the whole report
-            return told | {"reason": str(error) if isinstance(error, CoveyError) else blame(error)}
-        return told | {"gif": _embedded(path)}
+            return result | {
+                "reason": str(error) if isinstance(error, CoveyError) else blame(error)
+            }
+        return result | {"gif": _embedded(path)}
 
 
 def _shown(settings: dict[str, Any], key: str) -> str:

@@ -100,7 +100,7 @@ class Graph:
         if name not in RULES:
             raise InputError(f"The policy uses JAX's {name}, which covey can't write as ONNX.")
         shapes = [var.aval for var in (*equation.invars, *equation.outvars)]
-        result = RULES[name](self, Step(inputs, shapes, params))
+        result = RULES[name](self, Call(inputs, shapes, params))
         return result if isinstance(result, list) else [result]
 
     def _scan_once(self, equation: Any, inputs: list[Any]) -> list[Any]:
@@ -118,7 +118,7 @@ class Graph:
         return name
 
 
-class Step(NamedTuple):
+class Call(NamedTuple):
     """One use of a primitive."""
 
     inputs: list[Any]
@@ -126,19 +126,19 @@ class Step(NamedTuple):
     params: dict[str, Any]
 
 
-Rule = Callable[[Graph, Step], Any]
+Rule = Callable[[Graph, Call], Any]
 
 
 def _ints(values: Any) -> np.ndarray:
     return np.array(values, np.int64)
 
 
-def _same(operator: str) -> Rule:
+def _direct(operator: str) -> Rule:
     return lambda g, s: g.add(operator, *s.inputs)
 
 
 def _reduce(operator: str) -> Rule:
-    def rule(g: Graph, s: Step) -> Any:
+    def rule(g: Graph, s: Call) -> Any:
         if not s.params["axes"]:
             return s.inputs[0]
         x, dtype = s.inputs[0], s.shapes[0].dtype
@@ -148,22 +148,22 @@ def _reduce(operator: str) -> Rule:
     return rule
 
 
-def _index_of(operator: str) -> Rule:
+def _arg_reduce(operator: str) -> Rule:
     return lambda g, s: g.cast(
         g.add(operator, s.inputs[0], axis=s.params["axes"][0], keepdims=0), s.shapes[1].dtype
     )
 
 
-def _broadcast(g: Graph, s: Step) -> Value:
+def _broadcast(g: Graph, s: Call) -> Value:
     shape = np.ones(len(s.params["shape"]), int)
     shape[list(s.params["broadcast_dimensions"])] = s.shapes[0].shape
     return g.add("Expand", g.reshape(s.inputs[0], shape.tolist()), _ints(s.params["shape"]))
 
 
 def _rearrange(function: Callable[..., Any]) -> Rule:
-    """For primitives that only move elements: see where they put each, and gather those."""
+    """The rule for a primitive that only moves elements: run it on indices, and gather those."""
 
-    def rule(g: Graph, s: Step) -> Any:
+    def rule(g: Graph, s: Call) -> Any:
         places = np.arange(s.shapes[0].size, dtype=np.int32).reshape(s.shapes[0].shape)
         if any(isinstance(each, Value) for each in s.inputs[1:]):
             raise InputError("The policy indexes by a computed value, which covey can't export.")
@@ -173,51 +173,51 @@ def _rearrange(function: Callable[..., Any]) -> Rule:
     return rule
 
 
-def _slice(g: Graph, s: Step) -> Value:
+def _slice(g: Graph, s: Call) -> Value:
     starts, limits = s.params["start_indices"], s.params["limit_indices"]
     ranges = starts, limits, range(len(starts)), s.params["strides"] or [1] * len(starts)
     return g.add("Slice", s.inputs[0], *map(_ints, ranges))
 
 
-def _split(g: Graph, s: Step) -> list[Value]:
+def _split(g: Graph, s: Call) -> list[Value]:
     edges, axis = np.cumsum([0, *s.params["sizes"]]), _ints([s.params["axis"]])
     return [
         g.add("Slice", s.inputs[0], edges[[i]], edges[[i + 1]], axis) for i in range(len(edges) - 1)
     ]
 
 
-def _concatenate(g: Graph, s: Step) -> Value:
+def _concatenate(g: Graph, s: Call) -> Value:
     parts = [x for x, shape in zip(s.inputs, s.shapes, strict=False) if shape.size]
     return g.add("Concat", *parts, axis=s.params["dimension"])
 
 
-def _pad(g: Graph, s: Step) -> Value:
+def _pad(g: Graph, s: Call) -> Value:
     before, after, between = zip(*s.params["padding_config"], strict=True)
     if any(between):
         raise InputError("The policy pads between elements, which covey can't export.")
     return g.add("Pad", s.inputs[0], _ints([*before, *after]), s.inputs[1])
 
 
-def _stack(g: Graph, s: Step) -> Value:
+def _stack(g: Graph, s: Call) -> Value:
     axis = s.params["axis"]
     return g.add("Concat", *(g.add("Unsqueeze", x, _ints([axis])) for x in s.inputs), axis=axis)
 
 
-def _unstack(g: Graph, s: Step) -> list[Value]:
+def _unstack(g: Graph, s: Call) -> list[Value]:
     axis = s.params["axis"]
     return [
         g.add("Gather", s.inputs[0], _ints(i), axis=axis) for i in range(s.shapes[0].shape[axis])
     ]
 
 
-def _select(g: Graph, s: Step) -> Value:
+def _select(g: Graph, s: Call) -> Value:
     flag, no, yes = s.inputs
     if s.shapes[1].dtype == np.bool:  # onnxruntime's Where takes no booleans
         return g.add("Or", g.add("And", flag, yes), g.add("And", g.add("Not", flag), no))
     return g.add("Where", flag, yes, no)
 
 
-def _product(g: Graph, s: Step) -> Value:
+def _dot_general(g: Graph, s: Call) -> Value:
     (summed, other_summed), (batch, other_batch) = s.params["dimension_numbers"]
     left = ascii_lowercase[: s.shapes[0].ndim]
     right = list(ascii_lowercase[13 : 13 + s.shapes[1].ndim])
@@ -229,24 +229,24 @@ def _product(g: Graph, s: Step) -> Value:
     return g.add("Einsum", *s.inputs, equation=f"{left},{''.join(right)}->{''.join(kept)}")
 
 
-def _reshape(g: Graph, s: Step) -> Value:
+def _reshape(g: Graph, s: Call) -> Value:
     return g.reshape(s.inputs[0], s.shapes[-1].shape)
 
 
-_ALIKE = (
+_DIRECT = (
     "abs:Abs add:Add and:And cos:Cos copy:Identity div:Div eq:Equal erf:Erf exp:Exp floor:Floor "
     "ge:GreaterOrEqual gt:Greater le:LessOrEqual log:Log logistic:Sigmoid lt:Less max:Max min:Min "
     "mul:Mul neg:Neg not:Not or:Or pow:Pow round:Round sign:Sign sin:Sin sqrt:Sqrt "
     "stop_gradient:Identity sub:Sub tanh:Tanh"
 )
 RULES: dict[str, Rule] = {
-    **{pair.split(":")[0]: _same(pair.split(":")[1]) for pair in _ALIKE.split()},
-    "argmax": _index_of("ArgMax"),
-    "argmin": _index_of("ArgMin"),
+    **{pair.split(":")[0]: _direct(pair.split(":")[1]) for pair in _DIRECT.split()},
+    "argmax": _arg_reduce("ArgMax"),
+    "argmin": _arg_reduce("ArgMin"),
     "broadcast_in_dim": _broadcast,
     "concatenate": _concatenate,
     "convert_element_type": lambda g, s: g.cast(s.inputs[0], s.shapes[1].dtype),
-    "dot_general": _product,
+    "dot_general": _dot_general,
     "dynamic_slice": _rearrange(
         lambda *x, slice_sizes, **_: jax.lax.dynamic_slice(x[0], x[1:], slice_sizes)
     ),

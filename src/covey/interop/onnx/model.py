@@ -165,7 +165,7 @@ def export(policy: StoredPolicy, path: Path) -> None:
 
 
 def _trace(function: Callable[[Arrays], Arrays], examples: Arrays) -> tuple[Any, Arrays]:
-    """Without what only a learner needs, such as the likelihood of each action."""
+    """Trace to a jaxpr, and prune what only a learner needs, such as actions' probabilities."""
     with using(XLA):  # ONNX has nodes only for the plain layers
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(examples)
     pruned, _ = dce_jaxpr(traced.jaxpr, [True] * len(shapes), instantiate=True)
@@ -173,7 +173,7 @@ def _trace(function: Callable[[Arrays], Arrays], examples: Arrays) -> tuple[Any,
 
 
 def _in_space(name: str, group: Group, action: Action) -> Iterator[tuple[str, spaces.Space, Array]]:
-    """As `ActionCodec.to_space` does, but traced, and with one array for each part of the space."""
+    """Yield each leaf of the action space with its value: a traceable `ActionCodec.to_space`."""
     spec, whole = group.action, from_text(group.action_space)
     discrete, continuous = action.discrete, spec.to_bounds(action.continuous)
     if isinstance(whole, spaces.Discrete):

@@ -17,14 +17,14 @@ X86_TABLES = {"avx512": ["-mavx512f", "-mfma"], "avx2": ["-mavx2", "-mfma"]}
 
 
 def library_path() -> Path:
-    """Named after its sources, so one that was built from others is never loaded."""
+    """The library's path. It holds a digest of the sources, so a stale build is never loaded."""
     files = [path for path in sorted(SOURCES.glob("[a-z]*")) if path.suffix in (".h", ".cc")]
     digest = sha256(b"".join(path.read_bytes() for path in files))
     return SOURCES.with_name(f"kernels-{digest.hexdigest()[:12]}.so")
 
 
 def build(library: Path, flags: Sequence[str] = ()) -> None:
-    """Raises OSError or CalledProcessError where there is no compiler that works."""
+    """Compile the library, or raise OSError or CalledProcessError if no compiler works."""
     jaxlib = find_spec("jaxlib")
     if not jaxlib or not jaxlib.origin:
         raise FileNotFoundError("jaxlib's headers are missing")

@@ -17,7 +17,7 @@ Layers = Sequence[tuple[Array, Array]]  # weights and biases
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def mlp(instructions: str, rectified: bool, parts: list[Array], layers: Layers) -> Array:
-    """From parts [rows, inputs]. If `rectified`, ReLU follows the last layer too."""
+    """Apply an MLP to the joined `parts` [rows, inputs]. If `rectified`, it ends with a ReLU."""
     return _outputs(instructions, rectified, parts, layers, keep=False)[-1]
 
 
