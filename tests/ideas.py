@@ -128,3 +128,29 @@ class Functional(extend.MAPPO):
 class Helpful(extend.MAPPO):
     def loss(self, predictor):
         return 0.0
+
+
+class Unhooked(extend.MAPPO):
+    def policy_loss(self, ratio, advantage, batch):
+        return -ratio * advantage
+
+
+class Plain(extend.Network):
+    """A copy of the built-in MLP, as a user would write it."""
+
+    uses_positions = False
+    mlps: dict
+
+    def __init__(self, spec, key):
+        self.mlps = {
+            name: extend.MLP(
+                (size, *spec.hidden, spec.outputs[name]),
+                jax.random.split(jax.random.fold_in(key, i), 3)[0],
+                spec.gain,
+                spec.layer_norm,
+            )
+            for i, (name, size) in enumerate(spec.inputs.items())
+        }
+
+    def __call__(self, carry, inputs):
+        return carry, {name: self.mlps[name](x) for name, x in inputs.features.items()}

@@ -245,3 +245,47 @@ class Bidding(Env):
     def show(self, numbers, **more):
         left, right = jax.nn.one_hot(numbers, 3)[:, None]
         return self.time_step({"left": left, "right": right}, **more)
+
+
+class Unlike(Bidding):
+    """The sides see the same. Left scores with action 0, and right with action 1."""
+
+    def __init__(self):
+        super().__init__()
+        names, seen = self.spec.agents, spaces.Box(0, 1, (1,))
+        actions, sides = dict.fromkeys(names, spaces.Discrete(2)), self.spec.sides
+        self.spec = make_spec(dict.fromkeys(names, seen), actions, sides=sides, max_steps=1)
+
+    def reset(self, key):
+        return jnp.arange(2), self.show(())
+
+    def show(self, numbers, **more):
+        return self.time_step(dict.fromkeys(["left", "right"], jnp.ones((1, 1))), **more)
+
+
+class Numbered(Matrix):
+    """Two agents of one role see the same, and each is paid for naming its own number."""
+
+    def __init__(self):
+        self.describe(2, 1, spaces.Discrete(2), max_steps=1)
+
+    def step(self, state, actions, key):
+        right = actions["agent"].discrete[:, 0] == jnp.arange(2)
+        return state, self.show(1.0, reward=right, terminated=True)
+
+
+class Loan(Probe):
+    """Lending at the first of 20 steps costs 1, and brings 2 at the last. Rewards are noisy."""
+
+    def __init__(self):
+        self.describe(1, 3, spaces.Discrete(2), max_steps=20)
+
+    def reset(self, key):
+        return (jnp.int32(0), jnp.bool(False)), self.show(jnp.array([1, 0, 0]))
+
+    def step(self, state, actions, key):
+        lends = (state[0] == 0) & (actions["agent"].discrete[0, 0] == 1)
+        time, lent = state[0] + 1, state[1] | lends
+        reward = 2.0 * (lent & (time == 20)) - lends + 0.01 * jax.random.normal(key)
+        seen = jnp.array([0, time / 20, lent])
+        return (time, lent), self.show(seen, reward=reward, terminated=time == 20)

@@ -16,7 +16,7 @@ from covey.run import Dotted, Run, load
 from covey.settings.text import merge
 from covey.store.folder import Place
 from covey.studies.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
-from covey.system.compiler import use_compilation_cache
+from covey.system.compiler import single_precision, use_compilation_cache
 from covey.training import launch
 from covey.training.session import Callback
 from covey.training.signals import stop_requests
@@ -24,6 +24,7 @@ from covey.training.signals import stop_requests
 __all__ = ["Policy", "Run", "Seeds", "load", "make", "open", "train"]
 
 
+@single_precision()
 def train(
     algorithm: str | type,
     env: Environment,
@@ -75,6 +76,7 @@ def open(run: Place, env: Environment | None = None) -> Any:
     return Seeds(run, env) if holds_seeds(run) else Run(run, env)
 
 
+@single_precision()
 def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> Any:
     """An environment by name, as a PettingZoo ParallelEnv, or an AECEnv if it is turn-based."""
     use_compilation_cache()

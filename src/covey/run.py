@@ -32,7 +32,7 @@ from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.store.logs import as_columns, read_metrics
 from covey.store.policies import read_policy
-from covey.system.compiler import use_compilation_cache
+from covey.system.compiler import single_precision, use_compilation_cache
 from covey.system.importing import anchor
 from covey.system.keys import Purpose
 from covey.training import launch
@@ -87,6 +87,7 @@ class Run:
         """What metrics.csv holds, by column. An empty cell is NaN."""
         return as_columns(read_metrics(self._folder.metrics))
 
+    @single_precision()
     def resume(
         self,
         steps: int | str | None = None,
@@ -110,6 +111,7 @@ class Run:
             launch.show_training(session, quiet, callback, stop)
         return self
 
+    @single_precision()
     def evaluate(
         self,
         episodes: int = 1000,
@@ -133,6 +135,7 @@ class Run:
             played = evaluator.play(policy.policies, asked.seed, Purpose.EVALUATE, bool(sample))
         return played.figures() | {"episode_returns": played.episode_returns()}
 
+    @single_precision()
     def record(
         self,
         episodes: int = 10,
@@ -156,6 +159,7 @@ class Run:
                 np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
         return arrays
 
+    @single_precision()
     def render(
         self,
         out: Place | None = None,
@@ -235,6 +239,7 @@ def open_for_play(
     return policy, source, RunSettings.parse(run_settings, "run.")
 
 
+@single_precision()
 def load(run: Place, *, code: Place | Sequence[Place] = ()) -> Policy:
     """The policy of RUN, RUN@best or RUN@STEP. It needs no environment, and runs no stored code.
 

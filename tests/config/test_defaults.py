@@ -1,93 +1,82 @@
-from itertools import combinations
-
-import numpy as np
 import pytest
-from covey.hosts.density import dense_length
-from support import TESTS, hosted, probe
+from support import TESTS, cli, hosted, probe
 
-from covey.config import presets
-from covey.config.defaults import defaults, discount
-from covey.config.plan import DENSE_REWARD, plan_run
+from covey.config.defaults import default_layers, discount, preset
+from covey.config.file import RunSettings
+from covey.config.plan import draft_run, plan_run
 from covey.config.request import gather
-from covey.envs.battle.data import BATTLES
-from covey.envs.particle.scenarios import SCENARIOS
 from covey.envs.source import open_source
+from covey.errors import InputError
 from covey.extend import MADDPG, Learner, Settings
-from covey.learners.algorithms import ALGORITHMS, BUILT_IN_ALGORITHMS, Algorithm
+from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.settings.text import flatten
 from covey.studies.study import conduct
 from covey.studies.trial import seed_trial
 
-WAVE = [np.float32([np.sin(time)]) for time in range(200)]
+# Other values for the settings that aren't numbers or switches.
+CHOICES = {
+    "network": ["mlp", "gru", "entity", "gat", f"{TESTS / 'ideas.py'}:Plain"],
+    "critic": ["gat", "gcn"],
+    "mixer": ["vdn"],
+    "hidden": [[32, 32]],
+    "position_slice": [[2, 4]],
+    "encoder": ["flat"],
+    "distribution": ["gaussian"],
+    "noise": ["ou"],
+    "optimiser": ["rmsprop"],
+    "loss": ["huber"],
+}
 
 
 def planned(algorithm, env, settings=None, **more):
     return plan_run(algorithm, env, gather(None, {"run.workers": 0} | (settings or {}), **more))
 
 
-@pytest.mark.parametrize(
-    ("steps", "dense", "gamma"),
-    [(0, False, 1), (3, False, 0.95), (125, False, 0.98), (10, True, 0.8), (40, True, 0.9)],
-)
-def test_the_horizon_follows_the_episode(steps, dense, gamma):
-    assert discount(steps, dense) == gamma
+def other_values(key, value):
+    if key in CHOICES:
+        return [each for each in CHOICES[key] if each != value]
+    if isinstance(value, bool):
+        return [not value]
+    return [2 * value or 1] if isinstance(value, int) else [value / 2 or 0.5]
 
 
-@pytest.mark.parametrize(
-    ("episodes", "length"),
-    [
-        ([WAVE[:25], WAVE[5:30]], 25),
-        ([WAVE[:25], WAVE[:24]], 0),  # they end by what happens in them
-        ([WAVE[:9]] * 2, 0),
-        ([WAVE[:101]] * 2, 0),
-        ([[*WAVE[:24], np.float32([10])]] * 2, 0),  # a prize at the end
-        ([WAVE[:10] + WAVE[10:11] * 15] * 2, 0),
-        ([[np.float32([-0.01])] * 25] * 2, 0),  # a cost for each step
-        ([list(np.eye(25))] * 2, 0),  # many agents, each of them seldom paid
-    ],
-)
-def test_a_reward_is_dense_only_if_it_keeps_changing_to_a_fixed_end(episodes, length):
-    assert dense_length(episodes) == length
+@pytest.mark.parametrize("steps", [1, 25, 120, 1000])
+def test_an_episodes_last_reward_counts_nearly_as_much_as_its_first(steps):
+    assert 0.77 < discount(steps) ** steps < 1
+    assert discount(250) == 0.999
 
 
-def test_a_users_environment_gets_a_short_horizon_only_with_a_dense_reward():
-    dense = planned("qmix", hosted("Wandering"))
-    assert (dense.config.algo["gamma"], dense.config.algo["network"]) == (0.8, "mlp")
-    assert DENSE_REWARD in dense.notes
-    for plan in (
-        planned("qmix", hosted("Wandering"), {"env.prize": 9}),
-        planned("qmix", hosted("Counter")),
-    ):
-        assert (plan.config.algo["gamma"], plan.config.algo["network"]) == (0.99, "gru")
-        assert DENSE_REWARD not in plan.notes
-    own = planned("qmix", hosted("Wandering"), {"algo.gamma": 0.97})
-    assert own.config.algo == dense.config.algo | {"gamma": 0.97}
-    assert DENSE_REWARD not in own.notes
-    for asked in {"algo.network": "gru"}, {"algo.recurrent": True}:
-        algo = planned("qmix", hosted("Wandering"), asked).config.algo
-        assert (algo["network"], algo["window"], algo["see_last_action"]) == ("gru", 0, True)
+@pytest.mark.parametrize("algorithm", ["mappo", "qmix", "maddpg", "masac", "pqn"])
+def test_the_discount_follows_the_episodes_length_and_never_its_rewards(algorithm):
+    long = planned(algorithm, probe("Counter"), {"env.limit": 1000})
+    assert long.config.algo["gamma"] == 0.99975
+    dense, sparse = (planned(algorithm, hosted("Wandering"), {"env.prize": x}) for x in (0, 9))
+    assert dense.config.algo == sparse.config.algo
+    assert dense.config.algo["gamma"] >= 0.99
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=() if n == "simple_push" else pytest.mark.slow) for n in SCENARIOS],
-)
-def test_random_play_finds_what_the_presets_say_of_a_reward(name):
-    known, unseen = (planned("ippo", name, {"run.presets": each}) for each in (True, False))
-    assert known.config.algo["gamma"] == unseen.config.algo["gamma"]
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("presets", [True, False])
+def test_a_setting_moves_no_other(algorithm, presets):
+    def resolved(algo):
+        given = {"algo": algo, "run": {"presets": presets}}
+        config = draft_run(algorithm, "simple_spread", given).config
+        return flatten(config.model_dump(exclude={"started_in"}))
+
+    before, refused = resolved({}), set()
+    for key in ALGORITHMS[algorithm].settings.model_fields:
+        for value in other_values(key, before[f"algo.{key}"]):
+            try:
+                assert resolved({key: value}) == before | {f"algo.{key}": value}
+            except InputError:
+                refused.add(key)
+    # Replayed single steps can't have memory, and HAPPO's agents can't share a network.
+    assert refused <= {"network", "recurrent", "share_parameters"}
 
 
-def test_presets_are_few_and_their_order_means_nothing():
-    assert len(presets._entries()) <= 15
-    for algorithm in BUILT_IN_ALGORITHMS:
-        for name in (*SCENARIOS, *BATTLES, "smac:3m"):
-            for (rank, a), (other, b) in combinations(presets.matching(algorithm, name), 2):
-                assert rank != other or not flatten(a).keys() & flatten(b).keys(), (algorithm, name)
-
-
-def test_the_narrower_preset_wins():
+def test_the_later_preset_wins():
     def steps(*names):
-        return presets.preset(*names)["steps"]
+        return preset(*names)["steps"]
 
     assert [steps("qmix", "MMM2"), steps("qmix", "3m")] == [3_000_000, 600_000]
     assert steps("pqn", "MMM2") == steps("pqn", "3m") == 1_500_000
@@ -95,21 +84,36 @@ def test_the_narrower_preset_wins():
 
 
 def test_what_a_users_class_declares_counts_as_asked_for(monkeypatch):
-    class Inferring(MADDPG):
+    class Wide(MADDPG):
         class Settings(MADDPG.Settings):
-            infer_policies: bool = True
+            hidden: tuple[int, ...] = (256,)
 
     class FromScratch(Learner):
         class Settings(Settings):
             hidden: int = 128
             gamma: float = 0.5
 
-    for each in Inferring, FromScratch:
+    def set_for(name):
+        layers = default_layers(name, open_source("3m", {}), RunSettings())
+        return {key for layer in layers for key in layer.table["algo"]}
+
+    for each in Wide, FromScratch:
         monkeypatch.setitem(ALGORITHMS, each.__name__, Algorithm.of(each))
-    battle = open_source("3m", {})
-    assert defaults("maddpg", battle, {})["algo"]["shared_critic"]
-    assert "shared_critic" not in defaults("Inferring", battle, {})["algo"]
-    assert defaults("FromScratch", battle, {})["algo"] == {}
+    assert set_for("maddpg") - set_for("Wide") == {"hidden"}
+    assert not set_for("FromScratch")
+
+
+def test_list_shows_what_a_run_would_get_and_where_from(capsys):
+    def rows(*words):
+        lines = cli(capsys, "list", "mappo", *words)[1].splitlines()
+        return {line.split()[0]: line for line in lines if line.strip()}
+
+    known = rows("simple_spread", "--set", "algo.clip=0.1")
+    assert known["algo.gamma"].split()[1:3] == ["0.833", "preset"]
+    assert known["algo.clip"].split()[1:3] == ["0.1", "given"]
+    assert known["run.num_envs"].split()[1:3] == ["128", "compiled"]
+    assert known["algo.momentum"].split()[1:3] == ["0.9", "default"]
+    assert rows(hosted("Counter"))["algo.epochs"].split()[1:3] == ["8", "Python"]
 
 
 def test_a_study_warns_before_it_mixes_seeds_of_other_settings(tmp_path):
@@ -121,15 +125,9 @@ def test_a_study_warns_before_it_mixes_seeds_of_other_settings(tmp_path):
         conduct(tmp_path, trials, lambda *_: {}, "", quiet=True)
 
 
-def test_defaults_give_way_to_what_a_user_sets():
+def test_there_are_no_more_minibatches_than_copies():
     few = planned("mappo", "simple_spread", {"run.num_envs": 4, "algo.network": "gru"})
     assert few.config.algo["minibatches"] == 4
-    inferring = planned("maddpg", "simple_spread", {"algo.infer_policies": True})
-    assert not inferring.config.algo["shared_critic"]
-    fixed = planned("masac", "simple_spread", {"algo.temperature_rate": 0})
-    assert not fixed.config.algo["normalise_rewards"]
-    graph = planned("vdn", "simple_spread", {"algo.network": "gat"}).config.algo
-    assert (graph["hidden"], graph["layer_norm"]) == ([64, 64], False)
 
 
 def test_many_agents_get_fewer_steps():

@@ -1,10 +1,12 @@
 """The kernels agree with the plain layers, for every instruction set that this CPU has."""
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
 from functools import cache
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -187,6 +189,20 @@ def test_without_the_library_a_run_says_so_once_or_is_refused(monkeypatch, capsy
     status, _, message = cli(capsys, *words, "--out", "run")
     assert (status, message.count("slower path")) == (0, 1)
     assert covey.open("run").summary["kernels"] == "xla"
+
+
+def test_kernels_whose_interface_xla_refuses_give_way_to_the_plain_layers(monkeypatch):
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))
+    def handler(frame):
+        """XLA asks for its metadata, as in xla/ffi/api/c_api.h. It claims major version 99."""
+        ctypes.c_int.from_address(frame[1][3] + 24).value = 99
+
+    monkeypatch.setattr(library.ctypes, "CDLL", lambda _: SimpleNamespace(covey_kernels=handler))
+    monkeypatch.setattr(library, "TARGET", "refused")
+    for name in ("_library", "quickest"):
+        monkeypatch.setattr(library, name, cache(getattr(library, name).__wrapped__))
+    assert library.choose("auto") == library.XLA
+    assert "slower path" in library.slower_path()
 
 
 WITH_LIBRARY = """

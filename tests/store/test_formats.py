@@ -6,6 +6,7 @@ how it acted and scored in the release that wrote it.
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -23,6 +24,7 @@ from covey.training import launch
 
 FIXTURES = TESTS / "fixtures"
 RUNS = sorted(p.parent for p in FIXTURES.glob("format-*/**/config.toml") if "seed-1" not in p.parts)
+NO_TEAMS = SimpleNamespace(players=())
 each_run = pytest.mark.parametrize("stored", RUNS, ids=lambda p: str(p.relative_to(FIXTURES)))
 
 
@@ -99,7 +101,7 @@ def test_the_units_of_a_battle_from_before_format_4_keep_their_kinds():
     target[0, [0, 10]] = 12, 3
     units = {"target": target, "marching": target > 99, "landed": -1.0 * target, "side": target}
     stored = {f"rollout_state/world/units/{name}": x for name, x in units.items()}
-    upgraded = upgrade_checkpoint(Contents(stored, {}, 3), (), None, battle)
+    upgraded = upgrade_checkpoint(Contents(stored, {}, 3), (), NO_TEAMS, battle).tensors
     units = {name.rpartition("/")[2]: x[0] for name, x in upgraded.items()}
     army = ["marauder"] * 2 + ["marine"] * 7 + ["medivac"]
     assert [battle.field.names[kind] for kind in units["kind"]] == army * 2

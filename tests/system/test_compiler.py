@@ -1,11 +1,9 @@
-import os
-import warnings
-from pathlib import Path
-
 import jax
+import jax.numpy as jnp
 import numpy as np
+from support import newest_checkpoint, same, tiny_run
 
-from covey.system.compiler import program, trim_cache, use_compilation_cache
+from covey.system.compiler import across_seeds, program
 
 
 def test_a_product_that_is_summed_over_many_rows_is_right():
@@ -15,30 +13,20 @@ def test_a_product_that_is_summed_over_many_rows_is_right():
     np.testing.assert_allclose(squares(rows, np.eye(3, dtype="f")), rows[:, 0] ** 2, rtol=1e-5)
 
 
-def test_the_cache_keeps_the_entries_last_used(tmp_path):
-    for age, name in enumerate(["new-cache", "used-cache", "old-cache", "notes"]):
-        (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name, (100 - age, 100 - age))
-    trim_cache(tmp_path, 25)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["new-cache", "notes", "used-cache"]
+def test_what_seeds_share_is_not_batched():
+    def branch(x):
+        return jax.lax.cond(across_seeds(x) > 2, jnp.sin, jnp.cos, x)
+
+    seeds = jnp.array([1.0, 3.0])
+    assert "cond" in str(jax.make_jaxpr(jax.vmap(branch))(seeds))
+    np.testing.assert_allclose(jax.vmap(branch)(seeds), np.sin([1, 3]), rtol=1e-6)
+    np.testing.assert_allclose(branch(1.0), np.cos(1), rtol=1e-6)
 
 
-def test_an_entry_that_was_cut_short_is_replaced_without_a_word():
-    def make():
-        def cut_short(x):
-            return x + 1
-
-        return jax.jit(cut_short)
-
-    use_compilation_cache()
-    least = jax.config.jax_persistent_cache_min_compile_time_secs
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    try:
-        make()(1)
-        (entry,) = Path(jax.config.jax_compilation_cache_dir).glob("*cut_short*-cache")
-        entry.write_bytes(entry.read_bytes()[:20])
-        with warnings.catch_warnings(action="error"):
-            assert make()(1) == 2
-    finally:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
-    assert entry.stat().st_size > 20
+def test_a_run_is_the_same_when_jax_is_set_to_64_bits(spread_run):
+    with jax.enable_x64(True):
+        run = tiny_run("mappo", "simple_spread")
+        assert run.evaluate(4)["return"] == spread_run.evaluate(4)["return"]
+        assert run.policy.act({"agent_0": np.zeros(18)})["agent_0"] in range(5)
+        assert jnp.zeros(()).dtype == np.float64  # the user's own setting is left alone
+    assert same(newest_checkpoint(run.path), newest_checkpoint(spread_run.path))

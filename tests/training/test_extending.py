@@ -8,8 +8,7 @@ import covey
 from covey import extend
 from covey.config.plan import plan_run
 from covey.learners.algorithms import ALGORITHMS, Algorithm
-from covey.nn.mixers import MIXERS
-from covey.nn.networks import NETWORKS
+from covey.learners.parts import PARTS
 
 EXAMPLES = ROOT / "examples"
 
@@ -25,10 +24,10 @@ class WeightedSum(extend.Mixer):
         return (jax.nn.softplus(outputs[..., 1:]) * values).sum(-1) + outputs[..., 0]
 
 
-def test_a_registered_mixer_is_trained_and_may_have_a_name_that_covey_took_later(monkeypatch):
-    monkeypatch.setitem(MIXERS, "qplex", None)  # so that it is removed afterwards
-    extend.register_mixer("qplex", WeightedSum)
-    run = tiny_run("qmix", probe("TwoStep"), {"algo.mixer": "qplex", "algo.network": "mlp"})
+def test_a_registered_mixer_is_trained(monkeypatch):
+    monkeypatch.setitem(PARTS["mixer"], "weighted", None)  # so that it is removed afterwards
+    extend.register_mixer("weighted", WeightedSum)
+    run = tiny_run("qmix", probe("TwoStep"), {"algo.mixer": "weighted", "algo.network": "mlp"})
     state = newest_checkpoint(run.path)
     trained, target = (state[f"learners/0/training/{x}mixer/weight"] for x in ("", "target/"))
     assert trained.shape == (5, 3)
@@ -74,7 +73,7 @@ def test_a_network_of_ones_own_trains_and_must_be_registered_to_load():
         assert load_file(run.path / "policy.safetensors")["0/network/weights/agent"].any()
         assert run.evaluate(2)["episodes"] == 2
     finally:
-        del NETWORKS["linear"]
+        del PARTS["network"]["linear"], PARTS["critic"]["linear"]
     with pytest.raises(covey.InputError, match="register that part first"):
         covey.load(run.path)
     with pytest.raises(covey.InputError, match="covey's own"):
@@ -125,12 +124,11 @@ def test_a_learner_of_ones_own():
         del ALGORITHMS["stubborn"]
 
 
-def test_a_learner_may_keep_a_name_that_covey_took_later(monkeypatch):
-    monkeypatch.setitem(ALGORITHMS, "happo", ALGORITHMS["happo"])  # so that it is put back
-    extend.register_algorithm("happo", StubbornLearner, StubbornSettings)
-    plan = plan_run("happo", "simple_spread", {})
-    assert (plan.config.algo, plan.config.steps) == ({"choice": 0}, 1_000_000)
-    assert not plan.teams.for_playing.are_built_in
+@pytest.mark.parametrize("name", ["happo", "entity", "vdn"])
+def test_none_of_coveys_names_can_be_taken(name):
+    for register in extend.register_algorithm, extend.register_network, extend.register_mixer:
+        with pytest.raises(covey.InputError, match="covey's own"):
+            register(name, StubbornLearner)
 
 
 class Watchful(Stubborn):
@@ -150,7 +148,7 @@ class WatchfulLearner(StubbornLearner):
 
 @pytest.mark.filterwarnings("ignore:.*image")
 def test_a_learner_of_ones_own_is_given_whole_flat_observations(monkeypatch):
-    monkeypatch.setitem(ALGORITHMS, "watchful", Algorithm(WatchfulLearner, StubbornSettings, ""))
+    monkeypatch.setitem(ALGORITHMS, "watchful", Algorithm(WatchfulLearner, StubbornSettings))
     settings = {"run.workers": 0, "run.num_envs": 2, "run.eval_episodes": 1}
     run = covey.train("watchful", hosted("Picture"), steps=50, settings=settings, quiet=True)
     assert float(logged(run.path)[-1]["learn/agent/brightest"]) == 191 + 4

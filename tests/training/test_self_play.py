@@ -7,23 +7,42 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import cli, hosted, newest_checkpoint, probe, same, slow, tiny, tiny_run
+from support import (
+    cli,
+    collect,
+    first_state,
+    hosted,
+    newest_checkpoint,
+    probe,
+    same,
+    slow,
+    tiny,
+    tiny_run,
+)
 
 import covey
 from covey.analysis.ratings import from_results
-from covey.config.defaults import defaults
 from covey.config.plan import plan_run
 from covey.config.request import gather
-from covey.envs.source import open_source
 from covey.learners.pool import Pool
-from covey.training.self_play import trainer_for
+from covey.training.self_play import SelfPlay
+from covey.training.trainer import Trainer
 
-BIDDING = probe("Bidding")
+BIDDING, SHARED = probe("Bidding"), {"run.share_policy": True}
 
 
 def planned(algorithm, env, settings=None, **more):
     given = gather(None, {"run.self_play": True} | (settings or {}), **more)
     return plan_run(algorithm, env, given)
+
+
+def always_bidding(bid, policy):
+    def rig(path, x):
+        if "bias" in str(path) and x.shape[-1] == 3:
+            return x + 99 * (jnp.arange(3) == bid)
+        return jnp.zeros_like(x) if "warming_up" in str(path) else x
+
+    return jax.tree.map_with_path(rig, policy)
 
 
 def test_the_pool_favours_snapshots_that_win_and_forgets_a_slot_that_it_reuses():
@@ -40,21 +59,12 @@ def test_the_pool_favours_snapshots_that_win_and_forgets_a_slot_that_it_reuses()
 
 def test_a_side_learns_only_what_its_latest_policy_did_and_as_the_first_side_sees_it():
     settings = tiny("mappo") | {"run.num_envs": 8, "run.pool_share": 0.5, "run.rollout_length": 8}
-    trainer = trainer_for(planned("mappo", BIDDING, settings))
-    state = trainer.new_state(jax.jit(trainer.plan.teams.new_policies)(trainer.seed))
-    league = state.learners[-1]
-    # With this last bias, a snapshot always bids 2.
-    rigged = jax.tree.map_with_path(
-        lambda path, x: (
-            x + 99 * (jnp.arange(3) == 2) if "bias" in str(path) and x.shape[-1] == 3 else x
-        ),
-        league.pools[0].snapshots,
-    )
+    trainer = Trainer(planned("mappo", BIDDING, settings | SHARED))
+    state = first_state(trainer, 0)
+    league = state.league
+    rigged = always_bidding(2, league.pools[0].snapshots)
     league.pools[0] = league.pools[0]._replace(snapshots=rigged)
-    state = trainer.with_episodes(state, 0)
-    _, played = trainer.collector.collect(
-        trainer.acting(state), state.rollout_state, trainer.seed, 0
-    )
+    played = collect(trainer, state)
     bids = {side: x.discrete[::2, :, 0, 0] for side, x in played.rollout(0).actions.items()}
     assert (bids["right"][:, :2] == 2).all()
     assert (bids["left"][:, 2:4] == 2).all()
@@ -71,7 +81,7 @@ def test_a_side_learns_only_what_its_latest_policy_did_and_as_the_first_side_see
 
 def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
     settings = {"algo.learning_rate": 0.01, "run.num_envs": 16, "run.evaluations": 10}
-    settings |= {"run.eval_episodes": 64, "run.pool_size": 4, "run.horizon": 8000}
+    settings |= {"run.eval_episodes": 64, "run.pool_size": 4, "run.horizon": 8000} | SHARED
     whole = tiny_run("mappo", BIDDING, settings, 8000, self_play=True)
     for side, number in product(whole.policy.agents, range(3)):
         assert whole.policy.act({side: np.eye(3)[number]})[side] == number
@@ -82,7 +92,7 @@ def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
     assert np.isnan(scores[:2]).all()  # the later reference didn't exist yet
     [best] = scores[figures["steps"] == whole.summary["best_steps"]]
     assert best == pytest.approx(np.nanmax(scores), abs=1e-5)
-    assert newest_checkpoint(whole.path)["learners/2/pools/0/added"] == 5
+    assert newest_checkpoint(whole.path)["league/pools/0/added"] == 5
 
     parts = tiny_run("mappo", BIDDING, settings, 3000, self_play=True).resume(8000, quiet=True)
     assert same(newest_checkpoint(parts.path), newest_checkpoint(whole.path))
@@ -105,10 +115,10 @@ def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
     ("algorithm", "env", "settings"),
     [
         slow("mappo", "simple_tag", {"algo.network": "gru"}),
-        slow("maddpg", "simple_tag", {}),
+        ("maddpg", "simple_push", {}),
         slow("qmix", "5m_vs_6m", {}),
         slow("maddpg", "3m", {"run.pool_share": 0}),
-        slow("iql", hosted("Nim"), {}),
+        ("iql", hosted("Nim"), {"algo.network": "mlp"}),
     ],
 )
 def test_every_family_trains_by_self_play(algorithm, env, settings):
@@ -118,20 +128,40 @@ def test_every_family_trains_by_self_play(algorithm, env, settings):
     assert np.isfinite(losses).all()
 
 
-def test_sides_share_a_policy_only_if_they_are_alike():
+def test_rivals_that_see_the_same_and_want_different_things_both_learn():
+    settings = {"algo.learning_rate": 0.01, "run.num_envs": 16, "run.evaluations": 1}
+    run = tiny_run("mappo", probe("Unlike"), settings, 3000, self_play=True)
+    assert run.policy.act(dict.fromkeys(run.policy.agents, np.ones(1))) == {"left": 0, "right": 1}
+
+
+def test_a_pool_replays_the_snapshot_that_played():
+    trainer = Trainer(planned("maddpg", BIDDING, tiny("maddpg", **{"run.pool_size": 2})))
+    state = first_state(trainer, 0)
+    latest = always_bidding(2, trainer.policies(state)[1])
+    pool = state.league.pools[1]
+    state.league.pools[1] = pool._replace(snapshots=always_bidding(1, pool.snapshots))
+    rival = trainer.acting((trainer.policies(state)[0], latest), state.league)[1]
+    frames = jax.tree.map(lambda x: x[None], state.rollout_state.frame)
+    chosen = rival.as_played(jnp.array([0, 1, 1, 0])).act_after(frames, jax.random.key(0))
+    assert chosen["right"].discrete.ravel().tolist() == [2, 1, 1, 2]
+
+
+def test_sides_share_a_policy_only_if_the_game_is_known_to_be_symmetric():
     def mirrors(*arguments, **more):
         return [player.mirrors for player in planned(*arguments, **more).teams.players]
 
     assert mirrors("mappo", "3m") == [(), ("agent",)]
     assert mirrors("mappo", "3s_vs_3z") == [(), ()]
     assert mirrors("mappo", "simple_tag") == [(), ()]
-    assert mirrors("mappo", BIDDING, teams={"right": "ippo"}) == [(), ()]
+    assert mirrors("mappo", BIDDING) == [(), ()]
+    assert mirrors("mappo", BIDDING, SHARED) == [(), ("left",)]
+    assert mirrors("mappo", BIDDING, SHARED, teams={"right": "ippo"}) == [(), ()]
 
 
 def test_the_defaults_of_self_play_fit_few_copies_and_outlast_a_preset():
     few = planned("mappo", "simple_tag", {"algo.network": "gru", "run.num_envs": 8})
-    assert few.config.algo["minibatches"] <= min(map(len, trainer_for(few).learnt.values()))
-    drafted = defaults("mappo", open_source("protoss_5_vs_5", {}), {}, self_play=True)["algo"]
+    assert few.config.algo["minibatches"] <= min(map(len, SelfPlay(few).learnt.values()))
+    drafted = planned("mappo", "protoss_5_vs_5").config.algo
     assert (drafted["entropy_bonus"], drafted["network"]) == (0.15, "entity")
 
 
@@ -147,7 +177,7 @@ def test_the_defaults_of_self_play_fit_few_copies_and_outlast_a_preset():
 )
 def test_self_play_that_makes_no_sense_is_refused(env, settings, cause):
     with pytest.raises(covey.InputError, match=cause):
-        trainer_for(planned("mappo", env, settings))
+        Trainer(planned("mappo", env, settings))
 
 
 def results(matches, **wins):

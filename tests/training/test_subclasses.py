@@ -100,6 +100,15 @@ def test_every_hook_takes_effect_in_each_family(name, like, monkeypatch):
         assert figures["learn/agent/value"] == pytest.approx(2, abs=0.1)
 
 
+def test_a_users_copy_of_the_mlp_trains_to_the_same_weights(spread_run):
+    theirs = weights(tiny_run("mappo", "simple_spread", {"algo.network": f"{IDEAS}:Plain"}).path)
+    ours = {
+        k.replace("torsos/agent/torso/mlp", "mlps/agent"): x
+        for k, x in weights(spread_run.path).items()
+    }
+    assert (theirs.keys(), same(theirs, ours)) == (ours.keys(), True)
+
+
 def test_the_curiosity_example_learns_its_predictor_and_resumes_exactly():
     name, settings = f"{EXAMPLES}/curiosity.py:Curious", {"algo.predictor_rate": 0.02}
     run = check_exact_resume(name, "simple_speaker_listener", settings | {"env.max_cycles": 7})
@@ -218,6 +227,8 @@ def test_list_shows_a_classs_own_settings_first(capsys):
         (":Forgetful", "", "must return a single number, and returned None"),
         (":Functional", "", "init_extra must return only arrays, and its .activation is"),
         (":Helpful", "", "Helpful.loss replaces a method that covey calls"),
+        (":Misspelt", "", "Nothing calls Misspelt.reward, so it would change nothing"),
+        (":Unhooked", "", "Nothing calls Unhooked.policy_loss"),
         (":Branching", "", "ideas.py, line"),
     ],
 )
@@ -232,11 +243,6 @@ def test_a_mistake_is_named_before_anything_is_written(name, setting, message, t
 def test_a_second_derivative_is_told_to_leave_the_kernels():
     with pytest.raises(covey.InputError, match=r"Set run\.kernels=xla"):
         tiny_run(f"{IDEAS}:Curved", probe("Counter"))
-
-
-def test_a_misspelt_hook_is_warned_of():
-    with pytest.warns(UserWarning, match="never calls Misspelt.reward. Did you mean rewards"):
-        plan_run(f"{IDEAS}:Misspelt", "simple", {})
 
 
 @pytest.mark.slow

@@ -5,7 +5,8 @@ import pytest
 from support import cli, flags, probe, tiny
 
 import covey
-from covey.training import baseline
+from covey.play.collect import Returns
+from covey.training.baseline import FirstEpisodes
 from covey.training.verdict import Symptom, judge
 
 FIRST = {"episodes": 50, "mean": 0.0, "deviation": 1.0}  # so chance explains up to 0.4
@@ -32,25 +33,21 @@ def test_each_symptom_is_told_with_its_figures():
     assert judged([5] * 12, FLAT, sampled=True) == []
 
 
-def rollout(lengths, pay, start, rows):
+def first_episodes(lengths, pay, progress=0.0):
     """Each copy's episodes have its length, and its two agents are paid at their last step."""
-    place = np.arange(start, start + rows + 1)[:, None] % (np.array(lengths) + 1)
-    last = place == lengths
-    step = SimpleNamespace(last=last, reward=last[..., None] * np.array(pay))
-    return SimpleNamespace(first=place == 0, step=step)
-
-
-def first_episodes(lengths, pay):
-    returns, start = [], 0
-    while not baseline.is_complete(returns):
-        baseline.follow(returns, rollout(lengths, pay, start, 5))
-        start += 5
-    return baseline.describe(returns, SimpleNamespace(columns=[0, 1]))
+    found = FirstEpisodes.none(len(lengths), 2)
+    for rows in np.arange(600).reshape(2, -1, 1):
+        ended = rows % (np.array(lengths) + 1) == lengths
+        found = found.updated(
+            Returns(so_far=ended[..., None] * np.float32(pay), ended=ended), progress
+        )
+    return found.describe(SimpleNamespace(columns=[0, 1]))
 
 
 def test_short_first_episodes_count_for_no_more_than_long_ones():
     found = first_episodes([1, 4, 30, 30], [[4, 4], [4, 4], [0, 0], [1, -1]])
     assert found == {"episodes": 32, "mean": 2, "deviation": 2}
+    assert first_episodes([1, 1], [[4, 4], [0, 0]], progress=0.5) == {}  # too late to be random
 
 
 def test_agents_that_only_win_from_each_other_have_no_baseline():

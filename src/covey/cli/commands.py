@@ -1,6 +1,7 @@
 """The commands."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,6 +40,10 @@ def root(
         raise typer.Exit
     if not context.invoked_subcommand:
         print(context.get_help())
+    elif "JAX_ENABLE_X64" in os.environ:  # without it, a command's --help needs no JAX
+        from covey.system.compiler import single_precision
+
+        context.with_resource(single_precision())
 
 
 @app.command()

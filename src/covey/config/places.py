@@ -61,7 +61,7 @@ def read_run_policy(run: Place) -> StoredPolicy:
 
 
 def look_where_started(config: Config) -> bool:
-    """Let imports look where the run was started. Returns whether that is another folder than this."""
+    """Let imports look where the run was started. Returns whether that is another folder."""
     elsewhere = config.started_in not in ("", str(Path.cwd()))
     if elsewhere and config.started_in not in sys.path:
         sys.path.append(config.started_in)

@@ -13,6 +13,7 @@ from covey.errors import InputError, unknown
 from covey.hosts.adapters.base import ByAgent, SpacesByAgent
 from covey.spaces.agents import AgentCodec
 from covey.spaces.text import from_text
+from covey.system.compiler import single_precision
 from covey.types import Actions, TimeStep, Tree
 
 RENDER_MODES = ["human", "rgb_array"]
@@ -49,12 +50,14 @@ class CompiledParallelEnv(SpacesByAgent):
     def _step_one(self, world: Tree, actions: Actions, seed: Array) -> tuple[Tree, TimeStep]:
         return self._env.step(world, jax.tree.map(lambda x: x[0], actions), jax.random.key(seed))
 
+    @single_precision()
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
             self._random = np.random.default_rng(seed)
         self.agents = []
         return self._observe(*self._reset(self._draw_seed()))
 
+    @single_precision()
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self.agents:
             raise InputError("No episode is under way. Call reset() first.")

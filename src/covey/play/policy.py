@@ -14,6 +14,7 @@ from covey.learners.teams import StoredPolicy
 from covey.play.stepper import Memory, noise_size, respond
 from covey.spaces.agents import AgentCodec, finite_observations
 from covey.spaces.masks import find_mask
+from covey.system.compiler import single_precision
 from covey.types import TimeStep
 
 ByAgent = Mapping[Any, Any]
@@ -24,6 +25,7 @@ _probabilities = jax.jit(probabilities_together, static_argnames="explore")
 class Policy:
     """The policies of all of a run's agents, for one episode at a time. `covey.load` makes one."""
 
+    @single_precision()
     def __init__(self, stored: StoredPolicy) -> None:
         self._policies, self._spec = jax.device_put(stored.policies), stored.teams.spec
         self._codec = AgentCodec(self._spec)
@@ -45,6 +47,7 @@ class Policy:
             self._random = np.random.default_rng(seed)
         self._memory = self._blank
 
+    @single_precision()
     def act(
         self,
         observations: ByAgent,
@@ -69,6 +72,7 @@ class Policy:
         )
         return self._codec.read_actions(jax.tree.map(np.asarray, actions), 0, acting)
 
+    @single_precision()
     def probabilities(
         self,
         observations: ByAgent,

@@ -28,6 +28,7 @@ from covey.studies.intent import MOST_SEEDS, Intent, read_intent, write_intent
 from covey.studies.study import conduct, in_processes, raise_failures
 from covey.studies.trial import Trial
 from covey.system import machine
+from covey.system.compiler import single_precision
 from covey.training import launch
 from covey.training.session import Callback
 
@@ -65,6 +66,7 @@ class Seeds(Sequence[Run]):
     def __getitem__(self, index: int | slice) -> Run | list[Run]:
         return self._runs[index]
 
+    @single_precision()
     def resume(
         self,
         steps: int | str | None = None,

@@ -18,6 +18,7 @@ from covey.learners.algorithms import ALGORITHMS
 from covey.learners.parts import PARTS
 from covey.store.folder import RunFolder
 from covey.studies.trial import Trial
+from covey.system.compiler import single_precision
 from covey.system.importing import PINNED
 from covey.system.processes.child import Child, Died, Failed, Silent
 from covey.system.processes.serve import Parent
@@ -83,6 +84,7 @@ class TrialProcess(Display):
         ALGORITHMS.update(algorithms)
         PARTS.update(parts)
 
+    @single_precision()
     def train(self, calls_back: bool) -> str | None:
         """Returns where the run stands, if it was interrupted."""
         trial, parent = self._trial, self._parent

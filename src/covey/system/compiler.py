@@ -1,7 +1,8 @@
 """How covey has JAX compile: XLA's options, JAX's cache, and what vmapped seeds have in common."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,13 @@ if jax.lib.__version__ == "0.10.2":
 
 # JAX takes these options only for a whole program, so one can't be called within another.
 program = partial(jax.jit, compiler_options=XLA_OPTIONS)
+
+
+@contextmanager
+def single_precision() -> Iterator[None]:
+    """covey computes and stores 32 bits, whatever JAX_ENABLE_X64 says. It is a decorator too."""
+    with jax.enable_x64(False):
+        yield
 
 
 def use_compilation_cache() -> None:

@@ -63,7 +63,7 @@ def why_not() -> str:
     if jax.default_backend() != "cpu":
         return "covey's kernels are for CPUs, and JAX is using an accelerator."
     if _library() is None:
-        return f"covey's kernels weren't built for this installation. {HOW_TO_BUILD}"
+        return f"covey's kernels weren't built for this installation of JAX. {HOW_TO_BUILD}"
     return "this CPU has neither AVX2 nor NEON."
 
 
@@ -96,8 +96,9 @@ def padded(columns: int) -> int:
 def _library() -> ctypes.CDLL | None:
     try:
         library = ctypes.CDLL(str(library_path()))
-    except OSError:
+        jax.devices()  # until XLA has started, it puts off its check of the interface's version
+        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.covey_kernels), "cpu")
+    except (OSError, jax.errors.JaxRuntimeError):
         return None
     library.covey_can_run.restype = ctypes.c_bool
-    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.covey_kernels), platform="cpu")
     return library
