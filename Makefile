@@ -2,7 +2,7 @@ PYTHON ?= python3
 # The newest that every package of the tests has wheels for.
 NEWEST_PYTHON ?= 3.14
 # The commit that `make bench` compares this checkout with.
-AGAINST ?= dcd2c71
+AGAINST ?= 55ede0a
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels/native/*)

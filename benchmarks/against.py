@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from measure import train
-from speed import PLAIN, WORKS, print_share_of_products
+from speed import WORKS, print_share_of_products
 
 ROOT = Path(__file__).parents[1]
 TRAINING = WORKS | {"3m": "qmix 3m --steps 150k run.evaluations=1"}
@@ -55,12 +55,9 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         earlier = unpack(arguments.commit, Path(folder))
-        # A commit that lacks the setting has only plain layers.
-        lacks = not any("layer_norm" in file.read_text() for file in earlier.rglob("*.py"))
         for part in arguments.parts:
             line = (TRAINING | STARTING)[part]
-            theirs = line.replace(PLAIN, "") if lacks else line
-            sides = (f"{line} {arguments.set}", ROOT / "src"), (theirs, earlier)
+            sides = (f"{line} {arguments.set}", ROOT / "src"), (line, earlier)
             figure = "steps_per_second" if part in TRAINING else "wall_seconds"
             ours = compare(part, sides, figure, arguments.repeats)
             if part == "A":

@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 from time import perf_counter
 
-from speed import WORKS, print_share_of_products, trainer_for
+from speed import WORKS, first_state, print_share_of_products, trainer_for
 
 SECONDS, PROFILED_ITERATIONS = 3, 3
 CONTAINERS = "while|cond|call"  # their time is that of the operations within them
@@ -26,13 +26,15 @@ KINDS = {
 
 
 def iterations(trainer):
-    """Makes one at each turn, and gives its steps."""
-    policies = trainer.plan.teams.new_policies(trainer.seed)
-    state, steps = trainer.with_episodes(trainer.new_state(policies), 0), 0
-    for iteration in range(sys.maxsize):
-        state, outcome = trainer.iterate(state, iteration, steps)
-        steps += outcome.steps
-        yield outcome.steps
+    """Yields each one's steps. It has two programs, so that the profile tells them apart."""
+    from covey.system.compiler import program
+
+    collect, learn = program(trainer.collect), program(trainer.learn, donate_argnums=0)
+    state = first_state(trainer)
+    while True:
+        rollout_state, experience = collect(state)
+        state, metrics = learn(state._replace(rollout_state=rollout_state), experience)
+        yield int(metrics.steps)
 
 
 def steps_per_second(training):

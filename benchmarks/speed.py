@@ -62,19 +62,20 @@ def trainer_for(line):
     return Trainer(plan_run(algorithm, env, gather(None, settings)))
 
 
+def first_state(trainer):
+    policies = trainer.plan.teams.new_policies(0)
+    return trainer.with_episodes(trainer.new_state(policies, 0))
+
+
 def collecting_mpe2(rollouts=30):
     """Steps a second of MAPPO's policy acting in mpe2 through two workers, without updates."""
-    import jax
-
     trainer = trainer_for("mappo pettingzoo:mpe2.simple_spread_v4 run.workers=2")
-    policies = jax.jit(trainer.plan.teams.new_policies)(trainer.seed)
-    rollout_state = trainer.collector.start(policies, trainer.seed, 0)
-    rollout_state, _ = trainer.collector.collect(policies, rollout_state, trainer.seed, 0)
+    state = first_state(trainer)
+    state = state._replace(rollout_state=trainer.collect(state)[0])
     steps, started = 0, perf_counter()
-    for i in range(rollouts):
-        rollout_state, experience = trainer.collector.collect(
-            policies, rollout_state, trainer.seed, i
-        )
+    for _ in range(rollouts):
+        rollout_state, experience = trainer.collect(state)
+        state = state._replace(rollout_state=rollout_state)
         steps += experience.rollout(0).steps
     seconds = perf_counter() - started
     trainer.collector.close()

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from covey.config.code import among, was_trained_with
 from covey.config.defaults import default_layers
-from covey.config.file import Episodes, RunSettings, read_config
+from covey.config.file import EpisodeCount, RunSettings, read_config
 from covey.config.inherit import fitted
 from covey.config.places import read_run_config, read_run_policy
 from covey.config.plan import reopen
@@ -44,7 +44,7 @@ Dotted = Mapping[str, Any]
 
 
 class Play(Settings):
-    episodes: Episodes
+    episodes: EpisodeCount
     seed: Seed
 
 

@@ -8,7 +8,7 @@ from support import cli, tiny_run
 from covey.config.plan import plan_run
 from covey.config.request import gather
 from covey.papers.reproduce import PAPERS, reproduce
-from covey.papers.tables import MINUTES, TEAM_RETURN, Paper, Row, Table, Training
+from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Experiment, Paper, Table
 
 
 def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
@@ -50,9 +50,11 @@ def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
 @pytest.mark.slow
 def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
     settings = {"algo.hidden": [8], "algo.update_interval": 5000}
-    honest = Training("a", "ddpg", "jax:covey.papers.control:Honest", settings, {"agent": "random"})
-    rows = [Row("own", (12.5,), honest), Row("chance", (), honest, "random")]
-    rows.append(Row("brief", (), honest, settings={"env.max_cycles": 1}))
+    honest = Experiment(
+        "a", "ddpg", "jax:covey.papers.control:Honest", settings, {"agent": "random"}
+    )
+    rows = [Entry("own", (12.5,), honest), Entry("chance", (), honest, "random")]
+    rows.append(Entry("brief", (), honest, settings={"env.max_cycles": 1}))
     measures = {"agent_success": "success, %", MINUTES: "minutes"}
     paper = Paper("own", "Own", "", [Table("control", "Control", measures, rows)])
     page = reproduce(paper, tmp_path, True, True).read_text()

@@ -10,7 +10,7 @@ from covey.errors import InputError
 from covey.extend import MADDPG, Learner, Settings
 from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.settings.text import flatten
-from covey.studies.study import conduct
+from covey.studies.study import run_study
 from covey.studies.trial import seed_trial
 
 # Other values for the settings that aren't numbers or switches.
@@ -122,7 +122,7 @@ def test_a_study_warns_before_it_mixes_seeds_of_other_settings(tmp_path):
     (started / "config.toml").write_bytes(old.to_toml())
     trials = [seed_trial(tmp_path, "a", new, seed) for seed in range(2)]
     with pytest.warns(UserWarning, match="another algo.gamma than"):
-        conduct(tmp_path, trials, lambda *_: {}, "", quiet=True)
+        run_study(tmp_path, trials, lambda *_: {}, "", quiet=True)
 
 
 def test_there_are_no_more_minibatches_than_copies():

@@ -77,13 +77,13 @@ def test_a_flag_beats_the_config_file_for_every_team(tmp_path):
 
 
 @pytest.mark.parametrize(("key", "value"), [("infer_policies", True), ("critic", "gat")])
-def test_the_defaults_follow_a_teams_own_settings_too(key, value):
+def test_a_teams_own_setting_moves_no_other(key, value):
     for_all, for_one, neither = (
         plan_run("maddpg", "simple_spread", gather(None, settings))
         for settings in ({f"algo.{key}": value}, {f"team.agent.{key}": value}, {})
     )
     assert for_one.teams == for_all.teams
-    assert for_one.teams.players[0].settings != neither.teams.players[0].settings | {key: value}
+    assert for_one.teams.players[0].settings == neither.teams.players[0].settings | {key: value}
 
 
 def test_presets_go_by_what_an_environment_is_and_never_by_its_path(tmp_path):
@@ -92,5 +92,5 @@ def test_presets_go_by_what_an_environment_is_and_never_by_its_path(tmp_path):
 
     (folder := tmp_path / "simple_spread_work").mkdir()
     file = shutil.copy(TESTS / "python_envs.py", folder / "simple_reference.py")
-    assert gamma(f"pettingzoo:{file}:Counter") == 0.99
+    assert gamma(f"pettingzoo:{file}:Counter") == 0.997
     assert gamma("pettingzoo:mpe2.simple_spread_v4") == 0.833

@@ -8,9 +8,9 @@ from support import CLOCK, collect, floats, probe, slow, start, tiny, train, tra
 
 from covey.learners.actor import replaced
 from covey.learners.base import no_extra_loss
-from covey.learners.ddpg.learner import Row
+from covey.learners.ddpg.learner import Step
 from covey.learners.ddpg.sac import Sample, Temperature
-from covey.learners.ppo.happo import Agent, Turns
+from covey.learners.ppo.happo import Agent, Sequential
 from covey.nn.critics import CriticInput
 from covey.nn.distributions import tanh_log_slope
 from covey.nn.layers import MLP
@@ -132,14 +132,14 @@ def test_the_soft_value_sums_over_each_head_and_takes_the_lower_critic():
         def __init__(self, offset):
             self.offset = offset
 
-        def deviate(self, inputs, actions):
+        def q_with_own_action(self, inputs, actions):
             return actions["agent"] @ floats(1, 2, 10, 20, 30, 100, 0) + self.offset
 
     learner = start("isac", probe("Mixed"), tiny("isac"))[0].learners[0]
     parts = floats(1, 0, 0, 0, 1, 0.5, 0), floats(0.25, 0.75, 0.5, 0.5, 0), jnp.float32(3)
     sample = Sample(*(jnp.broadcast_to(x, (1, 1, 2, *x.shape)) for x in parts))
     temperature = Temperature(jnp.log(floats(1, 2)), None)
-    row = Row(None, CriticInput(*[None] * 5), {})
+    row = Step(None, CriticInput(*[None] * 5), {})
     value = learner.soft_value((Linear(7), Linear(-1)), temperature, {"agent": sample}, row)
     np.testing.assert_allclose(value[0, 0], 1.75 + 15 + 50 - 1 + floats(3, 6), rtol=1e-6)
 
@@ -181,7 +181,7 @@ def test_each_turn_weighs_the_next_agents_advantages_by_its_new_ratios(clash):
     @jax.jit
     def after_turn_of(row):
         agent, (_, batches) = Agent(group, row, row), learner.prepare(own, rollout)
-        turns = Turns(
+        turns = Sequential(
             own.policy.network,
             own.optimiser[0],
             [jnp.full_like(each.samples.advantage, 5) for each in batches],
@@ -190,7 +190,9 @@ def test_each_turn_weighs_the_next_agents_advantages_by_its_new_ratios(clash):
         def jump(loss, weights, optimiser, batches):
             return agent.weights(target), optimiser, {}
 
-        return learner.turn(agent, turns, batches, jump, no_extra_loss)[0], batches[0].samples
+        return learner.update_agent(agent, turns, batches, jump, no_extra_loss)[0], batches[
+            0
+        ].samples
 
     for row in (0, 1):
         turns, samples = after_turn_of(row)

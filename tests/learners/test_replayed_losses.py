@@ -175,7 +175,7 @@ def test_matd3s_target_actions_have_the_stated_noise():
 def test_the_actors_loss_by_hand_counts_only_the_agents_that_acted(maddpg):
     trainer, state, batch = maddpg
     learner, own = trainer.learners[0], state.learners[0]
-    critic = SimpleNamespace(deviate=lambda *_: floats(3, 100))
+    critic = SimpleNamespace(q_with_own_action=lambda *_: floats(3, 100))
 
     @jax.jit
     def loss(batch):

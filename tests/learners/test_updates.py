@@ -21,7 +21,7 @@ def test_the_last_target_uses_the_final_observation_and_not_the_next_episodes_fi
     rollout = collect(*start("ippo", probe("Counter"), settings)).rollout(0)
     assert rollout.frames.step.features["agent"][:, 0, 0, 0].tolist() == [0, 1, 2, 3, 4, 0, 1, 2]
     assert rollout.acted[:, 0, 0].tolist() == [1, 1, 1, 1, 0, 1, 1]
-    assert rollout.bootstraps[3].all()
+    assert rollout.frames.step.present[4].all()
     assert rollout.steps == 4 * 6
 
 
@@ -32,7 +32,7 @@ def uneven():
     )
     trainer, state = start("mappo", probe("Uneven"), settings)
     state = advance(trainer, state, 2)
-    return trainer, state, collect(trainer, state, 2).rollout(0)
+    return trainer, state, collect(trainer, state).rollout(0)
 
 
 def test_ppos_first_ratio_is_one_across_episode_ends(uneven):
@@ -107,7 +107,7 @@ def test_returns_are_counted_for_each_copy_apart(uneven):
     assert len(set(state.returns[:, 1].tolist())) > 1
     time = rollout.frames.step.features["agent"][:-1, :, 1, 0]
     np.testing.assert_array_equal(rollout.acted[..., 0], time == 0)  # agent 0 acts once, then dies
-    assert not rollout.bootstraps[..., 0][rollout.acted[..., 0]].any()
+    assert not rollout.frames.step.present[1:, :, 0][rollout.acted[..., 0]].any()
 
 
 def test_advantages_put_values_and_returns_on_one_scale():

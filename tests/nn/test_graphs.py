@@ -100,9 +100,11 @@ def test_only_an_agents_own_action_carries_a_gradient_to_its_value(kind, shared)
 
     @jax.jit
     def deviate(actions):
-        return critic.deviate(critic_input, {"agent": actions}).sum((0, 1))
+        return critic.q_with_own_action(critic_input, {"agent": actions}).sum((0, 1))
 
     slopes = abs(jax.jacobian(deviate)(critic_input.actions["agent"])).sum((1, 2, 4))
     assert (slopes > 0).tolist() == np.eye(3, dtype=bool).tolist()
     unchanged = jax.jit(type(critic).values)(critic, critic_input).sum((0, 1))
-    np.testing.assert_allclose(deviate(critic_input.actions["agent"]), unchanged, atol=1e-5)
+    np.testing.assert_allclose(
+        q_with_own_action(critic_input.actions["agent"]), unchanged, atol=1e-5
+    )

@@ -78,13 +78,13 @@ def test_an_older_run_that_was_killed_before_its_first_checkpoint_goes_on(spread
 
 def test_a_folder_of_seeds_is_mended_or_names_what_it_lacks(tmp_path):
     seeds = shutil.copytree(TESTS / "fixtures/format-3/seeds", tmp_path / "seeds")
-    intent, policy = (seeds / "seeds.toml").read_bytes(), seeds / "seed-0/policy.safetensors"
-    (seeds / "seeds.toml").write_bytes(intent[:20])
+    listed, policy = (seeds / "seeds.toml").read_bytes(), seeds / "seed-0/policy.safetensors"
+    (seeds / "seeds.toml").write_bytes(listed[:20])
     policy.unlink()
     with pytest.warns(UserWarning, match="taken to be all"):
         covey.open(seeds).resume(quiet=True)
     assert policy.exists()
-    (seeds / "seeds.toml").write_bytes(intent)
+    (seeds / "seeds.toml").write_bytes(listed)
     (seeds / "seed-0/config.toml").unlink()
     with pytest.raises(covey.InputError, match=r"config\.toml is missing"):
         covey.open(seeds).resume()

@@ -6,7 +6,7 @@ import pytest
 from support import hosted
 
 from covey.config.plan import plan_run
-from covey.studies.study import Room, seats
+from covey.studies.study import Room, process_variables
 from covey.system import machine
 from covey.training.signals import Stop
 
@@ -47,10 +47,10 @@ def test_no_more_workers_start_than_there_are_cores_unless_asked(
 
 def test_each_gpu_gets_one_trial_at_a_time(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 8)
-    assert seats() == [{}] * 8
+    assert process_variables() == [{}] * 8
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
-    assert seats() == [{"CUDA_VISIBLE_DEVICES": "2"}, {"CUDA_VISIBLE_DEVICES": "5"}]
+    assert process_variables() == [{"CUDA_VISIBLE_DEVICES": "2"}, {"CUDA_VISIBLE_DEVICES": "5"}]
 
 
 def test_a_trial_waits_until_there_is_memory_for_it():

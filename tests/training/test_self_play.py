@@ -103,7 +103,7 @@ def test_self_play_learns_resumes_exactly_and_is_rated(capsys, tmp_path):
     assert (len(rated["runs"]), rated["circles"], plot.exists()) == (7, [], True)
 
     # Sampled, the untrained policy is random play, from either seat, and in every cell.
-    command = "crossplay", whole.path, *[f"{whole.path}@0"] * 2, "--episodes", 200, "--json"
+    command = "crossplay", whole.path, *[f"{whole.path}@0"] * 2, "--episodes", 2000, "--json"
     grid = json.loads(cli(capsys, *command, "--sample")[1])["return"]["left"]
     assert (grid[0][1]["mean"], -grid[1][0]["mean"]) == pytest.approx([2 / 3] * 2, abs=0.15)
     assert grid[1][2] == grid[1][1]
@@ -131,7 +131,7 @@ def test_every_family_trains_by_self_play(algorithm, env, settings):
 def test_rivals_that_see_the_same_and_want_different_things_both_learn():
     settings = {"algo.learning_rate": 0.01, "run.num_envs": 16, "run.evaluations": 1}
     run = tiny_run("mappo", probe("Unlike"), settings, 3000, self_play=True)
-    assert run.policy.act(dict.fromkeys(run.policy.agents, np.ones(1))) == {"left": 0, "right": 1}
+    assert [*run.policy.act(dict.fromkeys(run.policy.agents, np.ones(1))).values()] == [0, 1]
 
 
 def test_a_pool_replays_the_snapshot_that_played():

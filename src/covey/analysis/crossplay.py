@@ -16,7 +16,7 @@ from covey.envs.source import Source
 from covey.errors import InputError
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.teams import StoredPolicy, Teams
-from covey.play.evaluate import Episodes, Evaluator
+from covey.play.evaluate import Evaluator, Played
 from covey.run import Play, open_for_play
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.system.keys import Purpose
@@ -98,7 +98,7 @@ def _split(teams: Teams) -> tuple[Team, Team]:
     )
 
 
-def _scores(played: Episodes, teams: Sequence[Team]) -> dict[str, Estimate]:
+def _scores(played: Played, teams: Sequence[Team]) -> dict[str, Estimate]:
     scores = {f"return/{team.name}": mean(team.take(played.returns).mean(-1)) for team in teams}
     metrics = {name: values[np.isfinite(values)] for name, values in played.metrics.items()}
     return scores | {f"metrics/{name}": mean(x) for name, x in metrics.items() if x.size}

@@ -101,18 +101,12 @@ def planned(name: str, environment: str, settings: Table) -> str:
     plan = plan_run(name, environment, gather(None, settings))
     config, algorithm = plan.config, find_algorithm(plan.config.algorithm)
     values = flatten(config.model_dump())
-    origins = (
-        dict.fromkeys((f"algo.{key}" for key in algorithm.own_keys), "its class") | plan.origins
-    )
+    origins = {f"algo.{key}": "its class" for key in algorithm.own_keys} | plan.origins
     rows: list[tuple[str, ...]] = [("steps", str(config.steps), "Steps to train for.")]
-    rows += _rows(algorithm.settings_for(config.algo), "algo", values) + _rows(
-        RunSettings, "run", values
-    )
-    rows += [
-        (key, json.dumps(x), "")
-        for key, x in values.items()
-        if key.startswith(("team.", "run.roles."))
-    ]
+    rows += _rows(algorithm.settings_for(config.algo), "algo", values)
+    rows += _rows(RunSettings, "run", values)
+    nested = [key for key in values if key.startswith(("team.", "run.roles."))]
+    rows += [(key, json.dumps(values[key]), "") for key in nested]
     sourced = [(key, x, origins.get(key, "default"), meaning) for key, x, meaning in rows]
     title = f"{plan.title}: each setting, its value, and where that comes from"
     return "\n\n".join([title, *_by_topic(sourced, algorithm.own_keys)])
@@ -127,16 +121,12 @@ def _by_topic(rows: Sequence[tuple[str, ...]], own_keys: set[str]) -> list[str]:
 
 def _rows(settings: type[Settings], prefix: str, values: Table) -> list[tuple[str, ...]]:
     """Each setting's key, value and meaning. One of covey's own that has no meaning isn't shown."""
-    meanings = _meanings(settings)
-    return [
-        (
-            name,
-            json.dumps(values.get(name, _default(field)), default=str),
-            meanings.get(key, field.description or ""),
-        )
-        for key, field in settings.model_fields.items()
-        if (name := f"{prefix}.{key}") and (key in meanings or prefix != "env")
-    ]
+    meanings, rows = _meanings(settings), list[tuple[str, ...]]()
+    for key, field in settings.model_fields.items():
+        if key in meanings or prefix != "env":
+            value = json.dumps(values.get(f"{prefix}.{key}", _default(field)), default=str)
+            rows.append((f"{prefix}.{key}", value, meanings.get(key, field.description or "")))
+    return rows
 
 
 def _meanings(settings: type[Settings]) -> dict[str, str]:
@@ -146,9 +136,8 @@ def _meanings(settings: type[Settings]) -> dict[str, str]:
         with suppress(OSError, TypeError):  # a notebook's class has no source
             for line, after in pairwise(ast.parse(dedent(getsource(each))).body[0].body):  # type: ignore[attr-defined]
                 if isinstance(line, ast.AnnAssign) and isinstance(after, ast.Expr):
-                    found[ast.unparse(line.target)] = " ".join(
-                        ast.literal_eval(after.value).split()
-                    )
+                    words = ast.literal_eval(after.value).split()
+                    found[ast.unparse(line.target)] = " ".join(words)
     return found
 
 

@@ -46,7 +46,7 @@ def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
     from covey.settings.text import figure
 
     seeds = figures.get("seeds", {})
-    heading = [("", "mean", *(f"seed {seed}" for seed in seeds))] * bool(seeds)
+    heading = [("", "mean", *(f"seed {seed}" for seed in seeds))] if seeds else []
 
     def part(key: str, decimals: int) -> str:
         columns = [each[key] for each in (figures, *seeds.values())]
@@ -103,12 +103,8 @@ def _trained_seeds(seeds: "Seeds") -> None:
     from covey.studies.seeds import pool
 
     print(f"Trained {len(seeds)} seeds.")
-    print(
-        evaluation(
-            pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds}),
-            _sampled(seeds[0]),
-        )
-    )
+    pooled = pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds})
+    print(evaluation(pooled, _sampled(seeds[0])))
     for run in seeds:
         for line in advice(run):
             print(f"Seed {run.summary['seed']}: {line}")

@@ -63,8 +63,9 @@ def reproduce(
 
     if paper not in PAPERS:
         raise unknown("paper", paper, PAPERS)
+    out = out or Path("runs", f"{paper}-quick" if quick else paper)
     with printing.only_results():
-        page = run(PAPERS[paper], out or Path("runs", paper + "-quick" * quick), quick, quiet)
+        page = run(PAPERS[paper], out, quick, quiet)
     print(page.read_text("utf-8"))
     print(f"Wrote {page}, with its pictures beside it.")
 

@@ -30,12 +30,11 @@ def default_layers(algorithm: str, source: Source | None, run: RunSettings) -> l
     """
     found = find_algorithm(algorithm)
     keys = found.settings.model_fields.keys() - found.own_keys if found.lineage else set()
-    return [
-        Layer(
-            origin, table | {"algo": {k: x for k, x in table.get("algo", {}).items() if k in keys}}
-        )
-        for origin, table in _tables(found.lineage, source, run)
-    ]
+    layers = []
+    for origin, table in _tables(found.lineage, source, run):
+        algo = {key: x for key, x in table.get("algo", {}).items() if key in keys}
+        layers.append(Layer(origin, table | {"algo": algo}))
+    return layers
 
 
 def preset(algorithm: str, environment: str) -> Table:
@@ -80,7 +79,8 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
         yield Layer(origin, table)
     if run.self_play:
         yield from entries("defaults", "self-play")
-        yield from entries("defaults", "self-play in Python") if not compiled else ()
+    if run.self_play and not compiled:
+        yield from entries("defaults", "self-play in Python")
 
 
 @cache

@@ -14,7 +14,7 @@ from covey.store.tensors import FORMAT, check_format
 
 TABLES = ("env", "algo", "team", "run")
 DEFAULT_STEPS = 1_000_000
-Episodes = Annotated[Count, Field(le=10_000_000)]
+EpisodeCount = Annotated[Count, Field(le=10_000_000)]
 
 
 class RunSettings(Settings):
@@ -26,7 +26,7 @@ class RunSettings(Settings):
     """Steps over which the schedules run; 0 takes the steps that the run starts with."""
     evaluations: Count = 40
     """Evaluations in each horizon. Each gives a row of the logs and a snapshot."""
-    eval_episodes: Episodes = 256
+    eval_episodes: EpisodeCount = 256
     """Episodes in each of those evaluations."""
     eval_sample: bool = False
     """Have those evaluations draw their actions, and not take the likeliest."""

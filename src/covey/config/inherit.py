@@ -97,10 +97,8 @@ def read_fitting(run: str, source: Source, roles: Sequence[str] = ()) -> StoredP
 def read_alike(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
     """A policy that can share rollouts with others, which read the environment as `source` does."""
     policy = read_fitting(run, source, roles)
-    if (policy.teams.spec.images, policy.teams.spec.origins) != (
-        source.spec.images,
-        source.spec.origins,
-    ):
+    theirs, ours = policy.teams.spec, source.spec
+    if (theirs.images, theirs.origins) != (ours.images, ours.origins):
         raise InputError(
             f"The policy of {run} reads its observations otherwise than the rest. All must have "
             "one algo.encoder and algo.image_size, and any clock in them must start alike."

@@ -28,7 +28,7 @@ _NETWORK = tuple(
 )
 
 
-class Part(NamedTuple):
+class Need(NamedTuple):
     size: int  # in bytes
     name: str
     settings: tuple[str, ...]  # those that it grows with, the usual one to lower first
@@ -84,23 +84,23 @@ def halved(number: int, most: int, least: int) -> int:
     return number
 
 
-def _parts(teams: Teams, run: RunSettings, weights: int) -> Iterator[Part]:
+def _parts(teams: Teams, run: RunSettings, weights: int) -> Iterator[Need]:
     spec, rollouts = teams.spec, ("run.num_envs", "run.rollout_length")
     steps = run.num_envs * run.rollout_length
-    yield Part(steps * _row_bytes(spec), "rollouts", rollouts)
-    yield Part(2 * weights, "the networks", (*_NETWORK, "algo.ensemble", "run.pool_size"))
-    yield Part(min(run.workers, run.num_envs) * WORKER_BYTES, "the workers", ("run.workers",))
+    yield Need(steps * _row_bytes(spec), "rollouts", rollouts)
+    yield Need(2 * weights, "the networks", (*_NETWORK, "algo.ensemble", "run.pool_size"))
+    yield Need(min(run.workers, run.num_envs) * WORKER_BYTES, "the workers", ("run.workers",))
     for algo in (player.settings for player in teams.players if "see_number" in player.settings):
         rows, knobs = steps // algo.get("minibatches", 1), (*rollouts, *_NETWORK)
         if "replay_size" in algo:
             size = max(algo["replay_size"], 2 * steps) * _replay_bytes(spec, algo)
-            yield Part(size, "the replay", ("algo.replay_size", "algo.ensemble", *rollouts))
+            yield Need(size, "the replay", ("algo.replay_size", "algo.ensemble", *rollouts))
             rows = algo["batch_size"] * _window(spec, algo)
             knobs = "algo.batch_size", "algo.window", "algo.burn_in", *_NETWORK
         width = sum(algo["hidden"]) + algo["hidden"][0] * (algo["graph_layers"] - 1)
         activations = 2 * 4 * (width + algo.get("mixer_width", 0)) * len(spec.agents)
         row = _row_bytes(spec) * algo["history"] + activations
-        yield Part(rows * row, "an update's batch", knobs)
+        yield Need(rows * row, "an update's batch", knobs)
 
 
 def _window(spec: EnvSpec, algo: Mapping[str, Any]) -> int:

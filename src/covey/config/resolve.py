@@ -8,7 +8,7 @@ from covey.config.file import DEFAULT_STEPS, Config, RunSettings
 from covey.config.inherit import network_settings, read_fitting
 from covey.config.reading import as_read, reading_defaults
 from covey.config.sizing import fit_algo, fit_minibatches, fit_run
-from covey.config.teams import Roles, assign_roles, check_algo_keys, make_player
+from covey.config.teams import Roles, assign_roles, check_algo_keys, make_player, own_settings
 from covey.envs.source import Source
 from covey.learners.algorithms import find_algorithm, is_algorithm
 from covey.learners.teams import FROZEN, Player, Teams
@@ -30,72 +30,58 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     }
     earlier = [teams.spec for teams in (*frozen.values(), start) if teams]
 
-    def layers_of(roles: Roles, who: str) -> list[Layer]:
-        layers = default_layers(who, source, flags) if is_algorithm(who) else []
-        if layers and find_algorithm(who).lineage:
-            layers.append(Layer(FITTED, {"algo": reading_defaults(source.spec, earlier)}))
-            layers.append(
-                Layer("--init", {"algo": network_settings(start, roles) if start else {}})
-            )
-        return layers
-
-    def player_of(roles: Roles, who: str) -> Player:
-        player = make_player(asked, roles, who, _merged(layers[roles]).get("algo", {}))
-        return replace(player, source=frozen.get(roles))
-
-    # The config's [algo] is that of a team with no roles, and so no settings of its own.
+    # Each team's settings. The config's own [algo] is that of one more team, with no roles.
     main = next((roles for roles, who in assigned.items() if who == asked.algorithm), ())
-    layers = {roles: layers_of(roles, who) for roles, who in assigned.items()}
-    layers[()] = layers_of(main, asked.algorithm)
-    players = {
-        roles: player_of(roles, who) for roles, who in (assigned | {(): asked.algorithm}).items()
-    }
+    layers, players = {}, {}
+    for roles, who in (assigned | {(): asked.algorithm}).items():
+        layers[roles] = default_layers(who, source, flags) if is_algorithm(who) else []
+        if is_algorithm(who) and find_algorithm(who).lineage:
+            inherited = network_settings(start, roles or main) if start else {}
+            layers[roles].append(Layer(FITTED, {"algo": reading_defaults(source.spec, earlier)}))
+            layers[roles].append(Layer("--init", {"algo": inherited}))
+        player = make_player(asked, roles, who, _merged(layers[roles]).get("algo", {}))
+        players[roles] = replace(player, source=frozen.get(roles))
     teams = Teams(source.spec, tuple(players[roles] for roles in assigned))
     spec = as_read(teams, earlier, bool(source.compiled))
 
+    # Sizes that fit the environment, unless a preset already suits it or the user has set them.
+    is_sized = not (source.is_built_in and flags.presets)
     given = asked.model_dump(include={"steps", "run", "algo"}, exclude_unset=True)
-    is_sized = not (source.is_built_in and flags.presets)  # presets already suit their environment
-    unasked = merge({"steps": DEFAULT_STEPS}, _merged(layers[()]))
-    run = RunSettings.parse(merge(unasked, given)["run"], "run.")
-    sizes = fit_run(source, spec, unasked["steps"], run, cores) if is_sized else {}
-    sizes = _changes(sizes, {"steps": unasked["steps"], "run": run.model_dump()}, given)
-    table = merge(unasked, sizes, given)
+    defaults = merge({"steps": DEFAULT_STEPS}, _merged(layers[()]))
+    run = RunSettings.parse(merge(defaults, given)["run"], "run.")
+    sizes = fit_run(source, spec, defaults["steps"], run, cores) if is_sized else {}
+    sizes = _changes(sizes, {"steps": defaults["steps"], "run": run.model_dump()}, given)
+    table, usual_steps = merge(defaults, sizes, given), merge(defaults, sizes)["steps"]
     run = RunSettings.parse(table["run"] | {"horizon": run.horizon or table["steps"]}, "run.")
     for roles, player in players.items():
-        if player.learns and find_algorithm(player.algorithm).lineage:
-            algo = fit_minibatches(player.settings, run)
-            algo |= (
-                fit_algo(spec, player.settings, merge(unasked, sizes)["steps"]) if is_sized else {}
-            )
-            own = merge(asked.algo, *(asked.team.get(role, {}) for role in roles))
-            own |= dict.fromkeys(find_algorithm(player.algorithm).own_keys)
-            algo = _changes(algo, player.settings, own)
+        if player.learns and (algorithm := find_algorithm(player.algorithm)).lineage:
+            algo = fit_algo(spec, player.settings, usual_steps) if is_sized else {}
+            own = asked.algo | own_settings(asked, roles) | dict.fromkeys(algorithm.own_keys)
+            algo = _changes(algo | fit_minibatches(player.settings, run), player.settings, own)
             players[roles] = replace(player, settings=player.settings | algo)
             layers[roles].append(Layer(FITTED, {"algo": algo}))
 
-    algo = players.pop(()).settings
-    resolved = {
-        "steps": table["steps"],
-        "algo": algo,
-        "run": run.model_dump(),
-        "teams": {},
-        "team": {},
-    }
-    for roles, player in players.items():
-        if asked.teams:
-            resolved["teams"][",".join(roles)] = (
-                _absolute(assigned[roles]) if player.source else assigned[roles]
-            )
-        shared = algo if player.algorithm == asked.algorithm else {}
-        if own := {key: x for key, x in player.settings.items() if shared.get(key) != x}:
-            resolved["team"][roles[0]] = own
-    config = asked.model_copy(update=resolved | {"init": asked.init and _absolute(asked.init)})
-    origins = {
-        key: layer.origin
-        for layer in (*layers[()], Layer(FITTED, sizes), Layer(GIVEN, given))
-        for key in flatten(layer.table)
-    }
+    config = asked.model_copy(update={"steps": table["steps"], "run": run.model_dump()})
+    config = _with_teams(config, players.pop(()).settings, assigned, players)
+    in_order = *layers[()], Layer(FITTED, sizes), Layer(GIVEN, given)
+    origins = {key: layer.origin for layer in in_order for key in flatten(layer.table)}
     return config, Teams(spec, tuple(players.values())), origins
+
+
+def _with_teams(
+    config: Config, algo: Table, assigned: dict[Roles, str], players: dict[Roles, Player]
+) -> Config:
+    """The config with who plays each team, and each team's settings that differ from `algo`."""
+    teams, by_team = {}, {}
+    for roles, player in players.items():
+        if config.teams:
+            who = assigned[roles]
+            teams[",".join(roles)] = _absolute(who) if player.source else who
+        shared = algo if player.algorithm == config.algorithm else {}
+        if own := {key: x for key, x in player.settings.items() if shared.get(key) != x}:
+            by_team[roles[0]] = own
+    init = config.init and _absolute(config.init)
+    return config.model_copy(update={"algo": algo, "teams": teams, "team": by_team, "init": init})
 
 
 def _merged(layers: list[Layer]) -> Table:

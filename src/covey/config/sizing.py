@@ -39,6 +39,6 @@ def fit_algo(read: EnvSpec, algo: Table, steps: int) -> Table:
 def fit_minibatches(algo: Table, run: RunSettings) -> Table:
     """There are no more of them than copies, since sequences can't be cut."""
     copies = run.num_envs // 2 if run.self_play else run.num_envs  # the pool may play the others
-    return (
-        {"minibatches": min(algo["minibatches"], max(copies, 1))} if "minibatches" in algo else {}
-    )
+    if "minibatches" not in algo:
+        return {}
+    return {"minibatches": min(algo["minibatches"], max(copies, 1))}

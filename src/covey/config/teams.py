@@ -16,7 +16,7 @@ Roles = tuple[str, ...]
 
 
 def assign_roles(config: Config, spec: EnvSpec, self_play: bool) -> dict[Roles, str]:
-    """Each team's roles and its WHO. Roles that `teams` doesn't name stay with their side."""
+    """Each team's roles, and who plays it. Roles that `teams` doesn't name stay with their side."""
     for role in config.team.keys() - set(spec.roles):
         raise unknown("role", role, spec.roles, "team.")
     teams: dict[Roles, str] = {}
@@ -73,14 +73,9 @@ def with_shared_policies(players: Sequence[Player], spec: EnvSpec) -> list[Playe
     """In a symmetric game, each side that is like an earlier one plays that one's policy."""
     found: list[Player] = []
     for player in players:
-        twins = (
-            x
-            for x in found
-            if player.learns and (x.algorithm, x.settings) == (player.algorithm, player.settings)
-        )
-        twin = next(
-            (x for x in twins if are_alike(Team(spec, x.roles), Team(spec, player.roles))), None
-        )
+        same = [x for x in found if player.learns and replace(x, roles=player.roles) == player]
+        team = Team(spec, player.roles)
+        twin = next((x for x in same if are_alike(Team(spec, x.roles), team)), None)
         if twin and spec.state_size and getattr(twin.learner(spec).settings, "reads_state", False):
             raise InputError(
                 "One policy plays both sides here, and the environment's state doesn't tell a "

@@ -6,14 +6,8 @@ from typing import Any
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored, twin_of
 
-_ONLY_COMPILED = (
-    "walls",
-    "discrete_messages",
-    "reward_regeneration",
-    "scripted_allies",
-    "enemy",
-    "obs_timestep_blank",
-)
+_ONLY_COMPILED = {"walls", "discrete_messages"}  # particle worlds'
+_ONLY_COMPILED |= {"reward_regeneration", "scripted_allies", "enemy", "obs_timestep_blank"}
 
 
 def carried_arguments(

@@ -67,7 +67,7 @@ class CompiledParallelEnv(SpacesByAgent):
                 raise InputError(f"No action was given for {agent}.")
             self._codec.write_action(stacked, 0, agent, actions[agent])
         observations, infos = self._observe(*self._step(self._world, stacked, self._draw_seed()))
-        now, columns = self._now, {agent: self._codec.seat(agent).column for agent in observations}
+        now, columns = self._now, {agent: self._codec.place(agent).column for agent in observations}
         all_rewards = zip(self.possible_agents, now.reward.tolist(), strict=True)
         rewards = {agent: reward for agent, reward in all_rewards if reward or agent in columns}
         terminated = {agent: not now.present[i] for agent, i in columns.items()}
@@ -84,7 +84,7 @@ class CompiledParallelEnv(SpacesByAgent):
         observations: ByAgent = {}
         infos: ByAgent = {}
         for agent in dict.fromkeys(before + self.agents):
-            group, row, column = self._codec.seat(agent)
+            group, row, column = self._codec.place(agent)
             features = now.features[group.name][row].copy()
             observations[agent] = spaces.unflatten(self.observation_spaces[agent], features)
             info = infos[agent] = {}

@@ -109,7 +109,7 @@ class Episode:
             info = self.infos.get(agent) or {}
             codec.write_observation(step, copy, agent, self.observations[agent], info)
         for agent, reward in self.rewards.items():
-            step.reward[copy, codec.seat(agent).column] = reward
+            step.reward[copy, codec.place(agent).column] = reward
         known = self._listed | self._ended
         away = [agent for agent in self.env.possible_agents if agent not in known]
         codec.write_attendance(step, copy, self.acting, self.waiting, away)

@@ -94,7 +94,7 @@ class Findings:
         finite = finite_observations(step, episode.codec.spec)[0]
         for agent in episode.acting + episode.final:
             space = episode.env.observation_space(agent)
-            if not finite[episode.codec.seat(agent).column]:
+            if not finite[episode.codec.place(agent).column]:
                 self.faults.setdefault("nan", f"An observation of {agent} holds NaN or infinity.")
             elif "outside" not in self.risks and not within(space, episode.observations[agent]):
                 self.risks["outside"] = (
@@ -103,7 +103,7 @@ class Findings:
 
     def _check_masks(self, episode: Episode, step: TimeStep) -> None:
         for agent in episode.acting:
-            group, row, _ = episode.codec.seat(agent)
+            group, row, _ = episode.codec.place(agent)
             if group.name not in step.masks:
                 continue
             mask = step.masks[group.name][0, row]
@@ -118,7 +118,7 @@ class Findings:
     def _look_for_unread_masks(self, episode: Episode) -> None:
         agent = episode.acting[0]
         seen, info = episode.observations[agent], episode.infos.get(agent) or {}
-        if not episode.codec.seat(agent).group.action.heads or find_mask(seen, info) is not None:
+        if not episode.codec.place(agent).group.action.heads or find_mask(seen, info) is not None:
             return
         holders = {"observation": seen, "infos[agent]": info, "infos": episode.infos}
         places = [

@@ -39,7 +39,7 @@ ONE_PROCESS_EACH = (
 
 
 @dataclass
-class Record:
+class Trace:
     """What one play showed, step by step, to compare with a replay."""
 
     steps: list[np.ndarray] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Record:
         parts = *step.features.values(), *images, step.reward, step.acting
         self.steps.append(np.concatenate([part.ravel() for part in parts]))
 
-    def agrees_with(self, other: "Record") -> bool:
+    def agrees_with(self, other: "Trace") -> bool:
         pairs = zip(self.steps, other.steps, strict=False)
         return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
 
@@ -91,12 +91,10 @@ class Inspection:
         while self._envs:
             close(self._envs.pop())
 
-    def _try_rendering(self, still: Record) -> Record:
+    def _try_rendering(self, still: Trace) -> Trace:
         """Some environments, such as pistonball, draw what agents see only when they render."""
-        plain, offered = (
-            self._recipe,
-            getattr(self._envs[0], "metadata", {}).get("render_modes", ()),
-        )
+        plain = self._recipe
+        offered = getattr(self._envs[0], "metadata", {}).get("render_modes", ())
         if "rgb_array" not in offered or getattr(self._envs[0], "render_mode", None):
             return still
         self.close()
@@ -118,7 +116,7 @@ class Inspection:
         self.open()
         return still
 
-    def _try_beside_another(self, alone: Record) -> None:
+    def _try_beside_another(self, alone: Trace) -> None:
         """If a replay repeats when it is alone, but not beside a second copy, they share state."""
         try:
             self.open()
@@ -148,7 +146,7 @@ class Inspection:
                 "disturb each other. If they share a simulator, set run.workers to run.num_envs."
             )
 
-    def _play_whole_episodes(self, first: Record) -> None:
+    def _play_whole_episodes(self, first: Trace) -> None:
         found, spent = self._found, 0.0
         if not first.agrees_with(self._record(global_seed=1)):
             found.risks.setdefault("seed", IGNORES_SEED)
@@ -164,9 +162,9 @@ class Inspection:
                     return
             spent += perf_counter() - started
 
-    def _record(self, between: Callable[[], None] = lambda: None, global_seed: int = 0) -> Record:
+    def _record(self, between: Callable[[], None] = lambda: None, global_seed: int = 0) -> Trace:
         """The start of the first copy's episode 0."""
-        record, started = Record(), 0.0
+        record, started = Trace(), 0.0
         with _own_generators(global_seed):
             for step in islice(self._play(self._envs[0], seed=0), self._most_steps + 1):
                 record.add(step)

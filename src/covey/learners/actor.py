@@ -22,7 +22,7 @@ from covey.types import Action, Actions, ActionSpec, Frame, Group, Team, Tree
 MEMORY_LOOKBACK = 8
 
 
-class Memory(NamedTuple):
+class ActorCarry(NamedTuple):
     history: ByGroup  # the latest observations
     network: Tree
     exploration: ByGroup
@@ -53,7 +53,7 @@ class Actor(TeamPolicy):
         self, spec: ActionSpec, outputs: Array, mask: Array | None
     ) -> Array:
         """For each discrete choice, its chance when the policy explores."""
-        logits = heads.bar(outputs[..., : spec.choices], mask)
+        logits = heads.mask_logits(outputs[..., : spec.choices], mask)
         return jnp.exp(heads.log_probabilities(spec, logits))
 
     @abstractmethod
@@ -74,15 +74,15 @@ class Actor(TeamPolicy):
         everyone_hears = self.settings.neighbours >= self.team.size - 1
         return bool(self.settings.uses_positions and given and not everyone_hears)
 
-    def initial_carry(self, copies: int) -> Memory:
+    def initial_carry(self, copies: int) -> ActorCarry:
         drift = {g.name: jnp.zeros((copies, g.size, g.action.continuous)) for g in self.team.groups}
-        return Memory(
+        return ActorCarry(
             self.preprocessor.initial_carry(copies), self.network.initial_carry(copies), drift
         )
 
     def act(
-        self, carry: Memory, frame: Frame, noise: Array, explore: bool
-    ) -> tuple[Memory, Actions, Tree]:
+        self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[ActorCarry, Actions, Tree]:
         history, remembered, outputs = self._outputs(carry, frame)
         fresh = self.team.take(frame.fresh)
         actions, drift, extras = {}, {}, {}
@@ -99,9 +99,11 @@ class Actor(TeamPolicy):
             actions[name], drift[name], extras[name] = jax.tree.map(
                 lambda x, n=group.size: x.reshape(len(x) // n, n, *x.shape[1:]), chosen
             )
-        return Memory(history, remembered, drift), actions, extras
+        return ActorCarry(history, remembered, drift), actions, extras
 
-    def probabilities(self, carry: Memory, frame: Frame, noise: Array, explore: bool) -> ByGroup:
+    def probabilities(
+        self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool
+    ) -> ByGroup:
         if not explore:
             return super().probabilities(carry, frame, noise, explore)
         outputs, masks = self._outputs(carry, frame)[2], frame.step.masks
@@ -110,7 +112,7 @@ class Actor(TeamPolicy):
             for g in self.team.groups
         }
 
-    def _outputs(self, carry: Memory, frame: Frame) -> tuple[ByGroup, Tree, ByGroup]:
+    def _outputs(self, carry: ActorCarry, frame: Frame) -> tuple[ByGroup, Tree, ByGroup]:
         """The next history, the network's next carry, and its outputs [copies, n, size]."""
         frames = jax.tree.map(lambda x: x[None], frame)
         history, observed = self.preprocessor.observe(carry.history, frames)

@@ -76,10 +76,10 @@ def find_decisions(
     def advance(before: Pending, transition: tuple[Array, Lives]) -> tuple[Pending, tuple]:
         acted, then = transition
         stepped = ~then.first
-        paid = jnp.where(stepped, then.reward, 0)
+        earned = jnp.where(stepped, then.reward, 0)
         is_open = before.open | (acted & stepped)
         age, settled = before.age + is_open, before.settled
-        reward = before.reward + (paid if turn_based else discount_over(before.age) * paid)
+        reward = before.reward + (earned if turn_based else discount_over(before.age) * earned)
         span = jnp.where(is_open & ~settled & stepped & then.present, age, before.span)
         over = then.first | then.last
         settled |= is_open & (then.present | ~then.has_future | over)

@@ -29,7 +29,9 @@ class RandomPolicy(TeamPolicy):
             spec = group.action
             own, noise = jnp.split(noise, [group.size * spec.width], -1)
             scores, uniform = jnp.split(own.reshape(-1, group.size, spec.width), [spec.choices], -1)
-            discrete = heads.best_choices(spec, heads.bar(scores, frame.step.masks.get(group.name)))
+            discrete = heads.best_choices(
+                spec, heads.mask_logits(scores, frame.step.masks.get(group.name))
+            )
             actions[group.name] = Action(discrete, 2 * uniform - 1)
         return carry, actions, ()
 
@@ -39,7 +41,7 @@ class RandomPolicy(TeamPolicy):
         found = {}
         for g in self.team.groups:
             even = jnp.zeros((len(noise), g.size, g.action.choices))
-            logits = heads.bar(even, frame.step.masks.get(g.name))
+            logits = heads.mask_logits(even, frame.step.masks.get(g.name))
             found[g.name] = jnp.exp(heads.log_probabilities(g.action, logits))
         return found
 

@@ -15,7 +15,7 @@ from covey.learners.base import ExtraLoss, Learner, Metrics, no_extra_loss
 from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
 from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import updated_state_stats
-from covey.nn.heads import open_if_shut
+from covey.nn.heads import unmask_if_empty
 from covey.nn.running_stats import RunningStats
 from covey.system.compiler import across_seeds
 from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
@@ -50,7 +50,7 @@ class UpdateBatch(NamedTuple):
     extra_loss: ExtraLoss = no_extra_loss
 
 
-class Batches(NamedTuple):
+class Updates(NamedTuple):
     """The updates that a rollout brings. Each function takes an update's number and a key."""
 
     due: Array
@@ -115,17 +115,17 @@ class OffPolicyLearner(Learner):
             may_start = rollout.frames.first[:-1] & rollout.stepped
         else:
             may_start = self.team.take(rollout.acted).any(-1)
-        rollout = rollout._replace(frames=with_final_masks_open(self.team.spec, rollout.frames))
+        rollout = rollout._replace(frames=with_final_masks_filled(self.team.spec, rollout.frames))
         return replay.add(state.replay, rollout, decisions, state.pending.age, may_start), pending
 
-    def take_in(
+    def add_to_replay(
         self,
         state: OffPolicyState,
         rollout: Rollout,
         peers: Sequence[TeamPolicy],
         clock: Clock,
         key: Array,
-    ) -> tuple[OffPolicyState, Batches]:
+    ) -> tuple[OffPolicyState, Updates]:
         s, window = self.settings, self.window(peers, state.replay.rows)
         ring, pending = self.store(state, rollout, window)
         due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
@@ -137,7 +137,7 @@ class OffPolicyLearner(Learner):
             return replay.sample(ring, rollout.frames, key, s.batch_size, window, all_act)
 
         # The ring is read from outside the loop of updates: carrying it would copy it.
-        batches = Batches(
+        batches = Updates(
             rounds * s.updates_per_round,
             lambda _, key: draw(ring, key),
             lambda _, key: draw(replay.newest(ring), key),
@@ -154,7 +154,7 @@ class OffPolicyLearner(Learner):
         key: Array,
     ) -> tuple[OffPolicyState, Metrics]:
         s, extra_loss = self.settings, self.extra_loss_at(state)
-        state, (updates, draw, draw_newest) = self.take_in(state, rollout, peers, clock, key)
+        state, (updates, draw, draw_newest) = self.add_to_replay(state, rollout, peers, clock, key)
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
         stats = updated_state_stats(state.state_stats, frames)
         policy = replaced(
@@ -163,11 +163,11 @@ class OffPolicyLearner(Learner):
             exploration=self.exploration(clock),
             warming_up=state.policy.warming_up & (clock.steps < float(s.warmup)),
         )
-        paid = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)
-        largest = jnp.maximum(state.largest_reward, abs(paid).max())
+        reward = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)
+        largest = jnp.maximum(state.largest_reward, abs(reward).max())
         if reward_stats := state.reward_stats:
             living = self.team.take(rollout.acted)
-            reward_stats = reward_stats.updated(paid[..., None], living[..., None])
+            reward_stats = reward_stats.updated(reward[..., None], living[..., None])
         scale = reward_scale(largest, reward_stats) if s.scale_rewards else 1
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
@@ -221,11 +221,11 @@ def reward_scale(largest: Array, stats: RunningStats | None = None) -> Array:
     return jnp.where(largest > 0, (largest / size).clip(*LEARNABLE_REWARDS) / largest, 1)
 
 
-def with_final_masks_open(spec: EnvSpec, frames: Frame) -> Frame:
+def with_final_masks_filled(spec: EnvSpec, frames: Frame) -> Frame:
     """A truncated agent's mask may allow nothing, as it won't act. Any action may follow, then."""
     step, masks = frames.step, dict(frames.step.masks)
     for group, slot in spec.slots():
         if (mask := masks.get(group.name)) is not None:
             acting = step.acting[..., slot, None]
-            masks[group.name] = jnp.where(acting, mask, open_if_shut(group.action, mask))
+            masks[group.name] = jnp.where(acting, mask, unmask_if_empty(group.action, mask))
     return frames._replace(step=step._replace(masks=masks))

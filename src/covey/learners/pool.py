@@ -40,7 +40,8 @@ class Pool(NamedTuple):
     def chances(self) -> Array:
         """Each slot's chance of being drawn, by the square of its win rate.
 
-        One that hasn't played counts as even."""
+        One that hasn't played counts as even.
+        """
         rate = (self.wins.total + 1) / (self.wins.games + 2)
         weights = jnp.where(jnp.arange(len(rate)) < self.added, rate**2, 0)
         return weights / weights.sum()

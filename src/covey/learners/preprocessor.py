@@ -21,7 +21,7 @@ from covey.nn.running_stats import RunningStats
 from covey.types import Frame, Group, Team, TimeStep
 
 
-class Part(NamedTuple):
+class Piece(NamedTuple):
     """A group's own vector, one of its sets, or one of its images."""
 
     name: str
@@ -229,16 +229,16 @@ class Preprocessor(eqx.Module):
         groups = self.team.spec.groups
         return {f"{g.name}#{each.name}": (g, each) for g in groups for each in self._sets(g).sets}
 
-    def _parts(self, step: TimeStep) -> Iterator[Part]:
+    def _parts(self, step: TimeStep) -> Iterator[Piece]:
         for group, slot in self.team.spec.slots():
             sets, vector = self._sets(group), step.features[group.name]
-            yield Part(group.name, group, slot, sets.own_vector(vector))
+            yield Piece(group.name, group, slot, sets.own_vector(vector))
             for name, (owner, each) in self._named_sets.items():
                 if owner == group:
-                    yield Part(name, group, slot, sets.rows(vector, each), each)
+                    yield Piece(name, group, slot, sets.rows(vector, each), each)
             for image in self.team.spec.images_in(group):
                 assert step.images
-                yield Part(image.name, group, slot, step.images[group.name][image.start])
+                yield Piece(image.name, group, slot, step.images[group.name][image.start])
 
     def _pixels(self, observed: ByGroup) -> dict[str, Array] | None:
         return {image.name: observed[image.name] for image in self.team.spec.images} or None

@@ -77,12 +77,11 @@ def check_sets(team: Team, for_mixer: bool) -> None:
     if spec.entity_fault:
         raise InputError(spec.entity_fault)
     if not any(Sets(spec, group, spec.entities_in(group)).sets for group in team.groups):
+        hint = " If what is read as an image is a set, add algo.encoder=flat."
         raise InputError(
             f"algo.network=entity reads sets, and the observations of {team.name} have none. "
             "Give each set a Box [entities, features] of its own, or declare where they are "
-            "in the environment's metadata['entities']."
-            + " If what is read as an image is a set, add algo.encoder=flat."
-            * bool(spec.images)
+            f"in the environment's metadata['entities'].{hint if spec.images else ''}"
         )
     if for_mixer and spec.images:
         raise InputError("algo.mixer=entity doesn't read images. Use algo.mixer=qmix.")

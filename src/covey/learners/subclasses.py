@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
+from dis import get_instructions
 from inspect import getmembers, isfunction, signature, unwrap
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
 from covey.errors import InputError
 from covey.learners.base import HOOKS, Learner
 from covey.system.importing import is_users
+from covey.types import Rollout
 
 HOOK_WORDS = "reward", "loss", "extra", "metric"
 
@@ -59,7 +62,10 @@ def _names_used_by(learner: type) -> set[str]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    for before, now in pairwise(get_instructions(code)):
+        # `rollout.reward` is no call of a method named reward.
+        if not hasattr(Rollout, str(now.argval)) or "self" in str(before.argval):
+            yield str(now.argval)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _names_in(inner)

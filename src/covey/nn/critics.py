@@ -52,7 +52,7 @@ class Critic(eqx.Module):
         """The carry after the last step, and values [T, B, team size]."""
 
     @abstractmethod
-    def deviate(
+    def q_with_own_action(
         self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
     ) -> Array:
         """Each agent's value if it alone took its part of `actions`. Only without memory.
@@ -77,7 +77,7 @@ class LocalCritic(Critic):
         carry, values = self.network(carry, inputs.nodes(self.network.team, self.numbered))
         return carry, join(self.network.team, values)[..., 0]
 
-    def deviate(
+    def q_with_own_action(
         self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
     ) -> Array:
         return self.values(inputs._replace(actions=actions))
@@ -144,7 +144,7 @@ class CentralCritic(Critic):
         carry, values = each(self.value, carry)
         return carry, self._own(values)
 
-    def deviate(
+    def q_with_own_action(
         self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
     ) -> Array:
         carry = self.value.initial_carry(inputs.fresh.shape[1])

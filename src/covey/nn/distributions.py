@@ -121,7 +121,7 @@ class Distribution:
     def __init__(self, spec: ActionSpec, kind: str, outputs: Array, mask: Array | None) -> None:
         logits, *parameters = jnp.split(outputs, [spec.choices, spec.width], -1)
         self.spec = spec
-        self.logits = heads.bar(logits, mask)
+        self.logits = heads.mask_logits(logits, mask)
         self.log_probabilities = heads.log_probabilities(spec, self.logits)
         family = DISTRIBUTIONS[kind] if spec.continuous else Gaussian  # the quicker to trace
         self.continuous = family.from_outputs(*parameters)

@@ -156,10 +156,10 @@ class EncodedCritic(Critic):
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
         return self.critic(carry, self._encoded(inputs))
 
-    def deviate(
+    def q_with_own_action(
         self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
     ) -> Array:
-        return self.critic.deviate(self._encoded(inputs), actions, beliefs)
+        return self.critic.q_with_own_action(self._encoded(inputs), actions, beliefs)
 
     def _encoded(self, inputs: CriticInput) -> CriticInput:
         assert inputs.pixels

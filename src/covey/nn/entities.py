@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.nn.layers import MLP
-from covey.nn.layout import EntitySet, Layout, Rows
+from covey.nn.layout import EntitySet, Layout, SetRows
 from covey.nn.mixers import Mixer, State, Values
 from covey.nn.networks import GCN, Independent, NetworkSpec
 from covey.nn.torsos import Torso
@@ -71,7 +71,7 @@ def _attend(codes: Codes, present: Array) -> Array:
     return (weights * values).sum(0) / (1 + weights.sum(0))
 
 
-def _scores(outputs: Array, codes: dict[EntitySet, Codes], sets: dict[EntitySet, Rows]) -> Array:
+def _scores(outputs: Array, codes: dict[EntitySet, Codes], sets: dict[EntitySet, SetRows]) -> Array:
     scores = {}
     for each, code in codes.items():
         if each.first_action is not None:

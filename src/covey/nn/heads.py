@@ -10,7 +10,7 @@ from jax import Array
 from covey.nn.noise import gumbel
 from covey.types import Action, ActionSpec
 
-BARRED = -1e9  # finite, so that an agent with no legal action gives no NaN
+MASKED = -1e9  # finite, so that an agent with no legal action gives no NaN
 LONGEST_UNROLLED = 16
 
 
@@ -30,11 +30,11 @@ def entropy(log_probabilities: Array) -> Array:
     return -total((jnp.exp(log_probabilities.T) * log_probabilities.T).T)
 
 
-def bar(logits: Array, mask: Array | None) -> Array:
-    return logits if mask is None else jnp.where(mask, logits, BARRED)
+def mask_logits(logits: Array, mask: Array | None) -> Array:
+    return logits if mask is None else jnp.where(mask, logits, MASKED)
 
 
-def open_if_shut(spec: ActionSpec, mask: Array) -> Array:
+def unmask_if_empty(spec: ActionSpec, mask: Array) -> Array:
     """The mask, with every choice allowed in any head that had none."""
     return jnp.concatenate([head | ~head.any(-1, keepdims=True) for head in spec.by_head(mask)], -1)
 

@@ -9,7 +9,7 @@ from jax import Array
 
 @dataclass(frozen=True)
 class EntitySet:
-    """A row is an entity's features, whether it is present, and if gated, its `Rows.choice`."""
+    """A row is an entity's features, whether it is present, and if gated, its `SetRows.choice`."""
 
     name: str
     count: int
@@ -32,7 +32,7 @@ class EntitySet:
         return slice(self.first_action, self.first_action + self.count)
 
 
-class Rows(NamedTuple):
+class SetRows(NamedTuple):
     """A set's entities, which are the first axis."""
 
     features: Array  # of every step of the history
@@ -71,7 +71,7 @@ class Layout:
     def summary_size(self) -> int:
         return self.own_size(self.size) + sum(map(self.row_size, self.sets))
 
-    def unpack(self, x: Array) -> tuple[Array, dict[EntitySet, Rows]]:
+    def unpack(self, x: Array) -> tuple[Array, dict[EntitySet, SetRows]]:
         """The agent's own features [..., size], and each set's rows.
 
         The part of an action that is aimed at an entity joins that entity's row.
@@ -81,7 +81,7 @@ class Layout:
         for _ in range(self.history):
             vector, action, x = jnp.split(x, [self.own, self.own + self.last_action], -1)
             own.append(vector)
-            actions += [action] * bool(self.last_action)
+            actions += [action] if self.last_action else []
         for each in self.sets:
             for _ in range(self.history):
                 flat, x = jnp.split(x, [each.count * each.size], -1)
@@ -90,13 +90,13 @@ class Layout:
                 newest.setdefault(each, jnp.split(table[..., each.features :], [1], -1))
         codes, action = jnp.split(x, [x.shape[-1] - self.action], -1)
         aimed = sorted((s for s in self.sets if s.takes_choices), key=lambda s: -s.choices.start)
-        for rest in actions + [action] * bool(self.action):
+        for rest in [*actions, action] if self.action else actions:
             for each in aimed:
                 before, at, after = jnp.split(rest, [each.choices.start, each.choices.stop], -1)
                 rows[each].append(jnp.moveaxis(at, -1, 0)[..., None])
                 rest = jnp.concatenate([before, after], -1)
             own.append(rest)
-        joined = {each: Rows(jnp.concatenate(x, -1), *newest[each]) for each, x in rows.items()}
+        joined = {each: SetRows(jnp.concatenate(x, -1), *newest[each]) for each, x in rows.items()}
         return jnp.concatenate([*own, codes], -1), joined
 
     def summary(self, x: Array) -> Array:

@@ -1,6 +1,6 @@
 """Foraging and the warehouse, from the benchmark of Papoudakis et al. (2021)."""
 
-from covey.papers.tables import MINUTES, TEAM_RETURN, Paper, Row, Table, Training
+from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Experiment, Paper, Table
 
 _METHOD = (
     "Agents learn from their team's summed reward, under the paper's food rule. All else is the "
@@ -17,9 +17,11 @@ def _table(task: str, mappo: float, qmix: float | None = None, steps: int | None
     if task.startswith("Foraging"):
         settings["env.paper_food"] = True
     sampled = settings | {"run.eval_sample": True}
-    rows = [Row("MAPPO", (mappo,), Training(f"{task}-mappo", "mappo", task, sampled, steps=steps))]
+    rows = [
+        Entry("MAPPO", (mappo,), Experiment(f"{task}-mappo", "mappo", task, sampled, steps=steps))
+    ]
     if qmix is not None:
-        rows.append(Row("PQN", (qmix,), Training(f"{task}-pqn", "pqn", task, settings)))
+        rows.append(Entry("PQN", (qmix,), Experiment(f"{task}-pqn", "pqn", task, settings)))
     return Table(task, task, _MEASURES, rows)
 
 

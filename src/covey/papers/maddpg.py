@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from covey.config.defaults import preset
-from covey.papers.tables import Paper, Row, Table, Training
+from covey.papers.tables import Entry, Experiment, Paper, Table
 from covey.settings.text import flatten
 
 COMMUNICATION_SEEDS = 10
@@ -15,55 +15,59 @@ NAMES = {"maddpg": "MADDPG", "ddpg": "DDPG"}
 PAIRINGS = [(first, second) for first in NAMES for second in NAMES]
 
 
-def _navigation(agents: int, paper: list[tuple]) -> list[Row]:
+def _navigation(agents: int, paper: list[tuple]) -> list[Entry]:
     more: dict[str, Any] = {"settings": {"env.N": agents}, "steps": STEPS}
     return [
-        Row(NAMES[name], figures, Training(f"spread{agents}-{name}", name, "simple_spread", **more))
+        Entry(
+            NAMES[name],
+            figures,
+            Experiment(f"spread{agents}-{name}", name, "simple_spread", **more),
+        )
         for name, figures in zip(NAMES, paper, strict=True)
     ]
 
 
-def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -> list[Row]:
+def _contest(name: str, env: str, rival: str, paper: list[tuple], **more: Any) -> list[Entry]:
     """The cooperating team is named first, and the two teams train against each other."""
     return [
-        Row(
+        Entry(
             f"{NAMES[a]} / {NAMES[b]}",
             figures,
-            Training(f"{name}-{a}-{b}", a, env, teams={rival: b}, **more),
+            Experiment(f"{name}-{a}-{b}", a, env, teams={rival: b}, **more),
         )
         for (a, b), figures in zip(PAIRINGS, paper, strict=True)
     ]
 
 
-def _ensembles(name: str, env: str, size: int, paper: list[float], settings: dict) -> list[Row]:
+def _ensembles(name: str, env: str, size: int, paper: list[float], settings: dict) -> list[Entry]:
     """Single policies train together, as ensembles do, and the table crosses them.
 
     Each member of an ensemble gets as many steps as a single policy does.
     """
-    single = Training(name, "maddpg", env, settings, seeds=CONTEST_SEEDS, steps=STEPS)
+    single = Experiment(name, "maddpg", env, settings, seeds=CONTEST_SEEDS, steps=STEPS)
     settings = settings | {"algo.ensemble": size}
     ensemble = replace(single, name=f"{name}-ensemble", settings=settings, steps=size * STEPS)
     trained = {"single": single, "ensemble": ensemble}
     pairs = [(adversary, agents) for adversary in trained for agents in trained]
     return [
-        Row(f"{adversary} / {agents}", (figure,), trained[agents], trained[adversary])
+        Entry(f"{adversary} / {agents}", (figure,), trained[agents], trained[adversary])
         for (adversary, agents), figure in zip(pairs, paper, strict=True)
     ]
 
 
-def _walled(row: Row, steps: int) -> Row:
+def _walled(row: Entry, steps: int) -> Entry:
     name, settings = f"{row.training.name}-walls-{steps}", row.training.settings
     walled = replace(row.training, name=name, settings=settings | {"env.walls": True}, steps=steps)
-    return Row(f"{row.label}, with walls, {steps:,} steps", (), walled)
+    return Entry(f"{row.label}, with walls, {steps:,} steps", (), walled)
 
 
 _SPEAKER = "simple_speaker_listener"
-_TALKING = Training("talk-maddpg", "maddpg", _SPEAKER, seeds=COMMUNICATION_SEEDS)
-_INFERRING = Training("talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=5)
+_TALKING = Experiment("talk-maddpg", "maddpg", _SPEAKER, seeds=COMMUNICATION_SEEDS)
+_INFERRING = Experiment("talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=5)
 _TALK = [
-    Row("MADDPG", (84.0, 0.133), _TALKING),
-    Row("DDPG", (32.0, 0.456), Training("talk-ddpg", "ddpg", _SPEAKER)),
-    Row("MADDPG, inferred policies", (), _INFERRING),
+    Entry("MADDPG", (84.0, 0.133), _TALKING),
+    Entry("DDPG", (32.0, 0.456), Experiment("talk-ddpg", "ddpg", _SPEAKER)),
+    Entry("MADDPG, inferred policies", (), _INFERRING),
 ]
 _TAG = _contest(
     "tag",
@@ -76,9 +80,11 @@ _TAG = _contest(
 )
 # Each tries a cause of the gap to the paper, on the pairings of unlike teams.
 _TAG_CHECKS = [
-    Row("random / the DDPG prey of row 2", (), _TAG[1].training, "random"),
+    Entry("random / the DDPG prey of row 2", (), _TAG[1].training, "random"),
     *(
-        Row(f"{row.label}, in episodes of 200", (), row.training, settings={"env.max_cycles": 200})
+        Entry(
+            f"{row.label}, in episodes of 200", (), row.training, settings={"env.max_cycles": 200}
+        )
         for row in _TAG[1:3]
     ),
     *(_walled(_TAG[1], steps) for steps in (STEPS, 3 * STEPS)),
@@ -91,7 +97,7 @@ _DECEPTION = _contest(
     seeds=CONTEST_SEEDS,
     steps=DECEPTION_PRESET["steps"],
 )
-_CONTROL = Training(
+_CONTROL = Experiment(
     "deception-control",
     "maddpg",
     "jax:covey.papers.control:Honest",
@@ -137,7 +143,7 @@ _TABLES = [
             "adversary_success": "adversary's success, %",
             "all_landmarks_covered": "both landmarks covered, %",
         },
-        [*_DECEPTION, Row("straight to the goal / MADDPG", (), _CONTROL)],
+        [*_DECEPTION, Entry("straight to the goal / MADDPG", (), _CONTROL)],
     ),
     Table(
         "covert-communication",

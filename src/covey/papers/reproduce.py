@@ -9,10 +9,10 @@ from covey.errors import command
 from covey.learners.fixed import RandomPolicy
 from covey.papers import cooperative, maddpg
 from covey.papers.page import Scores, write_page
-from covey.papers.tables import MINUTES, TEAM_RETURN, Paper, Row, Training
+from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Experiment, Paper
 from covey.play.evaluate import Evaluator
 from covey.run import Run, open_for_play
-from covey.studies.study import conduct, in_processes, raise_failures
+from covey.studies.study import in_processes, raise_failures, run_study
 from covey.studies.trial import Trial, seed_trial
 from covey.system.keys import Purpose
 
@@ -31,8 +31,8 @@ def reproduce(paper: Paper, out: Path, quick: bool, quiet: bool) -> Path:
     queue = sorted(
         (t for each in trials.values() for t in each), key=lambda t: t.path.name != "seed-0"
     )
-    again = command("reproduce", paper.name, "--out", out, *["--quick"] * quick)
-    raise_failures(conduct(out, queue, in_processes, again, quiet), len(queue))
+    again = command("reproduce", paper.name, "--out", out, *(["--quick"] if quick else []))
+    raise_failures(run_study(out, queue, in_processes, again, quiet), len(queue))
     if not quiet:
         print("Scoring, and drawing", file=sys.stderr, flush=True)
     scores = {table.name: [_score(row, trials) for row in table.rows] for table in paper.tables}
@@ -40,7 +40,7 @@ def reproduce(paper: Paper, out: Path, quick: bool, quiet: bool) -> Path:
     return write_page(out, paper, scores, runs, EPISODES, quick)
 
 
-def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
+def _trials(training: Experiment, folder: Path, quick: bool) -> list[Trial]:
     settings = training.settings | {"run.evaluations": 4 if quick else 20}
     steps = QUICK_STEPS if quick else training.steps
     given = gather(None, settings, teams=training.teams, steps=steps)
@@ -50,14 +50,14 @@ def _trials(training: Training, folder: Path, quick: bool) -> list[Trial]:
     ]
 
 
-def _score(row: Row, trials: Trials) -> Scores:
+def _score(row: Entry, trials: Trials) -> Scores:
     """Each seed's measures. Wherever there are adversaries, they are the first team."""
     found, evaluator = [], None
     for seed, trial in enumerate(trials[row.training.name]):
         policy, source, settings = open_for_play(trial.path, settings=row.settings)
         evaluator = evaluator or Evaluator(source, source.spec, settings, EPISODES)
         first, *rest = policy.policies
-        if isinstance(row.adversary, Training):
+        if isinstance(row.adversary, Experiment):
             first = open_for_play(trials[row.adversary.name][seed].path)[0].policies[0]
         elif row.adversary:
             first = RandomPolicy(first.team)

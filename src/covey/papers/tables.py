@@ -8,7 +8,7 @@ TEAM_RETURN, MINUTES = "team_return", "minutes"  # measures that every run has, 
 
 
 @dataclass(frozen=True)
-class Training:
+class Experiment:
     """All else is what `covey train` chooses."""
 
     name: str
@@ -20,11 +20,11 @@ class Training:
     steps: int | None = None
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
     label: str
     paper: tuple[float, ...]  # a figure for each of the table's first measures, or none
-    training: Training
-    adversary: Training | str | None = None  # if not that run's own: another run's, or "random"
+    training: Experiment
+    adversary: Experiment | str | None = None  # if not that run's own: another run's, or "random"
     settings: dict[str, Any] | None = None  # for scoring, where they differ from training's
 
 
@@ -32,7 +32,7 @@ class Table(NamedTuple):
     name: str
     title: str
     measures: dict[str, str]  # headings by metric; one that ends in % is a share of episodes
-    rows: list[Row]
+    rows: list[Entry]
 
 
 class Paper(NamedTuple):

@@ -61,12 +61,9 @@ class CompiledBackend(Backend):
             choose = jax.vmap(jnp.where)
             return jax.tree.map(lambda new, old: choose(over, new, old), self._reset(keys), stepped)
 
-        world, step = (
-            jax.lax.cond(across_seeds(over.any()), start_anew, lambda x: x, result)
-            if restart
-            else result
-        )
-        return world, step, ~over
+        if restart:
+            result = jax.lax.cond(across_seeds(over.any()), start_anew, lambda x: x, result)
+        return *result, ~over
 
     def metrics(self, step: TimeStep) -> dict[str, Array]:
         return step.metrics

@@ -33,7 +33,7 @@ class Limit(NamedTuple):
         return cls(min(run.eval_step_limit, MOST_STEPS), "run.eval_step_limit")
 
 
-class Episodes(NamedTuple):
+class Played(NamedTuple):
     teams: tuple[Team, ...]
     returns: np.ndarray  # [episodes, agents]
     metrics: dict[str, np.ndarray]  # [episodes], NaN where an episode didn't report one
@@ -88,21 +88,21 @@ class Evaluator:
         self.backend = backend or open_backend(source, spec, copies, run.worker_settings)
         self._program = self.backend.program(self._play, static_argnames=("purpose", "sample"))
 
-    def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Episodes:
+    def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Played:
         returns, cut = [], 0
         metrics: dict[str, np.ndarray] = defaultdict(lambda: np.full(self.episodes, np.nan))
         for first in range(0, self.episodes, self.backend.copies):
             count = min(self.backend.copies, self.episodes - first)
-            going, paid, reported = self._program(
+            going, earned, reported = self._program(
                 policies, np.uint32(seed), first, count, purpose=purpose, sample=sample
             )
-            returns.append(np.asarray(paid)[:count])
+            returns.append(np.asarray(earned)[:count])
             cut += int(np.asarray(going)[:count].sum())
             for name, values in reported.items():
                 metrics[name][first : first + count] = np.asarray(values)[:count]
         teams = tuple(Team(self.backend.spec, policy.team.roles) for policy in policies)
         metrics = dict(sorted(metrics.items()))
-        return Episodes(teams, np.concatenate(returns), metrics, cut, self.limit)
+        return Played(teams, np.concatenate(returns), metrics, cut, self.limit)
 
     def close(self) -> None:
         self.backend.close()

@@ -17,7 +17,7 @@ from covey.hosts.pool import Pool
 from covey.nn.kernels import library as kernels
 from covey.play.stepper import Backend, Memory, Move, Policies, Randomness, RolloutState, act
 from covey.spaces.agents import AgentCodec
-from covey.system.compiler import program
+from covey.system.compiler import program, single_precision
 from covey.system.keys import Integer, Purpose, seeds_for
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
@@ -145,7 +145,7 @@ def _side_by_side(plays: list[Iterator]) -> list[list]:
     instructions, called_off = kernels.in_use(), Event()
 
     def finish(play: Iterator) -> list:
-        with kernels.using(instructions):
+        with kernels.using(instructions), single_precision():
             return list(takewhile(lambda _: not called_off.is_set(), play))
 
     threads = ThreadPoolExecutor(len(plays))

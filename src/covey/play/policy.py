@@ -91,7 +91,7 @@ class Policy:
         frame, noise = self._memory.frame(step), self._noise(deepcopy(self._random))
         found = _probabilities(self._policies, self._memory.carries, frame, noise, explore=True)
         found = jax.tree.map(np.array, found)
-        discrete = [agent for agent in acting if self._codec.seat(agent).group.action.heads]
+        discrete = [agent for agent in acting if self._codec.place(agent).group.action.heads]
         return {agent: self._codec.read_probabilities(found, 0, agent) for agent in discrete}
 
     def _noise(self, random: np.random.Generator) -> np.ndarray:

@@ -16,7 +16,7 @@ from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 _zeros: Any = np.zeros  # the fields that it fills are typed as JAX arrays, and JAX takes either
 
 
-class Seat(NamedTuple):
+class Place(NamedTuple):
     """Where an agent's entries are in the stacked arrays."""
 
     group: Group
@@ -29,8 +29,8 @@ class AgentCodec:
 
     def __init__(self, spec: EnvSpec) -> None:
         self.spec = spec
-        self._seats = {
-            agent: Seat(group, row, slot.start + row)
+        self._places = {
+            agent: Place(group, row, slot.start + row)
             for group, slot in spec.slots()
             for row, agent in enumerate(group.agents)
         }
@@ -46,14 +46,14 @@ class AgentCodec:
             g.name: ActionCodec(from_text(g.action_space), g.action) for g in spec.groups
         }
 
-    def seat(self, agent: Hashable) -> Seat:
-        if seat := self._seats.get(str(agent)):
-            return seat
-        raise unknown("agent", str(agent), self._seats)
+    def place(self, agent: Hashable) -> Place:
+        if place := self._places.get(str(agent)):
+            return place
+        raise unknown("agent", str(agent), self._places)
 
     def blank_step(self, copies: int) -> TimeStep:
         """A time step in which nobody is present."""
-        spec, everyone = self.spec, (copies, len(self._seats))
+        spec, everyone = self.spec, (copies, len(self._places))
         return TimeStep(
             features={
                 g.name: _zeros((copies, g.size, spec.vector_size(g)), np.float32)
@@ -92,7 +92,7 @@ class AgentCodec:
         self, step: TimeStep, copy: int, agent: Hashable, observation: Any, info: Mapping[str, Any]
     ) -> None:
         """Mark an agent present, with its observation, its mask and any position that it has."""
-        group, row, column = self.seat(agent)
+        group, row, column = self.place(agent)
         mask, what = find_mask(observation, info), "observation"
         try:
             space, images = self._seen[group.name], self._images[group.name]
@@ -132,19 +132,19 @@ class AgentCodec:
         for flags, agents in [(step.acting, acting), (step.waiting, waiting), (step.away, away)]:
             assert flags is not None
             for agent in agents:
-                flags[copy, self.seat(agent).column] = True
+                flags[copy, self.place(agent).column] = True
 
     def read_probabilities(
         self, found: Mapping[str, np.ndarray], copy: int, agent: Hashable
     ) -> np.ndarray:
-        group, row, _ = self.seat(agent)
+        group, row, _ = self.place(agent)
         return self._actions[group.name].probabilities_in_space(found[group.name][copy, row])
 
     def read_actions(self, actions: Actions, copy: int, agents: Iterable[Any]) -> dict[Any, Any]:
         """The learners' actions as an environment takes them, in arrays that it may keep."""
         chosen = {}
         for agent in agents:
-            group, row, _ = self.seat(agent)
+            group, row, _ = self.place(agent)
             discrete, unit = (np.asarray(part[copy, row]) for part in actions[group.name])
             continuous = group.action.to_bounds(unit) if unit.size else unit
             chosen[agent] = self._actions[group.name].to_space(discrete, continuous)
@@ -152,7 +152,7 @@ class AgentCodec:
 
     def write_action(self, actions: Actions, copy: int, agent: Hashable, value: Any) -> None:
         """Store an action as a compiled environment takes it, in that environment's own units."""
-        group, row, _ = self.seat(agent)
+        group, row, _ = self.place(agent)
         try:
             parts = self._actions[group.name].from_space(value)
         except (ValueError, TypeError, LookupError) as error:

@@ -30,7 +30,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.code = self.path / "code"
         self.aside = self.path / "set-aside"
-        self.intent = self.path / "seeds.toml"  # in a folder of seeds
+        self.seeds_file = self.path / "seeds.toml"  # in a folder of seeds
         self._lock = self.path / ".lock"
 
     @classmethod
@@ -62,7 +62,7 @@ class RunFolder:
     def refuse_if_taken(self) -> None:
         if (
             self.config.exists()
-            or self.intent.exists()
+            or self.seeds_file.exists()
             or any(self.path.glob("seed-*/config.toml"))
         ):
             raise InputError(

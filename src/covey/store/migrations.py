@@ -29,16 +29,9 @@ _RENAMED_IN_2 = {
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
 _EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/"
 _UNITS = "rollout_state/world/units/"
-
-
-_OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "self_play": False}
-_OLD_RUN |= {
-    "pool_share": 0.25,
-    "pool_size": 32,
-    "shaping": 0.6,
-    "presets": True,
-    "kernels": "auto",
-}
+_OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
+_OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
+_OLD_RUN |= {"presets": True, "kernels": "auto"}
 
 
 def upgrade_config(table: Table) -> Table:

@@ -24,7 +24,7 @@ class Board:
         self._tasks: dict[str, TaskID] = {}
         self._latest: dict[str, str] = {}
         self._printed: dict[str, float] = {}
-        self._print(f"{printable(title)}: {runs} run{'s' * (runs != 1)} to train")
+        self._print(f"{printable(title)}: {runs} {'run' if runs == 1 else 'runs'} to train")
         if self._bars:
             self._whole = self._bars.add_task(f"0/{runs} runs", total=runs)
             self._bars.start()

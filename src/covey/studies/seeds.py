@@ -24,8 +24,8 @@ from covey.settings.base import Count, Settings
 from covey.store.folder import Place, RunFolder
 from covey.store.logs import as_columns, read_metrics
 from covey.studies import lockstep
-from covey.studies.intent import MOST_SEEDS, Intent, read_intent, write_intent
-from covey.studies.study import conduct, in_processes, raise_failures
+from covey.studies.seeds_file import MOST_SEEDS, SeedsFile, read_seeds_file, write_seeds_file
+from covey.studies.study import in_processes, raise_failures, run_study
 from covey.studies.trial import Trial
 from covey.system import machine
 from covey.system.compiler import single_precision
@@ -84,7 +84,9 @@ class Seeds(Sequence[Run]):
         trials = [Trial(f.name, f, environment=self._env) for f in self._folders.values()]
         runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
         with code.pinning(configs):
-            failures = conduct(self.path, trials, partial(runner, callback=callback), again, quiet)
+            failures = run_study(
+                self.path, trials, partial(runner, callback=callback), again, quiet
+            )
         self._look()
         raise_failures(failures, len(trials))
         return self
@@ -105,16 +107,16 @@ class Seeds(Sequence[Run]):
         self._look()
         folders = [RunFolder(path) for path in self._folders.values()]
         configs = [launch.amended(folder, steps, env) for folder in folders]
-        intent = _intent(self.path) or Intent(configs[0], tuple(self._folders))
-        config, plan = launch.with_changes(intent.config, steps, env), None
-        if missing := [seed for seed in intent.seeds if seed not in self._folders]:
+        listed = _listed(self.path) or SeedsFile(configs[0], tuple(self._folders))
+        config, plan = launch.with_changes(listed.config, steps, env), None
+        if missing := [seed for seed in listed.seeds if seed not in self._folders]:
             places.look_where_started(config)
             plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
             plan = replace(plan, config=config)
         elif env:
             launch.replan(folders[0], configs[0], None)
         if steps is not None or env:
-            write_intent(self.path, intent._replace(config=config))
+            write_seeds_file(self.path, listed._replace(config=config))
         for folder, own in zip(folders, configs, strict=True):
             if steps is not None or env or own.steps < config.steps:
                 launch.store_config(folder, launch.with_changes(own, max(own.steps, config.steps)))
@@ -124,9 +126,9 @@ class Seeds(Sequence[Run]):
         return [places.read_run_config(RunFolder(path)) for path in self._folders.values()]
 
 
-def _intent(path: Path) -> Intent | None:
+def _listed(path: Path) -> SeedsFile | None:
     try:
-        return read_intent(path)
+        return read_seeds_file(path)
     except InputError as error:
         if not seed_folders(path):
             raise
@@ -167,7 +169,7 @@ def seed_folders(path: Place) -> dict[int, Path]:
 
 
 def holds_seeds(path: Place) -> bool:
-    return bool(seed_folders(path)) or RunFolder(_split(path)[0]).intent.exists()
+    return bool(seed_folders(path)) or RunFolder(_split(path)[0]).seeds_file.exists()
 
 
 def each_run(path: Place) -> list[str]:
@@ -184,8 +186,8 @@ def _trained(path: Place) -> dict[int, Path]:
     again = command("resume", parent)
     if not trained:
         raise InputError(f"No seed in {path} has been trained yet. Go on with: {again}")
-    if intent := _intent(parent):
-        folders = {seed: parent / f"seed-{seed}" for seed in intent.seeds} | folders
+    if listed := _listed(parent):
+        folders = {seed: parent / f"seed-{seed}" for seed in listed.seeds} | folders
     if unfinished := [f.name for f in folders.values() if not Trial(f.name, f).finished]:
         warnings.warn(
             f"Unfinished: {', '.join(unfinished)}. {len(folders) - len(trained)} of them, with no "
@@ -209,7 +211,7 @@ def create_seeds(plan: Plan, count: int, out: Place | None) -> Path:
     inherited, parent = launch.validate(plan).inherited, launch.claim(plan, out)
     with parent.locked():
         parent.refuse_if_taken()
-        write_intent(parent.path, Intent(plan.config, seeds))
+        write_seeds_file(parent.path, SeedsFile(plan.config, seeds))
         with _suggesting(command("resume", parent.path)):
             _create(parent.path, plan, inherited, seeds)
     return parent.path

@@ -18,7 +18,7 @@ from covey.config.file import Config, read_config
 from covey.errors import CoveyError, Interrupted, RunError
 from covey.store.folder import RunFolder
 from covey.studies.board import Board
-from covey.studies.intent import Intent, write_intent
+from covey.studies.seeds_file import SeedsFile, write_seeds_file
 from covey.studies.supervise import Listener, supervise
 from covey.studies.trial import Trial
 from covey.system import machine
@@ -51,7 +51,7 @@ class Room:
                 self._changed.notify_all()
 
 
-def seats() -> list[dict[str, str]]:
+def process_variables() -> list[dict[str, str]]:
     """The variables of each process that may train at once: one to a core, or one to a GPU."""
     if jax.default_backend() != "gpu":
         return [{}] * machine.cores()
@@ -63,27 +63,27 @@ def seats() -> list[dict[str, str]]:
 def in_processes(
     trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
 ) -> Failures:
-    failures, turn, free = {}, Lock(), SimpleQueue[dict[str, str]]()
-    for seat in seats()[: max(machine.memory() // (2 * PROCESS_BYTES), 1)]:
-        free.put(seat)
+    failures, lock, free = {}, Lock(), SimpleQueue[dict[str, str]]()
+    for variables in process_variables()[: max(machine.memory() // (2 * PROCESS_BYTES), 1)]:
+        free.put(variables)
     room = Room(machine.memory() - free.qsize() * PROCESS_BYTES, stop)
 
     def call_back(figures: dict[str, Any]) -> bool:
-        with turn:
+        with lock:
             return bool(callback and callback(figures))
 
     def train(trial: Trial) -> None:
         if stop.is_set():
             return
         with ExitStack() as held:
-            held.callback(free.put, seat := free.get())
+            held.callback(free.put, variables := free.get())
             listener = Listener(
                 board.lane(trial.name).update,
                 call_back if callback else None,
                 admit=lambda size: held.enter_context(room.taking(size)),
             )
             try:
-                supervise(trial, listener, stop, seat)
+                supervise(trial, listener, stop, variables)
             except RunError as error:
                 failures[trial.name] = str(error)
             except BaseException:
@@ -97,12 +97,12 @@ def in_processes(
     return failures
 
 
-def conduct(
+def run_study(
     path: Path, trials: Sequence[Trial], runner: Runner, again: str, quiet: bool = False
 ) -> Failures:
     """A failed trial doesn't stop the rest. `again` is the command that goes on."""
     with stop_requests() as stop, RunFolder(path).locked():
-        _store_intents(trials)
+        _store_seeds_files(trials)
         due = [replace(trial, sources=dict(PINNED)) for trial in trials if not trial.finished]
         with closing(Board(str(path), len(due), quiet)) as board:
             failures = runner(due, board, stop) if due else {}
@@ -116,7 +116,7 @@ def conduct(
     return failures
 
 
-def _store_intents(trials: Sequence[Trial]) -> None:
+def _store_seeds_files(trials: Sequence[Trial]) -> None:
     """So that each variant's folder knows its seeds, even if the study never reaches them."""
     by_variant = defaultdict(list)
     for trial in trials:
@@ -124,7 +124,7 @@ def _store_intents(trials: Sequence[Trial]) -> None:
             by_variant[trial.path.parent].append(trial.config)
     for folder, configs in by_variant.items():
         _warn_of_other_settings(folder, configs)
-        write_intent(folder, Intent(configs[0], tuple(config.seed for config in configs)))
+        write_seeds_file(folder, SeedsFile(configs[0], tuple(config.seed for config in configs)))
 
 
 def _warn_of_other_settings(folder: Path, configs: Sequence[Config]) -> None:

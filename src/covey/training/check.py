@@ -30,11 +30,8 @@ class Report(NamedTuple):
 def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
     """It is read as MAPPO would read it, since that takes any actions and reads the state."""
     plan = draft_run("mappo", name, settings_table(settings, ("env", "run", "algo")))
-    offered, spec, found = (
-        plan.offered,
-        plan.teams.spec,
-        inspect(plan.source, plan.run, whole_episodes=True),
-    )
+    offered, spec = plan.offered, plan.teams.spec
+    found = inspect(plan.source, plan.run, whole_episodes=True)
     facts = [*_reading(spec, offered), *_playing(found, compiled=bool(plan.source.compiled))]
     facts.append(
         f"Action masks: {'in use' if found.masked else 'none seen'}. "

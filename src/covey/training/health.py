@@ -31,9 +31,7 @@ class Health(NamedTuple):
 
     rewarded: Array  # whether any reward wasn't 0
     early_rewards: Array  # the steps of the first rollouts that had one
-    covariance: (
-        Array  # [agents, agents]: of those rollouts' rewards, as sums; empty without a mixer
-    )
+    covariance: Array  # [agents, agents]: of those rollouts' rewards; empty without a mixer
     broken: Array  # whether a metric has become NaN or infinite
     culprits: Array  # bool [CULPRITS, agents]: what was so in the rollout where one first did
 

@@ -161,13 +161,9 @@ def _growth(plan: Plan) -> dict[str, float]:
     """By dotted key, how many times its field's default each count is."""
 
     def amount(value: Any) -> int:
-        return (
-            sum(map(amount, value))
-            if isinstance(value, list | tuple)
-            else value
-            if isinstance(value, int)
-            else 0
-        )
+        if isinstance(value, list | tuple):
+            return sum(map(amount, value))
+        return value if isinstance(value, int) else 0
 
     tables = [("run", plan.run), *(("algo", each.settings) for each in plan.teams.learning)]
     if task := built_in(plan.source.name):

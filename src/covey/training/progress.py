@@ -90,5 +90,5 @@ def _score(history: History) -> str:
     named = [
         f"{name} {figure(x)}" if len(returns) > 1 else figure(x) for name, x in returns.items()
     ]
-    wins = row.get("eval/metrics/win_rate")
-    return (title + ", ".join(named)) * bool(named) + ("" if wins is None else f"  won {wins:.0%}")
+    text, wins = title + ", ".join(named) if named else "", row.get("eval/metrics/win_rate")
+    return text if wins is None else f"{text}  won {wins:.0%}"

@@ -72,13 +72,15 @@ def scores_against_references(
     row: Row = {}
     for name, (others, manner) in references.items():
         for team, rivals in plan.rivals.items():
-            seated = tuple(
+            playing = tuple(
                 Switch(own.team, others[i], manner)
                 if i in rivals
                 else Switch(own.team, own, AS_EVALUATED)
                 for i, own in enumerate(policies)
             )
-            played = evaluator.play(seated, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
+            played = evaluator.play(
+                playing, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample
+            )
             returns = policies[team].team.take(played.returns.mean(0, float))
             row[f"{AGAINST}{name}/{policies[team].team.name}"] = fmean(returns)
     return row

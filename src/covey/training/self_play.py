@@ -1,6 +1,6 @@
 """Self-play: each side meets the others' latest policies, and in some copies their past.
 
-The first copies are dealt out in blocks, one for each side. In its block, a side plays snapshots
+The first copies are split into blocks, one for each side. In its block, a side plays snapshots
 of all the others. A side learns only in the copies where its latest policy acts.
 """
 
@@ -38,11 +38,11 @@ class SelfPlay:
         if len(copies) < count:
             raise InputError(f"Self-play needs a copy for each side. Set run.num_envs={count}.")
         size = min(max(round(run.pool_share * len(copies) / count), 1), len(copies) // count)
-        dealt = copies[: count * size if run.pool_share else 0]
-        self.blocks = dict(zip(self.sides, np.split(dealt, count), strict=True))
-        self.pooled = {i: np.setdiff1d(dealt, block) for i, block in self.blocks.items()}
+        blocked = copies[: count * size if run.pool_share else 0]
+        self.blocks = dict(zip(self.sides, np.split(blocked, count), strict=True))
+        self.pooled = {i: np.setdiff1d(blocked, block) for i, block in self.blocks.items()}
         self.learnt = {i: np.setdiff1d(copies, rows) for i, rows in self.pooled.items()}
-        self.has_pool = len(dealt) > 0
+        self.has_pool = len(blocked) > 0
         self.sides_of: dict[int, list[int]] = {}  # by each policy's own team, those that it plays
         for side in self.sides:
             self.sides_of.setdefault(teams.originals[side], []).append(side)
@@ -102,19 +102,13 @@ class SelfPlay:
 
     def _view(self, experience: Experience, side: int, original: int) -> Rollout:
         """The copies where a side's latest policy acted, with it in the original's place."""
-        carry, extras, playing = (
-            experience.carries[side],
-            experience.extras[side],
-            list(experience.playing),
-        )
+        carry, extras = experience.carries[side], experience.extras[side]
+        playing, copies = list(experience.playing), self.learnt[side]
         if self.has_pool and carry:  # the example that learners start from has no carry
             carry = carry.latest
         playing[side] = playing[original]
         del playing[original]
         teams = (self.teams.learners[i].team for i in (side, original))
-        timed, copies = (
-            (exchanged(experience.frames, *teams), extras, tuple(playing)),
-            self.learnt[side],
-        )
+        timed = exchanged(experience.frames, *teams), extras, tuple(playing)
         frames, extras, played = jax.tree.map(lambda x: x[:, copies], timed)
         return Rollout(frames, jax.tree.map(lambda x: x[copies], carry), extras, played)

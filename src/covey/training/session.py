@@ -24,7 +24,7 @@ from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
 from covey.training.references import scores_against_references
 from covey.training.signals import Stop
-from covey.training.trainer import Metrics, RunClock, State, Trainer, must_be_finite
+from covey.training.trainer import MetricSums, RunClock, State, Trainer, must_be_finite
 from covey.types import Tree
 
 Callback = Callable[[Figures], Any]
@@ -86,22 +86,17 @@ class Session:
         events = [self._next_evaluation, *(x for x in warmups if isinstance(x, int) and x > steps)]
         return max((min(events) - steps - 1) // (run.num_envs * run.rollout_length), 1)
 
-    def count(self, metrics: Metrics, iterations: int, seconds: float, compiled: bool) -> None:
+    def count(self, metrics: MetricSums, iterations: int, seconds: float, compiled: bool) -> None:
         """Add a chunk to the history. If it had to be `compiled`, it isn't timed as training."""
-        history, (metrics, health) = (
-            self.history,
-            self._own(jax.device_get((metrics, self.state.health))),
-        )
-        for steps, row in zip(
-            metrics.steps[:iterations].tolist(), metrics.sums.tolist(), strict=False
-        ):
+        history = self.history
+        metrics, health = self._own(jax.device_get((metrics, self.state.health)))
+        for i, steps in enumerate(metrics.steps[:iterations].tolist()):
             history.iteration, history.steps = history.iteration + 1, history.steps + steps
             history.timed_steps += 0 if compiled else steps
-            sums = dict(zip(metrics.names, row, strict=True))
-            for name in (
-                name for name in sums if must_be_finite(name) and not isfinite(sums[name][0])
-            ):
-                raise health.failure(name, self.plan.teams.spec, history.steps)
+            sums = dict(zip(metrics.names, metrics.sums[i].tolist(), strict=True))
+            for name, (total, _) in sums.items():
+                if must_be_finite(name) and not isfinite(total):
+                    raise health.failure(name, self.plan.teams.spec, history.steps)
             history.add(sums)
         for episode in self.trainer.collector.backend.take_episode_metrics():
             history.add({f"train/metrics/{name}": (x, 1) for name, x in episode.items()})
@@ -129,10 +124,8 @@ class Session:
 
     def fail(self, error: BaseException) -> None:
         """Keep what is sound, and leave a true status."""
-        status, at_once = (
-            "interrupted" if isinstance(error, KeyboardInterrupt) else "failed",
-            self._stop.at_once,
-        )
+        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        at_once = self._stop.at_once
         # These may come in the middle of a chunk, when the state and the history differ.
         if not (at_once or isinstance(error, NotFinite)):
             with suppress(Exception):  # the first error is the one to report

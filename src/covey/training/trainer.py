@@ -31,7 +31,7 @@ EXACT = 2**24  # float32 holds every whole number up to this
 
 
 class RunClock(NamedTuple):
-    """Vmapped seeds share it. It then counts, for each rollout, the most steps that any made."""
+    """How far the run has come. Vmapped seeds share one, which counts the most that any made."""
 
     iteration: Array
     steps: tuple[Array, Array]  # as divmod by EXACT gives them, since they outgrow 32 bits
@@ -64,8 +64,8 @@ class State(NamedTuple):
     seed: Array
 
 
-class Metrics(eqx.Module):
-    """An iteration's, or with one more axis a chunk's. Each is a total and its weight in a mean."""
+class MetricSums(eqx.Module):
+    """Each metric's total and its weight in a mean. A chunk's have an axis of iterations."""
 
     names: tuple[str, ...] = eqx.field(static=True)
     sums: Array  # [names, 2]: one array, so that they come back from the device in one transfer
@@ -88,24 +88,24 @@ class Trainer:
         self._learn = program(self.learn, donate_argnums=0)
         self._chunk = program(self.chunk, donate_argnums=0)
 
-    def iteration(self, state: State) -> tuple[State, Metrics]:
+    def iteration(self, state: State) -> tuple[State, MetricSums]:
         state = state._replace(clock=jax.tree.map(across_seeds, state.clock))
         rollout_state, experience = self.collect(state)
         return self.learn(state._replace(rollout_state=rollout_state), experience)
 
-    def chunk(self, state: State, count: Array) -> tuple[State, Metrics]:
+    def chunk(self, state: State, count: Array) -> tuple[State, MetricSums]:
         """A scan of `count` iterations. That is an argument, so one program serves every count."""
         if state.seed.ndim:
             return jax.vmap(self.chunk, (0, None))(state, count)
 
-        def step(i: Array, carried: tuple[State, Metrics]) -> tuple[State, Metrics]:
+        def step(i: Array, carried: tuple[State, MetricSums]) -> tuple[State, MetricSums]:
             state, row = self._iterate(carried[0])
             return state, jax.tree.map(lambda rows, x: rows.at[i].set(x), carried[1], row)
 
         rows = _zeros(self._iterate.eval_shape(state)[1], LONGEST_CHUNK)
         return jax.lax.fori_loop(0, count, step, (state, rows))
 
-    def advance(self, state: State, count: int) -> tuple[State, Metrics]:
+    def advance(self, state: State, count: int) -> tuple[State, MetricSums]:
         """Make `count` iterations, or in Python just one. The arrays of `state` are used up."""
         if self.plan.source.compiled:
             return self._chunk(state, count)
@@ -121,7 +121,7 @@ class Trainer:
             policies, state.rollout_state, state.seed, state.clock.iteration
         )
 
-    def learn(self, state: State, experience: Experience) -> tuple[State, Metrics]:
+    def learn(self, state: State, experience: Experience) -> tuple[State, MetricSums]:
         plan, rollout = self.plan, Rollout(experience.frames)
         returns, clock = Returns.of(rollout, state.returns), state.clock.ticked(rollout.steps)
         keys = jax.random.split(
@@ -140,7 +140,9 @@ class Trainer:
             sums |= {
                 f"learn/{learner.team.name}/{k}": (x * weight, weight) for k, x in means.items()
             }
-        metrics = Metrics(tuple(sums), jnp.array(list(sums.values()), jnp.float32), rollout.steps)
+        metrics = MetricSums(
+            tuple(sums), jnp.array(list(sums.values()), jnp.float32), rollout.steps
+        )
         broken = ~jnp.isfinite(metrics.sums[np.flatnonzero([*map(must_be_finite, sums)])]).all()
         state = state._replace(
             learners=tuple(learners),
@@ -162,11 +164,9 @@ class Trainer:
 
     def acting(self, policies: Policies, league: League | None) -> tuple[TeamPolicy, ...]:
         """The policies as they play in training, where the pool takes some copies."""
-        return (
-            self.self_play.acting(policies, league)
-            if self.self_play and league
-            else tuple(policies)
-        )
+        if self.self_play and league:
+            return self.self_play.acting(policies, league)
+        return tuple(policies)
 
     def rollouts(self, experience: Experience) -> dict[int, Rollout]:
         """By team number, what each learns from. A team that mirrors another has none."""
@@ -202,10 +202,8 @@ class Trainer:
         def act_and_learn(state: State) -> Tree:
             assert isinstance(state.rollout_state, RolloutState)
             policies = self.acting(self.policies(state), state.league)
-            (_, frame, carries), noise = (
-                state.rollout_state,
-                jnp.zeros((run.num_envs, noise_size(policies))),
-            )
+            _, frame, carries = state.rollout_state
+            noise = jnp.zeros((run.num_envs, noise_size(policies)))
             move = act(policies, carries, frame, noise, True, spec)
             noted = _zeros((move.extras, move.playing), run.rollout_length)
             return self.learn(

@@ -31,7 +31,7 @@ from covey.types import Clock, Tree
 Critics = tuple[Critic, ...]
 
 
-class Training(NamedTuple):
+class DDPGTraining(NamedTuple):
     critics: Critics
     target_network: Network
     target_critics: Critics
@@ -41,7 +41,7 @@ class Training(NamedTuple):
     temperature: Any = None  # SAC's
 
 
-class Row(NamedTuple):
+class Step(NamedTuple):
     """One row of a batch, as [1, B, ...]."""
 
     inputs: Inputs
@@ -66,14 +66,14 @@ class DDPGLearner(OffPolicyLearner):
         parts = actor_parts(self.team, s, lambda group: group.action.width, 0.1, key)
         return DeterministicPolicy(*parts, jnp.float32(s.noise_start), jnp.bool(s.warmup > 0))
 
-    def start_training(self, policy: Actor, key: Array) -> Training:
+    def start_training(self, policy: Actor, key: Array) -> DDPGTraining:
         keys = jax.random.split(key, 1 + self.settings.twin_critics)
         critics = tuple(make_critic(policy.preprocessor, True, key) for key in keys)
         optimisers = self.actor_optimiser.init(policy.network), self.critic_optimiser.init(critics)
         models = None
         if isinstance(self.settings, MADDPGSettings) and self.settings.infer_policies:
             models = Inference(self.settings, policy.preprocessor).start(jax.random.fold_in(key, 2))
-        return Training(critics, policy.network, critics, *optimisers, models)
+        return DDPGTraining(critics, policy.network, critics, *optimisers, models)
 
     def target_policy(self, state: OffPolicyState) -> Actor:
         return replaced(
@@ -91,8 +91,8 @@ class DDPGLearner(OffPolicyLearner):
         return Window(self.rows_for(before), 1)
 
     def learn(
-        self, policy: Actor, training: Training, given: UpdateBatch
-    ) -> tuple[Actor, Training, Metrics]:
+        self, policy: Actor, training: DDPGTraining, given: UpdateBatch
+    ) -> tuple[Actor, DDPGTraining, Metrics]:
         s = self.settings
         target_key, actor_key, belief_key = jax.random.split(given.key, 3)
         now, then = self.rows(policy, given)
@@ -114,20 +114,25 @@ class DDPGLearner(OffPolicyLearner):
         training = training._replace(critics=critics, critic_optimiser=critic_optimiser)
 
         @jax.jit  # so that finding the metrics' names costs no second trace
-        def improve() -> tuple[Network, Training, Metrics]:
+        def improve() -> tuple[Network, DDPGTraining, Metrics]:
             return self.improve_actors(policy.network, training, now, given, actor_key)
 
-        def wait() -> tuple[Network, Training, Metrics]:
+        def wait() -> tuple[Network, DDPGTraining, Metrics]:
             return policy.network, training, jax.tree.map(jnp.zeros_like, improve.eval_shape()[2])
 
         due = s.actor_delay == 1 or given.number % s.actor_delay == 0
-        network, improved, figures = jax.lax.cond(due, improve, wait)
-        metrics |= {name: value * s.actor_delay for name, value in figures.items()}
+        network, improved, more = jax.lax.cond(due, improve, wait)
+        metrics |= {name: value * s.actor_delay for name, value in more.items()}
         return replaced(policy, network=network), improved, metrics | accuracy
 
     def improve_actors(
-        self, network: Network, training: Training, now: Row, given: UpdateBatch, key: Array
-    ) -> tuple[Network, Training, Metrics]:
+        self,
+        network: Network,
+        training: DDPGTraining,
+        now: Step,
+        given: UpdateBatch,
+        key: Array,
+    ) -> tuple[Network, DDPGTraining, Metrics]:
         """One step of the actors, after which the targets follow."""
         acted, tau = self.team.take(given.batch.acted), self.settings.tau
 
@@ -149,12 +154,12 @@ class DDPGLearner(OffPolicyLearner):
         )
         return network, improved, metrics
 
-    def rows(self, policy: Actor, given: UpdateBatch) -> tuple[Row, Row]:
+    def rows(self, policy: Actor, given: UpdateBatch) -> tuple[Step, Step]:
         """The row in which the agents acted, with their actions, and the one to bootstrap from."""
         preprocessor, batch = policy.preprocessor, given.batch
         history = preprocessor.initial_carry(self.settings.batch_size)
         _, observed = preprocessor.observe(history, batch.frames)
-        rows = Row(
+        rows = Step(
             preprocessor.inputs(observed, batch.frames),
             preprocessor.critic_input(observed, batch.frames, given.state_stats),
             batch.frames.step.masks,
@@ -167,7 +172,12 @@ class DDPGLearner(OffPolicyLearner):
         return now._replace(critic_input=now.critic_input._replace(actions=taken)), then
 
     def critic_target(
-        self, training: Training, then: Row, beliefs: ByGroup | None, given: UpdateBatch, key: Array
+        self,
+        training: DDPGTraining,
+        then: Step,
+        beliefs: ByGroup | None,
+        given: UpdateBatch,
+        key: Array,
     ) -> Array:
         """The others act as their target policies do, or else as each agent believes."""
         batch, critics = given.batch, training.target_critics
@@ -178,7 +188,9 @@ class DDPGLearner(OffPolicyLearner):
         if self.settings.target_noise:
             actions = self._smoothed(actions, smoothing_key)
         if beliefs:
-            values = [critic.deviate(then.critic_input, actions, beliefs) for critic in critics]
+            values = [
+                critic.q_with_own_action(then.critic_input, actions, beliefs) for critic in critics
+            ]
         else:
             played = jax.tree.map(lambda x: x[0], batch.played)
             for peer, playing, peer_key in zip(given.peers, played, peer_keys, strict=True):
@@ -194,7 +206,7 @@ class DDPGLearner(OffPolicyLearner):
         return targets.clipped_double_q_target(reward, discount, values)
 
     def next_values(
-        self, outputs: ByGroup, training: Training, then: Row, key: Array
+        self, outputs: ByGroup, training: DDPGTraining, then: Step, key: Array
     ) -> list[Array]:
         """Each target critic's. The team's actions in the row came of `outputs` and `key`."""
         return [critic.values(then.critic_input) for critic in training.target_critics]
@@ -208,14 +220,16 @@ class DDPGLearner(OffPolicyLearner):
         return loss, {"critic_loss": loss, "value": losses.weighted_mean(values[0], weights)}
 
     def actor_loss(
-        self, outputs: ByGroup, training: Training, now: Row, acted: Array, key: Array
+        self, outputs: ByGroup, training: DDPGTraining, now: Step, acted: Array, key: Array
     ) -> tuple[Array, Metrics]:
         """Each agent's value when it acts anew and the others act as they did."""
         size = jnp.concatenate([jnp.square(outputs[g.name]).mean(-1) for g in self.team.groups], -1)
-        value = training.critics[0].deviate(now.critic_input, self.propose(outputs, now, key))
+        value = training.critics[0].q_with_own_action(
+            now.critic_input, self.propose(outputs, now, key)
+        )
         return losses.masked_mean(self.settings.logit_penalty * size - value, acted), {}
 
-    def propose(self, outputs: ByGroup, row: Row, key: Array) -> ByGroup:
+    def propose(self, outputs: ByGroup, row: Step, key: Array) -> ByGroup:
         """The team's actions as critics read them, with gradients."""
         actions = {}
         for i, g in enumerate(self.team.groups):

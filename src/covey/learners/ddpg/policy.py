@@ -39,7 +39,7 @@ class DeterministicPolicy(ReplayActor):
             drift = kept * drift + (1 - kept**2) ** 0.5 * normal(uniform)
             noisy = (continuous + self.exploration * drift).clip(-1, 1)
             continuous = jnp.where(self.warming_up, 2 * uniform - 1, noisy)
-        discrete = heads.best_choices(spec, heads.bar(logits, inputs.mask))
+        discrete = heads.best_choices(spec, heads.mask_logits(logits, inputs.mask))
         return Action(discrete, continuous), drift, ()
 
 
@@ -48,5 +48,5 @@ def differentiable_action(
 ) -> Array:
     """An action as critics read it, through which gradients reach the outputs."""
     logits, unsquashed = jnp.split(outputs, [spec.choices], -1)
-    discrete = heads.gumbel_softmax(spec, heads.bar(logits, mask), noise)
+    discrete = heads.gumbel_softmax(spec, heads.mask_logits(logits, mask), noise)
     return jnp.concatenate([discrete, jnp.tanh(unsquashed)], -1)

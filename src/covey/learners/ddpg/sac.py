@@ -11,7 +11,7 @@ from jax import Array
 from covey.learners import losses
 from covey.learners.actor import ActionInputs, Actor, actor_parts
 from covey.learners.base import Metrics
-from covey.learners.ddpg.learner import DDPG, MADDPG, Critics, DDPGLearner, Row, Training
+from covey.learners.ddpg.learner import DDPG, MADDPG, Critics, DDPGLearner, DDPGTraining, Step
 from covey.learners.ddpg.policy import ReplayActor
 from covey.learners.ddpg.settings import ISACSettings, MASACSettings
 from covey.learners.off_policy import UpdateBatch
@@ -55,7 +55,7 @@ class SoftLearner(DDPGLearner):
         parts = actor_parts(self.team, s, lambda g: g.action.width + g.action.continuous, 0.1, key)
         return SoftPolicy(*parts, None, jnp.bool(s.warmup > 0))
 
-    def start_training(self, policy: Actor, key: Array) -> Training:
+    def start_training(self, policy: Actor, key: Array) -> DDPGTraining:
         start = jnp.full(self.team.size, jnp.log(self.settings.temperature), jnp.float32)
         temperature = Temperature(start, optax.scale_by_adam().init(start))
         return super().start_training(policy, key)._replace(temperature=temperature)
@@ -63,17 +63,17 @@ class SoftLearner(DDPGLearner):
     def exploration(self, clock: Clock) -> None:
         return None
 
-    def propose(self, outputs: ByGroup, row: Row, key: Array) -> ByGroup:
+    def propose(self, outputs: ByGroup, row: Step, key: Array) -> ByGroup:
         return {name: each.action for name, each in self.sample(outputs, row, key).items()}
 
     def next_values(
-        self, outputs: ByGroup, training: Training, then: Row, key: Array
+        self, outputs: ByGroup, training: DDPGTraining, then: Step, key: Array
     ) -> list[Array]:
         samples = self.sample(outputs, then, key)
         return [self.soft_value(training.target_critics, training.temperature, samples, then)]
 
     def actor_loss(
-        self, outputs: ByGroup, training: Training, now: Row, acted: Array, key: Array
+        self, outputs: ByGroup, training: DDPGTraining, now: Step, acted: Array, key: Array
     ) -> tuple[Array, Metrics]:
         samples = self.sample(outputs, now, key)
         value = self.soft_value(training.critics, training.temperature, samples, now)
@@ -87,8 +87,13 @@ class SoftLearner(DDPGLearner):
         return -losses.masked_mean(value, acted), metrics
 
     def improve_actors(
-        self, network: Network, training: Training, now: Row, given: UpdateBatch, key: Array
-    ) -> tuple[Network, Training, Metrics]:
+        self,
+        network: Network,
+        training: DDPGTraining,
+        now: Step,
+        given: UpdateBatch,
+        key: Array,
+    ) -> tuple[Network, DDPGTraining, Metrics]:
         """Each temperature falls while its agent's entropy is above the target."""
         network, training, metrics = super().improve_actors(network, training, now, given, key)
         logarithm, optimiser = training.temperature
@@ -105,7 +110,7 @@ class SoftLearner(DDPGLearner):
         most = sum(jnp.log(head.sum(-1).clip(1)) for head in spec.by_head(legal))
         return jnp.asarray(s.discrete_entropy * most + s.continuous_entropy * spec.continuous)
 
-    def sample(self, outputs: ByGroup, row: Row, key: Array) -> dict[str, Sample]:
+    def sample(self, outputs: ByGroup, row: Step, key: Array) -> dict[str, Sample]:
         samples = {}
         for i, group in enumerate(self.team.groups):
             spec, own = group.action, outputs[group.name]
@@ -120,7 +125,11 @@ class SoftLearner(DDPGLearner):
         return samples
 
     def soft_value(
-        self, critics: Critics, temperature: Temperature, samples: dict[str, Sample], row: Row
+        self,
+        critics: Critics,
+        temperature: Temperature,
+        samples: dict[str, Sample],
+        row: Step,
     ) -> Array:
         """Each agent's expected value and entropy bonus, while the others act as in the row.
 
@@ -130,7 +139,7 @@ class SoftLearner(DDPGLearner):
 
         def lowest(actions: ByGroup) -> Array:
             return reduce(
-                jnp.minimum, [each.deviate(row.critic_input, actions) for each in critics]
+                jnp.minimum, [each.q_with_own_action(row.critic_input, actions) for each in critics]
             )
 
         def with_choice(choice: Array) -> Array:

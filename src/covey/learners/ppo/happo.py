@@ -1,4 +1,4 @@
-"""Heterogeneous-agent PPO (Kuba et al. 2022): MAPPO whose actors take turns to learn."""
+"""Heterogeneous-agent PPO (Kuba et al. 2022): MAPPO whose actors learn one after another."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from jax import Array
 
 from covey.learners.actor import replaced
 from covey.learners.base import ExtraLoss, Metrics, Minibatch
-from covey.learners.ppo.learner import MAPPO, Descend, PPOState
+from covey.learners.ppo.learner import MAPPO, PPOState, RunEpochs
 from covey.learners.ppo.samples import Sequences
 from covey.learners.ppo.settings import HAPPOSettings
 from covey.nn.critics import Critic
@@ -22,12 +22,12 @@ from covey.nn.networks import Network
 from covey.types import Group, Tree
 
 
-class Turns(NamedTuple):
-    """What each agent's turn passes on to the next."""
+class Sequential(NamedTuple):
+    """What each agent's update passes on to the next."""
 
     network: Network
     optimisers: dict[str, Tree]  # by group, with an agent axis
-    advantages: list[Array]  # of each batch, times the ratios of those who have had their turn
+    advantages: list[Array]  # of each batch, times the ratios of those already updated
 
 
 class HAPPO(MAPPO):
@@ -40,69 +40,68 @@ class HAPPO(MAPPO):
             one = self.optimiser.init(Agent(group, 0, 0).weights(network))
             return jax.tree.map(lambda x: x[None].repeat(group.size, 0), one)
 
-        return {group.name: for_each(group) for group in self.team.groups}, self.optimiser.init(
-            critic
-        )
+        actors = {group.name: for_each(group) for group in self.team.groups}
+        return actors, self.optimiser.init(critic)
 
     def improve(
         self,
         state: PPOState,
         batches: list[Sequences],
-        descend: Descend,
+        run_epochs: RunEpochs,
         extra_loss: ExtraLoss,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
-        def in_group(group: Group, first: int, turns: Turns, column: Array) -> tuple:
+        def in_group(group: Group, first: int, so_far: Sequential, column: Array) -> tuple:
             agent = Agent(group, column - first, column)
-            return self.turn(agent, turns, batches, descend, extra_loss)
+            return self.update_agent(agent, so_far, batches, run_epochs, extra_loss)
 
-        def next_turn(turns: Turns, column: Array) -> tuple[Turns, Metrics]:
+        def next_agent(so_far: Sequential, column: Array) -> tuple[Sequential, Metrics]:
             branches = [partial(in_group, group, slot.start) for group, slot in self.team.slots()]
             number = sum(column >= slot.stop for _, slot in self.team.slots())
-            return jax.lax.switch(number, branches, turns, column)
+            return jax.lax.switch(number, branches, so_far, column)
 
         order = jax.random.permutation(jax.random.fold_in(key, 1), self.team.size)
         advantages = [each.samples.advantage for each in batches]
-        start = Turns(state.policy.network, state.optimiser[0], advantages)
-        (network, optimisers, _), metrics = jax.lax.scan(next_turn, start, order)
-        critic, optimiser, more = descend(
+        start = Sequential(state.policy.network, state.optimiser[0], advantages)
+        (network, optimisers, _), metrics = jax.lax.scan(next_agent, start, order)
+        critic, optimiser, more = run_epochs(
             self.critic_loss, state.critic, state.optimiser[1], batches
         )
         policy = replaced(state.policy, network=network)
         state = state._replace(policy=policy, critic=critic, optimiser=(optimisers, optimiser))
         return state, jax.tree.map(jnp.mean, metrics) | more
 
-    def turn(
+    def update_agent(
         self,
         agent: "Agent",
-        turns: Turns,
+        so_far: Sequential,
         batches: list[Sequences],
-        descend: Descend,
+        run_epochs: RunEpochs,
         extra_loss: ExtraLoss,
-    ) -> tuple[Turns, Metrics]:
+    ) -> tuple[Sequential, Metrics]:
         """All of one agent's epochs. Its new ratios then weigh every later agent's advantages."""
         name, spec = agent.group.name, agent.group.action
 
         def loss(weights: Tree, *minibatches: Sequences) -> tuple[Array, Metrics]:
-            views = [agent.view(turns.network, weights, each) for each in minibatches]
+            views = [agent.view(so_far.network, weights, each) for each in minibatches]
             sums = [self.policy_sums(spec, *rows) for _, rows in views]
             return self.actor_loss(sums, extra_loss(views[0][0]))
 
         def weighed(batch: Sequences, weights: Tree) -> Array:
-            outputs, mask, draw, _, valid = agent.view(turns.network, weights, batch)[1]
+            outputs, mask, draw, _, valid = agent.view(so_far.network, weights, batch)[1]
             distribution = Distribution(spec, self.settings.distribution, outputs, mask)
             ratio = jnp.exp(self.log_ratio(distribution, draw, valid).clip(max=20))
             return batch.samples.advantage * ratio.reshape(*batch.samples.valid.shape[:2], 1)
 
         batches = [
             each._replace(samples=each.samples._replace(advantage=advantage))
-            for each, advantage in zip(batches, turns.advantages, strict=True)
+            for each, advantage in zip(batches, so_far.advantages, strict=True)
         ]
-        start = agent.weights(turns.network), agent.row_of(turns.optimisers[name])
-        weights, optimiser, metrics = descend(loss, *start, batches)
-        optimisers = turns.optimisers | {name: agent.put(turns.optimisers[name], optimiser)}
+        start = agent.weights(so_far.network), agent.row_of(so_far.optimisers[name])
+        weights, optimiser, metrics = run_epochs(loss, *start, batches)
+        optimisers = so_far.optimisers | {name: agent.put(so_far.optimisers[name], optimiser)}
         advantages = [weighed(each, weights) for each in batches]
-        return Turns(agent.within(turns.network, weights), optimisers, advantages), metrics
+        return Sequential(agent.within(so_far.network, weights), optimisers, advantages), metrics
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from covey.learners.optimise import Optimiser
 from covey.learners.policy import TeamPolicy
 from covey.learners.ppo.held import Held, hold, nothing_held
 from covey.learners.ppo.policy import Draw, StochasticPolicy
-from covey.learners.ppo.samples import Rows, Samples, Sequences, deal, single_steps
+from covey.learners.ppo.samples import Rows, Samples, Sequences, minibatch_indices, single_steps
 from covey.learners.ppo.settings import IPPOSettings, MAPPOSettings
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.critics import Critic
@@ -29,7 +29,7 @@ from covey.nn.running_stats import RunningStats
 from covey.types import ActionSpec, Clock, Rollout, Tree
 
 # From a loss, parameters, their optimiser's state and sequences: the next two, and the metrics.
-Descend = Callable[[Callable, Tree, Tree, list[Sequences]], tuple[Tree, Tree, Metrics]]
+RunEpochs = Callable[[Callable, Tree, Tree, list[Sequences]], tuple[Tree, Tree, Metrics]]
 
 
 class PPOState(NamedTuple):
@@ -109,21 +109,20 @@ class PPOLearner(Learner):
         extra_loss = self.extra_loss_at(state)
         state, batches = self.prepare(state, rollout)
         sizes = [each.samples.valid.shape[1] for each in batches]
-        orders = [deal(size, copies, s.epochs, s.minibatches, key) for size in sizes]
+        orders = [minibatch_indices(size, copies, s.epochs, s.minibatches, key) for size in sizes]
 
-        def descend(loss: Callable, start: Tree, optimiser: Tree, batches: list) -> tuple:
+        def run_epochs(loss: Callable, start: Tree, optimiser: Tree, batches: list) -> tuple:
             def step(carried: tuple, chosen: list[Array]) -> tuple[tuple, Metrics]:
                 parameters, optimiser = carried
                 minibatches = map(Sequences.take, batches, chosen)
                 gradients, metrics = jax.grad(loss, has_aux=True)(parameters, *minibatches)
-                return self.optimiser.step(
-                    parameters, gradients, optimiser, clock.progress
-                ), metrics
+                carried = self.optimiser.step(parameters, gradients, optimiser, clock.progress)
+                return carried, metrics
 
             ended, metrics = jax.lax.scan(step, (start, optimiser), orders)
             return *ended, jax.tree.map(jnp.mean, metrics)
 
-        state, metrics = self.improve(state, batches, descend, extra_loss, key)
+        state, metrics = self.improve(state, batches, run_epochs, extra_loss, key)
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
@@ -135,16 +134,14 @@ class PPOLearner(Learner):
         self,
         state: PPOState,
         batches: list[Sequences],
-        descend: Descend,
+        run_epochs: RunEpochs,
         extra_loss: ExtraLoss,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
-        """All the actors and the critic at once. `descend` makes every epoch's updates."""
-        loss, start = (
-            partial(self.loss, extra_loss=extra_loss),
-            (state.policy.network, state.critic),
-        )
-        (network, critic), optimiser, metrics = descend(loss, start, state.optimiser, batches)
+        """All the actors and the critic at once. `run_epochs` makes every epoch's updates."""
+        loss = partial(self.loss, extra_loss=extra_loss)
+        start = state.policy.network, state.critic
+        (network, critic), optimiser, metrics = run_epochs(loss, start, state.optimiser, batches)
         policy = replaced(state.policy, network=network)
         return state._replace(policy=policy, critic=critic, optimiser=optimiser), metrics
 
@@ -175,9 +172,8 @@ class PPOLearner(Learner):
             state = state._replace(held=kept)
 
         returns = targets.lambda_returns(reward, discount, next_value, span, valid, s.gae_lambda)
-        stats = (
-            state.value_stats.updated(returns, valid) if s.normalise_values else state.value_stats
-        )
+        stats = state.value_stats
+        stats = stats.updated(returns, valid) if s.normalise_values else stats
         advantages = (returns - value) / stats.deviation  # so that tiny ones stay above rounding
         scores = losses.standardised(advantages, valid), stats.standardise(returns), valid
         samples = Samples(rows, *(x[1:] for x in scores))
@@ -188,9 +184,8 @@ class PPOLearner(Learner):
         if held:
             own = (jnp.where(held.holds, x[0], jnp.zeros_like(x[0])) for x in scores)
             batches.append(single_steps(held.rows[0], Samples(held.rows[1], *own)))
-        return state._replace(
-            critic_carry=critic_carry, value_stats=stats, pending=pending
-        ), batches
+        state = state._replace(critic_carry=critic_carry, value_stats=stats, pending=pending)
+        return state, batches
 
     def loss(
         self,

@@ -1,4 +1,4 @@
-"""What PPO learns from, and how it is dealt into minibatches."""
+"""What PPO learns from, and how it is split into minibatches."""
 
 from typing import NamedTuple
 
@@ -49,16 +49,18 @@ def single_steps(carries_by_row: tuple, samples: Samples) -> Sequences:
     )
 
 
-def deal(sequences: int, copies: int, epochs: int, minibatches: int, key: Array) -> Array:
+def minibatch_indices(
+    sequences: int, copies: int, epochs: int, minibatches: int, key: Array
+) -> Array:
     """The sequences of every minibatch of every epoch. Any left over sit an epoch out.
 
-    Sorting them all would take a sixth of the update. So the copies are shuffled, and turned
+    Sorting them all would take a sixth of the update. So the copies are shuffled, and shifted
     by a random amount at each step: a minibatch takes an equal, random share of every step.
     """
     steps = sequences // copies
     draws = uniform(key, epochs, copies + steps)
-    shuffled, turns = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
-    orders = (shuffled[:, :, None] + turns[:, None]) % copies + copies * jnp.arange(steps)
+    shuffled, shifts = draws[:, :copies].argsort(), (draws[:, copies:] * copies).astype(int)
+    orders = (shuffled[:, :, None] + shifts[:, None]) % copies + copies * jnp.arange(steps)
     size = max(sequences // minibatches, 1)
     taken = np.arange(size * minibatches) % sequences  # held rows may be fewer than needed
     return orders.reshape(epochs, -1)[:, taken].reshape(-1, size)

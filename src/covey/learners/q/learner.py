@@ -45,7 +45,7 @@ class Model(NamedTuple):
         return self.encoder.extend(global_state[rows], pixels)
 
 
-class Training(NamedTuple):
+class QTraining(NamedTuple):
     mixer: Any
     encoder: Encoder | None
     target: Model | None
@@ -68,7 +68,7 @@ class Choices(NamedTuple):
 
     def greedy(self, team: Team, values: ByGroup) -> "Choices":
         """With the legal actions that `values` prefer."""
-        legal = {g: heads.bar(values[g.name], self.masks.get(g.name)) for g in team.groups}
+        legal = {g: heads.mask_logits(values[g.name], self.masks.get(g.name)) for g in team.groups}
         return self._replace(
             discrete={g.name: heads.best_choices(g.action, x) for g, x in legal.items()}
         )
@@ -103,23 +103,18 @@ class QLearner(OffPolicyLearner):
 
     def new_mixer(self, preprocessor: Preprocessor, key: Array) -> Any:
         s, sizes = self.settings, (self.team.size, preprocessor.global_state_size)
-        views = {"team": self.team, "layouts": preprocessor.layouts}
-        return make_part(
-            "mixer",
-            s,
-            *sizes,
-            s.mixer_width,
-            key,
-            **views if s.has_trait("mixer", "reads_entities") else {},
-        )
+        views: dict[str, Any] = {}
+        if s.has_trait("mixer", "reads_entities"):
+            views = {"team": self.team, "layouts": preprocessor.layouts}
+        return make_part("mixer", s, *sizes, s.mixer_width, key, **views)
 
-    def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
+    def start_training(self, policy: GreedyPolicy, key: Array) -> QTraining:
         s, preprocessor, encoder = self.settings, policy.preprocessor, None
         mixer = self.new_mixer(preprocessor, key) if s.mixer else None
         if is_central(type(s)) and not preprocessor.state_size:
             encoder = preprocessor.encoder(everyones=True, key=key)
         model = Model(policy.network, mixer, encoder)
-        return Training(mixer, encoder, model, self.optimiser.init(model))
+        return QTraining(mixer, encoder, model, self.optimiser.init(model))
 
     def exploration(self, clock: Clock) -> Array:
         s = self.settings
@@ -135,8 +130,8 @@ class QLearner(OffPolicyLearner):
         return Window(self.rows_for(before), s.window or DEFAULT_WINDOW)
 
     def learn(
-        self, policy: GreedyPolicy, training: Training, given: UpdateBatch
-    ) -> tuple[GreedyPolicy, Training, Metrics]:
+        self, policy: GreedyPolicy, training: QTraining, given: UpdateBatch
+    ) -> tuple[GreedyPolicy, QTraining, Metrics]:
         s, preprocessor, batch = self.settings, policy.preprocessor, given.batch
         history = (batch.carry or policy.initial_carry(batch.acted.shape[1])).history
         _, observed = preprocessor.observe(history, batch.frames)
@@ -154,7 +149,7 @@ class QLearner(OffPolicyLearner):
         if target := training.target:
             due = (given.number + 1) % s.target_interval == 0
             target = optax.incremental_update(model, target, s.tau * due)
-        training = Training(model.mixer, model.encoder, target, optimiser)
+        training = QTraining(model.mixer, model.encoder, target, optimiser)
         return replaced(policy, network=model.network), training, metrics
 
     def loss(

@@ -26,7 +26,7 @@ class GreedyPolicy(Actor):
     def exploring_probabilities(
         self, spec: ActionSpec, outputs: Array, mask: Array | None
     ) -> Array:
-        best = heads.best_choices(spec, heads.bar(action_values(spec, outputs), mask))
+        best = heads.best_choices(spec, heads.mask_logits(action_values(spec, outputs), mask))
         epsilon = jnp.where(self.warming_up, 1, self.exploration)
         at_random = super().exploring_probabilities(spec, jnp.zeros_like(outputs), mask)
         return (1 - epsilon) * heads.one_hot(spec, best) + epsilon * at_random
@@ -36,5 +36,5 @@ class GreedyPolicy(Actor):
         if explore:
             at_random = self.warming_up | (inputs.noise[..., -1:] < self.exploration)
             scores = jnp.where(at_random, inputs.noise[..., :-1], scores)
-        discrete = heads.best_choices(inputs.spec, heads.bar(scores, inputs.mask))
+        discrete = heads.best_choices(inputs.spec, heads.mask_logits(scores, inputs.mask))
         return Action(discrete, scores[..., :0]), inputs.drift, ()

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.actor import Memory
+from covey.learners.actor import ActorCarry
 from covey.learners.decisions import Decisions, Pending
-from covey.learners.off_policy import Batches, OffPolicyState, with_final_masks_open
+from covey.learners.off_policy import OffPolicyState, Updates, with_final_masks_filled
 from covey.learners.policy import TeamPolicy
-from covey.learners.q.learner import VDN, Training
+from covey.learners.q.learner import VDN, QTraining
 from covey.learners.q.policy import GreedyPolicy
 from covey.learners.q.settings import PQNSettings
 from covey.learners.replay import Batch
@@ -21,12 +21,12 @@ from covey.nn.noise import uniform
 from covey.types import Actions, Clock, Frame, Rollout, Tree
 
 
-class Held(NamedTuple):
+class HeldDecision(NamedTuple):
     """The team's last decision, while more may be paid for it. It leads the next rollout's rows."""
 
     frames: Frame  # [2, copies]: the row where it was made, and the next that showed the team
     actions: Actions  # [1, copies]
-    carry: Memory  # from before it was made
+    carry: ActorCarry  # from before it was made
 
 
 class PQN(VDN):
@@ -41,37 +41,32 @@ class PQN(VDN):
                 f"({self.settings.minibatches}) can't exceed run.num_envs ({copies})."
             )
 
-    def new_replay(self, policy: GreedyPolicy, example: Rollout, deciders: int) -> Held | None:
+    def new_replay(
+        self, policy: GreedyPolicy, example: Rollout, deciders: int
+    ) -> HeldDecision | None:
         if self.team.spec.all_act:
             return None
         frames = jax.tree.map(lambda x: x[:2], _with_waiting(example.frames, False))
         actions = jax.tree.map(lambda x: x[:1], example.actions)
-        return Held(frames, actions, policy.initial_carry(example.acted.shape[1]))
+        return HeldDecision(frames, actions, policy.initial_carry(example.acted.shape[1]))
 
-    def start_training(self, policy: GreedyPolicy, key: Array) -> Training:
+    def start_training(self, policy: GreedyPolicy, key: Array) -> QTraining:
         return super().start_training(policy, key)._replace(target=None)
 
-    def take_in(
+    def add_to_replay(
         self,
         state: OffPolicyState,
         rollout: Rollout,
         peers: Sequence[TeamPolicy],
         clock: Clock,
         key: Array,
-    ) -> tuple[OffPolicyState, Batches]:
+    ) -> tuple[OffPolicyState, Updates]:
         s, copies = self.settings, rollout.acted.shape[1]
         found, pending = self.decisions(state, rollout)
-        frames = with_final_masks_open(self.team.spec, rollout.frames)
+        frames = with_final_masks_filled(self.team.spec, rollout.frames)
         decisions = jax.tree.map(lambda x: x[1:], found)
-        whole = Batch(
-            frames,
-            rollout.acted,
-            rollout.actions,
-            (),
-            decisions,
-            1.0 * decisions.made,
-            rollout.carry,
-        )
+        moves = rollout.acted, rollout.actions, ()
+        whole = Batch(frames, *moves, decisions, 1.0 * decisions.made, rollout.carry)
         if state.replay:
             whole = _after_held(state.replay, state.pending, found, whole)
             whole, held = _hold(state.policy, whole, pending)
@@ -86,10 +81,10 @@ class PQN(VDN):
             return rows._replace(carry=carry)
 
         updates = jnp.int32(s.epochs * s.minibatches)
-        return state._replace(pending=pending), Batches(updates, draw, draw)
+        return state._replace(pending=pending), Updates(updates, draw, draw)
 
 
-def _after_held(held: Held, earlier: Pending, found: Decisions, batch: Batch) -> Batch:
+def _after_held(held: HeldDecision, earlier: Pending, found: Decisions, batch: Batch) -> Batch:
     """The batch, led by the two held rows. They do nothing in a copy that has no open decision."""
     frames = _joined(_with_waiting(held.frames, ~earlier.open), _with_waiting(batch.frames, False))
     span = found.span[:1] - earlier.age  # now counted from the rollout's first row
@@ -103,19 +98,19 @@ def _after_held(held: Held, earlier: Pending, found: Decisions, batch: Batch) ->
     return Batch(frames, acted, actions, (), decisions, 1.0 * decisions.made, carry)
 
 
-def _hold(policy: GreedyPolicy, batch: Batch, pending: Pending) -> tuple[Batch, Held]:
+def _hold(policy: GreedyPolicy, batch: Batch, pending: Pending) -> tuple[Batch, HeldDecision]:
     """The batch without the decisions that are still open, and those decisions."""
     last, copies = len(batch.acted), jnp.arange(len(pending.age))
     made_in = jnp.where(pending.age > last - 2, 0, last - pending.age)
     since = jnp.arange(last + 1)[:, None, None] >= made_in
     made = batch.decisions.made & ~since[:-1]
-    # Memory stays as it is while agents wait, so this ends with that from before the decision.
+    # ActorCarry stays as it is while agents wait, so this ends with that from before the decision.
     frames = _with_waiting(batch.frames, since)
     history, observed = policy.preprocessor.observe(batch.carry.history, frames)
     network, _ = policy.network(batch.carry.network, policy.preprocessor.inputs(observed, frames))
     row = made_in[:, 0]
     rows = jnp.stack([row, row + batch.decisions.span[row.clip(max=last - 1), copies, 0].clip(1)])
-    held = Held(
+    held = HeldDecision(
         jax.tree.map(lambda x: x[rows.clip(max=last), copies], batch.frames),
         jax.tree.map(lambda x: x[rows[:1].clip(max=last - 1), copies], batch.actions),
         batch.carry._replace(history=history, network=network),

@@ -27,7 +27,7 @@ from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
 from covey.settings.text import Table, flatten
 from covey.store.folder import RunFolder, folder_name
 from covey.store.tensors import FORMAT
-from covey.studies.intent import MOST_SEEDS, SeedList
+from covey.studies.seeds_file import MOST_SEEDS, SeedList
 from covey.studies.trial import Trial, seed_trial
 from covey.system.importing import short_name
 from covey.training import launch

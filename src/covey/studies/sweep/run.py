@@ -9,7 +9,7 @@ from covey.errors import command
 from covey.store.folder import RunFolder
 from covey.store.logs import read_metrics
 from covey.store.tables import write_csv
-from covey.studies.study import Failures, conduct, raise_failures
+from covey.studies.study import Failures, raise_failures, run_study
 from covey.studies.sweep.cluster import running
 from covey.studies.sweep.file import plan_trials, read_sweep
 from covey.studies.trial import Trial
@@ -23,7 +23,7 @@ def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
     with running(address, sweep.ray, out) as runner:
         points = plan_trials(sweep, out, quiet)
         with code.pinning(trial.config for trial, _ in points if trial.config):
-            failures = conduct(out, [trial for trial, _ in points], runner, again, quiet)
+            failures = run_study(out, [trial for trial, _ in points], runner, again, quiet)
     for trial in (trial for trial, _ in points if not trial.finished):
         failures.setdefault(trial.name, "It ended before its last step.")
     rows = list(_rows(sorted(points, key=lambda pair: pair[0].name), failures))

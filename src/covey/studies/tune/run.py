@@ -18,7 +18,7 @@ from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder, folder_name
 from covey.store.tables import write_csv
 from covey.store.tensors import FORMAT, check_format
-from covey.studies.study import Failures, conduct, raise_failures
+from covey.studies.study import Failures, raise_failures, run_study
 from covey.studies.sweep.cluster import running
 from covey.studies.sweep.file import RaySettings
 from covey.studies.trial import Trial, seed_trial
@@ -80,7 +80,7 @@ def run_tuning(
     )
     with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
         _claim(out, search, plan)
-        train = partial(conduct, out, runner=runner, again="the same command", quiet=quiet)
+        train = partial(run_study, out, runner=runner, again="the same command", quiet=quiet)
         results = _search(out, search, count, train)
         finalists = _confirm(out, search, results, train)
     names = plan.config.model_dump(include={"algorithm", "environment", "steps"})

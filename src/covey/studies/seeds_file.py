@@ -17,7 +17,7 @@ MOST_SEEDS = 1000
 SeedList = Annotated[tuple[Seed, ...], Field(min_length=1, max_length=MOST_SEEDS)]
 
 
-class Intent(NamedTuple):
+class SeedsFile(NamedTuple):
     config: Config
     seeds: tuple[int, ...]
 
@@ -26,20 +26,21 @@ class _Listed(Settings):
     seeds: SeedList
 
 
-def write_intent(folder: Path, intent: Intent) -> None:
+def write_seeds_file(folder: Path, listed: SeedsFile) -> None:
     make_folder(folder)
-    text = to_toml({"seeds": intent.seeds}).encode()
+    text = to_toml({"seeds": listed.seeds}).encode()
     write_bytes(
-        RunFolder(folder).intent, text + places.with_relative_paths(intent.config, folder).to_toml()
+        RunFolder(folder).seeds_file,
+        text + places.with_relative_paths(listed.config, folder).to_toml(),
     )
 
 
-def read_intent(folder: Path) -> Intent | None:
+def read_seeds_file(folder: Path) -> SeedsFile | None:
     """None for a study from before format 3."""
-    if not (path := RunFolder(folder).intent).exists():
+    if not (path := RunFolder(folder).seeds_file).exists():
         return None
     table = read_config_table(path)
     with prefaced(f"{path} is damaged."):
         seeds = _Listed.parse({"seeds": table.pop("seeds", None)}).seeds
         config = Config.parse(table)
-    return Intent(places.with_paths_found(places.check_whole(config, path), folder), seeds)
+    return SeedsFile(places.with_paths_found(places.check_whole(config, path), folder), seeds)
