@@ -1,4 +1,4 @@
-"""Trains by self-play with the defaults, and judges by opponents that the policy never met.
+"""Trains by self-play, and judges by opponents that the policy never met.
 
 Poker needs open_spiel and shimmy.
 """
@@ -70,12 +70,13 @@ def wins_and_ratings(run):
 
 CONNECT_FOUR = "pettingzoo:pettingzoo.classic.connect_four_v3"
 OPEN_SPIEL = f"pettingzoo:{Path(__file__).with_name('poker.py')}:Whole"
+BOARD = "run.share_policy=true algo.gamma=0.99 algo.gae_lambda=0.9"
 GAMES = {
-    "tictactoe": (TICTACTOE, lost_lines),
-    "connect_four": (f"{CONNECT_FOUR} algo.epochs=8", wins_and_ratings),
+    "tictactoe": (f"{TICTACTOE} {BOARD}", lost_lines),
+    "connect_four": (f"{CONNECT_FOUR} {BOARD} algo.epochs=8", wins_and_ratings),
     "3m": ("3m", wins_against_script),
     **{
-        name: (f"{OPEN_SPIEL} env.game_name={name}", partial(exploitability, name=name))
+        name: (f"{OPEN_SPIEL} {BOARD} env.game_name={name}", partial(exploitability, name=name))
         for name in ("kuhn_poker", "leduc_poker")
     },
 }

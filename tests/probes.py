@@ -289,3 +289,20 @@ class Loan(Probe):
         reward = 2.0 * (lent & (time == 20)) - lends + 0.01 * jax.random.normal(key)
         seen = jnp.array([0, time / 20, lent])
         return (time, lent), self.show(seen, reward=reward, terminated=time == 20)
+
+
+class Legacy(Env):
+    """The agent ends at the first step. It is paid 3 at the fourth, when its rival ends."""
+
+    def __init__(self):
+        agents = ["agent", "rival"]
+        seen, actions = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+        self.spec = make_spec(dict.fromkeys(agents, seen), dict.fromkeys(agents, actions))
+
+    def reset(self, key):
+        return self.step(jnp.int32(-1), {}, key)
+
+    def step(self, time, actions, key):
+        time, seen = time + 1, dict.fromkeys(self.spec.agents, jnp.ones((1, 1)))
+        ended = time >= jnp.array([1, 4])
+        return time, self.time_step(seen, reward=3.0 * (time == 4), terminated=ended)

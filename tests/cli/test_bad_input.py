@@ -65,7 +65,7 @@ CASES = [
     ("train qmix 3m --set algo.window=100k --set algo.batch_size=5k", "an update's batch"),
     pytest.param(f"{SPREAD} --set algo.hidden=[{'8,' * 5000}]", "at most 64", id="deep network"),
     pytest.param(f"{SPREAD} --set env.N={'9' * 5000}", "env.N: a value has more", id="digits"),
-    pytest.param(f"{SPREAD} --set env.N=0x{'f' * 5000}", "env.N: value has more", id="hex"),
+    pytest.param(f"{SPREAD} --set env.N=0x{'f' * 5000}", "env.N: a value has more", id="hex"),
     pytest.param(f"{SPREAD} --set env.N={'[' * 2000}", "env.N: a value is nested", id="nested"),
     pytest.param(f"{SPREAD} --set env{'.a' * 2000}=1", "nested more than 32", id="dotted"),
     ("eval nowhere", "no run folder at nowhere"),

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import os
 import subprocess
 import sys
@@ -51,9 +52,8 @@ def test_list_explains_every_setting(name, capsys):
     assert name in cli(capsys, "list")[1]
     settings = (built_in(name) or ALGORITHMS[name]).settings
     listed = cli(capsys, "list", name)[1]
-    for key, field in settings.model_fields.items():
-        assert f".{key} " in listed
-        assert field.description in listed
+    for key in settings.model_fields.keys() - {"obs_timestep_blank"}:  # only old runs set that
+        assert re.search(rf"^\w+\.{key}  +\S.*  \S.*\.$", listed, re.MULTILINE), key
     assert "Its own" not in listed  # where a setting without a topic would go
 
 

@@ -95,7 +95,8 @@ def try_all(run, draws):
     patch, random, counts = pytest.MonkeyPatch(), np.random.default_rng(0), [0, 0, 0]
     for work in ("training.launch.claim", "training.launch.store_config", "run.open_for_play"):
         patch.setattr(f"covey.{work}", accept)
-    for work in ("crossplay.open_for_play", "sweep.run.run_study", "tune.run._claim"):
+    patch.setattr("covey.analysis.crossplay.open_for_play", accept)
+    for work in ("sweep.run.run_study", "tune.run._claim"):
         patch.setattr(f"covey.studies.{work}", accept)
     for name, line, text, most in inputs(run):
         huge = [str(int(10**power)) for power in random.uniform(6 if draws == 1 else 3, 16, draws)]

@@ -69,7 +69,7 @@ def test_a_lost_worker_is_replaced_and_its_episode_is_truncated(fault, told, tmp
     assert sorted(seen) == [[0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 4, 0]]
     broken = int(np.argmin([row[3] for row in seen]))
     assert rollout.acted[:, broken, 0].tolist() == [1, 1, 0, 1, 1]
-    assert rollout.bootstraps[1, broken].all()
+    assert rollout.frames.step.present[2, broken].all()
 
 
 def test_restarts_are_bounded(tmp_path):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, collect, floats, probe, slow, start, tiny, train, train_seeds
+from support import CLOCK, collect, floats, iterate, probe, slow, start, tiny, train, train_seeds
 
 from covey.learners.actor import replaced
 from covey.learners.base import no_extra_loss
@@ -88,6 +88,20 @@ def test_pqn_starts_each_sequence_from_the_memory_that_it_had():
         update(state.learners[0], x, [], CLOCK, KEY)[1]["value"] for x in (rollout, forgotten)
     )
     assert kept != lost
+
+
+def test_pqn_learns_from_a_reward_that_comes_rollouts_after_its_team_has_ended():
+    settings = {"algo.network": "mlp", "algo.normalise_rewards": False, "algo.gamma": 1}
+    settings |= {"algo.minibatches": 1, "algo.learning_rate": 1e-9, "run.rollout_length": 1}
+    teams = {"rival": "random"}
+    trainer, state = start("pqn", probe("Legacy"), tiny("pqn", **settings), teams=teams)
+    own = state.learners[0]
+    silent = replaced(own.policy, network=jax.tree.map(jnp.zeros_like, own.policy.network))
+    state, losses = state._replace(learners=(own._replace(policy=silent), *state.learners[1:])), []
+    for _ in range(4):
+        state, sums = iterate(trainer, state)
+        losses.append(sums["learn/agent/loss"][0])
+    assert losses == pytest.approx([0, 0, 0, 3**2], abs=1e-3)
 
 
 def test_layer_normalisation_by_hand():

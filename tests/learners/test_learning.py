@@ -3,6 +3,7 @@
 import pytest
 from support import probe, slow, train_seeds
 
+from covey.learners.off_policy import rising_gamma
 from covey.play.evaluate import Evaluator
 from covey.system.keys import Purpose
 
@@ -97,3 +98,20 @@ def test_only_a_graph_network_learns_what_a_neighbour_sees(network, low, high):
     settings = {"algo.network": network, "algo.neighbours": 1, "algo.learning_rate": 0.003}
     found = returns("ippo", "Neighbour", 10_000, settings)
     assert low <= min(found) <= max(found) <= high
+
+
+@pytest.mark.parametrize("algorithm", ["mappo", slow("qmix"), slow("maddpg")])
+def test_the_default_horizon_sees_a_noisy_payoff_at_the_episodes_end(algorithm):
+    assert returns(algorithm, "Loan", 30_000, {"run.rollout_length": 26}) == pytest.approx(
+        [1] * 3, abs=0.05
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["ddpg", slow("isac")])
+def test_a_shared_critic_knows_which_agent_it_judges(algorithm):
+    assert returns(algorithm, "Numbered", 4000) == [1, 1, 1]
+
+
+def test_the_discounts_horizon_rises_by_equal_factors():
+    horizons = [1 / (1 - rising_gamma(0.8, 0.9875, x)) for x in (0, 0.4, 0.575, 0.75, 1)]
+    assert horizons == pytest.approx([5, 5, 20, 80, 80], rel=1e-3)

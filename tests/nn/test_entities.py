@@ -66,7 +66,8 @@ def test_the_entity_mixer_is_monotonic_and_takes_the_agents_in_any_order():
     names, box = ["agent_0", "agent_1", "agent_2"], spaces.Box(-1, 1, (5,))
     spec = make_spec(dict.fromkeys(names, box), dict.fromkeys(names, spaces.Discrete(2)))
     layout, random = Layout(1, (EntitySet("things", 2, 2),)), np.random.default_rng(0)
-    mixer = EntityMixer(Team(spec, spec.roles), {"agent": layout}, 8, jax.random.key(0))
+    team, key = Team(spec, spec.roles), jax.random.key(0)
+    mixer = EntityMixer(3, 3 * layout.size, 8, key, team, {"agent": layout})
     values, views = random.normal(size=(20, 3)), random.normal(size=(20, 3, layout.size))
 
     def total(values, views):

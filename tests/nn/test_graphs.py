@@ -82,13 +82,13 @@ def random_scene(agents):
 
 @pytest.mark.parametrize("kind", ["gcn", "gat"])
 def test_a_shared_graph_critic_ignores_the_agents_order_and_number(kind):
-    critic = jax.jit(critic_for(5, critic=kind, shared_critic=True))()
+    critic = jax.jit(critic_for(5, critic=kind, critic_sees_number=False))()
     critic_input, order = random_scene(5), np.array([3, 0, 4, 1, 2])
     observed, actions = jax.tree.map(lambda x: x[:, :, order], critic_input[:2])
     values = jax.jit(lambda critic_input: critic.values(critic_input))
     shuffled = values(critic_input._replace(observed=observed, actions=actions))
     np.testing.assert_allclose(shuffled, values(critic_input)[..., order], atol=1e-6)
-    larger = jax.eval_shape(critic_for(30, critic=kind, shared_critic=True))
+    larger = jax.eval_shape(critic_for(30, critic=kind, critic_sees_number=False))
     assert [x.shape for x in jax.tree.leaves(larger)] == [x.shape for x in jax.tree.leaves(critic)]
 
 
@@ -99,10 +99,10 @@ def test_only_an_agents_own_action_carries_a_gradient_to_its_value(kind, shared)
     critic_input = random_scene(3)
 
     @jax.jit
-    def deviate(actions):
+    def q_with_own_action(actions):
         return critic.q_with_own_action(critic_input, {"agent": actions}).sum((0, 1))
 
-    slopes = abs(jax.jacobian(deviate)(critic_input.actions["agent"])).sum((1, 2, 4))
+    slopes = abs(jax.jacobian(q_with_own_action)(critic_input.actions["agent"])).sum((1, 2, 4))
     assert (slopes > 0).tolist() == np.eye(3, dtype=bool).tolist()
     unchanged = jax.jit(type(critic).values)(critic, critic_input).sum((0, 1))
     np.testing.assert_allclose(

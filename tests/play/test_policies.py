@@ -17,7 +17,7 @@ def test_the_run_folder_holds_what_the_docs_say(spread_run):
     names = {path.name for path in spread_run.path.iterdir()}
     assert {"config.toml", "metrics.csv", "curve.png", "policy.safetensors", "summary.json"} < names
     summary = spread_run.summary
-    assert (summary["format"], summary["steps"], summary["device"]) == (4, 600, "cpu")
+    assert (summary["format"], summary["steps"], summary["device"]) == (5, 600, "cpu")
     assert min(summary[key] for key in ("compile_seconds", "train_seconds", "steps_per_second")) > 0
     row = logged(spread_run.path)[-1]
     # Every figure is one agent's episode sum: the same scale in the logs, the summary and eval.
@@ -90,7 +90,8 @@ def test_init_refuses_weights_of_another_distribution():
 
 def test_agents_with_separate_networks_each_get_their_own_back():
     settings = {"algo.share_parameters": False, "algo.hidden": [8], "env.continuous": True}
-    run = tiny_run("ddpg", probe("Uneven"), settings | {"algo.normalise_observations": False})
+    settings |= {"algo.normalise_observations": False, "algo.layer_norm": False}
+    run = tiny_run("ddpg", probe("Uneven"), settings)
     stored = load_file(run.path / "policy.safetensors")
     layers = [f"0/network/torsos/agent/torso/mlp/layers/{i}/" for i in (0, 1)]
     seen = np.float32([1, 2])

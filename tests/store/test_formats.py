@@ -5,18 +5,19 @@ how it acted and scored in the release that wrote it.
 """
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from support import TESTS, cli, logged, newest_checkpoint
+from support import TESTS, cli, flags, logged, newest_checkpoint
 
 import covey
 from covey.config.file import read_config
 from covey.envs.source import open_source
-from covey.settings.text import read_toml, to_toml
+from covey.settings.text import flatten, read_toml, to_toml
 from covey.store.folder import RunFolder
 from covey.store.migrations import upgrade_checkpoint
 from covey.store.tensors import FORMAT, Contents
@@ -71,7 +72,7 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
     for old, new in zip(rows, logged(run.path), strict=False):
         assert new == dict.fromkeys(new, "") | old  # later rows may add columns
     after = newest_checkpoint(run.path)
-    counts = [name for name in before if name.endswith(("optimiser/count", "replay/written"))]
+    counts = [name for name in before if re.search("optimiser/.*count$|replay/written$", name)]
     gains = np.hstack([after[name] - before[name] for name in counts])
     assert gains.min() >= 0 < gains.max()  # an ensemble's member may not have played again
 
@@ -107,3 +108,14 @@ def test_the_units_of_a_battle_from_before_format_4_keep_their_kinds():
     assert [battle.field.names[kind] for kind in units["kind"]] == army * 2
     assert np.flatnonzero(units["ordered"]).tolist() == [0]
     assert "side" not in units
+
+
+def test_a_stored_sweep_and_a_stored_search_go_on_without_training_again(capsys, tmp_path):
+    studies = shutil.copytree(FIXTURES / "studies-4", tmp_path / "studies")
+    before = {path: x for path, x in contents(studies).items() if path.suffix == ".safetensors"}
+    assert cli(capsys, "sweep", studies / "sweep.toml", "--out", studies / "sweep")[0] == 0
+    start = flatten(read_toml(studies / "tune/tune.toml")["start"])
+    settings = flags({key: x for key, x in start.items() if "." in key})
+    tune = "tune", "ippo", "simple", "--steps", 40, "--trials", 1, "--out", studies / "tune"
+    assert cli(capsys, *tune, *settings)[0] == 0
+    assert {p: x for p, x in contents(studies).items() if p.suffix == ".safetensors"} == before

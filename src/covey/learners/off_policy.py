@@ -22,6 +22,7 @@ from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
 
 # Networks start with outputs near 1, and Adam moves them at a fixed pace, whatever the rewards.
 LEARNABLE_REWARDS = 0.25, 50.0
+GAMMA_RISES = 0.4, 0.75  # between these parts of run.horizon
 
 
 class OffPolicyState(NamedTuple):
@@ -33,6 +34,7 @@ class OffPolicyState(NamedTuple):
     steps_since_update: Array
     updates: Array
     largest_reward: Array
+    has_terminated: Array  # whether any episode has ended for good, and not by truncation
     extra: Tree = None  # a subclass's own
     reward_stats: RunningStats | None = None  # with algo.normalise_rewards
 
@@ -95,6 +97,7 @@ class OffPolicyLearner(Learner):
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
             largest_reward=jnp.float32(0),
+            has_terminated=jnp.bool(False),
             reward_stats=RunningStats.start(1) if self.settings.normalise_rewards else None,
         )
 
@@ -169,11 +172,20 @@ class OffPolicyLearner(Learner):
             living = self.team.take(rollout.acted)
             reward_stats = reward_stats.updated(reward[..., None], living[..., None])
         scale = reward_scale(largest, reward_stats) if s.scale_rewards else 1
+        has_future = self.team.take(rollout.frames.step.has_future[1:]).any(-1)
+        has_terminated = state.has_terminated | (rollout.stepped & ~has_future).any()
+        shortening: Array | float = 1
+        if s.gamma_start < s.gamma:
+            gamma = rising_gamma(s.gamma_start, s.gamma, clock.progress)
+            shortening = jnp.where(has_terminated, 1, gamma / s.gamma)
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
             batch = draw(i, batch_key)
-            decisions = batch.decisions._replace(reward=scale * batch.decisions.reward)
+            decisions = batch.decisions._replace(
+                reward=scale * batch.decisions.reward,
+                discount=shortening * batch.decisions.discount,
+            )
             given = UpdateBatch(
                 batch._replace(decisions=decisions),
                 stats,
@@ -207,9 +219,20 @@ class OffPolicyLearner(Learner):
             state_stats=stats,
             updates=state.updates + updates,
             largest_reward=largest,
+            has_terminated=has_terminated,
             reward_stats=reward_stats,
         )
         return state, metrics | {"updates": updates}
+
+
+def rising_gamma(start: float, end: float, progress: Array) -> Array:
+    """A discount whose horizon, 1 / (1 - gamma), grows by the same factor at each step.
+
+    Where episodes are only ever truncated, no target is free of the learner's own estimates, and
+    under a long horizon their early errors feed on themselves (François-Lavet et al. 2015).
+    """
+    risen = jnp.interp(progress, jnp.array(GAMMA_RISES), jnp.array([0.0, 1.0]))
+    return 1 - (1 - start) ** (1 - risen) * (1 - end) ** risen
 
 
 def reward_scale(largest: Array, stats: RunningStats | None = None) -> Array:

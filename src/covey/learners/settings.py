@@ -143,6 +143,8 @@ def is_central(settings: type[Settings]) -> bool:
 
 
 class OffPolicySettings(LearnerSettings):
+    gamma_start: Fraction = 0.833
+    """Until an episode terminates, the discount rises from this to algo.gamma. 1 turns that off."""
     scale_rewards: bool = True
     """Scale rewards for learning while the largest so far is under 0.25 or over 50."""
     normalise_rewards: bool = True

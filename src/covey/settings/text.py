@@ -46,6 +46,7 @@ def _loads(text: str, preface: str) -> Table:
             raise InputError(f"a key {_TOO_DEEP}")
         try:
             table = tomllib.loads(text)
+            repr(table)  # a hexadecimal number may be too long to print
         except tomllib.TOMLDecodeError:
             raise
         except RecursionError:

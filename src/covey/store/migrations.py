@@ -27,7 +27,7 @@ _RENAMED_IN_2 = {
     r"/owed$": "/steps_since_update",
 }
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
-_EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/"
+_EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/|/has_terminated$"
 _UNITS = "rollout_state/world/units/"
 _OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
 _OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
@@ -86,6 +86,7 @@ def _upgrade_algo(algo: Any, version: int) -> None:
         algo.setdefault("encoder", "flat")
     if "clip" not in algo:
         algo.setdefault("normalise_rewards", False)
+        algo.setdefault("gamma_start", 1.0)
     if "epsilon_end" not in algo:
         algo.setdefault("critic_sees_number", False)
 

@@ -1,6 +1,7 @@
 """Runs a search, trains its best again on fresh seeds, and writes the winner."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -20,9 +21,9 @@ from covey.store.tables import write_csv
 from covey.store.tensors import FORMAT, check_format
 from covey.studies.study import Failures, raise_failures, run_study
 from covey.studies.sweep.cluster import running
-from covey.studies.sweep.file import RaySettings
+from covey.studies.sweep.file import Range, RaySettings
 from covey.studies.trial import Trial, seed_trial
-from covey.studies.tune.space import as_typed, ends, search_space, split_ranges
+from covey.studies.tune.space import Space, as_typed, ends, search_space, split_ranges
 from covey.studies.tune.trial import CHECKS, Result, Search, SearchTrial
 from covey.system.importing import short_name
 from covey.training import launch
@@ -79,7 +80,7 @@ def run_tuning(
         "runs", folder_name("tune", short_name(plan.config.algorithm), plan.source.label)
     )
     with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
-        _claim(out, search, plan)
+        search = _claim(out, search, plan, given)
         train = partial(run_study, out, runner=runner, again="the same command", quiet=quiet)
         results = _search(out, search, count, train)
         finalists = _confirm(out, search, results, train)
@@ -109,7 +110,7 @@ def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Re
 
 def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, Search, Table]:
     """The run that it starts from, the search, and what the user fixed."""
-    fixed, own = split_ranges(given)
+    fixed, _ = split_ranges(given)
     plan = plan_run(algorithm, environment, fixed, cores=1)
     launch.validate(plan)
     teams = [learner.team for learner in plan.teams.learning]
@@ -119,9 +120,8 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
             "Opposing teams would both learn, and one's gain is the other's loss. "
             f"Tune one of them, with --team {teams[0].name}=random or a frozen run."
         )
-    own = {
-        key: as_typed(among, flatten(plan.config.model_dump()).get(key))
-        for key, among in own.items()
+    own = _own_ranges(given, plan)
+    for key, among in own.items()
     }
     for key, among in own.items():
         for value in ends(among):
@@ -134,27 +134,40 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
     return plan, Search(config, search_space(plan, fixed, own), columns), fixed
 
 
-def _claim(out: Path, search: Search, plan: Plan) -> None:
-    """Scores can be compared only among the trials of one search."""
-    space = {key: x if isinstance(x, tuple) else x.model_dump() for key, x in search.space.items()}
-    start = search.start.model_dump(exclude={"format", "started_in"})
-    file, asked = out / "tune.toml", {"start": start, "space": space}
-    if not file.exists():
+def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
+    """The search that the folder holds. Scores compare only among the trials of one search."""
+    if not (file := out / "tune.toml").exists():
         RunFolder(out).refuse_if_taken()
         make_folder(out)
-        write_bytes(file, to_toml({"format": FORMAT} | asked).encode())
-        return
+        write_bytes(file, to_toml({"format": FORMAT} | _as_table(search)).encode())
     stored = read_toml(file)
     check_format(stored.pop("format", FORMAT), file)
-    before, now = ({k: _plain(x) for k, x in flatten(each).items()} for each in (stored, asked))
+    # It keeps the built-in ranges that it began with, which a later release may have changed.
+    kept = {
+        key: tuple(x) if isinstance(x, list) else Range.parse(x, f"{key}.")
+        for key, x in stored.get("space", {}).items()
+        if key in search.space
+    }
+    search = replace(search, space=search.space | kept | _own_ranges(given, plan))
+    before, now = (
+        {key: list(x) if isinstance(x, tuple) else x for key, x in flatten(each).items()}
+        for each in (stored, _as_table(search))
+    )
     changed = sorted(key for key in {*before, *now} if before.get(key) != now.get(key))
     if changed or code.is_stale(RunFolder(out / "trials/0000"), plan.teams):
         what = changed[0].partition(".")[2] if changed else "version of your code"
         raise InputError(f"{out} holds a search with another {what}. Choose another --out.")
+    return search
 
 
-def _plain(value: object) -> object:
-    return list(value) if isinstance(value, tuple) else value
+def _as_table(search: Search) -> Table:
+    space = {key: x if isinstance(x, tuple) else x.model_dump() for key, x in search.space.items()}
+    return {"start": search.start.model_dump(exclude={"format", "started_in"}), "space": space}
+
+
+def _own_ranges(given: Table, plan: Plan) -> Space:
+    usual = flatten(plan.config.model_dump())
+    return {key: as_typed(among, usual.get(key)) for key, among in split_ranges(given)[1].items()}
 
 
 def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train) -> list[Finalist]:

@@ -12,16 +12,16 @@ from covey.studies.sweep.file import Range, is_range
 Space = dict[str, Range | tuple]  # by dotted key: a range, or choices in their order
 
 _SPACE: Space = {
-    "algo.gamma": (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.995),
+    "algo.gamma": (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.997),
     "algo.learning_rate": Range(low=2e-4, high=1e-2, log=True),
     "algo.actor_rate": Range(low=1e-4, high=5e-3, log=True),
     "algo.critic_rate": Range(low=3e-4, high=1e-2, log=True),
     # On-policy, and PQN
     "algo.epochs": (1, 2, 4, 8),
     "algo.minibatches": (1, 2, 4, 8, 16),
-    "algo.gae_lambda": (0.5, 0.7, 0.8, 0.9, 0.95),
+    "algo.gae_lambda": (0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
     "algo.clip": (0.1, 0.2, 0.3),
-    "algo.entropy_bonus": Range(low=3e-4, high=0.05, log=True),
+    "algo.entropy_bonus": Range(low=3e-4, high=0.1, log=True),
     # With replay
     "algo.tau": Range(low=0.003, high=0.1, log=True),
     "algo.update_interval": Range(low=10, high=200, log=True),
