@@ -6,6 +6,9 @@ AGAINST ?= 55ede0a
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels/native/*)
+# XLA's compiler spends a tenth less time if malloc keeps what it has freed.
+MALLOC := glibc.malloc.tcache_count=20000:glibc.malloc.trim_threshold=2000000000
+MALLOC := $(MALLOC):glibc.malloc.mmap_threshold=33000000:glibc.malloc.hugetlb=1
 
 .PHONY: demo test test-slow test-outside test-lowest test-newest lint bench
 
@@ -14,7 +17,7 @@ demo: .venv/.installed
 	$(BIN)/covey train maddpg simple_speaker_listener --out $$out && $(BIN)/covey render $$out
 
 test: .venv/.dev-installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist worksteal
+	GLIBC_TUNABLES=$(MALLOC) PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist worksteal
 
 test-slow: .venv/.dev-installed
 	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow

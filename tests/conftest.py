@@ -6,9 +6,11 @@ from importlib.metadata import version
 if not os.environ.get("COVEY_FULL_SPEED"):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     os.environ["NPROC"] = "1"  # two test processes share the cores, so XLA's threads only contend
+    loops = "simplify-while-loops,while-loop-invariant-code-motion,while-loop-constant-sinking"
+    os.environ["XLA_FLAGS"] = f"--xla_disable_hlo_passes={loops}"  # a fifth of the compiling
     if version("jaxlib").startswith("0.10."):  # its older code generator is three times as quick
-        os.environ["XLA_FLAGS"] = (
-            "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        os.environ["XLA_FLAGS"] += (
+            " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
         )
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 os.environ["JAX_PLATFORMS"] = "cpu"

@@ -132,7 +132,7 @@ def test_there_are_no_more_minibatches_than_copies():
 
 def test_many_agents_get_fewer_steps():
     few, many = (planned("mappo", probe("Counter"), {"env.agents": n}) for n in (3, 50))
-    assert (few.config.steps, many.config.steps) == (4_000_000, 1_000_000)
+    assert (few.config.steps, many.config.steps) == (8_000_000, 2_000_000)
 
 
 def test_a_released_config_and_policy_keep_their_networks():

@@ -1,5 +1,8 @@
 """Every algorithm with every network trains and resumes exactly, or is refused up front."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from support import logged, newest_checkpoint, play, probe, same, tiny_run
 
@@ -18,9 +21,15 @@ PAIRS = [(a, network) for a in ALGORITHMS for network in ("mlp", "gru", "gcn", "
 
 
 def check_exact_resume(algorithm, env, settings, **more):
-    whole = tiny_run(algorithm, env, settings, **more)
-    halted = tiny_run(algorithm, env, settings, callback=lambda figures: True, **more)
-    assert halted.summary["steps"] < whole.summary["steps"]
+    """Its folder is copied half way, as a crash would leave it, and the copy is resumed."""
+
+    def copy_once(figures):
+        if not Path("halted").exists():
+            shutil.copytree("whole", "halted")
+
+    whole = tiny_run(algorithm, env, settings, out="whole", callback=copy_once, **more)
+    halted = covey.open("halted")
+    assert 0 < halted.summary["steps"] < whole.summary["steps"]
     halted.resume(quiet=True)
     assert same(newest_checkpoint(halted.path), newest_checkpoint(whole.path))
     assert logged(halted.path) == logged(whole.path)

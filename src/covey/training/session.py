@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from covey.config.places import read_run_policy
 from covey.errors import InputError, Interrupted, RunError, command
@@ -203,7 +203,7 @@ class Session:
         if checkpoint := read_checkpoint(
             self.folder, self._stored(shapes), plan.teams, plan.source.compiled
         ):
-            state, history = jax.tree.map(jnp.array, checkpoint[0]), History(**checkpoint[1])
+            state, history = jax.device_put(checkpoint[0]), History(**checkpoint[1])
             if not state.rollout_state and history.steps < plan.config.steps:
                 warnings.warn(
                     "A Python environment's state can't be saved, so the run goes on with new "
@@ -211,7 +211,8 @@ class Session:
                     stacklevel=1,
                 )
             clock = RunClock.at(history.iteration, history.steps, plan.run.horizon)
-            return state._replace(clock=clock, seed=jnp.uint32(plan.config.seed)), history
+            seed = jax.device_put(np.uint32(plan.config.seed))
+            return state._replace(clock=clock, seed=seed), history
         first = to_tensors(read_run_policy(self.folder.snapshot(0)).policies)
         try:
             policies = from_tensors(self.trainer.policies(shapes), first)

@@ -39,8 +39,8 @@ class RunClock(NamedTuple):
 
     @classmethod
     def at(cls, iteration: int, steps: int, horizon: int) -> Self:
-        high, low = map(jnp.int32, divmod(steps, EXACT))
-        return cls(jnp.int32(iteration), (high, low), jnp.float32(horizon))
+        high, low = map(np.int32, divmod(steps, EXACT))
+        return jax.device_put(cls(np.int32(iteration), (high, low), np.float32(horizon)))
 
     @property
     def reading(self) -> Clock:

@@ -39,7 +39,7 @@ class ActorCriticSettings(CriticSettings, ReplaySettings):
 
 
 class DDPGSettings(ActorCriticSettings):
-    logit_penalty: Weight = 0.003
+    logit_penalty: Weight = 0.01
     """The weight of the actors' mean squared outputs, which keeps them from saturating."""
     noise: Literal["gaussian", "ou"] = "gaussian"
     """Exploration of continuous actions: independent draws, or Ornstein-Uhlenbeck."""

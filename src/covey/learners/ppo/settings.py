@@ -22,7 +22,7 @@ class IPPOSettings(CriticSettings, LearnerSettings):
     """Passes over each rollout."""
     minibatches: Annotated[Count, Field(le=100_000)] = 8
     """Updates in each pass."""
-    gae_lambda: Fraction = 0.9
+    gae_lambda: Fraction = 1.0
     """The decay of generalised advantage estimation."""
     clip: PositiveFraction = 0.2
     """How far an action's probability ratio may move from 1 and still be rewarded."""

@@ -121,8 +121,6 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
             f"Tune one of them, with --team {teams[0].name}=random or a frozen run."
         )
     own = _own_ranges(given, plan)
-    for key, among in own.items()
-    }
     for key, among in own.items():
         for value in ends(among):
             with prefaced(f"In the range of {key}:"):
