@@ -13,6 +13,7 @@ from measure import train
 
 import covey
 
+LATE = Path(__file__).with_name("late_payoffs.py")
 FORAGING = "env.paper_food=true run.team_reward=sum"
 CHEETAH = "env.scenario=HalfCheetah env.agent_conf=2x3 run.workers=0"
 # The defaults were chosen on the first, and not on the second.
@@ -21,6 +22,8 @@ TUNED_ON = {
     "spread": "simple_spread",
     "3m": "3m --steps 500k",  # a battle's steps are slow
     "cartpole": "gymnasium:CartPole-v1 run.workers=0",
+    "orchard": f"jax:{LATE}:Orchard",
+    "pension": f"pettingzoo:{LATE}:Pension run.workers=0",
 }
 HELD_OUT = {
     "reference": "simple_reference",
@@ -30,7 +33,8 @@ HELD_OUT = {
     "cheetah": f"pettingzoo:gymnasium_robotics.mamujoco_v1 {CHEETAH}",
 }
 SUITE = TUNED_ON | HELD_OUT
-FEWER_EPISODES = {"cartpole": 100, "overcooked": 100, "cheetah": 20}  # they are long
+# Their episodes are long.
+FEWER_EPISODES = {"cartpole": 100, "pension": 100, "overcooked": 100, "cheetah": 20}
 
 
 def score(run, episodes, sample):

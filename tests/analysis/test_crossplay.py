@@ -47,7 +47,6 @@ def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
         assert set(table.measures) <= {*step.metrics, TEAM_RETURN, MINUTES}
 
 
-@pytest.mark.slow
 def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
     settings = {"algo.hidden": [8], "algo.update_interval": 5000}
     honest = Experiment(

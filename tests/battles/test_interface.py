@@ -6,7 +6,7 @@ import pytest
 from arena import ATTACK, EAST, STOP, Arena, squads
 from pettingzoo.test import parallel_api_test
 from PIL import Image
-from support import ROOT, cli, tiny_run
+from support import ROOT, cli, slow, tiny_run
 
 import covey
 from covey.envs.battle.data import MAPS
@@ -52,8 +52,7 @@ def test_sizes_are_smacs(name):
     assert group.agents == tuple(f"agent_{i}" for i in range(group.size))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", MAPS)
+@pytest.mark.parametrize("name", [name if name == "3m" else slow(name) for name in MAPS])
 def test_every_map_is_fought_until_nobody_has_an_enemy_in_sight(name):
     arena = Arena(MAPS[name], scripted_allies=True)
     while not arena.shown.last:

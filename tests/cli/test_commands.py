@@ -53,7 +53,7 @@ def test_list_explains_every_setting(name, capsys):
     settings = (built_in(name) or ALGORITHMS[name]).settings
     listed = cli(capsys, "list", name)[1]
     for key in settings.model_fields.keys() - {"obs_timestep_blank"}:  # only old runs set that
-        assert re.search(rf"^\w+\.{key}  +\S.*  \S.*\.$", listed, re.MULTILINE), key
+        assert re.search(rf"^  \w+\.{key}  +\S.*  \S.*\.$", listed, re.MULTILINE), key
     assert "Its own" not in listed  # where a setting without a topic would go
 
 

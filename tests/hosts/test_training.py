@@ -14,7 +14,6 @@ from support import (
     logged,
     newest_checkpoint,
     probe,
-    same,
     slow,
     start,
     tiny,
@@ -63,8 +62,8 @@ def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
 @pytest.mark.parametrize("algorithm", ["mappo", slow("qmix")])
 def test_both_collectors_give_the_same_rollout_and_update(algorithm):
     settings = tiny(algorithm, **{"env.limit": 4, "algo.network": "gru", "algo.gamma": 0.99})
-    settings["algo.learning_rate"] = 1e-3
-    settings |= {"algo.warmup": 0, "algo.window": 4} if algorithm == "qmix" else {}
+    own = {"mappo": {"algo.entropy_bonus": 0.01}, "qmix": {"algo.warmup": 0, "algo.window": 4}}
+    settings |= {"algo.learning_rate": 1e-3} | own[algorithm]
     found = []
     for env, more in [
         (probe("Counter"), {"env.visible": True, "env.agents": 2}),
@@ -85,7 +84,9 @@ def test_both_collectors_give_the_same_rollout_and_update(algorithm):
 
 def test_workers_give_what_one_process_gives_and_never_import_jax():
     alone, spread = (tiny_run("ippo", hosted("Counter"), {"run.workers": n}) for n in (0, 2))
-    assert same(newest_checkpoint(alone.path), newest_checkpoint(spread.path))
+    expected, found = newest_checkpoint(alone.path), newest_checkpoint(spread.path)
+    for name, tensor in expected.items():  # half of the copies at a time may round otherwise
+        np.testing.assert_allclose(found[name], tensor, atol=1e-5, err_msg=name)
     assert spread.evaluate(5) == {
         "episodes": 5,
         "return": {"agent_0": 4, "agent_1": 4},

@@ -18,7 +18,7 @@ SHORT = {"run.num_envs": 16, "run.rollout_length": 3, "run.workers": 0}
 @pytest.mark.parametrize(
     ("algorithm", "settings"),
     [
-        slow("ippo", {"algo.learning_rate": 0.003, "algo.entropy_bonus": 0.1}),
+        ("ippo", {"algo.learning_rate": 0.003, "algo.entropy_bonus": 0.1}),
         slow("iql", {"algo.network": "mlp", "algo.see_last_action": False}),
     ],
 )

@@ -27,7 +27,7 @@ def payoff(policy, payoffs):
     return payoffs[a][b]
 
 
-@pytest.mark.parametrize(("algorithm", "expected"), [slow("qplex", 8), slow("vdn", 0)])
+@pytest.mark.parametrize(("algorithm", "expected"), [("qplex", 8), slow("vdn", 0)])
 def test_only_qplex_finds_a_prize_between_penalties(algorithm, expected):
     settings = {"env.payoffs": CLIMBING, "algo.epsilon_end": 1, "algo.network": "mlp"}
     settings |= {
@@ -131,7 +131,6 @@ def test_a_continuous_soft_actors_variance_is_half_its_temperature():
         assert np.square(draws).mean() == pytest.approx(0.02, rel=0.25)
 
 
-@pytest.mark.slow
 def test_the_temperature_finds_the_entropy_that_the_legal_actions_allow():
     settings = {"env.scored": True, "algo.temperature_rate": 0.01, "algo.discrete_entropy": 0.8}
     settings["algo.gamma"] = 0.5

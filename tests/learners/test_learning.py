@@ -69,7 +69,7 @@ def test_memory_carries_a_cue_to_a_reward_on_the_terminal_step(algorithm, settin
 @pytest.mark.parametrize(
     ("algorithm", "settings"),
     [
-        slow("mappo", {"algo.share_parameters": False, "algo.shared_critic": False}),
+        ("mappo", {"algo.share_parameters": False, "algo.shared_critic": False}),
         slow(
             "ippo",
             {"algo.distribution": "gaussian", "algo.see_all": True, "algo.learning_rate": 3e-3},
@@ -92,7 +92,7 @@ def test_the_two_step_game(algorithm, expected):
 
 @pytest.mark.parametrize(
     ("network", "low", "high"),
-    [slow("gcn", 0.95, 1), slow("gat", 0.95, 1), slow("mlp", 0.29, 0.38)],
+    [slow("gcn", 0.95, 1), ("gat", 0.95, 1), slow("mlp", 0.29, 0.38)],
 )
 def test_only_a_graph_network_learns_what_a_neighbour_sees(network, low, high):
     settings = {"algo.network": network, "algo.neighbours": 1, "algo.learning_rate": 0.003}

@@ -56,7 +56,7 @@ def test_a_loaded_ensemble_draws_one_member_at_each_reset():
 
 
 @pytest.mark.parametrize(
-    ("infer", "continuous"), [slow(True, False), slow(True, True), slow(False, False)]
+    ("infer", "continuous"), [(True, False), slow(True, True), slow(False, False)]
 )
 def test_with_inferred_policies_the_others_weights_leave_a_critic_alone(infer, continuous):
     settings = {"algo.infer_policies": infer, "env.continuous_actions": continuous}

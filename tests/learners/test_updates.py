@@ -81,7 +81,7 @@ def test_ppos_loss_by_hand_counts_only_the_agents_that_decided(uneven):
     assert figures["value_loss"] == pytest.approx(9)
     assert figures["policy_loss"] == pytest.approx(-1.2 * 5)  # a ratio of 2, clipped
     assert figures["entropy"] == pytest.approx(np.log(2))
-    assert loss == pytest.approx(-6 + 0.5 * 9 - 0.01 * np.log(2))
+    assert loss == pytest.approx(-6 + 0.5 * 9 - learner.settings.entropy_bonus * np.log(2))
 
 
 def test_only_the_copy_whose_episode_ended_loses_its_memory(uneven):

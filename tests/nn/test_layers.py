@@ -84,12 +84,18 @@ def test_gaussian_matches_scipy():
 def test_gumbel_softmax_is_one_hot_follows_the_odds_and_has_a_gradient(size):
     spec, chances = ActionSpec((size,)), np.arange(1, size + 1) / (size * (size + 1) / 2)
     noise = jax.random.uniform(KEY, (20_000, size))
-    draw = jax.jit(lambda logits: heads.gumbel_softmax(spec, logits, noise))
+    draw = jax.jit(lambda logits: heads.gumbel_softmax(spec, logits, noise, hard=True))
     samples = draw(jnp.log(chances))
     assert np.unique(samples).tolist() == [0, 1]
     np.testing.assert_allclose(samples.mean(0), chances, atol=0.01)
     gradient = jax.grad(lambda logits: draw(logits)[:, 0].sum())(jnp.log(chances))
     assert gradient[0] > 0 > gradient[1:].max()
+
+
+def test_a_relaxed_sample_is_the_softmax_of_the_noisy_logits():
+    noise = jnp.exp(-floats(1, 0.5))[None]  # Gumbel draws of 0 and log 2
+    sample = heads.gumbel_softmax(ActionSpec((2,)), jnp.log(floats(1, 2)), noise, hard=False)
+    assert sample[0].tolist() == pytest.approx([0.2, 0.8], abs=1e-5)
 
 
 def test_the_qmix_mixer_is_monotonic():

@@ -73,7 +73,6 @@ def test_ctrl_c_saves_every_seed_under_way(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")
-@pytest.mark.slow
 def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monkeypatch):
     create = launch.create
 
@@ -91,13 +90,23 @@ def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monk
     assert same(newest_checkpoint(covey.open("all")[1].path), newest_checkpoint(alone))
 
 
+def test_vmapped_seeds_match_a_run_alone(alone, monkeypatch):
+    monkeypatch.setattr("covey.studies.lockstep.suits", lambda _: True)
+    monkeypatch.delattr("covey.studies.seeds.in_processes")
+    runs = covey.train("iql", ENV, steps=900, seed=3, seeds=2, settings=SETTINGS, quiet=True)
+    ours = newest_checkpoint(runs[1].path)
+    for name, tensor in newest_checkpoint(alone).items():  # batched sums may round otherwise
+        np.testing.assert_allclose(ours[name], tensor, atol=1e-4, err_msg=name)
+    assert logged(runs[0].path) != logged(runs[1].path)
+
+
 @pytest.mark.slow
 def test_on_several_devices_seeds_are_vmapped_and_resume(alone, tmp_path):
     flag = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count=2"
     devices = {"env": os.environ | {"XLA_FLAGS": flag, "JAX_LOG_COMPILES": "1"}}
     words = [*TRAIN, "--steps", 500, "--set", "run.horizon=900", "--seed", 2, "--seeds", 3]
     _, errors = finish(spawn(*words, "--out", "all", **devices))
-    assert "jit(_iterate)" in errors
+    assert "jit(chunk)" in errors
     assert "jit(learn)" not in errors
     finish(spawn("resume", "all", "--steps", 900, **devices))
     ours, theirs = newest_checkpoint(tmp_path / "all/seed-4"), newest_checkpoint(alone)
@@ -106,7 +115,6 @@ def test_on_several_devices_seeds_are_vmapped_and_resume(alone, tmp_path):
     assert logged(tmp_path / "all/seed-3") != logged(tmp_path / "all/seed-2")
 
 
-@pytest.mark.slow
 def test_weights_and_biases_gets_each_row_offline(monkeypatch, tmp_path):
     for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb-home"))

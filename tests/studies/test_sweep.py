@@ -153,7 +153,6 @@ def test_a_sweep_on_ray_survives_a_killed_worker_and_a_killed_driver(seeds, tmp_
     wait_for(lambda: not living(family), pause=0.2)
 
 
-@pytest.mark.slow
 def test_sigterm_on_ray_saves_the_trials_under_way(tmp_path):
     file = write(tmp_path, steps="1G", settings=tiny("ippo", **{"run.evaluations": "100k"}))
     driver = spawn("sweep", file, "--ray", "local")

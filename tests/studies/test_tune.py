@@ -2,7 +2,7 @@ import csv
 from pathlib import Path
 
 import pytest
-from support import cli, flags, probe, tiny
+from support import cli, flags, probe, slow, tiny
 
 from covey.config.file import read_config
 from covey.config.plan import plan_run
@@ -72,8 +72,7 @@ def test_later_trials_learn_from_the_folders_of_earlier_ones_and_laggards_are_pr
     assert not stops(trials[0], [-9] * 5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("ray", [[], ["--ray", "local"]])
+@pytest.mark.parametrize("ray", [[], slow(["--ray", "local"])])
 def test_it_writes_what_did_best_on_fresh_seeds_and_goes_on(ray, monkeypatch, capsys):
     monkeypatch.setattr(tuning, "FRESH_SEEDS", 1)
     # A rate too small to learn, which the one trial that is drawn must beat.

@@ -43,7 +43,6 @@ def test_the_example_compiled_environment_is_learnt():
     assert figures["metrics"]["last_miss"] < 0.07
 
 
-@pytest.mark.slow
 def test_the_example_scenario_trains_and_renders():
     run = tiny_run("ippo", f"jax:{EXAMPLES}/scenario.py:Gather", {"env.N": 2})
     assert run.policy.agents == ("bird_0", "bird_1")

@@ -75,8 +75,10 @@ def log_probabilities(spec: ActionSpec, logits: Array) -> Array:
     return jnp.concatenate([logits[..., :0], *map(log_softmax, spec.by_head(logits))], -1)
 
 
-def gumbel_softmax(spec: ActionSpec, logits: Array, noise: Array) -> Array:
-    """A one-hot sample for each head, with the gradient of its softmax (straight-through)."""
+def gumbel_softmax(spec: ActionSpec, logits: Array, noise: Array, hard: bool) -> Array:
+    """A relaxed sample for each head. A `hard` one is one-hot, with the relaxed one's gradient."""
     scores = logits + gumbel(noise)
     soft = jnp.exp(log_probabilities(spec, scores))
+    if not hard:
+        return soft
     return one_hot(spec, best_choices(spec, scores)) + (soft - jax.lax.stop_gradient(soft))

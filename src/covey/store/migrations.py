@@ -87,6 +87,8 @@ def _upgrade_algo(algo: Any, version: int) -> None:
     if "clip" not in algo:
         algo.setdefault("normalise_rewards", False)
         algo.setdefault("gamma_start", 1.0)
+    if "logit_penalty" in algo:
+        algo.setdefault("straight_through", True)
     if "epsilon_end" not in algo:
         algo.setdefault("critic_sees_number", False)
 

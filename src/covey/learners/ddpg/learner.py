@@ -224,18 +224,17 @@ class DDPGLearner(OffPolicyLearner):
     ) -> tuple[Array, Metrics]:
         """Each agent's value when it acts anew and the others act as they did."""
         size = jnp.concatenate([jnp.square(outputs[g.name]).mean(-1) for g in self.team.groups], -1)
-        value = training.critics[0].q_with_own_action(
-            now.critic_input, self.propose(outputs, now, key)
-        )
+        actions = self.propose(outputs, now, key, hard=self.settings.straight_through)
+        value = training.critics[0].q_with_own_action(now.critic_input, actions)
         return losses.masked_mean(self.settings.logit_penalty * size - value, acted), {}
 
-    def propose(self, outputs: ByGroup, row: Step, key: Array) -> ByGroup:
+    def propose(self, outputs: ByGroup, row: Step, key: Array, hard: bool = True) -> ByGroup:
         """The team's actions as critics read them, with gradients."""
         actions = {}
         for i, g in enumerate(self.team.groups):
             own, mask = as_rows((outputs[g.name], row.masks.get(g.name)), 3)
             noise = uniform(jax.random.fold_in(key, i), len(own), g.action.choices)
-            action = differentiable_action(g.action, own, mask, noise)
+            action = differentiable_action(g.action, own, mask, noise, hard)
             actions[g.name] = action.reshape(outputs[g.name].shape)
         return actions
 

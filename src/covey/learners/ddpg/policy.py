@@ -44,9 +44,9 @@ class DeterministicPolicy(ReplayActor):
 
 
 def differentiable_action(
-    spec: ActionSpec, outputs: Array, mask: Array | None, noise: Array
+    spec: ActionSpec, outputs: Array, mask: Array | None, noise: Array, hard: bool
 ) -> Array:
     """An action as critics read it, through which gradients reach the outputs."""
     logits, unsquashed = jnp.split(outputs, [spec.choices], -1)
-    discrete = heads.gumbel_softmax(spec, heads.mask_logits(logits, mask), noise)
+    discrete = heads.gumbel_softmax(spec, heads.mask_logits(logits, mask), noise, hard)
     return jnp.concatenate([discrete, jnp.tanh(unsquashed)], -1)

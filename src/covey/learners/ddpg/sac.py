@@ -63,7 +63,7 @@ class SoftLearner(DDPGLearner):
     def exploration(self, clock: Clock) -> None:
         return None
 
-    def propose(self, outputs: ByGroup, row: Step, key: Array) -> ByGroup:
+    def propose(self, outputs: ByGroup, row: Step, key: Array, hard: bool = True) -> ByGroup:
         return {name: each.action for name, each in self.sample(outputs, row, key).items()}
 
     def next_values(

@@ -41,6 +41,8 @@ class ActorCriticSettings(CriticSettings, ReplaySettings):
 class DDPGSettings(ActorCriticSettings):
     logit_penalty: Weight = 0.01
     """The weight of the actors' mean squared outputs, which keeps them from saturating."""
+    straight_through: bool = False
+    """Have actors follow the critic's slope at one-hot choices, and not at relaxed ones."""
     noise: Literal["gaussian", "ou"] = "gaussian"
     """Exploration of continuous actions: independent draws, or Ornstein-Uhlenbeck."""
     noise_start: Rate = 0.5
