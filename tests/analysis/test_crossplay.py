@@ -12,7 +12,7 @@ from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Experiment, Paper, 
 
 
 def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
-    runs = [tiny_run("ddpg", "simple_adversary", seed=seed) for seed in (0, 1)]
+    runs = [tiny_run("ippo", "simple_push", seed=seed) for seed in (0, 1)]
     paths = [run.path for run in runs]
     status, out, _ = cli(capsys, "crossplay", *paths, "--episodes", 50, "--json")
     result = json.loads(out)
@@ -21,7 +21,7 @@ def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
     for i, run in enumerate(runs):
         assert grid[i][i]["mean"] == pytest.approx(run.evaluate(50)["return"]["adversary_0"])
         assert grid[i][i]["low"] < grid[i][i]["mean"] < grid[i][i]["high"]
-    mixed = tiny_run("ddpg", "simple_adversary", teams={"agent": paths[1]}, init=paths[0])
+    mixed = tiny_run("ippo", "simple_push", teams={"agent": paths[1]}, init=paths[0])
     expected = type(mixed)(f"{mixed.path}@0").evaluate(50)["return"]["adversary_0"]
     assert grid[0][1]["mean"] == pytest.approx(expected)
     assert grid[1][0]["mean"] != pytest.approx(expected)
@@ -48,9 +48,9 @@ def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():
 
 
 def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
-    settings = {"algo.hidden": [8], "algo.update_interval": 5000}
+    settings = {"algo.hidden": [8], "algo.epochs": 1}
     honest = Experiment(
-        "a", "ddpg", "jax:covey.papers.control:Honest", settings, {"agent": "random"}
+        "a", "ippo", "jax:covey.papers.control:Honest", settings, {"agent": "random"}
     )
     rows = [Entry("own", (12.5,), honest), Entry("chance", (), honest, "random")]
     rows.append(Entry("brief", (), honest, settings={"env.max_cycles": 1}))

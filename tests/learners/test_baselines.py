@@ -30,11 +30,8 @@ def payoff(policy, payoffs):
 @pytest.mark.parametrize(("algorithm", "expected"), [("qplex", 8), slow("vdn", 0)])
 def test_only_qplex_finds_a_prize_between_penalties(algorithm, expected):
     settings = {"env.payoffs": CLIMBING, "algo.epsilon_end": 1, "algo.network": "mlp"}
-    settings |= {
-        "algo.update_interval": 10,
-        "algo.normalise_observations": False,
-        "algo.learning_rate": 0.01,
-    }
+    settings |= {"algo.update_interval": 10, "algo.normalise_observations": False}
+    settings |= {"algo.learning_rate": 0.01, "algo.window": 2, "algo.burn_in": 0}
     for policy, figures in train(algorithm, probe("Matrix"), 30_000, settings):
         assert payoff(policy, CLIMBING) == expected
         assert (figures["learn/agent/loss"] < 0.5) == (algorithm == "qplex")  # it fits every cell
@@ -133,7 +130,7 @@ def test_a_continuous_soft_actors_variance_is_half_its_temperature():
 
 def test_the_temperature_finds_the_entropy_that_the_legal_actions_allow():
     settings = {"env.scored": True, "algo.temperature_rate": 0.01, "algo.discrete_entropy": 0.8}
-    settings["algo.gamma"] = 0.5
+    settings |= {"algo.gamma": 0.5, "algo.normalise_rewards": False}
     for _, _, figures in train_seeds("isac", probe("Uneven"), 12_000, settings):
         # Two of the three actions are legal, and 0.8 of log 3 is out of reach.
         assert figures["learn/agent/entropy"] == pytest.approx(0.8 * np.log(2), abs=0.05)

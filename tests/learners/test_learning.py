@@ -87,6 +87,7 @@ def test_a_mixed_action_space_is_learnt(algorithm, settings):
 @pytest.mark.parametrize(("algorithm", "expected"), [("qmix", 8), slow("vdn", 7)])
 def test_the_two_step_game(algorithm, expected):
     settings = {"algo.epsilon_end": 1, "algo.td_lambda": 0, "algo.network": "mlp"}
+    settings |= {"algo.window": 3, "algo.burn_in": 0}
     assert returns(algorithm, "TwoStep", 20_000, settings) == [expected] * 3
 
 

@@ -61,6 +61,7 @@ def test_a_loaded_ensemble_draws_one_member_at_each_reset():
 def test_with_inferred_policies_the_others_weights_leave_a_critic_alone(infer, continuous):
     settings = {"algo.infer_policies": infer, "env.continuous_actions": continuous}
     settings |= {"algo.max_grad_norm": 1e-3, "algo.update_interval": 100, "algo.warmup": 0}
+    settings |= {"algo.shared_critic": False}
     trainer, state = start("maddpg", "simple_crypto", tiny("maddpg", **settings))
     learner, rollout = trainer.learners[1], collect(trainer, state).rollout(1)
 

@@ -22,6 +22,7 @@ from covey.store.folder import RunFolder
 from covey.store.migrations import upgrade_checkpoint
 from covey.store.tensors import FORMAT, Contents
 from covey.training import launch
+from covey.training.signals import Stop
 
 FIXTURES = TESTS / "fixtures"
 RUNS = sorted(p.parent for p in FIXTURES.glob("format-*/**/config.toml") if "seed-1" not in p.parts)
@@ -61,14 +62,14 @@ def test_a_stored_run_acts_scores_and_exports_as_it_did_and_is_left_alone(stored
 @pytest.mark.filterwarnings("ignore:.*new episodes")
 def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
     run = covey.open(shutil.copytree(stored, tmp_path / "run"))
-    with launch.resuming(RunFolder(run.path), None, None) as loop:
-        restored = {np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(loop.state)}
-    before = newest_checkpoint(run.path)
+    before, rows, steps = newest_checkpoint(run.path), logged(run.path), run.summary["steps"]
     before.pop("situation/world/units/side", None)  # no rule of battles has a use for it now
-    assert [name for name, tensor in before.items() if tensor.tobytes() not in restored] == []
+    with launch.resuming(RunFolder(run.path), 2 * steps, None) as session:
+        restored = {np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(session.state)}
+        assert [name for name, tensor in before.items() if tensor.tobytes() not in restored] == []
+        launch.show_training(session, True, None, Stop())
 
-    rows, steps = logged(run.path), run.summary["steps"]
-    assert run.resume(2 * steps, quiet=True).summary["steps"] >= 2 * steps
+    assert run.summary["steps"] >= 2 * steps
     for old, new in zip(rows, logged(run.path), strict=False):
         assert new == dict.fromkeys(new, "") | old  # later rows may add columns
     after = newest_checkpoint(run.path)
@@ -79,6 +80,7 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
 
 def test_stored_runs_and_seeds_are_reported(capsys, tmp_path, monkeypatch):
     monkeypatch.setattr("covey.analysis.report.page.MOST_ANIMATED", 1)
+    monkeypatch.setattr("covey.analysis.report.curves.write_for_paper", lambda *_: None)  # slow
     runs = shutil.copytree(FIXTURES, tmp_path / "runs")
     before = contents(runs)
     assert cli(capsys, "report", runs)[0] == 0

@@ -88,7 +88,7 @@ def test_it_writes_what_did_best_on_fresh_seeds_and_goes_on(ray, monkeypatch, ca
     again = plan_run("ippo", probe("Mixed"), gather(Path("t/best.toml"), None)).config
     assert (again.algo, again.steps, again.seed) == (confirmed.algo, 2000, 0)
     with Path("t/trials.csv").open() as file:
-        assert [row["algo.learning_rate"] for row in csv.DictReader(file)] == ["0.001", str(rate)]
+        assert [float(row["algo.learning_rate"]) for row in csv.DictReader(file)] == [1.5e-3, rate]
 
     stamps = {path: path.stat().st_mtime_ns for path in Path("t").rglob("*.safetensors")}
     assert cli(capsys, *words, "--out", "t")[:2] == (0, results)

@@ -63,7 +63,9 @@ def _walled(row: Entry, steps: int) -> Entry:
 
 _SPEAKER = "simple_speaker_listener"
 _TALKING = Experiment("talk-maddpg", "maddpg", _SPEAKER, seeds=COMMUNICATION_SEEDS)
-_INFERRING = Experiment("talk-inferred", "maddpg", _SPEAKER, {"algo.infer_policies": True}, seeds=5)
+# A shared critic would learn from the other agent's true policy too.
+_INFERRED = {"algo.infer_policies": True, "algo.shared_critic": False}
+_INFERRING = Experiment("talk-inferred", "maddpg", _SPEAKER, _INFERRED, seeds=5)
 _TALK = [
     Entry("MADDPG", (84.0, 0.133), _TALKING),
     Entry("DDPG", (32.0, 0.456), Experiment("talk-ddpg", "ddpg", _SPEAKER)),
