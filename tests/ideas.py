@@ -132,7 +132,8 @@ class Helpful(extend.MAPPO):
 
 class Unhooked(extend.MAPPO):
     def policy_loss(self, ratio, advantage, batch):
-        return -ratio * advantage
+        policy_loss = super().policy_loss(ratio, advantage, batch)
+        return policy_loss + batch["policy_loss"]
 
 
 class Plain(extend.Network):

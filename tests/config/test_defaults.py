@@ -114,6 +114,10 @@ def test_list_shows_what_a_run_would_get_and_where_from(capsys):
     assert known["run.num_envs"].split()[1:3] == ["128", "compiled"]
     assert known["algo.momentum"].split()[1:3] == ["0.9", "default"]
     assert rows(hosted("Counter"))["algo.epochs"].split()[1:3] == ["8", "Python"]
+    own = rows("simple_push", "--set", "team.agent.clip=0.1", "--set", "env.max_cycles=9")
+    assert own["team.agent.clip"].split()[1:3] == ["0.1", "given"]
+    assert own["env.max_cycles"].split()[1:3] == ["9", "given"]
+    assert own["env.continuous_actions"].split()[1:3] == ["false", "default"]
 
 
 def test_a_study_warns_before_it_mixes_seeds_of_other_settings(tmp_path):

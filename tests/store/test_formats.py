@@ -67,6 +67,7 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
     with launch.resuming(RunFolder(run.path), 2 * steps, None) as session:
         restored = {np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(session.state)}
         assert [name for name, tensor in before.items() if tensor.tobytes() not in restored] == []
+        assert session.state.health.rewarded
         launch.show_training(session, True, None, Stop())
 
     assert run.summary["steps"] >= 2 * steps

@@ -151,6 +151,7 @@ def test_sides_share_a_policy_only_if_the_game_is_known_to_be_symmetric():
         return [player.mirrors for player in planned(*arguments, **more).teams.players]
 
     assert mirrors("mappo", "3m") == [(), ("agent",)]
+    assert mirrors("mappo", "3m", {"run.share_policy": False}) == [(), ()]
     assert mirrors("mappo", "3s_vs_3z") == [(), ()]
     assert mirrors("mappo", "simple_tag") == [(), ()]
     assert mirrors("mappo", BIDDING) == [(), ()]

@@ -29,8 +29,10 @@ from support import (
 from test_combinations import check_exact_resume
 
 import covey
+from covey import extend
 from covey.config.plan import plan_run
 from covey.learners.algorithms import ALGORITHMS
+from covey.learners.subclasses import check_subclass
 from covey.nn.kernels import library
 
 KEY = jax.random.key(0)
@@ -237,6 +239,33 @@ def test_a_mistake_is_named_before_anything_is_written(name, setting, message, t
     status, _, errors = cli(capsys, *words, *["--set", setting] * bool(setting))
     assert (status, list(tmp_path.iterdir())) == (2, [])
     assert message in errors
+
+
+class Helped(extend.MAPPO):
+    @classmethod
+    def clipped(cls, reward):
+        return cls.clip_reward(None, reward)
+
+    def clip_reward(self, reward):
+        return reward.clip(-1, 1)
+
+    def bonus_reward(self):
+        return 1
+
+
+class Helper:
+    def bonus(self, learner):
+        return learner.bonus_reward()
+
+
+def test_a_method_with_a_name_like_a_hooks_is_accepted_if_something_calls_it():
+    class Unused(Helped):
+        def reward_bonus(self):
+            return 1
+
+    check_subclass(Helped, extend.MAPPO)
+    with pytest.raises(covey.InputError, match=r"Nothing calls Unused\.reward_bonus"):
+        check_subclass(Unused, extend.MAPPO)
 
 
 @pytest.mark.skipif(library.quickest() == library.XLA, reason="the kernels aren't built")

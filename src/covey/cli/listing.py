@@ -17,6 +17,7 @@ from covey.config.defaults import default_layers
 from covey.config.file import RunSettings
 from covey.config.plan import plan_run
 from covey.config.request import gather
+from covey.config.resolve import GIVEN
 from covey.envs.catalogue import LISTED, built_in
 from covey.envs.source import open_source
 from covey.errors import command, unknown
@@ -102,11 +103,12 @@ def planned(name: str, environment: str, settings: Table) -> str:
     config, algorithm = plan.config, find_algorithm(plan.config.algorithm)
     values = flatten(config.model_dump())
     origins = {f"algo.{key}": "its class" for key in algorithm.own_keys} | plan.origins
+    origins |= dict.fromkeys(flatten(settings), GIVEN)
     rows: list[tuple[str, ...]] = [("steps", str(config.steps), "Steps to train for.")]
     rows += _rows(algorithm.settings_for(config.algo), "algo", values)
     rows += _rows(RunSettings, "run", values)
-    nested = [key for key in values if key.startswith(("team.", "run.roles."))]
-    rows += [(key, json.dumps(values[key]), "") for key in nested]
+    nested = [key for key in values if key.startswith(("team.", "run.roles.", "env."))]
+    rows += [(key, json.dumps(values[key], default=str), "") for key in nested]
     sourced = [(key, x, origins.get(key, "default"), meaning) for key, x, meaning in rows]
     title = f"{plan.title}: each setting, its value, and where that comes from"
     return "\n\n".join([title, *_by_topic(sourced, algorithm.own_keys)])

@@ -19,6 +19,7 @@ TOPICS = {
     "Self-play": "run.self_play run.share_policy run.pool_*",
     "Evaluating": "run.eval*",
     "The run": "steps team.* run.presets run.kernels run.checkpoint_seconds run.wandb_project",
+    "The environment": "env.*",
 }
 
 

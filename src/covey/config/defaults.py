@@ -79,6 +79,8 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
         yield Layer(origin, table)
     if run.self_play:
         yield from entries("defaults", "self-play")
+    if run.self_play and source.spec.symmetric:
+        yield Layer("self-play", {"run": {"share_policy": True}})
     if run.self_play and not compiled:
         yield from entries("defaults", "self-play in Python")
 

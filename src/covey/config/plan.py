@@ -157,7 +157,7 @@ def draft_run(
     config, resolved, origins = resolve(Config.parse(given), source, cores or machine.cores())
     config.to_toml()  # it fails now if it can't be stored
     run = RunSettings.parse(config.run, "run.")
-    if run.self_play and (run.share_policy or source.spec.symmetric):
+    if run.self_play and run.share_policy:
         resolved = Teams(
             resolved.spec, tuple(with_shared_policies(resolved.players, resolved.spec))
         )

@@ -63,9 +63,17 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
 
     config = asked.model_copy(update={"steps": table["steps"], "run": run.model_dump()})
     config = _with_teams(config, players.pop(()).settings, assigned, players)
-    in_order = *layers[()], Layer(FITTED, sizes), Layer(GIVEN, given)
-    origins = {key: layer.origin for layer in in_order for key in flatten(layer.table)}
+    origins = _origins(*layers[()], Layer(FITTED, sizes), Layer(GIVEN, given))
+    for roles in assigned:
+        theirs = Layer(GIVEN, {"algo": asked.algo | own_settings(asked, roles)})
+        found = _origins(*layers[roles], theirs)
+        for key in config.team.get(roles[0], ()):
+            origins[f"team.{roles[0]}.{key}"] = found.get(f"algo.{key}", "default")
     return config, Teams(spec, tuple(players.values())), origins
+
+
+def _origins(*layers: Layer) -> dict[str, str]:
+    return {key: layer.origin for layer in layers for key in flatten(layer.table)}
 
 
 def _with_teams(

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from dis import get_instructions
 from inspect import getmembers, isfunction, signature, unwrap
 from itertools import pairwise
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from covey.errors import InputError
@@ -14,6 +14,8 @@ from covey.system.importing import is_users
 from covey.types import Rollout
 
 HOOK_WORDS = "reward", "loss", "extra", "metric"
+READS = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
+ANY_NAME = "*"  # what `getattr(self, ...)` may read
 
 
 def check_subclass(learner: type[Learner], parent: type[Learner]) -> None:
@@ -25,7 +27,7 @@ def check_subclass(learner: type[Learner], parent: type[Learner]) -> None:
     for name, method in getmembers(learner, isfunction):
         if isfunction(ours := getattr(parent, name, None)) and not name.startswith("__"):
             _check_arguments(f"{learner.__name__}.{name}", method, ours)
-        elif _is_like_a_hook(name) and name not in _names_used_by(learner):
+        elif _is_like_a_hook(name) and not _may_be_called(learner, name):
             hook = get_close_matches(name, HOOKS, 1, 0)[0]
             raise InputError(
                 f"Nothing calls {learner.__name__}.{name}, so it would change nothing. Did you "
@@ -52,20 +54,31 @@ def _is_like_a_hook(name: str) -> bool:
     )
 
 
-def _names_used_by(learner: type) -> set[str]:
-    """Every attribute that its methods mention, or the functions in their files do."""
-    members = [x for each in learner.__mro__ for x in vars(each).values()]
-    methods = [unwrap(x) for x in (getattr(x, "fget", x) for x in members) if callable(x)]
-    methods = [x for x in methods if isfunction(x) and is_users(x)]
-    beside = [x for method in methods for x in method.__globals__.values() if isfunction(x)]
-    return {name for each in (*methods, *beside) for name in _names_in(each.__code__)}
+def _may_be_called(learner: type, name: str) -> bool:
+    """Whether other code in the files of its methods may read that attribute."""
+    methods = [x for each in learner.__mro__ for x in _functions_of(each) if is_users(x)]
+    files = {id(x.__globals__): x.__globals__ for x in methods}
+    beside = [x for file in files.values() for each in file.values() for x in _functions_of(each)]
+    others = [x for x in methods + beside if id(x.__globals__) in files and x.__name__ != name]
+    return any({name, ANY_NAME} & {*_names_read(x.__code__)} for x in others)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def _functions_of(defined: Any) -> list[FunctionType]:
+    """A function or a class's methods, without their decorators."""
+    members = vars(defined).values() if isinstance(defined, type) else [defined]
+    inner = (x.fget if isinstance(x, property) else x for x in members)
+    bare = (unwrap(x) for x in inner if callable(x) or isinstance(x, classmethod))  # type: ignore[arg-type]
+    return [x for x in bare if isfunction(x)]
+
+
+def _names_read(code: CodeType) -> Iterator[str]:
     for before, now in pairwise(get_instructions(code)):
         # `rollout.reward` is no call of a method named reward.
-        if not hasattr(Rollout, str(now.argval)) or "self" in str(before.argval):
-            yield str(now.argval)
+        is_data = hasattr(Rollout, str(now.argval)) and "self" not in str(before.argval)
+        if now.opname in READS and not is_data:
+            yield now.argval
+        elif before.argval == "getattr" and "self" in str(now.argval):
+            yield ANY_NAME
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names_in(inner)
+            yield from _names_read(inner)

@@ -46,8 +46,8 @@ def upgrade_config(table: Table) -> Table:
     if is_battle and version < 3:  # it left out SMAC's unused zero
         table["env"].setdefault("obs_timestep_blank", not table["env"].get("obs_timestep_number"))
     if isinstance(run, dict) and "checkpoint_seconds" in run and "horizon" in run:
-        # Sides with the same spaces shared a policy, whether or not their game said so.
-        shared = {"share_policy": bool(run.get("self_play")) and not is_battle}
+        # Outside battles, sides with the same spaces shared a policy, whatever their game was.
+        shared = {} if is_battle else {"share_policy": bool(run.get("self_play"))}
         table["run"] = _OLD_RUN | shared | run
     teams = table.get("team")
     for algo in (table.get("algo"), *(teams.values() if isinstance(teams, dict) else ())):
@@ -122,7 +122,9 @@ def _state_from_4(tensors: Tensors, first: list, skeleton: Tree, teams: int) -> 
     """The league followed the learners, and the header had the first episodes' returns."""
     tensors = {re.sub(f"^learners/{teams}/", "league/", name): x for name, x in tensors.items()}
     for name, shape in by_name(skeleton).items():
-        if re.search(_EMPTY_IN_4, name) and shape.size:
+        if name == "health/rewarded":  # it isn't known, and False would bring a warning
+            tensors[name] = np.array(True)
+        elif re.search(_EMPTY_IN_4, name) and shape.size:
             tensors.setdefault(name, np.zeros(shape.shape, shape.dtype))
     for copy, returns in enumerate(first):  # each copy's last episode was still under way
         tensors["first_episodes/counts"][copy] = count = len(returns) - 1

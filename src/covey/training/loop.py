@@ -68,7 +68,8 @@ def stacked(sessions: Sequence[Session]) -> list[Stack]:
     for i, session in enumerate(sessions):
         stacks[devices[i % len(devices)], session.history.iteration].append(session)
     for (device, _), stack in stacks.items():
-        states = [each.trainer.with_episodes(each.state) for each in stack]
+        clock = max(stack, key=lambda each: each.history.steps).state.clock
+        states = [each.trainer.with_episodes(each.state)._replace(clock=clock) for each in stack]
         state = jax.device_put(jax.tree.map(lambda *xs: jnp.stack(xs), *states), device)
         for row, session in enumerate(stack):
             session.state, session.row = state, row

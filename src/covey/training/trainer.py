@@ -31,7 +31,7 @@ EXACT = 2**24  # float32 holds every whole number up to this
 
 
 class RunClock(NamedTuple):
-    """How far the run has come. Vmapped seeds share one, which counts the most that any made."""
+    """How far the run has come. Vmapped seeds share one, which gains the most that any made."""
 
     iteration: Array
     steps: tuple[Array, Array]  # as divmod by EXACT gives them, since they outgrow 32 bits
@@ -40,7 +40,7 @@ class RunClock(NamedTuple):
     @classmethod
     def at(cls, iteration: int, steps: int, horizon: int) -> Self:
         high, low = map(np.int32, divmod(steps, EXACT))
-        return jax.device_put(cls(np.int32(iteration), (high, low), np.float32(horizon)))
+        return cls(*jax.device_put((np.int32(iteration), (high, low), np.float32(horizon))))
 
     @property
     def reading(self) -> Clock:
