@@ -12,7 +12,7 @@ def main():
     parser.add_argument("--steps", default="200k")
     arguments = parser.parse_args()
     small = "algo.hidden=[64,64] algo.layer_norm=false run.num_envs=32"
-    small += " run.evaluations=1 run.eval_episodes=500"
+    small += " algo.critic_sees_number=false run.evaluations=1 run.eval_episodes=500"
     for agents in arguments.agents:
         for critic in ("mlp", "gat"):
             line = f"mappo simple_spread env.N={agents} algo.critic={critic} {small}"

@@ -1,18 +1,19 @@
 """Trains with `run.presets=false`, as for an environment that covey has never seen.
 
 A score is a battle's win rate, foraging's team return, or else the first agent's return. It is of
-episodes from seed 1,000,000 onwards. Overcooked needs jaxmarl, and the cheetah gymnasium-robotics.
+episodes from seed 2,000,000 onwards. Overcooked needs jaxmarl, and the cheetah gymnasium-robotics.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from learning import EPISODES, FIRST_SEED
+from learning import EPISODES
 from measure import train
 
 import covey
 
+FIRST_SEED = 2_000_000  # the defaults were chosen on earlier episodes, and with seeds 0 to 2
 LATE = Path(__file__).with_name("late_payoffs.py")
 FORAGING = "env.paper_food=true run.team_reward=sum"
 CHEETAH = "env.scenario=HalfCheetah env.agent_conf=2x3 run.workers=0"
@@ -48,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(SUITE), help=", ".join(SUITE))
     parser.add_argument("--algorithms", nargs="+", default=["mappo", "maddpg", "qmix"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
     arguments = parser.parse_args()
     for task in arguments.tasks:
         episodes = FEWER_EPISODES.get(task, EPISODES)

@@ -26,7 +26,7 @@ class IPPOSettings(CriticSettings, LearnerSettings):
     """The decay of generalised advantage estimation."""
     clip: PositiveFraction = 0.2
     """How far an action's probability ratio may move from 1 and still be rewarded."""
-    entropy_bonus: Weight = 0.01
+    entropy_bonus: Weight = 0.06
     """The weight of the policy's entropy."""
     value_weight: Rate = 0.5
     """The weight of the critic's squared error."""
