@@ -40,6 +40,7 @@ def test_every_version_has_a_fixture():
 
 
 @each_run
+@pytest.mark.filterwarnings("error:.*lacks run")
 def test_a_stored_run_acts_scores_and_exports_as_it_did_and_is_left_alone(stored, capsys, tmp_path):
     run = covey.open(shutil.copytree(stored, tmp_path / "run"))
     before, record = contents(run.path), json.loads(stored.with_suffix(".json").read_text())

@@ -76,7 +76,8 @@ def check_whole(config: Config, path: Path) -> Config:
     """A stored config has every setting, unless it was cut short or edited."""
     if not config.run:
         raise Damaged(path, "it ends before its [run] table")
-    lacking = [key for key in RunSettings.model_fields if key not in config.run]
+    has = {*config.run, "share_policy"}  # without it, a battle's armies decide
+    lacking = [key for key in RunSettings.model_fields if key not in has]
     if lacking:
         warnings.warn(
             f"{path} lacks run.{', run.'.join(lacking)}. Defaults are used.", stacklevel=1
