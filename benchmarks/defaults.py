@@ -1,7 +1,7 @@
 """Trains with `run.presets=false`, as for an environment that covey has never seen.
 
-A score is a battle's win rate, foraging's team return, or else the first agent's return. It is of
-episodes from seed 2,000,000 onwards. Overcooked needs jaxmarl, and the cheetah gymnasium-robotics.
+A score is a battle's win rate, foraging's team return, or else the first agent's return.
+Overcooked needs jaxmarl, and the cheetah gymnasium-robotics.
 """
 
 import argparse
@@ -13,7 +13,6 @@ from measure import train
 
 import covey
 
-FIRST_SEED = 2_000_000  # the defaults were chosen on earlier episodes, and with seeds 0 to 2
 LATE = Path(__file__).with_name("late_payoffs.py")
 FORAGING = "env.paper_food=true run.team_reward=sum"
 CHEETAH = "env.scenario=HalfCheetah env.agent_conf=2x3 run.workers=0"
@@ -21,6 +20,7 @@ CHEETAH = "env.scenario=HalfCheetah env.agent_conf=2x3 run.workers=0"
 TUNED_ON = {
     "speaker": "simple_speaker_listener",
     "spread": "simple_spread",
+    "foraging": f"Foraging-10x10-3p-3f {FORAGING}",
     "3m": "3m --steps 500k",  # a battle's steps are slow
     "cartpole": "gymnasium:CartPole-v1 run.workers=0",
     "orchard": f"jax:{LATE}:Orchard",
@@ -28,7 +28,6 @@ TUNED_ON = {
 }
 HELD_OUT = {
     "reference": "simple_reference",
-    "foraging": f"Foraging-10x10-3p-3f {FORAGING}",
     "battle": "2s3z --steps 500k",
     "overcooked": "jaxmarl:overcooked",
     "cheetah": f"pettingzoo:gymnasium_robotics.mamujoco_v1 {CHEETAH}",
@@ -38,8 +37,8 @@ SUITE = TUNED_ON | HELD_OUT
 FEWER_EPISODES = {"cartpole": 100, "pension": 100, "overcooked": 100, "cheetah": 20}
 
 
-def score(run, episodes, sample):
-    figures = covey.open(run).evaluate(episodes, seed=FIRST_SEED, sample=sample)
+def score(run, episodes, first, sample):
+    figures = covey.open(run).evaluate(episodes, seed=first, sample=sample)
     returns = list(figures["return"].values())
     is_foraging = "cleared" in figures["metrics"]
     return figures["metrics"].get("win_rate", sum(returns) if is_foraging else returns[0])
@@ -50,6 +49,7 @@ def main():
     parser.add_argument("tasks", nargs="*", default=list(SUITE), help=", ".join(SUITE))
     parser.add_argument("--algorithms", nargs="+", default=["mappo", "maddpg", "qmix"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
+    parser.add_argument("--first-episode", type=int, default=2_000_000, help="its seed")
     arguments = parser.parse_args()
     for task in arguments.tasks:
         episodes = FEWER_EPISODES.get(task, EPISODES)
@@ -62,7 +62,9 @@ def main():
                     line = f"{algorithm} {SUITE[task]} run.presets=false --seed {seed}"
                     seconds = train(line, run, cold=False)["wall_seconds"]
                     plays = (run, False), (run, True), (f"{run}@0", True)
-                    greedy, sampled, untrained = (score(at, episodes, s) for at, s in plays)
+                    greedy, sampled, untrained = (
+                        score(at, episodes, arguments.first_episode, s) for at, s in plays
+                    )
                     print(
                         f"{task} {algorithm} seed {seed}: {greedy:.3f} greedy, "
                         f"{sampled:.3f} sampled, {untrained:.3f} untrained, in {seconds:.0f} s",

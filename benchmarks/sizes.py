@@ -10,7 +10,9 @@ from measure import train
 
 import covey
 
-SPREAD = "mappo simple_spread --steps 3M algo.network=entity algo.hidden=[64,64] algo.layer_norm=false"
+SPREAD = (
+    "mappo simple_spread --steps 3M algo.network=entity algo.hidden=[64,64] algo.layer_norm=false"
+)
 
 
 def trained(line, folder):

@@ -113,6 +113,14 @@ def test_a_shared_critic_knows_which_agent_it_judges(algorithm):
     assert returns(algorithm, "Numbered", 4000) == [1, 1, 1]
 
 
+def test_advantage_learning_widens_the_gap_and_keeps_the_best_value():
+    settings = {"algo.action_gap": 0.75, "algo.epsilon_end": 1, "algo.update_interval": 1}
+    settings |= {"algo.network": "mlp", "algo.hidden": [8], "algo.window": 1, "algo.batch_size": 8}
+    for _, _, figures in train("iql", "Numbered", 6000, settings):
+        # Half the actions pay 1. The others pay 0, and their gap of 1 grows to 4.
+        assert figures["learn/agent/value"] == pytest.approx((1 - 3) / 2, abs=0.25)
+
+
 def test_the_discounts_horizon_rises_by_equal_factors():
     horizons = [1 / (1 - rising_gamma(0.8, 0.9875, x)) for x in (0, 0.4, 0.575, 0.75, 1)]
     assert horizons == pytest.approx([5, 5, 20, 80, 80], rel=1e-3)

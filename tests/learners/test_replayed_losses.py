@@ -98,6 +98,23 @@ def test_the_target_mixer_reads_the_next_state_and_only_the_agents_that_are_ther
         assert loss(model, target, inputs, states, given)[0] == (1 + 0.5 * next_value - 3) ** 2
 
 
+def test_advantage_learning_lowers_a_target_by_a_part_of_its_actions_gap(vdn):
+    _, inputs, batch = vdn
+    learner = start("vdn", probe("Counter"), tiny("vdn", **PAIR))[0].learners[0]
+    action = batch.actions["agent"]
+    first = batch._replace(actions={"agent": action._replace(discrete=0 * action.discrete)})
+    model = Model(Table(floats([1, 5], [7, 2])), SumAndState(0.0))
+
+    def loss(model):
+        return learner.loss(model, model, inputs, jnp.zeros((2, 4, 1)), first, gap=0.25)[0]
+
+    # Action 0 is worth 1 + 7 to the pair, and their best are worth 5 + 7.
+    error = 8 - (1 + 0.5 * 12 - 0.25 * (12 - 8))
+    found, slopes = jax.jit(jax.value_and_grad(loss))(model)
+    assert found == error**2
+    assert jax.tree.leaves(slopes)[0].tolist() == [[2 * error, 0], [2 * error, 0]]
+
+
 def test_the_burn_in_warms_both_networks_memory(vdn):
     loss, inputs, batch = vdn
     longer = jax.tree.map(lambda x: jnp.concatenate([x, x[:1], x]), inputs)  # three rows more

@@ -4,8 +4,9 @@ from fnmatch import fnmatchcase
 
 OWN = "Its own"
 TOPICS = {
-    "Returns and losses": "gamma* *_lambda clip loss double_q value_weight normalise_values "
-    "scale_rewards normalise_rewards logit_penalty straight_through run.team_reward run.shaping",
+    "Returns and losses": "gamma* *_lambda clip loss double_q action_gap value_weight "
+    "normalise_values scale_rewards normalise_rewards logit_penalty straight_through "
+    "run.team_reward run.shaping",
     "Optimising": "learning_rate actor_rate critic_rate final_rate_fraction optimiser "
     "momentum max_grad_norm weight_decay epochs minibatches run.horizon",
     "Exploring": "entropy_bonus distribution epsilon_* noise* ou_theta temperature* *_entropy",

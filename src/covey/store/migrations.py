@@ -89,6 +89,8 @@ def _upgrade_algo(algo: Any, version: int) -> None:
         algo.setdefault("gamma_start", 1.0)
     if "logit_penalty" in algo:
         algo.setdefault("straight_through", True)
+    if "double_q" in algo:
+        algo.setdefault("action_gap", 0.0)
     if "epsilon_end" not in algo:
         algo.setdefault("critic_sees_number", False)
 

@@ -30,6 +30,8 @@ from covey.types import Clock, Team, Tree
 
 LONGEST_WHOLE_EPISODE = 200
 DEFAULT_WINDOW = 32
+# A wide gap slows a change of mind, so late payoffs first get time to reach their causes.
+GAP_WIDENS = 1000, 3000  # between these updates
 
 
 class Model(NamedTuple):
@@ -142,8 +144,9 @@ class QLearner(OffPolicyLearner):
         batch = batch._replace(frames=frames)
 
         model = Model(policy.network, training.mixer, training.encoder)
+        gap = s.action_gap * jnp.interp(given.number, jnp.array(GAP_WIDENS), jnp.array([0.0, 1.0]))
         gradients, metrics = jax.grad(self.loss, has_aux=True)(
-            model, training.target, inputs, global_state, batch, given.extra_loss
+            model, training.target, inputs, global_state, batch, given.extra_loss, gap
         )
         model, optimiser = self.optimiser.step(model, gradients, training.optimiser, given.progress)
         if target := training.target:
@@ -160,6 +163,7 @@ class QLearner(OffPolicyLearner):
         global_state: Array,
         batch: Batch,
         extra_loss: ExtraLoss = no_extra_loss,
+        gap: Array | float = 0,
     ) -> tuple[Array, Metrics]:
         """`inputs` may start before `batch` does: those rows are the burn-in."""
         s, team, step = self.settings, self.team, batch.frames.step
@@ -176,13 +180,17 @@ class QLearner(OffPolicyLearner):
         present = team.take(step.present[then])
         best = Choices(_rows(target_values, then), _rows(step.masks, then), {}, present)
         best = best.greedy(team, _rows(selector, then))  # double Q-learning
-        value = self.value(model.mixer, taken, model.state(global_state, inputs, now))
+        state = model.state(global_state, inputs, now)
+        value = self.value(model.mixer, taken, state)
         target = target or model
         later = self.value(target.mixer, best, target.state(global_state, inputs, then))
 
         made, reward, discount, span = batch.decisions
         next_value = at_next(jax.lax.stop_gradient(later), span)
         returns = targets.lambda_returns(reward, discount, next_value, span, made, s.td_lambda)
+        if s.action_gap:  # advantage learning (Bellemare et al. 2016)
+            highest = self.value(model.mixer, taken.greedy(team, taken.values), state)
+            returns -= gap * jax.lax.stop_gradient(highest - value)
         penalty = losses.huber_loss if s.loss == "huber" else losses.squared_loss
         loss = losses.weighted_mean(penalty(value - returns), batch.weights)
         features = _rows(inputs.features, slice(-len(global_state), -1))

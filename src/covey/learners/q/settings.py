@@ -21,7 +21,7 @@ class ValueSettings(OffPolicySettings):
     """The part of run.horizon over which epsilon falls."""
     dueling: bool = True
     """Learn a state's value and its actions' advantages apart."""
-    td_lambda: Fraction = 0.6
+    td_lambda: Fraction = 0.8
     """The decay of TD(lambda) targets; 0 gives one-step targets."""
     loss: Literal["squared", "huber"] = "squared"
     """The loss on the error of a value."""
@@ -36,6 +36,8 @@ class QSettings(ValueSettings, ReplaySettings):
     """Steps before a window that only warm the memory up."""
     double_q: bool = True
     """Choose the next action with the trained network, and value it with the target."""
+    action_gap: Annotated[Fraction, Field(lt=1)] = 0.95
+    """Advantage learning: lower a target by this part of its action's gap to the best one."""
     target_interval: Steps = 1
     """Updates between moves of the target."""
     tau: PositiveFraction = 0.02
@@ -68,6 +70,7 @@ class QPLEXSettings(QSettings):
 class PQNSettings(ValueSettings):
     mixer: ClassVar[str] = "vdn"
     warmup: ClassVar[int] = 0
+    action_gap: ClassVar[float] = 0.0
     # PQN has no replay to average over, and its targets count its own random moves.
     learning_rate: Rate = 1e-3
     td_lambda: Fraction = 0.5
