@@ -224,7 +224,7 @@ class IQL(QLearner):
 class VDN(QLearner):
     """Q-learning on the sum of the agents' values."""
 
-    Settings: ClassVar[Any] = VDNSettings
+    Settings = VDNSettings
 
     def new_mixer(self, preprocessor: Preprocessor, key: Array) -> SumMixer:
         return SumMixer()

@@ -13,10 +13,12 @@ from covey.learners.actor import ActorCarry
 from covey.learners.decisions import Decisions, Pending
 from covey.learners.off_policy import OffPolicyState, Updates, with_final_masks_filled
 from covey.learners.policy import TeamPolicy
-from covey.learners.q.learner import VDN, QTraining
+from covey.learners.preprocessor import Preprocessor
+from covey.learners.q.learner import QLearner, QTraining
 from covey.learners.q.policy import GreedyPolicy
 from covey.learners.q.settings import PQNSettings
 from covey.learners.replay import Batch
+from covey.nn.mixers import SumMixer
 from covey.nn.noise import uniform
 from covey.types import Actions, Clock, Frame, Rollout, Tree
 
@@ -29,7 +31,7 @@ class HeldDecision(NamedTuple):
     carry: ActorCarry  # from before it was made
 
 
-class PQN(VDN):
+class PQN(QLearner):
     """VDN without replay or a target network, on normalised layers."""
 
     Settings = PQNSettings
@@ -49,6 +51,9 @@ class PQN(VDN):
         frames = jax.tree.map(lambda x: x[:2], _with_waiting(example.frames, False))
         actions = jax.tree.map(lambda x: x[:1], example.actions)
         return HeldDecision(frames, actions, policy.initial_carry(example.acted.shape[1]))
+
+    def new_mixer(self, preprocessor: Preprocessor, key: Array) -> SumMixer:
+        return SumMixer()
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> QTraining:
         return super().start_training(policy, key)._replace(target=None)

@@ -21,7 +21,7 @@ class ValueSettings(OffPolicySettings):
     """The part of run.horizon over which epsilon falls."""
     dueling: bool = True
     """Learn a state's value and its actions' advantages apart."""
-    td_lambda: Fraction = 0.8
+    td_lambda: Fraction = 0.6
     """The decay of TD(lambda) targets; 0 gives one-step targets."""
     loss: Literal["squared", "huber"] = "squared"
     """The loss on the error of a value."""
