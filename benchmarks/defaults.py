@@ -20,7 +20,7 @@ CHEETAH = "env.scenario=HalfCheetah env.agent_conf=2x3 run.workers=0"
 TUNED_ON = {
     "speaker": "simple_speaker_listener",
     "spread": "simple_spread",
-    "foraging": f"Foraging-10x10-3p-3f {FORAGING}",
+    "foraging": f"Foraging-10x10-3p-3f {FORAGING}",  # only QMIX's
     "3m": "3m --steps 500k",  # a battle's steps are slow
     "cartpole": "gymnasium:CartPole-v1 run.workers=0",
     "orchard": f"jax:{LATE}:Orchard",
