@@ -99,14 +99,13 @@ def test_the_target_mixer_reads_the_next_state_and_only_the_agents_that_are_ther
 
 
 def test_advantage_learning_lowers_a_target_by_a_part_of_its_actions_gap(vdn):
-    _, inputs, batch = vdn
-    learner = start("vdn", probe("Counter"), tiny("vdn", **PAIR))[0].learners[0]
+    vdn_loss, inputs, batch = vdn
     action = batch.actions["agent"]
     first = batch._replace(actions={"agent": action._replace(discrete=0 * action.discrete)})
     model = Model(Table(floats([1, 5], [7, 2])), SumAndState(0.0))
 
     def loss(model):
-        return learner.loss(model, model, inputs, jnp.zeros((2, 4, 1)), first, gap=0.25)[0]
+        return vdn_loss(model, model, inputs, jnp.zeros((2, 4, 1)), first, gap=0.25)[0]
 
     # Action 0 is worth 1 + 7 to the pair, and their best are worth 5 + 7.
     error = 8 - (1 + 0.5 * 12 - 0.25 * (12 - 8))

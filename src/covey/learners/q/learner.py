@@ -104,11 +104,7 @@ class QLearner(OffPolicyLearner):
         return GreedyPolicy(*parts, jnp.float32(s.epsilon_start), jnp.bool(s.warmup > 0))
 
     def new_mixer(self, preprocessor: Preprocessor, key: Array) -> Any:
-        s, sizes = self.settings, (self.team.size, preprocessor.global_state_size)
-        views: dict[str, Any] = {}
-        if s.has_trait("mixer", "reads_entities"):
-            views = {"team": self.team, "layouts": preprocessor.layouts}
-        return make_part("mixer", s, *sizes, s.mixer_width, key, **views)
+        return SumMixer()
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> QTraining:
         s, preprocessor, encoder = self.settings, policy.preprocessor, None
@@ -226,14 +222,18 @@ class VDN(QLearner):
 
     Settings = VDNSettings
 
-    def new_mixer(self, preprocessor: Preprocessor, key: Array) -> SumMixer:
-        return SumMixer()
-
 
 class QMIX(QLearner):
     """Q-learning through a monotonic mixer."""
 
     Settings: ClassVar[Any] = QMIXSettings
+
+    def new_mixer(self, preprocessor: Preprocessor, key: Array) -> Any:
+        s, sizes = self.settings, (self.team.size, preprocessor.global_state_size)
+        views: dict[str, Any] = {}
+        if s.has_trait("mixer", "reads_entities"):
+            views = {"team": self.team, "layouts": preprocessor.layouts}
+        return make_part("mixer", s, *sizes, s.mixer_width, key, **views)
 
 
 def _rows(tree: Tree, rows: slice) -> Tree:

@@ -13,12 +13,10 @@ from covey.learners.actor import ActorCarry
 from covey.learners.decisions import Decisions, Pending
 from covey.learners.off_policy import OffPolicyState, Updates, with_final_masks_filled
 from covey.learners.policy import TeamPolicy
-from covey.learners.preprocessor import Preprocessor
 from covey.learners.q.learner import QLearner, QTraining
 from covey.learners.q.policy import GreedyPolicy
 from covey.learners.q.settings import PQNSettings
 from covey.learners.replay import Batch
-from covey.nn.mixers import SumMixer
 from covey.nn.noise import uniform
 from covey.types import Actions, Clock, Frame, Rollout, Tree
 
@@ -51,9 +49,6 @@ class PQN(QLearner):
         frames = jax.tree.map(lambda x: x[:2], _with_waiting(example.frames, False))
         actions = jax.tree.map(lambda x: x[:1], example.actions)
         return HeldDecision(frames, actions, policy.initial_carry(example.acted.shape[1]))
-
-    def new_mixer(self, preprocessor: Preprocessor, key: Array) -> SumMixer:
-        return SumMixer()
 
     def start_training(self, policy: GreedyPolicy, key: Array) -> QTraining:
         return super().start_training(policy, key)._replace(target=None)
