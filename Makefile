@@ -10,7 +10,7 @@ INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels
 MALLOC := glibc.malloc.tcache_count=20000:glibc.malloc.trim_threshold=2000000000
 MALLOC := $(MALLOC):glibc.malloc.mmap_threshold=33000000:glibc.malloc.hugetlb=1
 
-.PHONY: demo test test-slow test-outside test-lowest test-newest lint bench
+.PHONY: demo test test-slow test-outside test-lowest test-newest lint bench bench-gpu
 
 demo: .venv/.installed
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -50,6 +50,10 @@ bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
 	$(BIN)/python benchmarks/against.py $(AGAINST)
 	$(BIN)/python benchmarks/breakdown.py
 	$(BIN)/python benchmarks/costs.py
+
+bench-gpu: .venv/.installed
+	$(PIP) -e ".[cuda]"
+	$(BIN)/python benchmarks/gpu.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,15 +6,24 @@ import runpy
 import subprocess
 import tarfile
 import tempfile
+from math import inf
 from pathlib import Path
 from statistics import median
 
 from measure import train
-from speed import WORKS, print_share_of_products
+from scores import reach
+from speed import WORKS
 
 ROOT = Path(__file__).parents[1]
-TRAINING = WORKS | {"3m": "qmix 3m --steps 150k run.evaluations=1"}
-STARTING = {"short": "mappo simple_spread --steps 1000", "demo": "maddpg simple_speaker_listener"}
+SPEEDS = {
+    "mappo": "mappo simple_spread --steps 1M",
+    "maddpg": "maddpg simple_speaker_listener",
+    "qmix": "qmix simple_spread --steps 400k",
+    "protoss": "mappo protoss_5_vs_5 --steps 100k run.evaluations=1",
+    "Q": WORKS["Q"],
+    "S": WORKS["S"],
+}
+SCORES = ["spread", "3m", "warehouse"]
 
 
 def unpack(commit, folder):
@@ -28,40 +37,54 @@ def unpack(commit, folder):
     return folder / "src"
 
 
-def compare(name, sides, figure, repeats):
-    """The first run of each side fills its cache, and counts only for the first run's peak."""
-    with tempfile.TemporaryDirectory() as cache:
-        variables = {"JAX_COMPILATION_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
-        variables["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
-        first, *pairs = [
-            [train(line, cold=False, PYTHONPATH=str(code), **variables) for line, code in sides]
-            for _ in range(1 + repeats)
-        ]
-    ours, theirs = ([run[figure] for run in side] for side in zip(*pairs, strict=True))
-    ratio = median(a / b for a, b in zip(ours, theirs, strict=True))
-    print(f"{name}, {figure}: {ours} against {theirs}; median ratio {ratio:.2f}")
-    for when, pair in [("first", first), ("last", pairs[-1])]:
-        peaks = " against ".join(f"{run['peak_megabytes']:.0f}" for run in pair)
-        print(f"  peak MB of the {when} run: {peaks}", flush=True)
-    return median(ours)
+def compare_speeds(name, sides, repeats, folder):
+    """Both have the earlier side's config. Each one's first run only fills its cache."""
+    line, first = SPEEDS[name], folder / name
+    cold = train(line, first, cold=False, **sides[1])
+    line = f"{' '.join(line.split()[:2])} --config {first / 'config.toml'}"
+    peaks = [round(run["peak_megabytes"]) for run in (train(line, cold=False, **sides[0]), cold)]
+    seeds = range(1, 1 + repeats)
+    pairs = [[train(f"{line} --seed {s}", cold=False, **side) for side in sides] for s in seeds]
+    for figure in ("steps_per_second", "peak_megabytes"):
+        report(f"{name}, {figure}", [[round(run[figure]) for run in pair] for pair in pairs])
+    print(f"  the first run's peak: {peaks[0]} against {peaks[1]}")
+    ours, theirs = ([last_return(run) for run in side] for side in zip(*pairs, strict=True))
+    print(f"  last returns: {ours} against {theirs}", flush=True)
+
+
+def compare_scores(name, sides, repeats):
+    """Each has its own defaults. Only seed 1 compiles."""
+    pairs = [[reach(name, "--seed", 1 + i, **side) for side in sides] for i in range(repeats)]
+    for figure in ("steps", "training", "in all"):
+        report(f"{name}, {figure}", [[run[figure] if run else inf for run in p] for p in pairs])
+
+
+def last_return(summary):
+    return round(next(iter(summary["evaluation"]["return"].values())), 2)
+
+
+def report(name, pairs):
+    ours, theirs = map(list, zip(*pairs, strict=True))
+    ratio = median(a / b for a, b in pairs)
+    print(f"{name}: {ours} against {theirs}; median ratio {ratio:.2f}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
-    parser.add_argument("parts", nargs="*", default=[*TRAINING, *STARTING])
-    parser.add_argument("--set", default="", help="a KEY=VALUE for this checkout alone")
+    parser.add_argument("parts", nargs="*", default=[*SPEEDS, *SCORES])
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        earlier = unpack(arguments.commit, Path(folder))
+        shared = {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache", "PYTHONDONTWRITEBYTECODE": ""}
+        shared["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+        sources = ROOT / "src", unpack(arguments.commit, Path(folder))
+        sides = [shared | {"PYTHONPATH": str(source)} for source in sources]
         for part in arguments.parts:
-            line = (TRAINING | STARTING)[part]
-            sides = (f"{line} {arguments.set}", ROOT / "src"), (line, earlier)
-            figure = "steps_per_second" if part in TRAINING else "wall_seconds"
-            ours = compare(part, sides, figure, arguments.repeats)
-            if part == "A":
-                print_share_of_products(ours)
+            if part in SPEEDS:
+                compare_speeds(part, sides, arguments.repeats, Path(folder))
+            else:
+                compare_scores(part, sides, arguments.repeats)
 
 
 if __name__ == "__main__":

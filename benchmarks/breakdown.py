@@ -1,4 +1,4 @@
-"""Where the time of each work of speed.py goes, from JAX's profiler.
+"""Where the time of each of speed.py's defaults and works goes, from JAX's profiler.
 
 It runs on one thread, since operations that overlap wouldn't add up.
 """
@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 from time import perf_counter
 
-from speed import WORKS, first_state, print_share_of_products, trainer_for
+from speed import DEFAULTS, WORKS, first_state, print_share_of_products, trainer_for
 
 SECONDS, PROFILED_ITERATIONS = 3, 3
 CONTAINERS = "while|cond|call"  # their time is that of the operations within them
@@ -66,8 +66,8 @@ def microseconds_by_kind(training):
 
 def main():
     os.environ["NPROC"] = "1"  # before JAX starts
-    for work in sys.argv[1:] or WORKS:
-        training = iterations(trainer_for(WORKS[work]))
+    for work in sys.argv[1:] or [*DEFAULTS, "A", "Q", "S"]:
+        training = iterations(trainer_for((DEFAULTS | WORKS)[work]))
         for _ in range(3):
             next(training)
         speed = steps_per_second(training)

@@ -1,7 +1,6 @@
-"""What covey costs on its own: starting, reaching a return, and growing tenfold."""
+"""What covey costs on its own: starting, and growing tenfold."""
 
 import argparse
-import csv
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,6 @@ from time import perf_counter
 from measure import train
 from speed import WORKS
 
-RETURN = -10
 # Both replays fill, and few updates are made, so that nothing hides their cost.
 FILLING = f"{WORKS['B']} --steps 1.2M algo.update_interval=1000"
 TENFOLD = {
@@ -49,17 +47,6 @@ def starting(repeats):
     print(f"To the end of the first iteration, with the cache: {cached:.1f} s")
 
 
-def reaching(repeats):
-    for seed in range(1, repeats + 1):
-        with tempfile.TemporaryDirectory() as folder:
-            out = Path(folder, "run")
-            train(f"mappo simple_spread --steps 2M --seed {seed}", out, cold=False)
-            with (out / "metrics.csv").open() as file:
-                rows = [r for r in csv.DictReader(file) if float(r["eval/return/agent"]) >= RETURN]
-        when = f"{float(rows[0]['seconds']):.0f} s of training" if rows else "not within 2M steps"
-        print(f"MAPPO on spread to a return of {RETURN}, seed {seed}: {when}")
-
-
 def growing(repeats):
     for name, (line, more) in TENFOLD.items():
         pairs = [(train(line), train(f"{line} {more}")) for _ in range(repeats)]
@@ -68,7 +55,7 @@ def growing(repeats):
             print(f"Ten times the {name}, {key}: from {small:,.0f} to {large:,.0f}", flush=True)
 
 
-PARTS = {"starting": starting, "reaching": reaching, "growing": growing}
+PARTS = {"starting": starting, "growing": growing}
 
 
 def main():

@@ -11,7 +11,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--steps", default="200k")
     arguments = parser.parse_args()
-    small = "algo.hidden=[64,64] algo.layer_norm=false run.num_envs=32"
+    small = "algo.network=mlp algo.hidden=[64,64] algo.layer_norm=false run.num_envs=32"
     small += " algo.critic_sees_number=false run.evaluations=1 run.eval_episodes=500"
     for agents in arguments.agents:
         for critic in ("mlp", "gat"):

@@ -12,20 +12,30 @@ from timeit import repeat
 
 from measure import train
 
-# The peers' layers aren't normalised.
+# What a user's own environment gets. benchmarl_work.py gives the peer the same sizes and networks.
+UNKNOWN = "simple_spread run.presets=false run.evaluations=1"
+DEFAULTS = {
+    "mappo": f"mappo {UNKNOWN} --steps 1M",
+    "maddpg": f"maddpg {UNKNOWN} --steps 300k",
+    "qmix": f"qmix {UNKNOWN} --steps 100k",
+}
+# Works of fixed sizes, whatever the defaults become.
 PLAIN = "algo.layer_norm=false"
 SHAPE = f"run.num_envs=80 run.rollout_length=26 run.evaluations=1 algo.hidden=[64,64] {PLAIN}"
 REPLAY = "algo.warmup=0 algo.update_interval=100 algo.updates_per_round=1 algo.replay_size=100k"
 WORKS = {
-    "A": f"mappo simple_spread --steps 1M {SHAPE} algo.epochs=4 algo.minibatches=4",
+    "A": f"mappo simple_spread --steps 1M {SHAPE} algo.epochs=4 algo.minibatches=4 "
+    "algo.network=mlp",
     "B": f"maddpg simple_spread --steps 120k {SHAPE} {REPLAY} env.continuous_actions=true "
     "algo.batch_size=1024 algo.shared_critic=true",
     "Q": f"qmix simple_spread --steps 60k {SHAPE} {REPLAY} algo.network=gru algo.window=0 "
     "algo.batch_size=32 algo.dueling=false algo.mixer_width=32",
+    "S": "mappo 2s3z --steps 64k run.num_envs=128 run.rollout_length=128 run.evaluations=1 "
+    "algo.epochs=4 algo.minibatches=4 algo.network=gru algo.hidden=[128,128]",
 }
 STEPPED = ["simple_spread", "3m", "3s5z"]
 GRIDS = ["Foraging-15x15-4p-3f-v3", "rware-tiny-4ag-v2"]
-PEER_ROLLOUTS = {"A": 10, "B": 8, "Q": 3}
+PEER_ROLLOUTS = {"mappo": 10, "maddpg": 15, "qmix": 8}
 
 
 def stepping(python, library, name):
@@ -62,9 +72,9 @@ def trainer_for(line):
     return Trainer(plan_run(algorithm, env, gather(None, settings)))
 
 
-def first_state(trainer):
-    policies = trainer.plan.teams.new_policies(0)
-    return trainer.with_episodes(trainer.new_state(policies, 0))
+def first_state(trainer, seed=0):
+    policies = trainer.plan.teams.new_policies(seed)
+    return trainer.with_episodes(trainer.new_state(policies, seed))
 
 
 def collecting_mpe2(rollouts=30):
@@ -106,7 +116,6 @@ def compare(name, ours, theirs, repeats):
     each = [", ".join(f"{x:,.0f}" for x in side) for side in (a, b)]
     print(f"{name}: {each[0]} against {each[1]}; ratio of medians {median(a) / median(b):.2f}")
     sys.stdout.flush()
-    return median(a)
 
 
 def print_share_of_products(speed_of_a):
@@ -121,9 +130,11 @@ def main():
     )
     parser.add_argument("--jaxmarl-python", help="the same, for jaxmarl.txt")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("parts", nargs="*", default=[*WORKS, *STEPPED, *GRIDS, "workers", "seeds"])
+    parser.add_argument(
+        "parts", nargs="*", default=[*DEFAULTS, *STEPPED, *GRIDS, "workers", "seeds"]
+    )
     arguments = parser.parse_args()
-    for flag, parts in [("peer", WORKS), ("jaxmarl", STEPPED)]:
+    for flag, parts in [("peer", DEFAULTS), ("jaxmarl", STEPPED)]:
         if set(parts) & set(arguments.parts) and not getattr(arguments, f"{flag}_python"):
             parser.error(f"{', '.join(parts)} need --{flag}-python")
 
@@ -133,8 +144,8 @@ def main():
         return run["steps_per_second"]
 
     sides = {
-        work: (lambda w=work: speed(WORKS[w]), lambda w=work: peer(arguments.peer_python, w))
-        for work in WORKS
+        work: (lambda w=work: speed(DEFAULTS[w]), lambda w=work: peer(arguments.peer_python, w))
+        for work in DEFAULTS
     }
     sides["workers"] = (collecting_mpe2, bare_mpe2)
     for name in STEPPED:
@@ -148,9 +159,7 @@ def main():
     sides["seeds"] = tuple(lambda k=k: train(seeds + k)["wall_seconds"] for k in (" --seeds 2", ""))
     print("Steps a second, without compiling; for seeds, the seconds that two take and one takes.")
     for part in arguments.parts:
-        ours = compare(part, *sides[part], arguments.repeats)
-        if part == "A":
-            print_share_of_products(ours)
+        compare(part, *sides[part], arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -17,28 +17,28 @@ def choose(noise, mask):
     return jnp.argmax(noise + mask, -1)
 
 
-def covey_copies(name):
+def covey_copies(name, copies):
     """As in training: a copy spends a move on its reset, and that move isn't counted."""
     from covey.envs.source import open_source
     from covey.play.compiled import CompiledBackend
     from covey.types import Action
 
     env = open_source(name, {}).compiled
-    (group,), backend = env.spec.groups, CompiledBackend(env, COPIES)
+    (group,), backend = env.spec.groups, CompiledBackend(env, copies)
 
     def step(now, noise, key):
         world, shown = now
         chosen = choose(noise, shown.masks.get(group.name, 1))
         action = Action(chosen[..., None], noise[..., :0])
         state = SimpleNamespace(world=world, frame=SimpleNamespace(step=shown))
-        keys = jax.random.split(key, COPIES)
+        keys = jax.random.split(key, copies)
         world, shown, stepped = backend.step(state, {group.name: action}, keys, restart=True)
         return (world, shown), stepped.sum()
 
     return env.reset, step, (group.size, group.action.choices)
 
 
-def jaxmarl_copies(name):
+def jaxmarl_copies(name, copies):
     import jaxmarl
     from jaxmarl.environments.smax import map_name_to_scenario
 
@@ -54,7 +54,7 @@ def jaxmarl_copies(name):
         return env.step(key, state, actions)[:3]
 
     def step(now, noise, key):
-        return jax.vmap(step_one)(now[1], noise, jax.random.split(key, COPIES)), COPIES
+        return jax.vmap(step_one)(now[1], noise, jax.random.split(key, copies)), copies
 
     def reset(key):
         return *env.reset(key), dict.fromkeys(env.agents, jnp.float32(0))
@@ -82,16 +82,21 @@ def gymnasium_rate(name):
     return steps / (perf_counter() - started)
 
 
-def main(library, name):
+def main(library, name, copies=COPIES):
     if library == "gymnasium":
         return gymnasium_rate(name)
-    reset, step, actions = {"covey": covey_copies, "jaxmarl": jaxmarl_copies}[library](name)
+    make, jit = jaxmarl_copies, jax.jit
+    if library == "covey":
+        from covey.system.compiler import program
+
+        make, jit = covey_copies, program
+    reset, step, actions = make(name, copies)
     key = jax.random.key(0)
     # Drawn once, so that the environment is timed and not the random numbers.
-    rows = jax.random.uniform(key, (LENGTH, COPIES, *actions)), jax.random.split(key, LENGTH)
-    advance = jax.jit(lambda now, rows: jax.lax.scan(lambda now, row: step(now, *row), now, rows))
+    rows = jax.random.uniform(key, (LENGTH, copies, *actions)), jax.random.split(key, LENGTH)
+    advance = jit(lambda now, rows: jax.lax.scan(lambda now, row: step(now, *row), now, rows))
 
-    now = jax.jit(jax.vmap(reset))(jax.random.split(key, COPIES))
+    now = jax.jit(jax.vmap(reset))(jax.random.split(key, copies))
     for _ in range(2):
         now, _ = jax.block_until_ready(advance(now, rows))
     steps, started = 0, perf_counter()

@@ -55,6 +55,6 @@ def own_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def spread_run(tmp_path_factory):
     """A short finished run. Tests that change it must copy it."""
-    from support import tiny_run
+    from support import FLAT, tiny_run
 
-    return tiny_run("mappo", "simple_spread", out=tmp_path_factory.mktemp("spread") / "run")
+    return tiny_run("mappo", "simple_spread", FLAT, out=tmp_path_factory.mktemp("spread") / "run")

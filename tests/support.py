@@ -31,6 +31,8 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 CLOCK = Clock(np.float32(1e6), np.float32(0))
 
+FLAT = {"algo.network": "mlp"}  # in place of a preset's entity network
+
 # Settings under which a tiny environment is learnt in a few thousand steps.
 PPO = {"algo.hidden": [32, 32], "algo.learning_rate": 0.01, "algo.minibatches": 2, "algo.epochs": 4}
 REPLAY = {"algo.hidden": [32, 32], "algo.warmup": 200, "algo.replay_size": 5000, "algo.tau": 0.1}

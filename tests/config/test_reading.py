@@ -52,7 +52,7 @@ def test_a_huge_state_is_left_out_and_named_if_it_is_insisted_on():
 
 def test_copies_and_replay_shrink_with_the_memory_unless_the_user_sets_them(monkeypatch):
     def replay_bytes(plan):
-        ring = Trainer(plan).shapes().learners[0].replay
+        ring = Trainer(plan).shapes.learners[0].replay
         return sum(np.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(ring))
 
     screen = {"env.side": 400}

@@ -21,6 +21,7 @@ from covey.extend import Entities, make_spec
 from covey.nn.entities import EntityMixer, _attend
 from covey.nn.layout import EntitySet, Layout
 from covey.play.policy import Policy
+from covey.training.trainer import Trainer
 from covey.types import Team
 
 ENTITY = {"algo.network": "entity"}
@@ -117,6 +118,18 @@ def test_a_policy_plays_and_starts_a_team_of_another_size(trained, capsys):
     assert same(first._policies, trained.policy._policies)
 
 
+def test_everyones_observations_join_an_agents_own_features():
+    def first_layer(see_all):
+        plan = plan_run("mappo", "simple_spread", {"algo": {"see_all": see_all}})
+        trainer = Trainer(plan)
+        trainer.trace()
+        network = trainer.shapes.learners[0].policy.network
+        return network.torsos["agent"].torso.torso.mlp.layers[0].weight.shape[0]
+
+    # Each of 3 agents sees 4 numbers of its own, 3 landmarks of 2, 2 allies of 4, and 5 flags.
+    assert first_layer(True) - first_layer(False) == 3 * (4 + 6 + 8 + 5)
+
+
 def test_a_flat_network_plays_more_agents_only_if_its_weights_fit(spread_run, capsys):
     status, _, errors = cli(capsys, "eval", spread_run.path, "--set", "env.N=5")
     assert (status, "algo.network=entity" in errors) == (2, True)
@@ -184,7 +197,6 @@ def test_a_box_with_two_axes_is_a_set():
         (hosted("Orchard"), "env.first_action=2", "choices from 2 to 5"),
         (hosted("Orchard"), "env.first_actions=1", "'first_actions'"),
         (hosted("Orchard"), "env.aimed_if=9", "aimed_if below 4"),
-        ("simple_spread", "algo.see_all=true", "one agent's view"),
     ],
 )
 def test_what_cannot_be_read_as_sets_is_refused(env, setting, message, capsys):

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from support import cli, flags, newest_checkpoint, same, tiny, tiny_run
 
 import covey
+from covey.nn.entities import _attend
 from covey.nn.gru import GRU
 from covey.nn.kernels import library
 from covey.nn.kernels.build import build
@@ -69,16 +70,19 @@ def test_the_kernels_were_built():
     parts=st.lists(WIDTHS, min_size=1, max_size=3),
     widths=st.lists(WIDTHS, min_size=1, max_size=4),
     rectified=st.booleans(),
+    layer_norm=st.booleans(),
     axes=st.sampled_from([None, (0, 0), (0, None), (None, 0)]),
     wanted=st.sampled_from([(0,), (1,), (0, 1), (0, 1, 2)]),
 )
-@example(1003, [21, 0, 7], [64, 70, 5], False, (0, None), (0, 1, 2))  # several tasks
-@example(59, [3, 33], [100, 21], True, (None, 0), (2,))
-@example(11, [5, 8], [3], True, (0, 0), (0, 2))
-def test_the_mlp(rows, parts, widths, rectified, axes, wanted):
+@example(1003, [21, 0, 7], [64, 70, 5], False, True, (0, None), (0, 1, 2))  # several tasks
+@example(59, [3, 33], [100, 21], True, True, (None, 0), (2,))
+@example(97, [9], [33, 16, 5], False, False, None, (0, 1))
+@example(11, [5, 8], [3], True, False, (0, 0), (0, 2))
+@example(50, [5], [21], True, True, None, (0, 1))
+def test_the_mlp(rows, parts, widths, rectified, layer_norm, axes, wanted):
     random = np.random.default_rng(rows)
     each_mlp, each_x = ((3,) if axis == 0 else () for axis in axes or (None, None))
-    mlp = filled(lambda: MLP([sum(parts), *widths], KEY), random, *each_mlp)
+    mlp = filled(lambda: MLP([sum(parts), *widths], KEY, layer_norm=layer_norm), random, *each_mlp)
     first, *others = (normal(random, *each_x, rows, width) for width in parts)
 
     def function(mlp, first, others):
@@ -117,6 +121,17 @@ def test_the_gru(steps, sequences, inputs, width, waits, each):
         return gru(memory, x, fresh, waiting if waits else None)
 
     assert_agree(jax.vmap(function) if each else function, gru, memory, x, wanted=(0, 1, 2))
+
+
+@FEW
+@given(entities=st.integers(1, 7), sets=st.integers(1, 130), width=WIDTHS, each=st.booleans())
+@example(5, 1003, 16, False)  # several tasks
+def test_pooling(entities, sets, width, each):
+    random, agents = np.random.default_rng(sets), (2,) if each else ()
+    codes = normal(random, *agents, entities, 1, sets, 2 * width)
+    codes[..., ::3, width:] *= 40  # some scores pass the highest, and some weigh nothing
+    present = (random.random((*codes.shape[:-1], 1)) < 0.7).astype(np.float32)
+    assert_agree(jax.vmap(_attend) if each else _attend, codes, present, wanted=(0,))
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -180,8 +195,7 @@ def test_a_run_names_its_kernels_and_both_kinds_learn_alike():
 
 def test_without_the_library_a_run_says_so_once_or_is_refused(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(library, "library_path", lambda: tmp_path / "missing.so")
-    for name in ("_library", "quickest"):
-        monkeypatch.setattr(library, name, cache(getattr(library, name).__wrapped__))
+    monkeypatch.setattr(library, "_library", cache(library._library.__wrapped__))
     words = "train", "mappo", "simple_spread", "--steps", 100, *flags(tiny("mappo"))
     status, _, message = cli(capsys, *words, "--set", "run.kernels=native")
     assert (status, "Install a C++ compiler" in message) == (2, True)
@@ -199,8 +213,7 @@ def test_kernels_whose_interface_xla_refuses_give_way_to_the_plain_layers(monkey
 
     monkeypatch.setattr(library.ctypes, "CDLL", lambda _: SimpleNamespace(covey_kernels=handler))
     monkeypatch.setattr(library, "TARGET", "refused")
-    for name in ("_library", "quickest"):
-        monkeypatch.setattr(library, name, cache(getattr(library, name).__wrapped__))
+    monkeypatch.setattr(library, "_library", cache(library._library.__wrapped__))
     assert library.choose("auto") == library.XLA
     assert "slower path" in library.slower_path()
 
@@ -209,7 +222,7 @@ WITH_LIBRARY = """
 import sys, pytest
 from covey.nn.kernels import library
 library.library_path = lambda: sys.argv[1]
-sys.exit(pytest.main([sys.argv[2], "-qxs", "-k", "the_mlp or the_gru or nested or nan or built"]))
+sys.exit(pytest.main([sys.argv[2], "-qxs", "-k", "mlp or gru or pool or nested or nan or built"]))
 """
 
 

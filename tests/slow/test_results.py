@@ -8,9 +8,17 @@ from support import ROOT
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 from learning import CLAIMS
+from scores import reach
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("claim", CLAIMS)
 def test_a_command_reaches_its_figure_in_every_seed(claim):
     subprocess.run([sys.executable, ROOT / "benchmarks/learning.py", claim], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("goal", ["spread", "speaker", "3m"])
+def test_an_accelerators_defaults_reach_their_score_on_any_device(goal, seed):
+    assert reach(goal, "--width", 32, "--seed", seed)

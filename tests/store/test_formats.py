@@ -120,6 +120,10 @@ def test_a_stored_sweep_and_a_stored_search_go_on_without_training_again(capsys,
     assert cli(capsys, "sweep", studies / "sweep.toml", "--out", studies / "sweep")[0] == 0
     start = flatten(read_toml(studies / "tune/tune.toml")["start"])
     settings = flags({key: x for key, x in start.items() if "." in key})
-    tune = "tune", "ippo", "simple", "--steps", 40, "--trials", 1, "--out", studies / "tune"
+    tune = "tune", "ippo", "simple", "--trials", 1, "--out", studies / "tune"
+    first = studies / "tune/trials/0000/config.toml"  # as if a default had been another then
+    first.write_text(first.read_text().replace("max_grad_norm = 10.0", "max_grad_norm = 3.0"))
     assert cli(capsys, *tune, *settings)[0] == 0
+    best = read_toml(studies / "tune/best.toml")
+    assert (best["steps"], best["algo"]["max_grad_norm"]) == (40, 3)
     assert {p: x for p, x in contents(studies).items() if p.suffix == ".safetensors"} == before

@@ -1,5 +1,8 @@
 """How runs share a machine."""
 
+import os
+import subprocess
+import sys
 from threading import Event, Thread
 
 import pytest
@@ -43,6 +46,20 @@ def test_no_more_workers_start_than_there_are_cores_unless_asked(
 ):
     monkeypatch.setattr(machine, "cores", lambda: cores)
     assert plan_run("ippo", hosted("Counter"), {"run": given}).run.workers == workers
+
+
+def test_xla_gets_as_many_threads_as_a_quota_allows(tmp_path):
+    for name, text in {"own": "0::/", "cpu.max": "100000 100000"}.items():
+        (tmp_path / name).write_text(text)
+    script = f"""
+import os, pathlib
+from covey.system import machine
+machine.CGROUPS = pathlib.Path({str(tmp_path)!r})
+machine.MEMBERSHIP, os.cpu_count = machine.CGROUPS / "own", lambda: 64
+import covey.system.compiler
+print(os.environ["NPROC"])"""
+    variables = {name: x for name, x in os.environ.items() if name != "NPROC"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=variables).split() == [b"1"]
 
 
 def test_each_gpu_gets_one_trial_at_a_time(monkeypatch):

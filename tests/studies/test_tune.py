@@ -61,7 +61,7 @@ def test_later_trials_learn_from_the_folders_of_earlier_ones_and_laggards_are_pr
         config = trial.to_start()
         rates.append(config.algo.get("learning_rate", 1e-3))
         pretend(trial, config, [-abs(1 - rates[-1] / 5e-3)] * 10)
-    assert trials[0].to_start() == search.start
+    assert trials[0].to_start() == search.config({})
     assert sum(3.5e-3 < rate < 7e-3 for rate in rates[10:]) >= 9  # by chance, 3 or 4 of the 20
 
     def stops(trial, scores):

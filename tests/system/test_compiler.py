@@ -1,9 +1,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from support import newest_checkpoint, same, tiny_run
+from support import FLAT, newest_checkpoint, same, tiny_run
 
-from covey.system.compiler import across_seeds, program
+from covey.system.compiler import across_seeds, computed, program
 
 
 def test_a_product_that_is_summed_over_many_rows_is_right():
@@ -11,6 +11,11 @@ def test_a_product_that_is_summed_over_many_rows_is_right():
     rows[:, 0] = np.arange(len(rows))
     squares = program(jax.vmap(lambda row, matrix: ((matrix @ row) ** 2).sum(), (0, None)))
     np.testing.assert_allclose(squares(rows, np.eye(3, dtype="f")), rows[:, 0] ** 2, rtol=1e-5)
+
+
+def test_xla_keeps_what_is_to_be_computed_whole():
+    total = program(lambda x: computed(jnp.sin(x)).sum(0))
+    assert "opt-barrier" in total.lower(np.ones((2, 3), "f")).compile().as_text()
 
 
 def test_what_seeds_share_is_not_batched():
@@ -25,7 +30,7 @@ def test_what_seeds_share_is_not_batched():
 
 def test_a_run_is_the_same_when_jax_is_set_to_64_bits(spread_run):
     with jax.enable_x64(True):
-        run = tiny_run("mappo", "simple_spread")
+        run = tiny_run("mappo", "simple_spread", FLAT)
         assert run.evaluate(4)["return"] == spread_run.evaluate(4)["return"]
         assert run.policy.act({"agent_0": np.zeros(18)})["agent_0"] in range(5)
         assert jnp.zeros(()).dtype == np.float64  # the user's own setting is left alone

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import (
+    FLAT,
     flags,
     logged,
     newest_checkpoint,
@@ -160,9 +161,9 @@ def test_more_steps_keep_the_horizon_and_the_config_repeats_the_run(spread_run, 
 
 
 def test_evaluating_more_often_does_not_change_training(spread_run):
-    other = tiny_run("mappo", "simple_spread", {"run.evaluations": 6})
+    other = tiny_run("mappo", "simple_spread", FLAT | {"run.evaluations": 6})
     assert same(newest_checkpoint(other.path), newest_checkpoint(spread_run.path))
-    different = tiny_run("mappo", "simple_spread", seed=1)
+    different = tiny_run("mappo", "simple_spread", FLAT, seed=1)
     assert not same(newest_checkpoint(different.path), newest_checkpoint(spread_run.path))
 
 
@@ -222,7 +223,7 @@ def test_a_log_that_is_open_elsewhere_waits_for_the_next_time(spread_run, monkey
 
     monkeypatch.setattr(Path, "replace", as_on_windows)
     with pytest.warns(UserWarning, match="Access is denied. The run goes on") as told:
-        run = tiny_run("mappo", "simple_spread", callback=closed.append)
+        run = tiny_run("mappo", "simple_spread", FLAT, callback=closed.append)
     assert (len(told), logged(run.path)) == (1, logged(spread_run.path))
 
 

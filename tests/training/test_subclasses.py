@@ -11,6 +11,7 @@ import pytest
 from ideas import Patient
 from safetensors.numpy import load_file
 from support import (
+    FLAT,
     QUICK,
     ROOT,
     TESTS,
@@ -45,7 +46,7 @@ def weights(run):
 
 def test_a_bonus_of_0_ends_as_mappo_does_and_plays_without_its_file(spread_run, tmp_path, capsys):
     idea = shutil.copy(EXAMPLES / "bonus.py", tmp_path / "idea.py")
-    words = "train", "idea.py:Bonus", "simple_spread", "--steps", 600, *flags(tiny("mappo"))
+    words = "train", "idea.py:Bonus", "simple_spread", "--steps", 600, *flags(tiny("mappo", **FLAT))
     assert cli(capsys, *words, "--set", "algo.bonus=0")[0] == 0
     run = tmp_path / "runs/Bonus-simple_spread"
     assert same(newest_checkpoint(run), newest_checkpoint(spread_run.path))

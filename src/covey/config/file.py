@@ -56,6 +56,8 @@ class RunSettings(Settings):
     """The part of the horizon over which an environment's shaped reward fades; 0 ignores it."""
     presets: bool = True
     """Use the settings that are known to suit this environment; false treats it as a new one."""
+    width: Annotated[Whole, Field(le=1024)] = 0
+    """Times a CPU's copies and batches that the defaults take; 0 takes up to 32 on a GPU."""
     kernels: Literal["auto", "native", "xla"] = "auto"
     """Train with covey's own CPU kernels, or with XLA's alone; auto takes covey's if it can."""
     wandb_project: str = ""

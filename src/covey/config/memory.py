@@ -17,7 +17,7 @@ from covey.system import machine
 from covey.types import EnvSpec, Image
 
 MIB, GIB = 2**20, 2**30
-# The defaults give each part this much at most, so that a whole run stays within about 4 GB.
+# Unless widened, the defaults give each part this much at most, so a run stays within about 4 GB.
 LARGEST_SHARE, SHARES = GIB, 6
 WORKING_COPIES = 6  # of the observations that are learnt from, counting their gradients
 FEWEST_COPIES, SMALLEST_BATCH, SHORTEST_WINDOW = 2, 4, 8
@@ -42,16 +42,20 @@ def memory_limit() -> int:
 
 def fit_copies(spec: EnvSpec, run: RunSettings) -> int:
     """`run.num_envs`, halved until the rollouts keep to their share."""
-    return halved(run.num_envs, _share() // (run.rollout_length * _row_bytes(spec)), FEWEST_COPIES)
+    return halved(run.num_envs, most_copies(spec, run), FEWEST_COPIES)
 
 
-def fit_replay(spec: EnvSpec, algo: Table) -> Table:
+def most_copies(spec: EnvSpec, run: RunSettings, wide: bool = False) -> int:
+    return _share(wide) // (run.rollout_length * _row_bytes(spec))
+
+
+def fit_replay(spec: EnvSpec, algo: Table, wide: bool = False) -> Table:
     """A learner's replay and batch, lowered until they keep to their shares."""
-    rows, fitted = _share() // (_row_bytes(spec) * algo["history"]), {}
+    rows, fitted = _share(wide) // (_row_bytes(spec) * algo["history"]), {}
     if "window" in algo and _window(spec, algo) * algo["batch_size"] > rows:
         fitted["window"] = min(_window(spec, algo) - algo["burn_in"], SHORTEST_WINDOW)
     batch = halved(algo["batch_size"], rows // _window(spec, algo | fitted), SMALLEST_BATCH)
-    room = int(float(f"{_share() // _replay_bytes(spec, algo):.2g}"))  # a round number
+    room = int(float(f"{_share(wide) // _replay_bytes(spec, algo):.2g}"))  # a round number
     size = min(algo["replay_size"], max(room, algo["batch_size"]))
     return fitted | {"replay_size": size, "batch_size": batch}
 
@@ -78,7 +82,7 @@ def check_memory(teams: Teams, run: RunSettings, weights: int, growth: Mapping[s
     )
 
 
-def halved(number: int, most: int, least: int) -> int:
+def halved(number: int, most: float, least: int) -> int:
     while number > most and number // 2 >= least:
         number //= 2
     return number
@@ -150,5 +154,6 @@ def _largest_input(spec: EnvSpec) -> str:
     return f"Most of each step is {name}, at {size / MIB:.2g} MiB. {cure} Or else: "
 
 
-def _share() -> int:
-    return min(LARGEST_SHARE, memory_limit() // SHARES)
+def _share(wide: bool) -> int:
+    share = memory_limit() // SHARES
+    return share if wide else min(LARGEST_SHARE, share)

@@ -9,7 +9,7 @@ from covey.config.file import Config, RunSettings
 from covey.config.inspecting import check_before_training
 from covey.config.places import look_where_started
 from covey.config.reading import may_read_state
-from covey.config.resolve import FITTED, resolve
+from covey.config.resolve import FITTED, WIDENED, resolve
 from covey.config.teams import assign_roles, check_algo_keys, make_player, with_shared_policies
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, Source, open_source, place_of
@@ -23,8 +23,14 @@ from covey.settings.text import Table, flatten, merge
 from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
 from covey.system import machine
+from covey.system.compiler import on_cpu, unused_card
 from covey.system.importing import short_name
 from covey.types import EnvSpec
+
+TOO_NARROW = (
+    "The run has a CPU's sizes, which leave most of an accelerator idle. They are widened only for "
+    "covey's own learners, where memory allows, and if you set neither sizes nor few steps."
+)
 
 
 @dataclass(frozen=True)
@@ -73,8 +79,7 @@ class Plan:
     @property
     def chosen(self) -> Table:
         """By dotted key, the settings that were fitted to the environment."""
-        values = flatten(self.config.model_dump())
-        return {key: values[key] for key, origin in self.origins.items() if origin == FITTED}
+        return self._settings_from(FITTED)
 
     @property
     def notes(self) -> list[str]:
@@ -93,10 +98,17 @@ class Plan:
             notes.append(f"Self-play: {sides}, with {'one policy' if shared else 'a policy each'}.")
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
-        if self.chosen:
-            values = ", ".join(f"{key}={str(x).lower()}" for key, x in self.chosen.items())
-            notes.append(f"Chosen to fit this environment: {values}.")
-        return notes
+        for origin, why in (FITTED, "this environment"), (WIDENED, "an accelerator"):
+            if chosen := self._settings_from(origin):
+                values = ", ".join(f"{key}={str(x).lower()}" for key, x in chosen.items())
+                notes.append(f"Chosen to fit {why}: {values}.")
+        if self.source.compiled and self.run.width == 1 and not on_cpu():
+            notes.append(TOO_NARROW)
+        return notes + unused_card()
+
+    def _settings_from(self, origin: str) -> Table:
+        values = flatten(self.config.model_dump())
+        return {key: values[key] for key, each in self.origins.items() if each == origin}
 
     def reading(self, spec: EnvSpec) -> "Plan":
         source, teams = replace(self.source, spec=spec), replace(self.teams, spec=spec)

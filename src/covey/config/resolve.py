@@ -1,20 +1,25 @@
 """Decides every setting of a new run in one pass: defaults, sizes that fit, and then the user's."""
 
 from dataclasses import replace
+from itertools import chain
+from math import inf
 from pathlib import Path
 
 from covey.config.defaults import Layer, default_layers
 from covey.config.file import DEFAULT_STEPS, Config, RunSettings
 from covey.config.inherit import network_settings, read_fitting
+from covey.config.memory import fit_replay
 from covey.config.reading import as_read, reading_defaults
 from covey.config.sizing import fit_algo, fit_minibatches, fit_run
 from covey.config.teams import Roles, assign_roles, check_algo_keys, make_player, own_settings
+from covey.config.widening import NARROW, choose_width, widened
 from covey.envs.source import Source
 from covey.learners.algorithms import find_algorithm, is_algorithm
 from covey.learners.teams import FROZEN, Player, Teams
 from covey.settings.text import Table, flatten, merge
+from covey.types import EnvSpec
 
-FITTED, GIVEN = "fitted", "given"
+FITTED, WIDENED, GIVEN = "fitted", "widened", "given"
 
 
 def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, dict[str, str]]:
@@ -51,25 +56,49 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     run = RunSettings.parse(merge(defaults, given)["run"], "run.")
     sizes = fit_run(source, spec, defaults["steps"], run, cores) if is_sized else {}
     sizes = _changes(sizes, {"steps": defaults["steps"], "run": run.model_dump()}, given)
-    table, usual_steps = merge(defaults, sizes, given), merge(defaults, sizes)["steps"]
-    run = RunSettings.parse(table["run"] | {"horizon": run.horizon or table["steps"]}, "run.")
+    narrow = merge(defaults, {"run": run.model_dump()}, sizes)
+    width = run.width or (_width(asked, spec, narrow, teams) if source.compiled else 1)
+    wide = widened(narrow, width) | {"run": widened(narrow["run"], width) | {"width": width}}
+    wide = _changes(wide, merge(narrow, NARROW), given)
+    table = merge(defaults, sizes, wide, given)
+    decided = {"horizon": run.horizon or table["steps"], "width": width}
+    run = RunSettings.parse(table["run"] | decided, "run.")
     for roles, player in players.items():
         if player.learns and (algorithm := find_algorithm(player.algorithm)).lineage:
-            algo = fit_algo(spec, player.settings, usual_steps) if is_sized else {}
+            algo = fit_algo(spec, player.settings, narrow["steps"]) if is_sized else {}
             own = asked.algo | own_settings(asked, roles) | dict.fromkeys(algorithm.own_keys)
             algo = _changes(algo | fit_minibatches(player.settings, run), player.settings, own)
-            players[roles] = replace(player, settings=player.settings | algo)
-            layers[roles].append(Layer(FITTED, {"algo": algo}))
+            wider = _widened_algo(spec, player.settings | algo, width, own)
+            players[roles] = replace(player, settings=player.settings | algo | wider)
+            layers[roles] += Layer(FITTED, {"algo": algo}), Layer(WIDENED, {"algo": wider})
 
     config = asked.model_copy(update={"steps": table["steps"], "run": run.model_dump()})
     config = _with_teams(config, players.pop(()).settings, assigned, players)
-    origins = _origins(*layers[()], Layer(FITTED, sizes), Layer(GIVEN, given))
+    origins = _origins(*layers[()], Layer(FITTED, sizes), Layer(WIDENED, wide), Layer(GIVEN, given))
     for roles in assigned:
         theirs = Layer(GIVEN, {"algo": asked.algo | own_settings(asked, roles)})
         found = _origins(*layers[roles], theirs)
         for key in config.team.get(roles[0], ()):
             origins[f"team.{roles[0]}.{key}"] = found.get(f"algo.{key}", "default")
     return config, Teams(spec, tuple(players.values())), origins
+
+
+def _width(asked: Config, spec: EnvSpec, narrow: Table, teams: Teams) -> int:
+    """`narrow` has the steps and the `run` table that a CPU would get."""
+    if teams.any_from_scratch:  # nothing says which of its settings would have to follow
+        return 1
+    declared = (find_algorithm(x.algorithm).own_keys for x in teams.players if x.learns)
+    given = chain(asked.run, asked.algo, *asked.team.values(), *declared)
+    run = RunSettings.parse(narrow["run"], "run.")
+    steps = min(run.horizon or inf, asked.steps if "steps" in asked.model_fields_set else inf)
+    return choose_width(spec, run, given, steps / narrow["steps"])
+
+
+def _widened_algo(spec: EnvSpec, algo: Table, width: int, given: Table) -> Table:
+    wider = widened(algo, width)
+    if "replay_size" in wider:
+        wider |= fit_replay(spec, algo | wider, wide=True)
+    return _changes(wider, algo, given)
 
 
 def _origins(*layers: Layer) -> dict[str, str]:

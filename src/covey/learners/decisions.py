@@ -94,13 +94,14 @@ def find_decisions(
     # Each decision goes back to its own row, from the row where it closed or else from the last.
     final = closed.at[-1].set(seen.settled[-1])
     made_in = jnp.maximum(jnp.arange(1, steps + 1)[:, None, None] - seen.age, -1) + 1
-    _, copy, agent = jnp.indices(final.shape, sparse=True)
-    place = jnp.where(final, made_in, steps + 1), copy, agent
+    row, copy, agent = jnp.indices(final.shape, sparse=True)
+    place = jnp.where(final, made_in, steps + 1 + row), copy, agent  # no two are the same
     discount = jnp.where(seen.span > 0, discount_over(seen.span), 0)
     found = Decisions(final, seen.reward, discount, jnp.maximum(seen.span, 1))
     blank = (steps + 1, *final.shape[1:])
     return jax.tree.map(
-        lambda x: jnp.zeros(blank, x.dtype).at[place].set(x, mode="drop"), found
+        lambda x: jnp.zeros(blank, x.dtype).at[place].set(x, mode="drop", unique_indices=True),
+        found,
     ), pending
 
 

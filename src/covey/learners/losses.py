@@ -25,7 +25,7 @@ def standardised(values: Values, valid: Flags) -> Values:
     return centred * jax.lax.rsqrt(jnp.square(centred).sum(axes) / count + 1e-8)
 
 
-def clipped_surrogate(ratio: Values, advantage: Values, clip: float) -> Values:
+def clipped_surrogate(ratio: Values, advantage: Values, clip: float | Array) -> Values:
     """PPO's objective (Schulman et al. 2017), to be maximised."""
     return jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage)
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +18,7 @@ from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.heads import unmask_if_empty
 from covey.nn.running_stats import RunningStats
-from covey.system.compiler import across_seeds
+from covey.system.compiler import across_seeds, repeat
 from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
 
 # Networks start with outputs near 1, and Adam moves them at a fixed pace, whatever the rewards.
@@ -56,6 +57,7 @@ class Updates(NamedTuple):
     """The updates that a rollout brings. Each function takes an update's number and a key."""
 
     due: Array
+    most: int  # that may be due
     draw: Callable[[Array, Array], replay.Batch]
     draw_newest: Callable[[Array, Array], replay.Batch]
 
@@ -142,6 +144,7 @@ class OffPolicyLearner(Learner):
         # The ring is read from outside the loop of updates: carrying it would copy it.
         batches = Updates(
             rounds * s.updates_per_round,
+            ceil(rollout.stepped.size / s.update_interval) * s.updates_per_round,
             lambda _, key: draw(ring, key),
             lambda _, key: draw(replay.newest(ring), key),
         )
@@ -157,7 +160,8 @@ class OffPolicyLearner(Learner):
         key: Array,
     ) -> tuple[OffPolicyState, Metrics]:
         s, extra_loss = self.settings, self.extra_loss_at(state)
-        state, (updates, draw, draw_newest) = self.add_to_replay(state, rollout, peers, clock, key)
+        state, found = self.add_to_replay(state, rollout, peers, clock, key)
+        updates, most, draw, draw_newest = found
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
         stats = updated_state_stats(state.state_stats, frames)
         policy = replaced(
@@ -208,7 +212,7 @@ class OffPolicyLearner(Learner):
         traced = jax.jit(learn)  # so that finding the metrics' names costs no second trace
         start = (policy.network, state.training)
         zeros = jax.tree.map(jnp.zeros_like, traced.eval_shape(jnp.int32(0), *start)[2])
-        network, training, sums = jax.lax.fori_loop(jnp.int32(0), updates, add_up, (*start, zeros))
+        network, training, sums = repeat(updates, most, add_up, (*start, zeros))
         metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
         metrics["value"] /= scale
         if policy.exploration is not None:

@@ -18,6 +18,7 @@ from covey.nn.heads import as_vector
 from covey.nn.layout import EntitySet, Layout
 from covey.nn.networks import ByGroup, Images, Inputs, NetworkSpec, join
 from covey.nn.running_stats import RunningStats
+from covey.system.compiler import computed
 from covey.types import Frame, Group, Team, TimeStep
 
 
@@ -146,8 +147,7 @@ class Preprocessor(eqx.Module):
         else:
             state = state_stats.standardise_input(step.state) if self.stats else step.state
             state = jnp.where(step.present.any(-1, keepdims=True), state, 0)
-        # Without the barrier, XLA joins it anew, and slowly, for each slice that is taken.
-        global_state = jax.lax.optimization_barrier(jnp.concatenate([state, ~step.present], -1))
+        global_state = computed(jnp.concatenate([state, ~step.present], -1))
         vectors = {group.name: observed[group.name] for group in self.team.spec.groups}
         no_actions = {name: x[..., :0] for name, x in vectors.items()}
         flags = frames.fresh, self._living(step), step.waiting

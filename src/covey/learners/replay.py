@@ -1,5 +1,6 @@
 """A ring of frames and decisions, from which windows of consecutive rows are drawn."""
 
+from functools import partial
 from math import ceil, prod
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from jax import Array
 
 from covey.learners.decisions import Decisions, at_next
 from covey.nn.noise import below, uniform
-from covey.system.compiler import across_seeds
+from covey.system.compiler import across_seeds, on_cpu
 from covey.types import Actions, Frame, Rollout, Tree
 
 
@@ -72,22 +73,46 @@ def add(ring: Ring, rollout: Rollout, decisions: Decisions, ages: Array, may_sta
     block = written % len(ring.counts)
 
     def write(old: Array, new: Array) -> Array:
-        return jax.lax.dynamic_update_slice_in_dim(old, new.swapaxes(0, 1), block * steps, 1)
+        return _write_at(old, new.swapaxes(0, 1), block * steps, 1)
 
     packed = {dtype: table[:-1] for dtype, table in _pack(_kept(rollout.frames)).items()}
     tables, played = jax.tree.map(write, (ring.tables, ring.played), (packed, rollout.played))
 
     still_held = decisions.made[0] & (ages <= ring.rows - steps)
-    copy, agent = jnp.indices(ages.shape, sparse=True)
-    earlier = copy, jnp.where(still_held, (block * steps - ages) % ring.rows, ring.rows), agent
+    earlier = jnp.where(still_held, (block * steps - ages) % ring.rows, ring.rows)
     stored = jax.tree.map(
-        lambda old, new: write(old, new[1:]).at[earlier].set(new[0], mode="drop"),
-        ring.decisions,
-        decisions,
+        lambda old, new: _set_rows(write(old, new[1:]), earlier, new[0]), ring.decisions, decisions
     )
-    places = jnp.flatnonzero(may_start, size=may_start.size)
-    starts, counts = ring.starts.at[block].set(places), ring.counts.at[block].set(may_start.sum())
+    so_far, numbers = may_start.cumsum(), jnp.arange(may_start.size)
+    places = jnp.searchsorted(so_far, numbers, "right", method="scan_unrolled") % may_start.size
+    starts = _write_at(ring.starts, places[None], block, 0)
+    counts = _write_at(ring.counts, so_far[-1:], block, 0)
     return Ring(tables, stored, played, starts, counts, written + 1)
+
+
+def _write_at(table: Array, rows: Array, start: Array, axis: int) -> Array:
+    """Write one slice. Vmapped seeds share `start`, and JAX's own rule would still scatter."""
+    write = partial(jax.lax.dynamic_update_slice_in_dim, axis=axis)
+
+    def for_all(seeds: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+        table, rows = (
+            x if has_seeds else jnp.broadcast_to(x, (seeds, *x.shape))
+            for x, has_seeds in zip(arrays[:2], batched, strict=False)
+        )
+        return _write_at(table, rows, arrays[2], axis + 1), True
+
+    mapped = jax.custom_batching.custom_vmap(lambda *arrays: write(*arrays))
+    mapped.def_vmap(for_all)
+    return mapped(table, rows, start)
+
+
+def _set_rows(table: Array, rows: Array, values: Array) -> Array:
+    """In a table [copies, rows, agents], set one row for each agent, unless it is past the end."""
+    if on_cpu():
+        copy, agent = jnp.indices(rows.shape, sparse=True)
+        return table.at[copy, rows, agent].set(values, mode="drop")
+    # An accelerator passes over the whole table sooner than it scatters.
+    return jnp.where(jnp.arange(table.shape[1])[:, None] == rows[:, None], values[:, None], table)
 
 
 def newest(ring: Ring) -> Ring:

@@ -19,6 +19,7 @@ from covey.settings.base import (
 
 CENTRAL_PARTS = "critic", "mixer"
 Width = Annotated[Count, Field(le=65_536)]
+Rule = Literal["adam", "adamw", "muon", "rmsprop"]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
 
 
@@ -61,10 +62,12 @@ class LearnerSettings(Settings):
     """The heads of a gat layer."""
     ensemble: Annotated[Count, Field(le=16)] = 1
     """Sub-policies. One is drawn for each episode, and learns only from its own episodes."""
+    optimiser: Rule = "adamw"
+    """The optimiser: adam, adamw, rmsprop, or muon, which is adamw with orthogonalised steps."""
     max_grad_norm: NonNegative = 10.0
     """Scale gradients down to this norm; 0 leaves them alone."""
     weight_decay: Weight = 0.0
-    """Decay of the weights. It acts as in AdamW, unless a Q-learner's optimiser is another."""
+    """Decay of the weights: through the gradient with adam or rmsprop, and else apart from it."""
     final_rate_fraction: PositiveFraction = 0.03
     """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
 
@@ -73,8 +76,6 @@ class LearnerSettings(Settings):
         for kind in CENTRAL_PARTS:
             if self.has_trait(kind, "reads_entities") and not self.reads_entities:
                 raise ValueError(f"algo.{kind}={getattr(self, kind)} needs algo.network=entity.")
-        if self.reads_entities and self.see_all:
-            raise ValueError("An entity network reads one agent's view, so not with algo.see_all.")
         attends = any(self.has_trait(kind, "attends") for kind in self.named_parts)
         if attends and self.hidden[0] % self.attention_heads:
             raise ValueError(

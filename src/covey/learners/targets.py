@@ -21,7 +21,7 @@ def lambda_returns(
     next_value: Values,
     span: Int[Array, "*batch"],
     valid: Bool[Array, "*batch"],
-    decay: float,
+    decay: float | Array,
 ) -> Values:
     """TD(lambda) targets; less the values, they are generalised advantage estimates.
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 import equinox as eqx
 import jax
@@ -9,11 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from covey.nn.layers import MLP
+from covey.nn.kernels import attend as kernel
+from covey.nn.kernels.library import instructions_for
+from covey.nn.layers import MLP, rows_of
 from covey.nn.layout import EntitySet, Layout, SetRows
 from covey.nn.mixers import Mixer, State, Values
 from covey.nn.networks import GCN, Independent, NetworkSpec
 from covey.nn.torsos import Torso
+from covey.system.compiler import computed
 from covey.types import Team
 
 Codes = Float[Array, "entities *batch width"]
@@ -61,11 +65,15 @@ class EntityTorso(eqx.Module):
             codes[each] = self.encoders[each.name](jnp.concatenate([rows.features, beside], -1))
         pooled = [_attend(codes[each], rows.present) for each, rows in sets.items()]
         carry, outputs = self.torso(carry, jnp.concatenate([own, *pooled], -1), fresh, waiting)
-        return carry, _scores(outputs, codes, sets) if self.aims else outputs
+        return carry, computed(_scores(outputs, codes, sets)) if self.aims else outputs
 
 
 def _attend(codes: Codes, present: Array) -> Array:
     """Each value is a head of its own. A blank entity with a score of 0 is always there."""
+    if instructions := instructions_for((codes, present), ()):
+        batch = codes.shape[1:-1]
+        flags = rows_of(jnp.broadcast_to(present, (*codes.shape[:-1], 1)))
+        return kernel.attend(instructions, prod(batch), rows_of(codes), flags).reshape(*batch, -1)
     values, scores = jnp.split(codes, 2, -1)
     weights = present * jnp.exp(jnp.minimum(scores, HIGHEST_SCORE))
     return (weights * values).sum(0) / (1 + weights.sum(0))
@@ -76,7 +84,7 @@ def _scores(outputs: Array, codes: dict[EntitySet, Codes], sets: dict[EntitySet,
     for each, code in codes.items():
         if each.first_action is not None:
             outputs, query = jnp.split(outputs, [outputs.shape[-1] - code.shape[-1]], -1)
-            scores[each] = (code * query).sum(-1) / code.shape[-1] ** 0.5
+            scores[each] = computed((code * query).sum(-1)) / code.shape[-1] ** 0.5
     for each in sorted((s for s in scores if s.takes_choices), key=lambda s: s.choices.start):
         before, after = jnp.split(outputs, [each.choices.start], -1)
         outputs = jnp.concatenate([before, jnp.moveaxis(scores[each], 0, -1), after], -1)

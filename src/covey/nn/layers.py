@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.nn.kernels import mlp as kernel
 from covey.nn.kernels.library import instructions_for
+from covey.system.compiler import on_cpu
 
 Input = Float[Array, "*batch inputs"] | tuple[Float[Array, "*batch _"], ...]
 NARROW = 16  # with this many outputs or fewer, a weight's gradient is quicker transposed
@@ -28,7 +29,7 @@ class Linear(eqx.Module):
         self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Input) -> Float[Array, "*batch outputs"]:
-        return _through((self,), x, rectified=False)
+        return _through((self,), x, rectified=False, normalised=False)
 
 
 class MLP(eqx.Module):
@@ -50,23 +51,10 @@ class MLP(eqx.Module):
 
     def __call__(self, x: Input, rectified: bool = False) -> Float[Array, "*batch outputs"]:
         """If `rectified`, ReLU follows the last layer too."""
-        if not self.layer_norm:
-            return _through(self.layers, x, rectified)
-        for layer in self.layers[:-1]:
-            x = _normalised_relu(layer(x))
-        y = self.layers[-1](x)
-        return _normalised_relu(y) if rectified else y
+        return _through(self.layers, x, rectified, self.layer_norm)
 
 
-def _normalised_relu(x: Array) -> Array:
-    # As products, the means are vectorised. XLA's own sums along a row are several times slower.
-    rows, mean = rows_of(x), np.full((x.shape[-1], 1), 1 / x.shape[-1], np.float32)
-    centred = rows - rows @ mean
-    scale = jax.lax.rsqrt(jnp.square(centred) @ mean + 1e-5)
-    return jax.nn.relu(centred * scale).reshape(x.shape)
-
-
-def _through(layers: Sequence[Linear], x: Input, rectified: bool) -> Array:
+def _through(layers: Sequence[Linear], x: Input, rectified: bool, normalised: bool) -> Array:
     """An input's parts act as if joined, but one that is constant is left out of gradients."""
     parts = x if isinstance(x, tuple) else (x,)
     batch, widths = parts[0].shape[:-1], [part.shape[-1] for part in parts]
@@ -76,16 +64,26 @@ def _through(layers: Sequence[Linear], x: Input, rectified: bool) -> Array:
     rows = [rows_of(part) for part in parts if part.shape[-1]] or [rows_of(parts[0])]
     pairs = [(layer.weight, layer.bias) for layer in layers]
     if instructions := instructions_for(rows, jax.tree.leaves(pairs)):
-        y = kernel.mlp(instructions, rectified, rows, pairs)
+        y = kernel.mlp(kernel.Kind(instructions, rectified, normalised), rows, pairs)
     else:
         for weight, bias in pairs:
             edges = pairwise(accumulate((part.shape[1] for part in rows), initial=0))
-            y, multiply = bias, _narrow_product if len(bias) <= NARROW else jnp.matmul
+            y, multiply = bias, _narrow_product if len(bias) <= NARROW and on_cpu() else jnp.matmul
             for part, (start, stop) in zip(rows, edges, strict=True):
                 y = multiply(part, weight[start:stop]) + y
-            rows = [jax.nn.relu(y)]
+            rows = [jax.nn.relu(_normalised(y) if normalised else y)]
         y = rows[0] if rectified else y
     return y.reshape(*batch, y.shape[-1])
+
+
+def _normalised(rows: Array) -> Array:
+    def mean(x: Array) -> Array:
+        # On a CPU, XLA's sums along a row are several times slower than a product.
+        each = np.full((x.shape[1], 1), 1 / x.shape[1], np.float32)
+        return x @ each if on_cpu() else x.mean(1, keepdims=True)
+
+    centred = rows - mean(rows)
+    return centred * jax.lax.rsqrt(mean(jnp.square(centred)) + 1e-5)
 
 
 def check_chain(inputs: int, layers: Sequence[Linear]) -> None:

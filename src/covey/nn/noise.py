@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from covey.system.compiler import computed
+
 EDGE = 1e-6  # keeps logarithms of noise and of Beta samples finite
 
 
@@ -29,9 +31,8 @@ def normal(noise: Array) -> Array:
 
 
 def _mapped(function: Callable[[Array], Array], noise: Array) -> Array:
-    # XLA doesn't vectorise a short last axis, and the barrier keeps it from bringing that back.
-    flat = function(noise.ravel().clip(EDGE, 1 - EDGE))
-    return jax.lax.optimization_barrier(flat).reshape(noise.shape)
+    # XLA doesn't vectorise a short last axis.
+    return computed(function(computed(noise.ravel()).clip(EDGE, 1 - EDGE))).reshape(noise.shape)
 
 
 def _philox(key: Array) -> Array:

@@ -11,7 +11,7 @@ from jax import Array
 from covey.envs.base import Env
 from covey.nn.noise import uniform
 from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act
-from covey.system.compiler import across_seeds, program
+from covey.system.compiler import across_seeds, branch, program
 from covey.system.keys import Integer, Purpose, key_for
 from covey.types import Actions, TimeStep, Tree
 
@@ -62,7 +62,7 @@ class CompiledBackend(Backend):
             return jax.tree.map(lambda new, old: choose(over, new, old), self._reset(keys), stepped)
 
         if restart:
-            result = jax.lax.cond(across_seeds(over.any()), start_anew, lambda x: x, result)
+            result = branch(across_seeds(over.any()), start_anew, lambda x: x, result)
         return *result, ~over
 
     def metrics(self, step: TimeStep) -> dict[str, Array]:

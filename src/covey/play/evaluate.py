@@ -1,8 +1,10 @@
 """Plays whole episodes with fixed policies, and scores them."""
 
-from collections import defaultdict
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -89,20 +91,36 @@ class Evaluator:
         self._program = self.backend.program(self._play, static_argnames=("purpose", "sample"))
 
     def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Played:
-        returns, cut = [], 0
-        metrics: dict[str, np.ndarray] = defaultdict(lambda: np.full(self.episodes, np.nan))
-        for first in range(0, self.episodes, self.backend.copies):
-            count = min(self.backend.copies, self.episodes - first)
-            going, earned, reported = self._program(
-                policies, np.uint32(seed), first, count, purpose=purpose, sample=sample
-            )
-            returns.append(np.asarray(earned)[:count])
-            cut += int(np.asarray(going)[:count].sum())
-            for name, values in reported.items():
-                metrics[name][first : first + count] = np.asarray(values)[:count]
+        return self._played(policies, self._rounds(policies, np.uint32(seed), purpose, sample))
+
+    def play_each(
+        self, policies: Policies, seeds: Array, purpose: Purpose, sample: bool
+    ) -> list[Played]:
+        """The same for stacked policies, all at once, in a compiled environment."""
+        rounds = self._rounds(policies, seeds, purpose, sample)
+        own = (jax.tree.map(itemgetter(i), rounds) for i in range(len(seeds)))
+        return [self._played(policies, each) for each in own]
+
+    def _rounds(self, policies: Policies, seed: Integer, purpose: Purpose, sample: bool) -> list:
+        """What `_play` gives, for as many rounds as the episodes take."""
+        copies, play = self.backend.copies, partial(self._program, purpose=purpose, sample=sample)
+        return [
+            jax.tree.map(np.array, play(policies, seed, first, min(copies, self.episodes - first)))
+            for first in range(0, self.episodes, copies)
+        ]
+
+    def _played(self, policies: Policies, rounds: list) -> Played:
+        going, returns, reported = zip(*rounds, strict=True)
+        blank = np.full(self.backend.copies, np.nan)
+        metrics = {
+            name: np.concatenate([each.get(name, blank) for each in reported], dtype=float)
+            for name in sorted({name for each in reported for name in each})
+        }
+        going, returns, metrics = jax.tree.map(
+            lambda x: x[: self.episodes], (np.concatenate(going), np.concatenate(returns), metrics)
+        )
         teams = tuple(Team(self.backend.spec, policy.team.roles) for policy in policies)
-        metrics = dict(sorted(metrics.items()))
-        return Played(teams, np.concatenate(returns), metrics, cut, self.limit)
+        return Played(teams, returns, metrics, int(going.sum()), self.limit)
 
     def close(self) -> None:
         self.backend.close()
@@ -117,6 +135,9 @@ class Evaluator:
         sample: bool,
     ) -> tuple[Array, Array, dict[str, Array]]:
         """For each copy: whether its episode was cut short, its returns, and its metrics."""
+        if np.ndim(seed):
+            each = partial(self._play, first=first, count=count, purpose=purpose, sample=sample)
+            return jax.vmap(each)(policies, seed)
         backend, size = self.backend, noise_size(policies)
         world, step, randomness = backend.start_evaluation(seed, purpose, first, count, size)
         xp = step.reward.__array_namespace__()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import cache
 from itertools import takewhile
 from operator import itemgetter
 from threading import Event
@@ -21,7 +22,10 @@ from covey.system.compiler import program, single_precision
 from covey.system.keys import Integer, Purpose, seeds_for
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
-_act = program(act, static_argnames=("explore", "spec"))
+
+@cache
+def _acting() -> Callable[..., Move]:
+    return program(act, static_argnames=("explore", "spec"))
 
 
 class HostedBackend(Backend):
@@ -68,7 +72,7 @@ class HostedBackend(Backend):
         return (), self._reset(seeds, int(seed)), randomness
 
     def act(self, policies: Policies, state: RolloutState, noise: Array, explore: bool) -> Move:
-        move = _act(policies, state.carries, state.frame, noise, explore=explore, spec=self.spec)
+        move = _acting()(policies, state.carries, state.frame, noise, explore, self.spec)
         carries, *rest = move.memory
         actions, (alive, previous) = jax.tree.map(np.asarray, (move.actions, rest))
         return move._replace(actions=actions, memory=Memory(carries, alive, previous))

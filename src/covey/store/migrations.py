@@ -31,7 +31,7 @@ _EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/
 _UNITS = "rollout_state/world/units/"
 _OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
 _OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
-_OLD_RUN |= {"presets": True, "kernels": "auto"}
+_OLD_RUN |= {"presets": True, "kernels": "auto", "width": 1}
 
 
 def upgrade_config(table: Table) -> Table:
@@ -82,6 +82,7 @@ def _upgrade_algo(algo: Any, version: int) -> None:
     if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
         return
     algo.setdefault("layer_norm", False)
+    algo.setdefault("optimiser", "adamw")  # a Q-learner's always named one
     if version < 2:
         algo.setdefault("encoder", "flat")
     if "clip" not in algo:

@@ -1,26 +1,84 @@
-"""How covey has JAX compile: XLA's options, JAX's cache, and what vmapped seeds have in common."""
+"""How covey has JAX compile: XLA's options, JAX's cache, and what suits each kind of device."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from platformdirs import user_cache_path
 
+from covey.system import machine
+
 # A GPU is shared with the processes of seeds and trials. JAX would take three quarters at once.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# XLA counts the machine's cores, and a container's quota would throttle that many threads.
+if machine.cores() < (os.cpu_count() or 1):
+    os.environ.setdefault("NPROC", str(machine.cores()))
 
 LARGEST_CACHE = 2**29  # bytes
-XLA_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# This option replaces the flag, so it repeats any passes that the user has disabled.
+_DISABLED = re.findall(r"--xla_disable_hlo_passes=(\S+)", os.environ.get("XLA_FLAGS", ""))
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": ",".join([*_DISABLED, "cse_barrier_expander"]),  # for `computed`
+}
 if jax.lib.__version__ == "0.10.2":
     # It gets a product wrong if it fuses it with a sum: https://github.com/jax-ml/jax/issues/39103
-    XLA_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    CPU_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
-# JAX takes these options only for a whole program, so one can't be called within another.
-program = partial(jax.jit, compiler_options=XLA_OPTIONS)
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def unused_card() -> list[str]:
+    """What to tell a user who has an NVIDIA card that JAX can't use, and hasn't turned it off."""
+    turned_off = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or (
+        jax.config.values["jax_platforms"] == "cpu"
+    )
+    if turned_off or not (on_cpu() and machine.has_nvidia_card()):
+        return []
+    return [
+        "This machine has an NVIDIA card that JAX can't use, so training is on the CPU. Install "
+        "covey's cuda extra, and check that nvidia-smi shows CUDA 13 or later."
+    ]
+
+
+def program(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` with XLA's options. Those are for a whole program, so it can't be nested."""
+    return jax.jit(function, compiler_options=CPU_OPTIONS if on_cpu() else {}, **options)
+
+
+def computed(x: Array) -> Array:
+    """`x` itself, which a CPU computes whole before it goes on.
+
+    XLA would compute it within each sum or slice that reads it, and often not vectorise those.
+    """
+    return jax.lax.optimization_barrier(x) if on_cpu() else x
+
+
+def branch(condition: Array | bool, if_true: Callable, if_false: Callable, *arguments: Any) -> Any:
+    """As `jax.lax.cond`. An accelerator computes both, since its host would wait to choose."""
+    if on_cpu():
+        return jax.lax.cond(condition, if_true, if_false, *arguments)
+    results = if_true(*arguments), if_false(*arguments)
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), *results)
+
+
+def repeat(count: Array, most: int, body: Callable[[Array, Any], Any], start: Any) -> Any:
+    """As `jax.lax.fori_loop` from 0. An accelerator makes `most` trips, for the same reason."""
+
+    def trip(i: Array, carried: Any) -> Any:
+        return branch(i < count, lambda: body(i, carried), lambda: carried)
+
+    if on_cpu():
+        return jax.lax.fori_loop(jnp.int32(0), count, body, start)
+    return jax.lax.fori_loop(np.int32(0), np.int32(most), trip, start)
 
 
 @contextmanager

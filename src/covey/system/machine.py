@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+NVIDIA_CARDS = Path("/dev")
 
 
 def cores() -> int:
@@ -25,6 +26,10 @@ def memory() -> int:
         kinds = psutil.RLIMIT_AS, psutil.RLIMIT_DATA  # as `ulimit` sets them
         limits += [psutil.Process().rlimit(kind)[0] for kind in kinds]
     return min([psutil.virtual_memory().total, *(size for size in limits if size > 0)])
+
+
+def has_nvidia_card() -> bool:
+    return any(NVIDIA_CARDS.glob("nvidia[0-9]*"))
 
 
 def _limits(*files: str) -> Iterator[list[int]]:

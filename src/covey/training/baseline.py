@@ -31,9 +31,11 @@ class FirstEpisodes(NamedTuple):
         """With a rollout's episodes, if it began early enough."""
         copies, wanted = self.returns.shape[:2]
         ended = returns.ended[:, :copies] & (progress <= EARLY)
-        number = jnp.where(ended, self.counts + ended.cumsum(0) - 1, wanted)
+        number = self.counts + ended.cumsum(0) - 1
+        past_the_end = wanted + jnp.arange(len(ended))[:, None]
+        number = jnp.where(ended & (number < wanted), number, past_the_end)
         kept = self.returns.at[jnp.arange(copies), number].set(
-            returns.so_far[:, :copies], mode="drop"
+            returns.so_far[:, :copies], mode="drop", unique_indices=True
         )
         return type(self)(kept, jnp.minimum(self.counts + ended.sum(0), wanted))
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from covey.errors import RunError
 from covey.learners.teams import Teams
-from covey.system.compiler import across_seeds
+from covey.system.compiler import across_seeds, branch
 from covey.system.trees import by_name
 from covey.types import EnvSpec, Rollout, Team, TimeStep, Tree
 
@@ -56,7 +56,7 @@ class Health(NamedTuple):
                 covariance=self.covariance + jnp.einsum("tci,tcj->ij", centred, centred),
             )
         is_first = broken & ~self.broken
-        culprits = jax.lax.cond(
+        culprits = branch(
             across_seeds(is_first), lambda: _not_finite(step, spec), lambda: self.culprits
         )
         return health._replace(

@@ -97,16 +97,19 @@ def resuming(
     environment: Environment | None,
     admit: Admit | None = None,
     moved_to: str | None = None,
+    like: Trainer | None = None,
 ) -> Iterator[Session]:
     """An existing run's session. Its folder is locked while the context lasts.
 
     `environment` stands in for the run's own this once, and `moved_to` replaces it for good.
+    `like` is the trainer of a run of the same shape, whose checks and programs then serve.
     """
     use_compilation_cache()
     with folder.writing():
         config = amended(folder, steps, moved_to)
         _refuse_to_start_over(folder, config)
-        trainer, size = _checked_trainer(replan(folder, config, None if moved_to else environment))
+        plan = replan(folder, config, None if moved_to else environment)
+        trainer, size = (like.also_for(plan), 0) if like else _checked_trainer(plan)
         with kernels.using(trainer.plan.instructions):
             if admit:
                 admit(size)
@@ -150,7 +153,7 @@ def _checked_trainer(plan: Plan) -> tuple[Trainer, int]:
     """The run's trainer, and the bytes that it needs."""
     with kernels.using(plan.instructions):
         dry_run(trainer := Trainer(plan))
-        shapes = trainer.shapes()
+        shapes = trainer.shapes
     leaves = by_name((shapes.learners, shapes.league))
     weights = sum(x.size * x.dtype.itemsize for name, x in leaves.items() if "/replay/" not in name)
     run = plan.run.model_copy(update={"workers": 0}) if plan.source.compiled else plan.run

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from time import perf_counter
 
 import jax
 import jax.numpy as jnp
 
 from covey.errors import RunError
+from covey.play.evaluate import Played
+from covey.system.keys import Purpose
 from covey.training.progress import Display
 from covey.training.session import Callback, Session
 from covey.training.signals import Stop
@@ -70,10 +73,19 @@ def stacked(sessions: Sequence[Session]) -> list[Stack]:
     for (device, _), stack in stacks.items():
         clock = max(stack, key=lambda each: each.history.steps).state.clock
         states = [each.trainer.with_episodes(each.state)._replace(clock=clock) for each in stack]
+        varied = stack[0].trainer.varied([each.plan for each in stack])
+        states = [state._replace(varied=own) for state, own in zip(states, varied, strict=True)]
         state = jax.device_put(jax.tree.map(lambda *xs: jnp.stack(xs), *states), device)
+        play_all = lru_cache(1)(partial(_play_all, stack[0]))
         for row, session in enumerate(stack):
-            session.state, session.row = state, row
+            session.state, session.row, session.play_all = state, row, play_all
     return list(stacks.values())
+
+
+def _play_all(first: Session, iteration: int) -> list[Played]:
+    """The evaluations of a whole stack. The `iteration` tells a cache when they are out of date."""
+    policies, sample = first.trainer.policies(first.state), first.plan.run.eval_sample
+    return first.evaluator.play_each(policies, first.state.seed, Purpose.MONITOR, sample)
 
 
 def _advance(stack: Stack, count: int) -> MetricSums:

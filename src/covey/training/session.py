@@ -14,7 +14,7 @@ import numpy as np
 
 from covey.config.places import read_run_policy
 from covey.errors import InputError, Interrupted, RunError, command
-from covey.play.evaluate import Evaluator, Figures
+from covey.play.evaluate import Evaluator, Figures, Played
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.system.keys import Purpose
@@ -37,6 +37,7 @@ class Session:
         self.folder, self.trainer, self.plan = folder, trainer, trainer.plan
         self.state, self.history = self._restore()
         self.row: int | None = None  # its own, if `state` is that of several seeds
+        self.play_all: Callable[[int], list[Played]] | None = None  # and this evaluates them all
         self.status = "running"
         self.error: BaseException | None = None
         self._evaluated, self._warned = False, set[str]()
@@ -47,13 +48,13 @@ class Session:
         plan, collector = self.plan, self.trainer.collector
         self._display, self._callback, self._stop = display, callback, stop
         shared = collector.backend if plan.source.heavy else None
-        self._evaluator = Evaluator(
+        self.evaluator = Evaluator(
             plan.source, plan.teams.spec, plan.run, plan.run.eval_episodes, shared
         )
         self._recorder = Recorder(
             self.folder, plan, self.history, self.trainer.policies(self.state)
         )
-        with closing(collector), closing(self._evaluator), closing(self._recorder):
+        with closing(collector), closing(self.evaluator), closing(self._recorder):
             with self.guarded():
                 self._recorder.write_summary("running")
             yield
@@ -150,7 +151,7 @@ class Session:
 
     def _evaluate(self) -> bool:
         """Returns whether the callback asks to stop."""
-        plan, history, evaluator = self.plan, self.history, self._evaluator
+        plan, history, evaluator = self.plan, self.history, self.evaluator
         if not self._evaluated:  # so no run has a trained policy without a checkpoint
             self._save("running")
         policies, scores = self._own(self.trainer.policies(self.state)), {}
@@ -158,9 +159,12 @@ class Session:
         if evaluator.backend is self.trainer.collector.backend:  # it ends the episodes under way
             self.state = self.state._replace(rollout_state=())
         with self.leaving_at_once(not self._evaluated):
-            figures = evaluator.play(
-                policies, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample
-            ).figures()
+            if self.play_all and self.row is not None:
+                played = self.play_all(history.iteration)[self.row]
+            else:
+                seed, sample = plan.config.seed, plan.run.eval_sample
+                played = evaluator.play(policies, seed, Purpose.MONITOR, sample)
+            figures = played.figures()
             if plan.rivals:
                 steps = [*(int(row["steps"]) for row in history.rows), history.steps]
                 scores = scores_against_references(plan, self.folder, evaluator, policies, steps)
@@ -186,7 +190,10 @@ class Session:
         self.status, self._saved_at = status, perf_counter()
 
     def _own(self, tree: Tree) -> Tree:
-        return tree if self.row is None else jax.tree.map(lambda x: x[self.row], tree)
+        if self.row is None:
+            return tree
+        # Each array comes from the device once, for all its seeds.
+        return jax.tree.map(lambda x: x[self.row], jax.device_get(tree))
 
     def _where_it_stands(self) -> str:
         steps, again = self._saved_steps, command("resume", self.folder.path)
@@ -196,10 +203,10 @@ class Session:
     def _stored(self, state: Any) -> State:
         """What a checkpoint holds of it. A Python environment's episodes can't be saved."""
         episodes = state.rollout_state if self.plan.source.compiled else ()
-        return state._replace(rollout_state=episodes, clock=None, seed=None)
+        return state._replace(rollout_state=episodes, clock=None, seed=None, varied=None)
 
     def _restore(self) -> tuple[State, History]:
-        plan, shapes = self.plan, self.trainer.shapes()
+        plan, shapes = self.plan, self.trainer.shapes
         if checkpoint := read_checkpoint(
             self.folder, self._stored(shapes), plan.teams, plan.source.compiled
         ):

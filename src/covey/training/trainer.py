@@ -4,6 +4,9 @@ With a compiled environment, an iteration is a pure function of the state. A chu
 a loop over it in one program, and several seeds are its vmap.
 """
 
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -14,6 +17,7 @@ from jax import Array
 
 from covey.config.file import RunSettings
 from covey.config.plan import Plan
+from covey.learners.base import Learner
 from covey.learners.optimise import linear_schedule
 from covey.learners.policy import TeamPolicy
 from covey.play.backends import open_backend
@@ -28,6 +32,10 @@ from covey.types import Clock, Rollout, Team, Tree
 
 LONGEST_CHUNK = 64  # iterations
 EXACT = 2**24  # float32 holds every whole number up to this
+# The built-in learners only compute with these settings, so vmapped runs may differ in them.
+MAY_VARY = {"learning_rate", "actor_rate", "critic_rate", "final_rate_fraction", "tau", "clip"}
+MAY_VARY |= {"entropy_bonus", "value_weight", "gae_lambda", "td_lambda", "logit_penalty"}
+MAY_VARY |= {"epsilon_end", "epsilon_fraction", "noise_end"}
 
 
 class RunClock(NamedTuple):
@@ -59,9 +67,10 @@ class State(NamedTuple):
     health: Health
     first_episodes: FirstEpisodes
     rollout_state: RolloutState | tuple[()]
-    # A checkpoint leaves these two out, since its header and the config give them.
+    # A checkpoint leaves the rest out, since its header and the config give them.
     clock: RunClock
     seed: Array
+    varied: dict[str, Array] | None = None  # its own values of some of `MAY_VARY`
 
 
 class MetricSums(eqx.Module):
@@ -75,6 +84,7 @@ class MetricSums(eqx.Module):
 class Trainer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
+        self._algo = plan.config.algo
         self.self_play = SelfPlay(plan) if run.self_play else None
         # The pool goes by a copy's number, and a new learner's carry may not split by copy.
         in_halves = not (run.self_play or plan.teams.any_from_scratch)
@@ -87,6 +97,18 @@ class Trainer:
         self._start = program(self._first_state)
         self._learn = program(self.learn, donate_argnums=0)
         self._chunk = program(self.chunk, donate_argnums=0)
+
+    def also_for(self, plan: Plan) -> Self:
+        """A trainer for another run of the same shape. It shares this one's programs."""
+        other = copy(self)
+        other.plan = plan
+        return other
+
+    def varied(self, plans: Sequence[Plan]) -> list[dict[str, Array]]:
+        """For each run, its values of the settings in which any differs from our learners."""
+        tables = [plan.config.algo for plan in plans]
+        keys = [k for k in MAY_VARY if any(x.get(k) != self._algo.get(k) for x in tables)]
+        return [{key: jnp.float32(table[key]) for key in keys} for table in tables]
 
     def iteration(self, state: State) -> tuple[State, MetricSums]:
         state = state._replace(clock=jax.tree.map(across_seeds, state.clock))
@@ -133,7 +155,8 @@ class Trainer:
         targets = self.acting(targets, state.league)
         learners, sums = list(state.learners), self._episode_sums(rollout, returns)
         for i, own in self.rollouts(experience).items():
-            learner, peers = self.learners[i], [*targets[:i], *targets[i + 1 :]]
+            learner = _with_settings(self.learners[i], state.varied)
+            peers = [*targets[:i], *targets[i + 1 :]]
             own = shape_rewards(own, learner.team, plan.run, clock.reading)
             learners[i], means = learner.update(learners[i], own, peers, clock.reading, keys[i])
             weight = means.pop("updates", 1)
@@ -189,6 +212,7 @@ class Trainer:
             returns=jax.device_put(np.zeros(state.returns.shape, np.float32)),
         )
 
+    @cached_property
     def shapes(self) -> State:
         policies = jax.eval_shape(self.plan.teams.new_policies, np.uint32(0))
         state = self._first_state.eval_shape(policies, np.uint32(0))
@@ -210,7 +234,7 @@ class Trainer:
                 state, Experience(_zeros(frame, run.rollout_length + 1), carries, *noted)
             )
 
-        jax.eval_shape(act_and_learn, self.shapes())
+        jax.eval_shape(act_and_learn, self.shapes)
 
     def _new_state(self, policies: Policies, seed: Array) -> State:
         plan, league = self.plan, self.self_play.new_league(policies) if self.self_play else None
@@ -259,6 +283,12 @@ def shape_rewards(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) 
         shared = getattr(jnp, run.team_reward)(team.take(reward), -1, keepdims=True)
         reward = reward.at[..., team.columns].set(shared)
     return rollout._replace(frames=rollout.frames._replace(step=step._replace(reward=reward)))
+
+
+def _with_settings(learner: Learner, changes: dict[str, Array] | None) -> Learner:
+    if not changes:
+        return learner
+    return type(learner)(learner.settings.model_copy(update=changes), learner.team)
 
 
 def _zeros(tree: Tree, rows: int) -> Tree:

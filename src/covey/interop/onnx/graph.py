@@ -237,7 +237,7 @@ _DIRECT = (
     "abs:Abs add:Add and:And cos:Cos copy:Identity div:Div eq:Equal erf:Erf exp:Exp floor:Floor "
     "ge:GreaterOrEqual gt:Greater le:LessOrEqual log:Log logistic:Sigmoid lt:Less max:Max min:Min "
     "mul:Mul neg:Neg not:Not or:Or pow:Pow round:Round sign:Sign sin:Sin sqrt:Sqrt "
-    "stop_gradient:Identity sub:Sub tanh:Tanh"
+    "optimization_barrier:Identity stop_gradient:Identity sub:Sub tanh:Tanh"
 )
 RULES: dict[str, Rule] = {
     **{pair.split(":")[0]: _direct(pair.split(":")[1]) for pair in _DIRECT.split()},

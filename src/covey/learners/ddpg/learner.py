@@ -26,6 +26,7 @@ from covey.nn.critics import Critic, CriticInput
 from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import normal, uniform
+from covey.system.compiler import branch
 from covey.types import Clock, Tree
 
 Critics = tuple[Critic, ...]
@@ -120,8 +121,8 @@ class DDPGLearner(OffPolicyLearner):
         def wait() -> tuple[Network, DDPGTraining, Metrics]:
             return policy.network, training, jax.tree.map(jnp.zeros_like, improve.eval_shape()[2])
 
-        due = s.actor_delay == 1 or given.number % s.actor_delay == 0
-        network, improved, more = jax.lax.cond(due, improve, wait)
+        due = given.number % s.actor_delay == 0
+        network, improved, more = improve() if s.actor_delay == 1 else branch(due, improve, wait)
         metrics |= {name: value * s.actor_delay for name, value in more.items()}
         return replaced(policy, network=network), improved, metrics | accuracy
 

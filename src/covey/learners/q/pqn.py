@@ -80,8 +80,8 @@ class PQN(QLearner):
             rows = jax.tree.map(lambda x: x[:, chosen], whole._replace(carry=None))
             return rows._replace(carry=carry)
 
-        updates = jnp.int32(s.epochs * s.minibatches)
-        return state._replace(pending=pending), Updates(updates, draw, draw)
+        updates = s.epochs * s.minibatches
+        return state._replace(pending=pending), Updates(jnp.int32(updates), updates, draw, draw)
 
 
 def _after_held(held: HeldDecision, earlier: Pending, found: Decisions, batch: Batch) -> Batch:

@@ -1,1 +1,1 @@
-"""Fused CPU kernels for a whole MLP and for a GRU. The plain layers in nn/ are their reference."""
+"""Fused CPU kernels: an MLP, a GRU, and pooling. The plain layers in nn/ are their reference."""

@@ -12,7 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 SOURCES = Path(__file__).with_name("native")
-FLAGS = ["-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-DNDEBUG"]
+FLAGS = ["-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-DNDEBUG"]
+FLAGS += ["-ffp-contract=fast", "-fno-math-errno"]
 X86_TABLES = {"avx512": ["-mavx512f", "-mfma"], "avx2": ["-mavx2", "-mfma"]}
 
 

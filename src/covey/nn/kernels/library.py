@@ -12,6 +12,7 @@ from jax import Array
 
 from covey.errors import InputError
 from covey.nn.kernels.build import library_path
+from covey.system.compiler import on_cpu
 
 QUICKEST_FIRST = "avx512", "avx2", "neon"
 XLA, TARGET = "xla", "covey_kernels"
@@ -48,19 +49,17 @@ def choose(setting: str) -> str:
 
 def slower_path() -> str | None:
     """What to tell a user whose CPU could be quicker."""
-    if quickest() != XLA or jax.default_backend() != "cpu":
+    if quickest() != XLA or not on_cpu():
         return None
     return f"Training takes the slower path (run.kernels=xla), since {why_not()}"
 
 
-@cache
 def quickest() -> str:
-    on_cpu = jax.default_backend() == "cpu"
-    return next((name for name in QUICKEST_FIRST if on_cpu and can_run(name)), XLA)
+    return next((name for name in QUICKEST_FIRST if on_cpu() and can_run(name)), XLA)
 
 
 def why_not() -> str:
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return "covey's kernels are for CPUs, and JAX is using an accelerator."
     if _library() is None:
         return f"covey's kernels weren't built for this installation of JAX. {HOW_TO_BUILD}"
@@ -79,12 +78,14 @@ def call(
     shapes: Sequence[tuple[int, int]],
     parts: int = 1,
     rectified: bool = False,
+    normalised: bool = False,
 ) -> list[Array]:
     """Every array and result is a float32 matrix. The kernels trust their shapes."""
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    options: dict[str, Any] = {"parts": np.int64(parts), "rectified": rectified}
+    options: dict[str, Any] = {"rectified": rectified, "normalised": normalised}
+    options |= {"kernel": kernel, "instructions": instructions, "parts": np.int64(parts)}
     function = jax.ffi.ffi_call(TARGET, results, vmap_method="expand_dims")
-    return list(function(*arrays, kernel=kernel, instructions=instructions, **options))
+    return list(function(*arrays, **options))
 
 
 def padded(columns: int) -> int:

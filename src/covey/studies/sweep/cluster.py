@@ -32,10 +32,12 @@ HOMES = ("HOME", "USERPROFILE")
 
 
 @contextmanager
-def running(address: str | None, settings: RaySettings, folder: Path) -> Iterator[Runner]:
-    """Trains on Ray, or without an address here. Ray is joined at most once: it can't be twice."""
+def running(
+    address: str | None, settings: RaySettings, folder: Path, here: Runner = in_processes
+) -> Iterator[Runner]:
+    """Trains on Ray, or without an address `here`. Ray can be joined only once."""
     if not address:
-        yield in_processes
+        yield here
         return
     if not find_spec("ray"):
         raise InputError("--ray needs covey's ray extra: pip install '.[ray]'.")

@@ -20,11 +20,12 @@ from covey.config import code
 from covey.config.file import read_config_table
 from covey.config.plan import draft_run, plan_run
 from covey.config.request import gather
+from covey.config.widening import NARROW
 from covey.errors import InputError, prefaced
 from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS
 from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
-from covey.settings.text import Table, flatten
+from covey.settings.text import Table, flatten, merge
 from covey.store.folder import RunFolder, folder_name
 from covey.store.tensors import FORMAT
 from covey.studies.seeds_file import MOST_SEEDS, SeedList
@@ -130,7 +131,9 @@ class Variant(NamedTuple):
         return prefaced(f"Trial {self.algorithm} on {self.environment}{at}:")
 
 
-def plan_trials(sweep: Sweep, out: Path, quiet: bool = True) -> list[tuple[Trial, Table]]:
+def plan_trials(
+    sweep: Sweep, out: Path, quiet: bool = True, on_ray: bool = False
+) -> list[tuple[Trial, Table]]:
     """Every trial, validated, with what it varies. Its name depends on its own settings alone."""
     seeds = range(sweep.seeds) if isinstance(sweep.seeds, int) else dict.fromkeys(sweep.seeds)
     variants, trials = _variants(sweep), []
@@ -140,6 +143,8 @@ def plan_trials(sweep: Sweep, out: Path, quiet: bool = True) -> list[tuple[Trial
             print(f"Checking {len(variants):,} variants, at about one a second", file=sys.stderr)
     for identity, variant in variants.items():
         algorithm, environment, given, varied = variant
+        if on_ray:  # this machine's accelerator says nothing of the cluster's
+            given = merge(NARROW, given)
         with variant.blamed():
             plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
             launch.validate(plan)

@@ -9,6 +9,7 @@ from covey.errors import command
 from covey.store.folder import RunFolder
 from covey.store.logs import read_metrics
 from covey.store.tables import write_csv
+from covey.studies.lockstep import by_shape
 from covey.studies.study import Failures, raise_failures, run_study
 from covey.studies.sweep.cluster import running
 from covey.studies.sweep.file import plan_trials, read_sweep
@@ -20,8 +21,8 @@ def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
     sweep, again = read_sweep(file), command("sweep", file, "--out", out)
     if address:
         again = command("sweep", file, "--out", out, "--ray", address)
-    with running(address, sweep.ray, out) as runner:
-        points = plan_trials(sweep, out, quiet)
+    with running(address, sweep.ray, out, here=by_shape) as runner:
+        points = plan_trials(sweep, out, quiet, on_ray=bool(address))
         with code.pinning(trial.config for trial, _ in points if trial.config):
             failures = run_study(out, [trial for trial, _ in points], runner, again, quiet)
     for trial in (trial for trial, _ in points if not trial.finished):

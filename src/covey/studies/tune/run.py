@@ -1,6 +1,7 @@
 """Runs a search, trains its best again on fresh seeds, and writes the winner."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from covey.config import code
-from covey.config.file import Config
+from covey.config.file import Config, read_config
 from covey.config.plan import Plan, draft_run, plan_run
-from covey.errors import InputError, RunError, prefaced
+from covey.config.widening import NARROW
+from covey.errors import CoveyError, InputError, RunError, prefaced
 from covey.settings.base import Count, Settings
 from covey.settings.text import Table, flatten, merge, nest, read_toml, to_toml
 from covey.store.files import make_folder, write_bytes
@@ -80,12 +82,14 @@ def run_tuning(
         "runs", folder_name("tune", short_name(plan.config.algorithm), plan.source.label)
     )
     with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
-        search = _claim(out, search, plan, given)
+        search, kept = _claim(out, search, plan, given), _changed_defaults(out, plan, fixed)
+        search = replace(search, start=Config.parse(merge(search.start.model_dump(), kept)))
         train = partial(run_study, out, runner=runner, again="the same command", quiet=quiet)
         results = _search(out, search, count, train)
         finalists = _confirm(out, search, results, train)
-    names = plan.config.model_dump(include={"algorithm", "environment", "steps"})
-    table = merge(fixed, names, nest(finalists[0].values), {"format": FORMAT})
+    names = plan.config.model_dump(include={"algorithm", "environment"})
+    names["steps"] = search.start.steps
+    table = merge(NARROW, fixed, kept, names, nest(finalists[0].values), {"format": FORMAT})
     write_bytes(out / "best.toml", to_toml(code.anchored(table)).encode())
     statuses = [STATUS.get(each.status, each.status) for each in results.values()]
     counts = len(results), statuses.count("pruned"), statuses.count("failed")
@@ -111,7 +115,7 @@ def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Re
 def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, Search, Table]:
     """The run that it starts from, the search, and what the user fixed."""
     fixed, _ = split_ranges(given)
-    plan = plan_run(algorithm, environment, fixed, cores=1)
+    plan = plan_run(algorithm, environment, merge(NARROW, fixed), cores=1)
     launch.validate(plan)
     teams = [learner.team for learner in plan.teams.learning]
     roles = {role for team in teams for role in team.roles}
@@ -147,6 +151,8 @@ def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
         if key in search.space
     }
     search = replace(search, space=search.space | kept | _own_ranges(given, plan))
+    if "steps" not in given and (steps := stored.get("start", {}).get("steps")):
+        search = replace(search, start=Config.parse(search.start.model_dump() | {"steps": steps}))
     before, now = (
         {key: list(x) if isinstance(x, tuple) else x for key, x in flatten(each).items()}
         for each in (stored, _as_table(search))
@@ -156,6 +162,16 @@ def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
         what = changed[0].partition(".")[2] if changed else "version of your code"
         raise InputError(f"{out} holds a search with another {what}. Choose another --out.")
     return search
+
+
+def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
+    """The `algo` settings that the first trial had by default, and that a new run would not."""
+    with suppress(CoveyError):
+        then, now = read_config(RunFolder(out / "trials/0000").config).algo, plan.config.algo
+        keys = (then.keys() & now.keys()) - fixed.get("algo", {}).keys()
+        if changed := {key: then[key] for key in sorted(keys) if then[key] != now[key]}:
+            return {"algo": changed}
+    return {}
 
 
 def _as_table(search: Search) -> Table:

@@ -15,6 +15,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import TrialState
 
 from covey.config.file import Config, read_config
+from covey.config.widening import NARROW
 from covey.errors import CoveyError
 from covey.settings.text import Table, flatten, merge, nest
 from covey.store.folder import RunFolder
@@ -46,7 +47,8 @@ class Search:
     columns: tuple[str, ...]  # of metrics.csv; their mean is the score
 
     def config(self, values: Table) -> Config:
-        return Config.parse(merge(self.start.model_dump(), nest(values)))
+        # The ranges are for a CPU's sizes, and trials compare only at one width.
+        return Config.parse(merge(NARROW, self.start.model_dump(), nest(values)))
 
     def result(self, path: Path) -> Result:
         folder = RunFolder(path)
@@ -98,7 +100,7 @@ class SearchTrial(Trial):
     def to_start(self) -> Config:
         number, space = int(self.path.name), self.search.space
         if not number:
-            return self.search.start
+            return self.search.config({})
         drawn = self._study().ask({key: _distribution(among) for key, among in space.items()})
         return self.search.config({key: _decoded(space[key], x) for key, x in drawn.params.items()})
 

@@ -7,6 +7,7 @@ from jax import Array
 
 from covey.envs.battle.game.roster import LOOPS_PER_SECOND, Roster, may_be_set
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
+from covey.system.compiler import computed
 
 ARC = 0.98  # the cosine between a unit's facing and its target, at which it may attack
 LEAST_DAMAGE = 0.5
@@ -68,9 +69,8 @@ def _would_be_wasted(roster: Roster, units: Units) -> Array:
     damage = jnp.where(units.target[:, None] == roster.number, roster.damage, 0).sum(1)
     damage = fires * (damage - of(roster.armour * (units.shields <= 0), units.target))
     earlier = (roster.number < roster.number[:, None]) & (units.target == units.target[:, None])
-    return fires & (
-        jnp.where(earlier, damage, 0).sum(1) >= of(units.life + units.shields, units.target)
-    )
+    dealt = jnp.where(earlier, computed(damage), 0).sum(1)
+    return fires & (dealt >= of(units.life + units.shields, units.target))
 
 
 def _take_hits(roster: Roster, units: Units) -> Units:
@@ -85,7 +85,7 @@ def _take_hits(roster: Roster, units: Units) -> Units:
         landing *= swings | (roster.reach == 0)
     if may_be_set(roster.sweep_length) or may_be_set(explodes):
         struck = _splash(roster, units, way.x, way.y, way.length, struck)
-    hits = jnp.where(struck & (roster.damage > 0), landing[:, None], 0)
+    hits = computed(jnp.where(struck & (roster.damage > 0), computed(landing)[:, None], 0))
 
     count, raw = hits.sum(0), (hits * roster.damage).sum(0)
     # Shields take damage without armour. Armour counts once for each hit that gets through them.

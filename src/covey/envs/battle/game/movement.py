@@ -15,6 +15,7 @@ from covey.envs.battle.game.units import (
     offsets,
     towards,
 )
+from covey.system.compiler import computed
 
 LOOK_AHEAD = 0.5  # how near an obstacle must be for a unit to steer round it
 HEAD_ON = -0.5  # the cosine between two headings, below which allies swerve round each other
@@ -36,17 +37,18 @@ def steer(roster: Roster, units: Units) -> Line:
     dx, dy = offsets(units)
     ahead = dx * way.x[:, None] + dy * way.y[:, None]
     aside = dy * way.x[:, None] - dx * way.y[:, None]  # positive on the left
-    squared, room = dx**2 + dy**2 + 1e-6, _clearance(roster, units, way)
+    squared, room = dx**2 + dy**2 + 1e-6, computed(_clearance(roster, units, way))
     in_the_way = (
         (squared < (room + LOOK_AHEAD) ** 2)
         & (ahead > 0)
         & (ahead < left[:, None])
         & (abs(aside) < room)
     )
-    side = -jnp.sign(jnp.where(in_the_way, aside + 1e-4, 0).sum(1))  # to the right, if in doubt
+    leaning = computed(jnp.where(in_the_way, aside + 1e-4, 0)).sum(1)  # to the right, if in doubt
+    side = -jnp.sign(leaning)
     tangent = jnp.sqrt(jnp.maximum(squared - room**2, 0))
     cosines = (ahead * tangent - side[:, None] * aside * room) / jnp.maximum(squared, room**2)
-    cos = jnp.where(in_the_way, cosines, 1).min(1).clip(0)
+    cos = computed(jnp.where(in_the_way, cosines, 1)).min(1).clip(0)
     sin = side * jnp.sqrt(jnp.maximum(1 - cos**2, 0))
     return Line(way.x * cos - way.y * sin, way.y * cos + way.x * sin, left)
 
@@ -80,7 +82,7 @@ def separate(roster: Roster, units: Units, course: Line) -> Units:
     others = yielding(moving, -(course.x * apart.x + course.y * apart.y), firm)
     overlap = jnp.maximum(PACKING * roster.touching - apart.length, 0)
     overlap *= jnp.where(moving & moving[:, None], 1, GENTLE)
-    force = jnp.where(roster.collides & units.alive, overlap * own / (own + others), 0)
+    force = computed(jnp.where(roster.collides & units.alive, overlap * own / (own + others), 0))
     push = line((force * apart.x).sum(1), (force * apart.y).sum(1))
     length = jnp.minimum(push.length, HARDEST_PUSH) * (units.alive & (roster.speed > 0))
     x, y = units.x - length * push.x, units.y - length * push.y

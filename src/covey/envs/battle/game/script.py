@@ -8,6 +8,7 @@ from jax import Array
 
 from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.units import LONG_AGO, NOBODY, Units, of, offsets, towards
+from covey.system.compiler import computed
 
 LEAST_SCAN, SCAN_MARGIN, PATIENT_SCAN = 5.0, 0.5, 6.0
 CALL_RADIUS, CALL_PERIOD = 4.0, 32.0
@@ -91,7 +92,7 @@ def _notice(roster: Roster, units: Units, gaps: Array) -> Array:
 
 def _attacker_to_answer(roster: Roster, units: Units, hears: Array) -> Array:
     """The enemy that hit each unit, or hit an ally calling for help, if the unit can attack it."""
-    heard = jnp.where(hears, units.attacker, NOBODY).max(1)
+    heard = computed(jnp.where(hears, units.attacker, NOBODY)).max(1)
     culprit = jnp.where(units.attacker != NOBODY, units.attacker, heard)
     answers = ((culprit[:, None] == roster.number) & roster.may_target & units.alive).any(1)
     return jnp.where(answers, culprit, NOBODY)
@@ -101,5 +102,5 @@ def _nearest(roster: Roster, gaps: Array, eligible: Array) -> Array:
     # The rank holds the unit's number in its last places: one minimum is quicker than an argmin.
     rank = ((gaps + 8) * RANK_STEPS).astype(jnp.int32) * roster.size + roster.number
     none = np.iinfo(np.int32).max
-    best = jnp.where(eligible, rank, none).min(1)
+    best = computed(jnp.where(eligible, rank, none)).min(1)
     return jnp.where(best == none, NOBODY, best % roster.size)

@@ -11,6 +11,12 @@ struct Matrix {
   Index row_step = 0, column_step = 1;
 };
 
+// An MLP's. Each ReLU follows a normalisation if `normalised`, and one ends it if `rectified`.
+struct Options {
+  Index parts;
+  bool rectified, normalised;
+};
+
 struct Call {
   const Matrix* in;
   const Matrix* out;
@@ -23,9 +29,8 @@ struct Call {
 };
 
 // kernels.cc is compiled once for each instruction set, each time into a table of its own.
-struct Kernels {
-  void (*mlp_forward)(Call&, Index parts, bool rectified);
-  void (*mlp_backward)(Call&, Index parts, bool rectified);
-  void (*gru_forward)(Call&);
-  void (*gru_backward)(Call&);
+struct Kernel {
+  const char* name;
+  void (*run)(Call&, Options);
 };
+using Kernels = Kernel[6];

@@ -1,22 +1,9 @@
 // A GRU over whole sequences. Arrays over time have all the sequences of one step, then the next.
 #pragma once
+#include "exp.h"
 #include "work.h"
 
 namespace {
-
-typedef std::uint32_t Bits __attribute__((vector_size(4 * LANES)));
-
-// 1 / (1 + e^-x). With n whole, e^-x is 2^n e^r, and float32 needs seven terms of e^r's series.
-inline Vector sigmoid(Vector x) {
-  constexpr float ROUNDER = 0x1.8p23f, LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
-  x = x < -30 ? Vector{} - 30 : x;
-  x = x > 30 ? Vector{} + 30 : x;
-  Vector shifted = ROUNDER - x * LOG2_E;  // n is now in its lowest bits
-  Vector r = (ROUNDER - shifted) * LN_2 - x;
-  Vector tail = 1 / 24.f + r * (1 / 120.f + r * (1 / 720.f));
-  Vector series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * tail)));
-  return 1 / (1 + series * (Vector)(((Bits)shifted + 127) << 23));
-}
 
 // Gates lie side by side, `room` apart. Weights have them in the order reset, update, new.
 template <int COUNT>
@@ -32,7 +19,7 @@ inline void clear_if_fresh(const Matrix& memory, const Matrix& fresh) {
 
 // In: x, the first memory, fresh, waiting, and the weight and bias from the input and from memory.
 // Out: the memory after each step, and the gates, which have no rows unless they are to be kept.
-void gru_forward(Call& call) {
+void gru_forward(Call& call, Options) {
   const Matrix &x = call.in[0], &start = call.in[1], &fresh = call.in[2], &waiting = call.in[3];
   const Matrix &memories = call.out[0], &gates = call.out[1];
   Matrix from_input = roomy(call, call.in[4], 3), input_bias = roomy(call, call.in[5], 3);
@@ -70,7 +57,7 @@ void gru_forward(Call& call) {
 
 // In: x, the first memory, fresh, the two weights, the memories, the gates, the memories' gradient.
 // Out: the gradients of x, of the first memory, and of the two weights and biases.
-void gru_backward(Call& call) {
+void gru_backward(Call& call, Options) {
   const Matrix &x = call.in[0], &start = call.in[1], &fresh = call.in[2];
   const Matrix &memories = call.in[5], &gates = call.in[6], &d_memories = call.in[7];
   const Matrix &d_x = call.out[0], &d_start = call.out[1];

@@ -12,7 +12,10 @@ constexpr int LANES = 8, WIDEST = 2;  // it has half as many registers
 constexpr int LANES = 4, WIDEST = 4;
 #endif
 
+constexpr Index BLOCK = 48;  // rows that pass through all the layers while they are in cache
+
 typedef float Vector __attribute__((vector_size(4 * LANES)));
+typedef float Four __attribute__((vector_size(16)));
 
 inline Index least(Index a, Index b) { return a < b ? a : b; }
 inline float* at(const Matrix& m, Index row, Index column = 0) {
@@ -26,6 +29,7 @@ inline Vector load(const Matrix& m, Index row, Index column) {
 inline void store(const Matrix& m, Index row, Index column, Vector v) {
   __builtin_memcpy(m.data + row * m.row_step + column, &v, sizeof v);
 }
+inline Vector relu(Vector x) { return x < 0 ? Vector{} : x; }  // NaN stays NaN
 inline Matrix rows_of(const Matrix& m, Index first, Index count) {
   return {at(m, first), count, m.columns, m.row_step, m.column_step};
 }
@@ -36,6 +40,13 @@ inline Matrix transposed(const Matrix& m) {
   return {m.data, m.columns, m.rows, m.column_step, m.row_step};
 }
 inline Matrix repeated(const Matrix& row, Index rows) { return {row.data, rows, row.columns, 0}; }
+
+// Calls work(row, column) for each vector of a matrix whose rows have room.
+template <typename Work>
+inline void each_vector(const Matrix m, Work work) {
+  for (Index r = 0; r < m.rows; r++)
+    for (Index c = 0; c < m.columns; c += LANES) work(r, c);
+}
 
 // out = start + left @ right. All but `left` are used in whole vectors, so their rows need room.
 struct Product {
@@ -57,7 +68,7 @@ inline void tile(const Product& p, Index row, Index column) {
   if (start.rows) EACH sum[r][v] = load(start, row + r, column + v * LANES);
   for (Index k = 0; k < left.columns; k++)
     EACH sum[r][v] += *at(left, row + r, k) * load(right, k, column + v * LANES);
-  if (p.rectify) EACH sum[r][v] = sum[r][v] < 0 ? Vector{} : sum[r][v];  // NaN stays NaN
+  if (p.rectify) EACH sum[r][v] = relu(sum[r][v]);
   if (gate.rows)
     EACH sum[r][v] = load(gate, row + r, column + v * LANES) > 0 ? sum[r][v] : Vector{};
   EACH store(out, row + r, column + v * LANES, sum[r][v]);

@@ -4,15 +4,15 @@
 
 namespace {
 
-constexpr Index BLOCK = 48;  // rows that pass through all the layers while they are in cache
-constexpr Index MOST_TASKS = 16, WORTH_A_TASK = 350'000;  // multiplications
+constexpr Index MOST_TASKS = 16, WORTH_A_TASK = 500'000;  // multiplications
 
 // Python sizes saved arrays by the same rule, so it is alike for every instruction set.
 inline Index padded(Index columns) { return (columns + 15) / 16 * 16; }
 
+// Rows lie an odd number of cache lines apart, or a column would crowd a few of the cache's sets.
 inline Matrix scratch(Call& call, Index rows, Index columns) {
-  Index bytes = rows * padded(columns) * sizeof(float);
-  return {static_cast<float*>(call.allocate(bytes)), rows, columns, padded(columns)};
+  Index step = padded(columns) | 16;
+  return {static_cast<float*>(call.allocate(rows * step * sizeof(float))), rows, columns, step};
 }
 
 inline void clear(const Matrix& m) {
@@ -24,13 +24,27 @@ T* several(Call& call, Index count) {
   return static_cast<T*>(call.allocate(count * sizeof(T)));
 }
 
-inline void copy(const Matrix& to, const Matrix& from) {
-  for (Index r = 0; r < from.rows; r++) {
-    float *target = at(to, r), *source = at(from, r);
-    if (from.column_step == 1)
-      __builtin_memcpy(target, source, from.columns * sizeof(float));
-    else
-      for (Index c = 0; c < from.columns; c++) target[c] = source[c * from.column_step];
+// Four rows at a time, for a matrix whose columns are what lies in order. Returns how many it did.
+inline Index copy_transposed(const Matrix to, const Matrix from) {
+  Index r = 0;
+  for (; from.row_step == 1 && from.columns % 4 == 0 && r + 4 <= from.rows; r += 4)
+    for (Index c = 0; c < from.columns; c += 4) {
+      Four in[4];
+      for (int i = 0; i < 4; i++) __builtin_memcpy(&in[i], at(from, r, c + i), sizeof(Four));
+      for (int i = 0; i < 4; i++) {
+        Four out = {in[0][i], in[1][i], in[2][i], in[3][i]};
+        __builtin_memcpy(at(to, r + i, c), &out, sizeof out);
+      }
+    }
+  return r;
+}
+
+inline void copy(const Matrix to, const Matrix from) {
+  for (Index r = copy_transposed(to, from); r < from.rows; r++) {
+    Index c = 0;
+    for (; from.column_step == 1 && c + LANES <= from.columns; c += LANES)
+      store(to, r, c, load(from, r, c));
+    for (; c < from.columns; c++) *at(to, r, c) = *at(from, r, c);
   }
 }
 
@@ -61,7 +75,9 @@ struct Tasks {
 
   Tasks(Index rows, Index products_per_row) : rows(rows) {
     // Each task has sums of its own to clear and to add up, so more tasks need far more work.
-    Index most = least(rows / BLOCK, MOST_TASKS), work = rows * products_per_row / WORTH_A_TASK;
+    // A task of less than a block is slow, and pays only where one thread would work alone.
+    Index most = rows < 2 * BLOCK ? least(rows / 12, 2) : least(rows / BLOCK, MOST_TASKS);
+    Index work = rows * products_per_row / WORTH_A_TASK;
     while (2 * count <= most && count * count * count <= work) count *= 2;
   }
 
@@ -77,7 +93,7 @@ struct Tasks {
         count, [](void* f, Index task) { (*static_cast<decltype(run)*>(f))(task); }, &run);
   }
 
-  Index start(Index task) const { return rows * task / count / 6 * 6; }  // in whole tiles
+  Index start(Index task) const { return (rows * task / count + 3) / 6 * 6; }  // in whole tiles
 };
 
 // The gradient of a layer's weights, with its bias's as one more row, and a copy for each task.

@@ -120,7 +120,7 @@ struct XlaCall final : Call {
 
 ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
                   std::string_view instructions, std::string_view kernel, Index parts,
-                  bool rectified) {
+                  bool rectified, bool normalised) {
   const Kernels* kernels = kernels_for(instructions);
   if (!kernels) return ffi::Error::InvalidArgument("This CPU can't run these kernels.");
   std::vector<ffi::AnyBuffer> buffers;
@@ -137,10 +137,8 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remai
     XlaCall call(pool);
     call.in = matrices.data(), call.inputs = arguments.size();
     call.out = call.in + call.inputs, call.outputs = results.size();
-    if (kernel == "mlp_forward") kernels->mlp_forward(call, parts, rectified);
-    if (kernel == "mlp_backward") kernels->mlp_backward(call, parts, rectified);
-    if (kernel == "gru_forward") kernels->gru_forward(call);
-    if (kernel == "gru_backward") kernels->gru_backward(call);
+    for (const Kernel& each : *kernels)
+      if (kernel == each.name) each.run(call, {parts, rectified, normalised});
   });
   return ffi::Error::Success();
 }
@@ -158,5 +156,6 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(covey_kernels, handle,
                                   .Attr<std::string_view>("instructions")
                                   .Attr<std::string_view>("kernel")
                                   .Attr<Index>("parts")
-                                  .Attr<bool>("rectified"));
+                                  .Attr<bool>("rectified")
+                                  .Attr<bool>("normalised"));
 #pragma GCC visibility pop
