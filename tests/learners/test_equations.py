@@ -1,5 +1,3 @@
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,10 +7,7 @@ from covey.learners import losses, targets
 from covey.learners.optimise import Optimiser, linear_schedule
 from covey.learners.q.policy import action_values
 from covey.learners.settings import LearnerSettings
-from covey.nn.layers import Linear, stacked
 from covey.types import ActionSpec
-
-KEY = jax.random.key(0)
 
 NAN = np.nan
 
@@ -89,8 +84,7 @@ def test_schedules_stay_at_their_floor():
     [("adamw", [0.94, -1.89]), ("adam", [0.99, -1.99]), ("rmsprop", [0.9, -1.9])],
 )
 def test_a_first_step_with_weight_decay_by_hand(rule, expected):
-    settings = LearnerSettings(weight_decay=5, final_rate_fraction=0.1, optimiser=rule)
-    optimiser = Optimiser(settings, 0.1)
+    optimiser = Optimiser(LearnerSettings(weight_decay=5, final_rate_fraction=0.1), 0.1, rule)
     weights = floats(1, -2)
     stepped, _ = optimiser.step(weights, floats(3, -4), optimiser.init(weights), jnp.float32(1))
     np.testing.assert_allclose(stepped, expected, atol=1e-4)
@@ -104,26 +98,6 @@ def test_momentum_delays_a_turn_by_hand(momentum, second_step):
     weights, state = optimiser.step(weights, floats(1), optimiser.init(weights), start)
     weights, _ = optimiser.step(weights, floats(-1), state, start)
     np.testing.assert_allclose(weights, [second_step - 0.1], atol=1e-5)
-
-
-def test_muon_evens_out_a_wide_layers_step_and_leaves_the_rest_to_adam():
-    layers = Linear(2, 25, KEY), stacked(lambda key: Linear(2, 25, key), 3, KEY), Linear(25, 2, KEY)
-    layers = jax.tree.map(jnp.zeros_like, layers)
-    gradient = np.eye(2, 25, dtype="f") * [[4], [3]]
-    gradients = jax.tree.map(jnp.ones_like, layers)
-    weights = [gradient, np.stack([gradient, -gradient, 9 * gradient]), gradient.T]
-    gradients = eqx.tree_at(lambda each: [layer.weight for layer in each], gradients, weights)
-    optimiser = Optimiser(LearnerSettings(optimiser="muon", max_grad_norm=0), 1)
-    wide, each, narrow = optimiser.step(layers, gradients, optimiser.init(layers), 0)[0]
-    # Its singular values start at 0.8 and 0.6, and a step's size is 0.2 times the root of 25.
-    values = np.array([0.8, 0.6])
-    for _ in range(3):
-        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    expected = -np.eye(2, 25) * values[:, None]
-    np.testing.assert_allclose(wide.weight, expected, atol=1e-4)
-    np.testing.assert_allclose(each.weight, [expected, -expected, expected], atol=1e-4)
-    np.testing.assert_allclose(narrow.weight, -np.eye(25, 2), atol=1e-4)
-    np.testing.assert_allclose(wide.bias, -1, atol=1e-4)
 
 
 def test_gradients_are_clipped_by_their_norm():

@@ -19,7 +19,6 @@ from covey.settings.base import (
 
 CENTRAL_PARTS = "critic", "mixer"
 Width = Annotated[Count, Field(le=65_536)]
-Rule = Literal["adam", "adamw", "muon", "rmsprop"]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
 
 
@@ -62,12 +61,10 @@ class LearnerSettings(Settings):
     """The heads of a gat layer."""
     ensemble: Annotated[Count, Field(le=16)] = 1
     """Sub-policies. One is drawn for each episode, and learns only from its own episodes."""
-    optimiser: Rule = "adamw"
-    """The optimiser: adam, adamw, rmsprop, or muon, which is adamw with orthogonalised steps."""
     max_grad_norm: NonNegative = 10.0
     """Scale gradients down to this norm; 0 leaves them alone."""
     weight_decay: Weight = 0.0
-    """Decay of the weights: through the gradient with adam or rmsprop, and else apart from it."""
+    """Decay of the weights. It acts as in AdamW, unless a Q-learner's optimiser is another."""
     final_rate_fraction: PositiveFraction = 0.03
     """Learning rates fall linearly to this fraction over run.horizon, and stay there."""
 

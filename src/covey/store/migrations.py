@@ -82,7 +82,6 @@ def _upgrade_algo(algo: Any, version: int) -> None:
     if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
         return
     algo.setdefault("layer_norm", False)
-    algo.setdefault("optimiser", "adamw")  # a Q-learner's always named one
     if version < 2:
         algo.setdefault("encoder", "flat")
     if "clip" not in algo:

@@ -16,9 +16,9 @@ from covey.settings.base import (
 class ActorCriticSettings(CriticSettings, ReplaySettings):
     update_interval: Steps = 50
     actor_rate: Rate = 2e-3
-    """The optimiser's rate for the actors."""
+    """Adam's rate for the actors."""
     critic_rate: Rate = 5e-3
-    """The optimiser's rate for the critics."""
+    """Adam's rate for the critics."""
     batch_size: BatchSize = 128
     """Transitions in each update."""
     tau: PositiveFraction = 0.03

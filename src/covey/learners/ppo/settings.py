@@ -15,7 +15,7 @@ from covey.settings.base import (
 class IPPOSettings(CriticSettings, LearnerSettings):
     final_rate_fraction: PositiveFraction = 0.02
     learning_rate: Rate = 3e-3
-    """The optimiser's rate, for the actors and the critic."""
+    """Adam's rate, for the actors and the critic."""
     momentum: Annotated[Fraction, Field(lt=1)] = 0.9
     """The share of Adam's mean gradient that it keeps at each step: its first beta."""
     epochs: Annotated[Count, Field(le=1000)] = 2

@@ -96,7 +96,7 @@ class QLearner(OffPolicyLearner):
                 "opposing sides. Give each side a team of its own, or use iql, mappo or maddpg."
             )
         self.pools_rewards = bool(settings.mixer)
-        self.optimiser = Optimiser(settings, settings.learning_rate)
+        self.optimiser = Optimiser(settings, settings.learning_rate, settings.optimiser)
 
     def new_policy(self, key: Array) -> GreedyPolicy:
         s = self.settings

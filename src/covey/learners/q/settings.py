@@ -2,7 +2,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from covey.learners.settings import BatchSize, OffPolicySettings, ReplaySettings, Rule, Width
+from covey.learners.settings import BatchSize, OffPolicySettings, ReplaySettings, Width
 from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Steps, Whole
 
 
@@ -11,7 +11,8 @@ class ValueSettings(OffPolicySettings):
     see_last_action: bool = True
     learning_rate: Rate = 2e-3
     """The optimiser's rate."""
-    optimiser: Rule = "adam"
+    optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"
+    """With adamw, algo.weight_decay acts apart from the gradient; with the others, through it."""
     epsilon_start: PositiveFraction = 1.0
     """An agent's chance of acting at random, at first."""
     epsilon_end: PositiveFraction = 0.05
