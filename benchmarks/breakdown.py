@@ -66,7 +66,7 @@ def microseconds_by_kind(training):
 
 def main():
     os.environ["NPROC"] = "1"  # before JAX starts
-    for work in sys.argv[1:] or [*DEFAULTS, "A", "Q", "S"]:
+    for work in sys.argv[1:] or DEFAULTS | WORKS:
         training = iterations(trainer_for((DEFAULTS | WORKS)[work]))
         for _ in range(3):
             next(training)
