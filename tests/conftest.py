@@ -41,9 +41,10 @@ def compilation_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def blank_curves():
-    """Drawing is a fifth of a tiny run's time. Runs in child processes still draw theirs."""
+    """A curve and its levels are a third of a tiny run's time. Child processes make theirs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("covey.training.recorder.write_curve", lambda path, *_: path.touch())
+        patch.setattr("covey.training.session.measure_levels", lambda *_: {})
         yield
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from covey.errors import CoveyError, InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
-    from covey.api import Policy, Run, Seeds, load, make, open, train
+    from covey.api import Policy, Run, Seeds, compare, load, make, open, train, trust
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,10 +20,12 @@ __all__ = [
     "Run",
     "RunError",
     "Seeds",
+    "compare",
     "load",
     "make",
     "open",
     "train",
+    "trust",
 ]
 
 

@@ -2,17 +2,23 @@
 
 import sys
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from covey.analysis.compare import compare
+from covey.config import versions
 from covey.config.plan import plan_run
 from covey.config.request import gather
+from covey.config.trust import trust
 from covey.envs.source import Environment, open_source
 from covey.errors import printable
 from covey.hosts.adapters.turns import TurnTaking
 from covey.learners.algorithms import name_of
+from covey.learners.base import Learner
 from covey.play.policy import Policy
-from covey.run import Dotted, Run, load
+from covey.playable import Dotted, Playable, is_run, policy_name
+from covey.run import Run, load
 from covey.settings.text import merge
 from covey.store.folder import Place
 from covey.studies.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
@@ -21,7 +27,7 @@ from covey.training import launch
 from covey.training.session import Callback
 from covey.training.signals import stop_requests
 
-__all__ = ["Policy", "Run", "Seeds", "load", "make", "open", "train"]
+__all__ = ["Policy", "Run", "Seeds", "compare", "load", "make", "open", "train", "trust"]
 
 
 @single_precision()
@@ -32,7 +38,7 @@ def train(
     steps: int | str | None = None,
     seed: int | None = None,
     seeds: int | None = None,
-    teams: Mapping[str, Place] | None = None,
+    teams: Mapping[str, Any] | None = None,
     self_play: bool = False,
     init: Place | None = None,
     settings: Dotted | None = None,
@@ -47,6 +53,7 @@ def train(
     `settings` has dotted keys, such as "algo.gamma". `callback` is given each evaluation's figures,
     its row of metrics.csv and the `seed`, and stops that seed's run by returning True.
     """
+    from_python = algorithm, env, *(teams or {}).values()
     algorithm = name_of(algorithm) if isinstance(algorithm, type) else algorithm
     given = gather(
         Path(config).expanduser() if config else None,
@@ -54,25 +61,36 @@ def train(
         steps=steps,
         seed=seed,
         init=init and str(init),
-        teams=teams and {roles: str(who) for roles, who in teams.items()},
+        teams=teams and {roles: _who(who) for roles, who in teams.items()},
     )
     given = merge(given, {"run": {"self_play": True}}) if self_play else given
-    plan = plan_run(algorithm, env, given, None if seeds is None else cores_for_each(seeds))
-    made_by = None if isinstance(env, str) else env
-    for note in () if quiet else plan.notes:
-        print(printable(note), file=sys.stderr)
-    if seeds is not None:
-        return Seeds(create_seeds(plan, seeds, out), made_by).resume(callback=callback, quiet=quiet)
-    with stop_requests() as stop, launch.starting(plan, out) as session:
-        launch.show_training(session, quiet, callback, stop)
-    return Run(session.folder.path, made_by)
+    with versions.as_imported(*from_python):
+        plan = plan_run(algorithm, env, given, None if seeds is None else cores_for_each(seeds))
+        made_by = None if isinstance(env, str) else env
+        for note in () if quiet else plan.notes:
+            print(printable(note), file=sys.stderr)
+        if seeds is not None:
+            return Seeds(create_seeds(plan, seeds, out), made_by).resume(
+                callback=callback, quiet=quiet
+            )
+        with stop_requests() as stop, launch.starting(plan, out) as session:
+            launch.show_training(session, quiet, callback, stop)
+        return Run(session.folder.path, made_by)
 
 
-def open(run: Place, env: Environment | None = None) -> Any:
+def _who(who: Any) -> str:
+    is_learner = isinstance(who, type) and issubclass(who, Learner)
+    return name_of(who) if is_learner else policy_name(who)
+
+
+def open(run: Any, env: Environment | None = None) -> Any:
     """Open RUN, RUN@best or RUN@STEP as a `Run`, or the folder of several seeds as `Seeds`.
 
-    A run that was trained on a callable needs it as `env`.
+    A run that was trained on a callable needs it as `env`. So do "random" and a rule, which have
+    only `evaluate`, `record` and `render`.
     """
+    if not isinstance(run, PathLike) and not is_run(policy_name(run)):
+        return Playable(run, env)
     return Seeds(run, env) if holds_seeds(run) else Run(run, env)
 
 

@@ -44,7 +44,7 @@ def prefaced(preface: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{preface} {error}") from None
+        raise InputError(f"{preface} {error}".lstrip()) from None
 
 
 def command(*words: object) -> str:
@@ -61,4 +61,8 @@ def brief(value: object) -> str:
 
 def printable(text: str) -> str:
     """With control characters spelt out, so that a user's text can't drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]",
+        lambda found: f"\\x{ord(found[0]):02x}",
+        text,
+    )

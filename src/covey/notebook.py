@@ -29,8 +29,7 @@ def run_as_html(folder: RunFolder) -> str:
     config, rows = read_config(folder.config), read_metrics(folder.metrics)
     title = f"{short_name(config.algorithm)} on {config.environment}"
     facts = {"folder": str(folder.path), "seed": str(config.seed)}
-    if folder.summary.exists():
-        summary = read_summary(folder)
+    if summary := read_summary(folder) if folder.summary.exists() else {}:
         facts["status"] = summary["status"]
         facts["steps"] = f"{summary['steps']:,} of {config.steps:,}"
         facts["steps a second"] = f"{summary.get('steps_per_second', 0):,.0f}"
@@ -38,7 +37,8 @@ def run_as_html(folder: RunFolder) -> str:
     cells = "".join(f"<tr><th>{escape(k)}</th><td>{escape(x)}</td></tr>" for k, x in facts.items())
     html = f"<p><b>{escape(title)}</b></p><table>{cells}</table>"
     if rows:
-        html += f'<img src="{embedded("image/png", draw_curve(rows, ""))}" alt="Learning curve">'
+        picture = embedded("image/png", draw_curve(rows, summary.get("levels", {}), ""))
+        html += f'<img src="{picture}" alt="Learning curve">'
     return html
 
 

@@ -52,6 +52,10 @@ class ActionSpec:
         low, high = np.array(self.low), np.array(self.high)
         return (low + (unit + 1) * ((high - low) / 2)).clip(low, high)
 
+    def from_bounds(self, values: np.ndarray) -> np.ndarray:
+        low, high = np.array(self.low), np.array(self.high)
+        return 2 * (values - low) / np.where(high > low, high - low, 1) - 1
+
 
 @dataclass(frozen=True)
 class Group:
@@ -250,6 +254,7 @@ class TimeStep(NamedTuple):
     away: Array | None = None  # bool [N]: it is out of the episode, but hasn't ended
     images: dict[str, dict[int, Array]] | None = None  # by group, then start: [n, *held_shape]
     shaping: Array | None = None  # float32 [N]: a further reward that is only for early learning
+    ruled: Actions | None = None  # what rules have chosen to do next, where any play
 
     @property
     def alive(self) -> Array:

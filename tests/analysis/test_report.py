@@ -1,14 +1,16 @@
 import csv
 import re
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 from PIL import Image
 from support import cli
 
-from covey.analysis.report.runs import compare, find_runs
+from covey.analysis.report.runs import by_task, differing, distinct, find_runs
 from covey.store.logs import write_metrics
 
+SVG = "data:image/svg"
 HOSTILE = '=<script>alert("$x^")</script>'
 
 
@@ -49,11 +51,11 @@ def test_a_report_compares_variants_and_keeps_names_as_text(spread_run, tmp_path
         ["algo.gamma", "0.5"],
         ["algo.gamma", "0.9"],
     ]
-    assert scores[2][0] == f"'{HOSTILE}"
+    assert scores[2][0] == "'" + HOSTILE.replace("/", "-").rstrip(">")
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     for words in [
-        "too few seeds",
+        "no interval",
         "settings: runs/twice",
         "runs/a/seed-3, by",
         "no evaluation yet: runs/new",
@@ -61,8 +63,8 @@ def test_a_report_compares_variants_and_keeps_names_as_text(spread_run, tmp_path
     ]:
         assert words in page
     kinds = [source[:14] for source in re.findall(r'(?:src|href)="([^"]*)', page)]
-    assert kinds == ["data:image/png", "data:image/gif", "data:image/png"]
-    assert Image.open(files / "curves-1-1.png").width == 1000
+    assert kinds == [SVG, SVG, "data:image/gif", SVG, SVG]
+    assert Image.open(files / "curves-1-1.png").width > 400
 
 
 def test_labels_and_figures_for_a_paper(spread_run, tmp_path, capsys, monkeypatch):
@@ -84,16 +86,53 @@ def test_labels_and_figures_for_a_paper(spread_run, tmp_path, capsys, monkeypatc
     assert (pdf[:4], b"/Type3" in pdf) == (b"%PDF", False)
 
 
-def test_runs_of_two_versions_of_a_file_are_two_variants(spread_run, tmp_path):
-    for name, version in [("a", "1"), ("b", "2"), ("c", "1")]:
-        fake(spread_run.path, run := tmp_path / name, ord(name), 0)
-        text = (run / "config.toml").read_text()
-        (run / "config.toml").write_text(text.replace('"mappo"', f'"/{name}/idea.py:Bonus"'))
-        (run / "code").mkdir()
-        (run / "code/idea.py").write_text(version)
-    (comparison,) = compare(find_runs(["a", "b", "c"]))
-    assert sorted(len(variant.runs) for variant in comparison.variants) == [1, 2]
-    assert all(variant.label.startswith("Bonus code=") for variant in comparison.variants)
+def with_lines(path, old, new):
+    (path / "config.toml").write_text((path / "config.toml").read_text().replace(old, new))
+
+
+def test_sampled_runs_stay_apart_and_self_play_goes_by_the_fixed_opponent(spread_run, tmp_path):
+    for name in ("greedy", "sampled", "self"):
+        fake(spread_run.path, tmp_path / name, 0, 5)
+    with_lines(tmp_path / "sampled", "eval_sample = false", "eval_sample = true")
+    with_lines(tmp_path / "self", "self_play = false", "self_play = true")
+    row = {"steps": 600, "seconds": 1, "eval/return/agent": 9, "eval/against/random/agent": 2}
+    write_metrics(tmp_path / "self/metrics.csv", [row | {"eval/against/early/agent": 7}])
+    kept, repeats = distinct(find_runs(["."]))
+    (task,) = by_task(kept)
+    assert (len(task.variants), repeats) == (3, [])
+    finals = [sorted(x for v in task.variants for x in v.finals(c)) for c in task.columns]
+    assert finals == [[2], [5, 5]]
+
+
+def test_the_main_score_is_that_of_a_team_that_learns(spread_run, tmp_path):
+    fake(spread_run.path, tmp_path / "run", 0, 0)
+    row = {"steps": 1, "seconds": 1, "eval/return/a": 1, "eval/return/b": 2, "learn/b/loss": 0}
+    write_metrics(tmp_path / "run/metrics.csv", [row])
+    assert by_task(find_runs(["run"]))[0].main_column == "eval/return/b"
+
+
+def test_only_settings_that_differ_are_listed():
+    ppo, q = {"algo.gamma": 0.9, "algo.clip": 0.2}, {"algo.gamma": 0.9, "algo.tau": 1, "init": "a"}
+    assert differing([ppo, q]) == ["init"]
+    assert differing([ppo, q, ppo | {"algo.clip": 0.1}]) == ["algo.clip", "init"]
+
+
+def test_several_environments_get_an_aggregate_and_valid_figures(spread_run, tmp_path, capsys):
+    scores = {"near": ([0, 2, 4], [6, 8, 10]), "far": ([-300, -200, -100], [-100, 0, 100])}
+    for env, both in scores.items():
+        for name, finals in zip("ab", both, strict=True):
+            for seed, score in enumerate(finals):
+                fake(
+                    spread_run.path, tmp_path / f"{name}/{env}{seed}", seed, score, environment=env
+                )
+    assert cli(capsys, "report", "50%_\x1b{=a", "協調=b")[0] == 0
+    files = tmp_path / "report-files"
+    # Normalised, a has 0, .2, .4 and 0, .25, .5; b has .6, .8, 1 and .5, .75, 1.
+    assert [float(row[2]) for row in table(files / "aggregate.csv")] == [0.7875, 0.2125]
+    for name in ("profile", "curves-1-1"):
+        words = "".join(ElementTree.parse(files / f"{name}.svg").getroot().itertext())
+        assert ("協調" in words, "50%_\\x1b{" in words) == (True, True)
+    assert r"50\%\_\textbackslash{}x1b\{ & $-200$" in (files / "scores.tex").read_text()
 
 
 def test_nameless_environments_are_warned_of(spread_run, tmp_path):

@@ -136,3 +136,12 @@ def test_results_print_in_any_encoding_and_names_stay_text(monkeypatch):
         main(["eval", str(run.path), "--episodes", "1"])
     assert rb"\u6771\u4eac_0" in screen.getvalue()
     assert rb"\x1b[2Jwiped" in screen.getvalue()
+
+
+def test_an_empty_config_is_refused_and_a_warning_loses_its_colours(capsys, tmp_path):
+    (tmp_path / "empty.toml").write_text("# nothing yet\n")
+    status, _, errors = cli(capsys, "train", "ippo", "simple", "--config", "empty.toml")
+    assert (status, "empty.toml holds no settings" in errors) == (2, True)
+    errors = cli(capsys, "eval", "random", "--env", "gymnasium:CartPole-v0", "--episodes", 1)[2]
+    assert "x1b" not in errors
+    assert "warning: WARN: The environment CartPole-v0 is out of date" in errors

@@ -93,9 +93,9 @@ def try_all(run, draws):
 
     signal.signal(signal.SIGPROF, too_slow)
     patch, random, counts = pytest.MonkeyPatch(), np.random.default_rng(0), [0, 0, 0]
-    for work in ("training.launch.claim", "training.launch.store_config", "run.open_for_play"):
+    for work in ("training.launch.claim", "training.launch.store_config", "playable.open_for_play"):
         patch.setattr(f"covey.{work}", accept)
-    patch.setattr("covey.analysis.crossplay.open_for_play", accept)
+    patch.setattr("covey.analysis.stage.open_for_play", accept)
     for work in ("sweep.run.run_study", "tune.run._claim"):
         patch.setattr(f"covey.studies.{work}", accept)
     for name, line, text, most in inputs(run):

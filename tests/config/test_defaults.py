@@ -10,8 +10,6 @@ from covey.errors import InputError
 from covey.extend import MADDPG, Learner, Settings
 from covey.learners.algorithms import ALGORITHMS, Algorithm
 from covey.settings.text import flatten
-from covey.studies.study import run_study
-from covey.studies.trial import seed_trial
 
 # Other values for the settings that aren't numbers or switches.
 CHOICES = {
@@ -61,7 +59,7 @@ def test_a_setting_moves_no_other(algorithm, presets):
     def resolved(algo):
         given = {"algo": algo, "run": {"presets": presets}}
         config = draft_run(algorithm, "simple_spread", given).config
-        return flatten(config.model_dump(exclude={"started_in"}))
+        return flatten(config.model_dump(exclude={"started_in", "files"}))
 
     before, refused = resolved({}), set()
     for key in ALGORITHMS[algorithm].settings.model_fields:
@@ -118,15 +116,6 @@ def test_list_shows_what_a_run_would_get_and_where_from(capsys):
     assert own["team.agent.clip"].split()[1:3] == ["0.1", "given"]
     assert own["env.max_cycles"].split()[1:3] == ["9", "given"]
     assert own["env.continuous_actions"].split()[1:3] == ["false", "default"]
-
-
-def test_a_study_warns_before_it_mixes_seeds_of_other_settings(tmp_path):
-    old, new = (planned("ippo", "simple", {"algo.gamma": each}).config for each in (0.5, 0.6))
-    (started := tmp_path / "a/seed-0").mkdir(parents=True)
-    (started / "config.toml").write_bytes(old.to_toml())
-    trials = [seed_trial(tmp_path, "a", new, seed) for seed in range(2)]
-    with pytest.warns(UserWarning, match="another algo.gamma than"):
-        run_study(tmp_path, trials, lambda *_: {}, "", quiet=True)
 
 
 def test_there_are_no_more_minibatches_than_copies():

@@ -1,5 +1,6 @@
 """Other interfaces and habits are read as their authors meant."""
 
+import gymnasium
 import numpy as np
 import pytest
 from foreign_envs import Pair, Relay
@@ -123,3 +124,15 @@ def test_a_converted_environment_shows_what_pettingzoos_own_loop_shows():
     ours, theirs = covey.make("pettingzoo:mpe2.simple_v3"), simple_v3.parallel_env()
     np.testing.assert_equal(ours.reset(seed=1), theirs.reset(seed=1))
     np.testing.assert_equal(ours.step({"agent_0": 2}), theirs.step({"agent_0": 2}))
+
+
+@pytest.mark.parametrize("wrapper", ["NormalizeObservation", "NormalizeReward"])
+def test_a_wrapper_that_learns_statistics_is_refused_by_name(wrapper):
+    def make(learning=True):
+        env = getattr(gymnasium.wrappers, wrapper)(gymnasium.make("CartPole-v1"))
+        env.update_running_mean = learning
+        return gymnasium.wrappers.RecordEpisodeStatistics(env)
+
+    with pytest.raises(covey.InputError, match=f"wrapped in {wrapper}"):
+        covey.train("ippo", make)
+    assert covey.open("random", lambda: make(False)).evaluate(1)["episodes"] == 1

@@ -87,7 +87,12 @@ def test_workers_give_what_one_process_gives_and_never_import_jax():
     expected, found = newest_checkpoint(alone.path), newest_checkpoint(spread.path)
     for name, tensor in expected.items():  # half of the copies at a time may round otherwise
         np.testing.assert_allclose(found[name], tensor, atol=1e-5, err_msg=name)
-    assert spread.evaluate(5) == {
+    figures = spread.evaluate(5)
+    assert len(set(figures.pop("episode_seeds"))) == 5
+    assert figures.pop("intervals")["return"]["agent_0"] == {"low": None, "high": None}
+    assert figures == {
+        "distinct_episodes": 1,
+        "shared_reward": ["agent"],
         "episodes": 5,
         "return": {"agent_0": 4, "agent_1": 4},
         "metrics": {"jax": 0, "length": 4},

@@ -14,7 +14,7 @@ from covey.learners import replay
 from covey.learners.decisions import Lives, Pending, find_decisions
 from covey.play.evaluate import Evaluator
 from covey.play.policy import Policy
-from covey.play.stepper import advance, begin, noise_size
+from covey.play.stepper import advance, begin
 from covey.system.keys import Purpose
 from covey.types import Rollout, Team
 
@@ -44,9 +44,7 @@ def evaluated(game, seed):
     _, stored, evaluator = players(game)
     backend, policies = evaluator.backend, stored.policies
     returns = evaluator.play(policies, seed, Purpose.EVALUATE, False).returns
-    *start, randomness = backend.start_evaluation(
-        seed, Purpose.EVALUATE, 0, EPISODES, noise_size(policies)
-    )
+    *start, randomness = backend.start_evaluation(policies, seed, Purpose.EVALUATE, 0, EPISODES)
     states, extras = [begin(backend, policies, *start)], []
     for time in range(ROWS):
         state, move = advance(

@@ -115,7 +115,8 @@ def test_a_copied_project_runs_its_own_environment(name, monkeypatch, tmp_path):
     copy = shutil.copytree(project, tmp_path / "copy")
     (copy / "quarry.py").write_text(ENV.format(11))
     try:
-        assert covey.open("copy/runs/a").evaluate(1)["return"]["agent_0"] == 11
+        with pytest.warns(UserWarning, match="quarry.py has changed"):
+            assert covey.open("copy/runs/a").evaluate(1)["return"]["agent_0"] == 11
     finally:
         sys.modules.pop("quarry", None)
 

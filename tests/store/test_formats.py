@@ -65,7 +65,8 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
     run = covey.open(shutil.copytree(stored, tmp_path / "run"))
     before, rows, steps = newest_checkpoint(run.path), logged(run.path), run.summary["steps"]
     before.pop("situation/world/units/side", None)  # no rule of battles has a use for it now
-    with launch.resuming(RunFolder(run.path), 2 * steps, None) as session:
+    # The file of one stored subclass has been edited since.
+    with launch.resuming(RunFolder(run.path), 2 * steps, None, accept_changes=True) as session:
         restored = {np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(session.state)}
         assert [name for name, tensor in before.items() if tensor.tobytes() not in restored] == []
         assert session.state.health.rewarded

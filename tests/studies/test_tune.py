@@ -1,8 +1,13 @@
 import csv
+import os
+import signal
+import threading
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import cli, flags, probe, slow, tiny
+from support import TESTS, cli, flags, probe, slow, tiny
 
 from covey.config.file import read_config
 from covey.config.plan import plan_run
@@ -10,9 +15,11 @@ from covey.config.request import gather
 from covey.learners.algorithms import ALGORITHMS
 from covey.settings.text import read_toml
 from covey.store.logs import write_metrics
+from covey.studies.supervise import supervise
 from covey.studies.tune import run as tuning
 from covey.studies.tune.space import ends
 from covey.studies.tune.trial import SearchTrial
+from covey.system.processes.child import Child
 
 
 def search_for(algorithm, env="simple_spread", **settings):
@@ -55,7 +62,7 @@ def pretend(trial, config, scores, status="finished"):
 def test_later_trials_learn_from_the_folders_of_earlier_ones_and_laggards_are_pruned(tmp_path):
     others = {"algo.clip": 0.2, "algo.epochs": 1, "algo.minibatches": 1, "algo.gae_lambda": 0.9}
     search = search_for("mappo", **others, **{"algo.entropy_bonus": 0, "algo.gamma": 0.9})
-    trials = [SearchTrial("", tmp_path / f"{i:04}", search=search) for i in range(31)]
+    trials = [SearchTrial("", tmp_path / f"{i:04}", search=search, knows=i) for i in range(31)]
     rates = []
     for trial in trials[:30]:
         config = trial.to_start()
@@ -70,6 +77,58 @@ def test_later_trials_learn_from_the_folders_of_earlier_ones_and_laggards_are_pr
 
     assert [stops(trials[30], x) for x in ([-9] * 2, [-9] * 3, [0] * 3, [-9] * 10)] == [0, 1, 0, 0]
     assert not stops(trials[0], [-9] * 5)
+
+
+@contextmanager
+def killing(monkeypatch, times):
+    """Each run's process is killed, so many times, when it first tells of its progress."""
+    killed, local = Counter(), threading.local()
+
+    def remembered(*arguments):
+        local.child = Child(*arguments)
+        return local.child
+
+    def supervised(trial, listener, *rest):
+        def kill(*_):
+            killed[trial.name] += 1
+            os.kill(local.child.pid, signal.SIGKILL)
+
+        supervise(
+            trial, listener._replace(update=kill) if killed[trial.name] < times else listener, *rest
+        )
+
+    with monkeypatch.context() as patch:
+        patch.setattr("covey.studies.supervise.Child", remembered)
+        patch.setattr("covey.studies.study.supervise", supervised)
+        yield killed
+
+
+def test_without_a_score_for_the_start_there_is_no_winner(monkeypatch, capsys):
+    monkeypatch.setattr("covey.studies.study.RETRIES", 0)
+    words = "tune", "ippo", probe("Mixed"), "--trials", 1, "--steps", 2000, *flags(tiny("ippo"))
+    with killing(monkeypatch, times=9):
+        status, _, errors = cli(capsys, *words, "--out", "t")
+    assert (status, "got no score" in errors, Path("t/best.toml").exists()) == (1, True, False)
+
+
+def test_a_failed_trial_is_tried_again_and_a_pruned_one_is_not(tmp_path):
+    trial = SearchTrial("", tmp_path / "0000", search=search_for("mappo"))
+    for status, finished in [("failed", False), ("stopped", True)]:
+        pretend(trial, trial.to_start(), [0], status)
+        assert trial.finished == finished
+
+
+@pytest.mark.slow
+def test_a_killed_search_in_python_ends_as_an_undisturbed_one(monkeypatch, capsys):
+    env, settings = f"pettingzoo:{TESTS / 'rules.py'}:Shops", {"run.checkpoint_seconds": 0}
+    settings |= {"algo.hidden": [8], "run.eval_episodes": 16, "run.workers": 0}
+    words = "tune", "ippo", env, "--trials", 9, "--steps", 3000, *flags(settings), "--out"
+    assert cli(capsys, *words, "calm")[0] == 0
+    with killing(monkeypatch, times=1) as killed:
+        assert cli(capsys, *words, "killed")[0] == 0
+    assert len(killed) == 9 + 4 * 3
+    for name in ("best.toml", "trials.csv"):
+        assert Path("calm", name).read_text() == Path("killed", name).read_text()
 
 
 @pytest.mark.parametrize("ray", [[], slow(["--ray", "local"])])
@@ -90,6 +149,14 @@ def test_it_writes_what_did_best_on_fresh_seeds_and_goes_on(ray, monkeypatch, ca
     with Path("t/trials.csv").open() as file:
         assert [float(row["algo.learning_rate"]) for row in csv.DictReader(file)] == [1.5e-3, rate]
 
+    if not ray:
+        with killing(monkeypatch, times=1) as killed:
+            assert cli(capsys, *words, "--out", "k")[:2] == (0, results.replace("t/best", "k/best"))
+        assert (len(killed), Path("k/best.toml").read_text()) == (
+            4,
+            Path("t/best.toml").read_text(),
+        )
+
     stamps = {path: path.stat().st_mtime_ns for path in Path("t").rglob("*.safetensors")}
     assert cli(capsys, *words, "--out", "t")[:2] == (0, results)
     assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
@@ -103,6 +170,8 @@ def test_it_writes_what_did_best_on_fresh_seeds_and_goes_on(ray, monkeypatch, ca
         (["simple_tag"], "with --team adversary=random"),
         (["simple", "--set", "algo.gamma={low=0.5,high=2.0}"], "In the range of algo.gamma"),
         (["simple", "--set", "algo.gamma={low=0.5}"], "algo.gamma.high"),
+        (["simple", "--set", "algo.gamma={low=0.9,high=0.5}"], "algo.gamma: a range needs"),
+        (["simple", "--set", "algo.clip={low=0.5,high=1e40}"], "algo.clip: a range's ends"),
     ],
 )
 def test_bad_input_writes_nothing(words, message, tmp_path, capsys):

@@ -21,7 +21,6 @@ from support import (
 )
 
 import covey
-from covey.analysis.ratings import from_results
 from covey.config.plan import plan_run
 from covey.config.request import gather
 from covey.learners.pool import Pool
@@ -179,27 +178,3 @@ def test_the_defaults_of_self_play_fit_few_copies_and_outlast_a_preset():
 def test_self_play_that_makes_no_sense_is_refused(env, settings, cause):
     with pytest.raises(covey.InputError, match=cause):
         Trainer(planned("mappo", env, settings))
-
-
-def results(matches, **wins):
-    """For three players, from how many matches a beat b, and so on."""
-    table = np.full((3, 3, matches), 0.5)
-    for pair, count in wins.items():
-        i, j = map("abc".index, pair)
-        table[i, j] = np.arange(matches) < count
-        table[j, i] = 1 - table[i, j]
-    return table
-
-
-def test_odds_of_three_to_one_are_191_points():
-    rated = from_results(list("abc"), results(4000, ab=3000, bc=3000, ac=3600))
-    assert [x.value for x in rated.elo] == pytest.approx([190.8, 0, -190.8], abs=0.5)
-    assert all(x.low < x.value < x.high < x.low + 40 for x in rated.elo)
-    assert rated.circles == []
-
-
-def test_only_a_clear_circle_is_reported():
-    rated = from_results(list("abc"), results(100, ab=100, bc=100, ca=100))
-    assert rated.circles == [[0, 1, 2]]
-    assert [x.value for x in rated.elo] == pytest.approx([0, 0, 0], abs=1e-6)
-    assert from_results(list("abc"), results(100, ab=55, bc=55, ca=55)).circles == []

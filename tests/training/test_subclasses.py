@@ -54,8 +54,7 @@ def test_a_bonus_of_0_ends_as_mappo_does_and_plays_without_its_file(spread_run, 
 
     idea.write_text(idea.read_text().replace("+ self.settings.bonus", "+ 1"))
     status, _, errors = cli(capsys, "resume", run)
-    assert (status, "idea.py has changed" in errors) == (0, True)
-    assert len(list(run.glob("code/idea*.py"))) == 2
+    assert (status, "idea.py changed after" in errors) == (2, True)
 
     idea.unlink()
     assert covey.load(run).agents == spread_run.policy.agents
@@ -159,19 +158,23 @@ def test_a_network_and_a_critic_from_a_file_and_load_runs_no_code_on_a_folders_w
     moved = project.rename(tmp_path / "moved")
     for each in (moved / "net.py", moved / "run/code/net.py"):
         each.write_text(each.read_text() + f"\nopen('ran-{each.parent.name}', 'w').close()\n")
+    (moved / "net.py").rename(moved / "gone.py")
     with pytest.raises(covey.InputError, match=r"There is no file.*code/ folder has a copy"):
         covey.load(moved / "run")
+    (moved / "gone.py").rename(moved / "net.py")
     elsewhere = tmp_path / "stranger"  # as on a machine where nobody has trained with it
     moved.rename(project)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("covey.config.code.user_state_path", lambda _: elsewhere)
-        with pytest.raises(covey.InputError, match=r"covey.load\(run, code="):
+        patch.setattr("covey.config.trust.user_state_path", lambda _: elsewhere)
+        with pytest.raises(covey.InputError, match=r"covey trust .*net.py"):
             covey.load(project / "run")
         assert not list(tmp_path.glob("ran-*"))
         project.rename(moved)
         assert covey.load(moved / "run", code=moved / "net.py").agents == ("adversary_0", "agent_0")
+    assert cli(capsys, "export", moved / "run", "--out", "team.onnx")[0] == 2  # it was edited too
+    assert cli(capsys, "trust", moved / "net.py")[0] == 0
     assert cli(capsys, "export", moved / "run@best", "--out", "team.onnx")[0] == 0
-    assert cli(capsys, "resume", moved / "run")[0] == 0
+    assert cli(capsys, "resume", moved / "run", "--accept-changes")[0] == 0
     assert [each.name for each in tmp_path.glob("ran-*")] == ["ran-moved"]
 
 
@@ -202,7 +205,7 @@ def test_a_class_can_be_given_from_python(monkeypatch):
     assert (run.summary["algorithm"], logged(run.path) != []) == ("Patient", True)
     del ALGORITHMS["Patient"]
     assert covey.load(run.path).agents == ("agent_0",)
-    assert [each.name for each in run.path.glob("code/*")] == ["ideas.py"]
+    assert [each.name for each in run.path.glob("code/*.py")] == ["ideas.py"]
 
 
 def test_list_shows_a_classs_own_settings_first(capsys):

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import cli, flags, probe, tiny
+from support import TESTS, cli, flags, probe, tiny
 
 import covey
 from covey.play.collect import Returns
@@ -65,3 +65,14 @@ def test_a_run_that_gains_nothing_says_so_and_its_next_command_works(capsys):
     longer = next(line for line in output.splitlines() if "covey train" in line).split()[1:]
     assert cli(capsys, *longer, "--out", "longer")[0] == 0
     assert covey.open("longer").summary["steps"] >= 600
+
+
+def test_the_advice_quotes_measured_figures_and_no_fitted_line():
+    assert judged([*[1] * 8, 2, 6, 9, 10]) == [(Symptom.STILL_IMPROVING, 2, 10)]  # a line has 10.8
+
+
+def test_episodes_that_are_all_cut_short_before_a_reward_dont_call_for_more_steps(capsys):
+    env = f"pettingzoo:{TESTS / 'rules.py'}:Late"
+    settings = tiny("ippo") | {"run.eval_step_limit": 2}
+    output = cli(capsys, "train", "ippo", env, "--steps", 100, *flags(settings))[1]
+    assert ("until you raise run.eval_step_limit" in output, "longer" in output) == (True, False)

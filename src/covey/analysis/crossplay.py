@@ -1,25 +1,25 @@
 """Every run's team against every run's other team, on the same episodes."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from covey.analysis.statistics import Estimate, mean
-from covey.config.file import RunSettings
+from covey.analysis.stage import open_stage
 from covey.config.inherit import read_alike
-from covey.envs.source import Source
+from covey.envs.source import Environment
 from covey.errors import InputError
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.teams import StoredPolicy, Teams
-from covey.play.evaluate import Evaluator, Played
-from covey.run import Play, open_for_play
-from covey.store.files import check_suffix, make_folder, replacing
+from covey.play.evaluate import Played
+from covey.playable import Dotted, Opened, Play, is_run, unlearnt
+from covey.spaces.layout import with_roles
+from covey.statistics import Estimate
+from covey.store.figures import new_figure, save
+from covey.store.files import check_suffix, make_folder
 from covey.system.keys import Purpose
+from covey.system.sources import pinning
 from covey.types import Team
 
 Grid = list[list[Estimate]]
@@ -28,6 +28,7 @@ Grid = list[list[Estimate]]
 class Crossplay(NamedTuple):
     runs: list[str]
     episodes: int
+    distinct_episodes: int  # in the cell that has fewest
     rows: str  # the team that each row's run supplies
     columns: str
     grids: dict[str, Grid]  # by "return/TEAM" or "metrics/NAME"
@@ -40,49 +41,61 @@ class Crossplay(NamedTuple):
         return {key: x for key, x in self._asdict().items() if key != "grids"} | figures
 
 
-def crossplay(runs: Sequence[str], episodes: int, seed: int, sample: bool | None) -> Crossplay:
-    """They play in the first run's environment."""
+@pinning()
+def crossplay(
+    runs: Sequence[str],
+    episodes: int,
+    seed: int,
+    sample: bool | None,
+    env: Environment | None = None,
+    settings: Dotted | None = None,
+) -> Crossplay:
+    """They play in `env`, or else in the first run's environment."""
     asked = Play.parse({"episodes": episodes, "seed": seed})
-    if asked.episodes < 3:
-        raise InputError("Cross-play needs at least 3 episodes for its intervals.")
-    policies, teams, source, settings = open_together(runs)
+    policies, teams, stage = open_together(runs, env, settings)
     rows, columns = (
         [FrozenPolicy(team, each.only(team.roles).policies, may_explore=True) for each in policies]
         for team in teams
     )
-    size, sample = len(runs), samples(sample, source)
+    # Greedy players would repeat one game, where there are turns and no chance.
+    size, sample = len(runs), stage.source.spec.turn_based if sample is None else sample
     # A run plays itself whole, so that an ensemble's team-mates draw the same member.
     pairings = [
         policies[i].policies if i == j else (rows[i], columns[j])
         for i, j in product(range(size), repeat=2)
     ]
-    with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
-        cells = [
-            _scores(evaluator.play(each, asked.seed, Purpose.EVALUATE, sample), teams)
-            for each in pairings
-        ]
+    cells, distinct = [], asked.episodes
+    with stage.evaluator(asked.episodes) as evaluator:
+        for each in pairings:
+            played = evaluator.play(each, asked.seed, Purpose.EVALUATE, sample)
+            cells.append(_scores(played, teams))
+            distinct = min(distinct, played.distinct)
     grids = {
         name: [[cell[name] for cell in cells[i * size : (i + 1) * size]] for i in range(size)]
         for name in cells[0]
         if all(name in cell for cell in cells)
     }
-    return Crossplay(list(runs), asked.episodes, teams[0].name, teams[1].name, grids)
+    return Crossplay(list(runs), asked.episodes, distinct, teams[0].name, teams[1].name, grids)
 
 
 def open_together(
-    runs: Sequence[str],
-) -> tuple[list[StoredPolicy], tuple[Team, Team], Source, RunSettings]:
-    """Their policies, the two parts into which the agents split, and the first's environment."""
-    first, source, settings = open_for_play(runs[0])
-    teams = _split(first.teams)
-    own = {name: getattr(first.teams.spec, name) for name in ("groups", "images", "origins")}
+    names: Sequence[str], env: Environment | None, settings: Dotted | None
+) -> tuple[list[StoredPolicy], tuple[Team, Team], Opened]:
+    """Their policies, the two parts into which the agents split, and where they play."""
+    stage = open_stage(names, env, settings)
+    known, source = stage.policy.teams, stage.source
+    if len(known.spec.roles) == 1 and not (source.is_built_in or any(map(is_run, names))):
+        apart = with_roles(known.spec, {agent: agent for agent in known.spec.agents})
+        known = Teams(apart, ())  # as in self-play, each agent is a side
+    teams = _split(known)
+    own = {name: getattr(known.spec, name) for name in ("groups", "sides", "images", "origins")}
     source = replace(source, spec=replace(source.spec, **own))
-    return [read_alike(run, source) for run in runs], teams, source, settings
-
-
-def samples(asked: bool | None, source: Source) -> bool:
-    """Greedy players would repeat one game, where there are turns and no chance."""
-    return source.spec.turn_based if asked is None else asked
+    parts = [team.roles for team in teams]
+    policies = [
+        read_alike(x, source) if is_run(x) else unlearnt(x, source.spec, parts) for x in names
+    ]
+    everyone = Teams(source.spec, tuple(x for each in policies for x in each.teams.players))
+    return policies, teams, Opened(StoredPolicy(everyone, (), 0), source, stage.settings)
 
 
 def _split(teams: Teams) -> tuple[Team, Team]:
@@ -94,14 +107,13 @@ def _split(teams: Teams) -> tuple[Team, Team]:
             return Team(spec, tuple(parts[0])), Team(spec, rest)
     raise InputError(
         f"Playing runs against one another needs two roles, and all agents here are "
-        f"{spec.roles[0]}. To compare these runs, use `covey report`."
+        f"{spec.roles[0]}. To compare these runs, use `covey compare`."
     )
 
 
-def _scores(played: Played, teams: Sequence[Team]) -> dict[str, Estimate]:
-    scores = {f"return/{team.name}": mean(team.take(played.returns).mean(-1)) for team in teams}
-    metrics = {name: values[np.isfinite(values)] for name, values in played.metrics.items()}
-    return scores | {f"metrics/{name}": mean(x) for name, x in metrics.items() if x.size}
+def _scores(played: Played, teams: tuple[Team, Team]) -> dict[str, Estimate]:
+    scores = played._replace(teams=teams).scores().items()
+    return {k: played.estimate(x, k if k.startswith("metrics/") else "") for k, x in scores}
 
 
 def check_picture(path: Path) -> None:
@@ -111,26 +123,21 @@ def check_picture(path: Path) -> None:
 
 def write_heat_map(path: Path, result: Crossplay) -> None:
     """A panel for each team's return."""
-    from matplotlib.figure import Figure
-
     size = len(result.runs)
-    side = 2.6 + 0.7 * size
-    figure = Figure(figsize=(2 * side + 1.5, side + 0.2 * size), layout="constrained")
-    numbers = [str(i + 1) for i in range(size)]
-    for axes, team in zip(figure.subplots(1, 2), (result.rows, result.columns), strict=True):
-        grid = result.grids[f"return/{team}"]
-        image = axes.imshow([[cell.value for cell in row] for row in grid], cmap="Blues")
-        for i, j in product(range(size), repeat=2):
-            value, _, high = grid[i][j]
-            colour = "white" if image.norm(value) > 0.55 else "black"
-            text = f"{value:.1f}\n±{high - value:.1f}"
-            axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=9)
-        axes.set_xticks(range(size), numbers)
-        axes.set_yticks(range(size), numbers)
-        axes.set_ylabel(f"{result.rows} from run", parse_math=False)
-        axes.set_xlabel(f"{result.columns} from run", parse_math=False)
-        axes.set_title(f"episode return of one {team}", fontsize=10, parse_math=False)
-    legend = "\n".join(f"{number}: {run}" for number, run in zip(numbers, result.runs, strict=True))
-    figure.supxlabel(legend, x=0.02, ha="left", fontsize=9, parse_math=False)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    side, numbers = 2.6 + 1.0 * size, [str(i + 1) for i in range(size)]
+    with new_figure(2 * side + 1.5, side + 0.2 * size) as figure:
+        for axes, team in zip(figure.subplots(1, 2), (result.rows, result.columns), strict=True):
+            grid = result.grids[f"return/{team}"]
+            image = axes.imshow([[cell.value for cell in row] for row in grid], cmap="Blues")
+            for i, j in product(range(size), repeat=2):
+                colour = "white" if image.norm(grid[i][j].value) > 0.55 else "black"
+                text = grid[i][j].text().replace(" ", "\n", 1)
+                axes.text(j, i, text, ha="center", va="center", color=colour, fontsize=8)
+            axes.set_xticks(range(size), numbers)
+            axes.set_yticks(range(size), numbers)
+            axes.set_ylabel(f"{result.rows} from policy")
+            axes.set_xlabel(f"{result.columns} from policy")
+            axes.set_title(f"episode return of one {team}", fontsize=10)
+        legend = "\n".join(f"{n}: {run}" for n, run in zip(numbers, result.runs, strict=True))
+        figure.supxlabel(legend, x=0.02, ha="left", fontsize=9)
+        save(figure, path)

@@ -5,8 +5,7 @@ wins it. So neither seat's advantage counts, and the rewards needn't sum to zero
 """
 
 from collections.abc import Sequence
-from contextlib import closing
-from itertools import permutations
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,25 +13,28 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
-from covey.analysis.crossplay import open_together, samples
-from covey.analysis.statistics import Estimate
+from covey.analysis.crossplay import open_together
+from covey.envs.source import Environment
 from covey.errors import InputError
-from covey.play.evaluate import Evaluator
-from covey.run import Play
-from covey.store.files import replacing
+from covey.playable import Dotted, Play
+from covey.statistics import FEWEST, Estimate, around, share
+from covey.store.figures import BLUE, legible, new_figure, save
 from covey.store.folder import RunFolder
 from covey.studies.seeds import each_run
+from covey.system import machine
 from covey.system.keys import Purpose
+from covey.system.sources import pinning
 
 MOST_SNAPSHOTS = 7
 ELO = 400 / np.log(10)  # points for each unit of log odds
-RESAMPLES, NEWTON_STEPS = 400, 40
-CLEAR_LEAD = 3  # standard errors; many pairs are looked at, so two would find circles by chance
+NEWTON_STEPS, LEAST_TIE = 100, 0.02
+CLEARLY = 0.999  # many pairs are looked at, so the usual level would find circles by chance
 
 
 class Ratings(NamedTuple):
     players: list[str]
     episodes: int
+    distinct_matches: int  # of the pair that has fewest
     elo: list[Estimate]  # their mean is 0
     wins: np.ndarray  # [player, opponent]: the share of matches, with ties as halves
     circles: list[list[int]]
@@ -41,59 +43,98 @@ class Ratings(NamedTuple):
         return {
             "runs": self.players,
             "episodes": self.episodes,
+            "distinct_matches": self.distinct_matches,
             "ratings": [x.as_json() for x in self.elo],
             "wins": self.wins.tolist(),
             "circles": self.circles,
         }
 
 
-def rate(runs: Sequence[str], episodes: int, seed: int, sample: bool | None) -> Ratings:
+@pinning()
+def rate(
+    runs: Sequence[str],
+    episodes: int,
+    seed: int,
+    sample: bool | None,
+    env: Environment | None = None,
+    settings: Dotted | None = None,
+) -> Ratings:
+    """Policies draw their actions by default. Greedy ones would often repeat one match."""
     asked, players = Play.parse({"episodes": episodes, "seed": seed}), _players(runs)
-    if asked.episodes < 3:
-        raise InputError("Ratings need at least 3 episodes for their intervals.")
-    policies, teams, source, settings = open_together(players)
+    if (size := len(players)) ** 2 * asked.episodes > machine.memory() // 8:
+        raise InputError("So many matches don't fit in memory. Lower --episodes.")
+    policies, teams, stage = open_together(players, env, settings)
     seats = [[each.only(team.roles).policies for team in teams] for each in policies]
     overlap = any(
         len(a) + len(b) > len(p.policies) for (a, b), p in zip(seats, policies, strict=True)
     )
-    if overlap or (len(source.spec.sides) < 2 and source.is_built_in):
+    if overlap or (len(stage.source.spec.sides) < 2 and stage.source.is_built_in):
         raise InputError(
             "Ratings need two opposing teams, and these agents were trained as one. "
-            "Use `covey crossplay` or `covey report`."
+            "Use `covey crossplay` or `covey compare`."
         )
-    sample = samples(sample, source)
-    leads = np.zeros((len(players), len(players), asked.episodes))
-    with closing(Evaluator(source, source.spec, settings, asked.episodes)) as evaluator:
-        for i, j in permutations(range(len(players)), 2):
-            played = evaluator.play(seats[i][0] + seats[j][1], asked.seed, Purpose.EVALUATE, sample)
-            first, second = (team.take(played.returns).mean(-1) for team in teams)
-            leads[i, j] = first - second
-    return from_results(players, (1 + np.sign(leads - leads.swapaxes(0, 1))) / 2)
+    outcomes, counts = np.zeros((size, size, asked.episodes), np.int8), np.ones((size, size), int)
+    with stage.evaluator(asked.episodes) as evaluator:
+        for i, j in combinations(range(size), 2):
+            lineups = seats[i][0] + seats[j][1], seats[j][0] + seats[i][1]
+            both = [
+                evaluator.play(x, asked.seed, Purpose.EVALUATE, sample is not False)
+                for x in lineups
+            ]
+            leads = [np.subtract(*(team.take(x.returns).mean(-1) for team in teams)) for x in both]
+            outcomes[i, j], outcomes[j, i] = (
+                np.sign(leads[0] - leads[1]),
+                np.sign(leads[1] - leads[0]),
+            )
+            counts[i, j] = counts[j, i] = max(each.independent for each in both)
+    return from_results(players, outcomes, counts)
 
 
-def from_results(players: list[str], results: np.ndarray) -> Ratings:
-    """`results` [player, opponent, match] are 1, 1/2 or 0. Intervals resample the matches."""
-    matches, wins = results.shape[-1], results.mean(-1)
-    counts = np.random.default_rng(0).multinomial(matches, np.ones(matches) / matches, RESAMPLES)
-    resampled = _fit(np.moveaxis(results @ counts.T / matches, -1, 0), matches)
-    ends = np.percentile(resampled, [2.5, 97.5], 0).tolist()
-    elo = [Estimate(*each) for each in zip(_fit(wins, matches).tolist(), *ends, strict=True)]
-    beats = wins - 0.5 > CLEAR_LEAD * results.std(-1, ddof=1) / matches**0.5
+def from_results(players: list[str], outcomes: np.ndarray, counts: np.ndarray) -> Ratings:
+    """`outcomes` [player, opponent, match] are 1, 0 or -1. A pair's are worth `counts` matches."""
+    size, matches, wins = len(players), outcomes.shape[-1], (1 + outcomes.mean(-1)) / 2
+    shares = (wins * counts + 0.5) / (counts + 1)  # with one more tie, so no rating is infinite
+    strength = _fit(shares, np.zeros(size))
+    # That tie pulls a far stronger player towards the rest, so an interval also covers the fit
+    # that hardly has it.
+    unpulled = _fit((wins * counts + LEAST_TIE / 2) / (counts + LEAST_TIE), strength)
+    # A change in the shares moves the strengths by this. Pairs have the same episodes, so their
+    # results may vary together. Too few results hide that, so they count as independent at least.
+    response = np.linalg.pinv(_curvature(strength), hermitian=True)
+    apart = np.diag(response @ _laplacian(shares * (1 - shares) / counts) @ response)
+    worth = counts[~np.eye(size, dtype=bool)]
+    together = (response @ outcomes.sum(1) / 2).var(-1) / worth.max()
+    errors, elo = ELO * np.maximum(apart, together) ** 0.5, []
+    for *values, error in zip(ELO * strength, ELO * unpulled, errors, strict=True):
+        least, most = (around(float(x), error, worth.max() - 1) for x in sorted(values))
+        ends = (least.low, most.high) if worth.max() >= FEWEST else ()
+        elo.append(Estimate(float(values[0]), *ends))
+    beats = np.vectorize(lambda x, count: share(x, count, CLEARLY).low > 0.5)(wins, counts)
     count, labels = connected_components(beats, connection="strong")
     groups = [np.flatnonzero(labels == label).tolist() for label in range(count)]
-    return Ratings(players, matches, elo, wins, [group for group in groups if len(group) > 1])
+    circles = [group for group in groups if len(group) > 1]
+    return Ratings(players, matches, int(worth.min()), elo, wins, circles)
 
 
-def _fit(wins: np.ndarray, matches: int) -> np.ndarray:
-    """Bradley and Terry's model. Each pair gets one more tie, so that no rating is infinite."""
-    wins, strength = (wins * matches + 0.5) / (matches + 1), np.zeros(wins.shape[:-1])
+def _fit(shares: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """The strengths of Bradley and Terry's model, by Newton's method from a first guess."""
     for _ in range(NEWTON_STEPS):
-        expected = expit(strength[..., :, None] - strength[..., None, :])
-        weights = expected * (1 - expected)
-        curvature = weights.sum(-1)[..., None] * np.eye(wins.shape[-1]) - weights
+        surprise = shares - expit(strength[:, None] - strength)
         # Only differences count. Adding ones makes it solvable, and keeps the mean at 0.
-        strength += np.linalg.solve(curvature + 1, (wins - expected).sum(-1, keepdims=True))[..., 0]
-    return ELO * strength
+        step = np.linalg.solve(_curvature(strength) + 1, surprise.sum(-1))
+        strength = strength + step / max(abs(step).max(), 1)  # a long step may overshoot
+        if abs(step).max() < 1e-6:
+            break
+    return strength
+
+
+def _curvature(strength: np.ndarray) -> np.ndarray:
+    expected = expit(strength[:, None] - strength)
+    return _laplacian(expected * (1 - expected))
+
+
+def _laplacian(weights: np.ndarray) -> np.ndarray:
+    return np.diag(weights.sum(-1)) - weights
 
 
 def _players(runs: Sequence[str]) -> list[str]:
@@ -109,18 +150,13 @@ def _players(runs: Sequence[str]) -> list[str]:
 
 
 def write_plot(path: Path, result: Ratings) -> None:
-    from matplotlib.figure import Figure
-
-    size = len(result.players)
-    width = 5 + 0.07 * max(map(len, result.players))
-    figure = Figure(figsize=(width, 1.3 + 0.35 * size), layout="constrained")
-    axes, (value, low, high) = figure.subplots(), np.array(result.elo).T
-    axes.hlines(range(size), low, high, color="#1f6fd0")
-    axes.plot(value, range(size), "o", color="#1f6fd0")
-    axes.set_yticks(range(size), result.players, parse_math=False)
-    axes.invert_yaxis()
-    axes.set_xlabel("Elo rating, with its 95% interval")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    size, longest = len(result.players), max(map(len, result.players))
+    with new_figure(5 + 0.07 * longest, 1.3 + 0.35 * size) as figure:
+        axes, (value, low, high) = figure.subplots(), np.array(result.elo, float).T
+        axes.hlines(range(size), low, high, color=BLUE)
+        axes.plot(value, range(size), "o", color=BLUE)
+        axes.set_yticks(range(size), map(legible, result.players))
+        axes.set_ylim(size - 0.5, -0.5)
+        axes.set_xlabel("Elo rating, with its 95% interval")
+        axes.grid()
+        save(figure, path)

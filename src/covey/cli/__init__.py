@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import re
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -56,4 +57,4 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _say(f"warning: {message}")
+    _say("warning: " + re.sub(r"\x1b\[[\d;]*m", "", str(message)))  # Gymnasium colours its own

@@ -12,10 +12,17 @@ from covey.training.verdict import Symptom, judge
 def advice(run: Run) -> list[str]:
     """None where agents learn against each other, since a return then says little."""
     folder, summary = RunFolder(run.path), run.summary
-    first = summary.get("first_episodes", {})
-    if len(first) != 1:
+    first, last = summary.get("first_episodes", {}), summary["evaluation"]
+    if last.get("episodes_cut") == last["episodes"] and not any(last["return"].values()):
+        [(setting, steps)] = last["cut_by"].items()
+        return [
+            f"Every evaluated episode was cut short after {steps:,} steps, before any reward. "
+            f"More training won't show until you raise {setting}."
+        ]
+    config = read_config(folder.config)
+    if len(first) != 1 or config.run.get("eval_env"):  # training and evaluations then differ
         return []
-    config, [(team, start)] = read_config(folder.config), first.items()
+    [(team, start)] = first.items()
     settings, rows = RunSettings.parse(config.run, "run."), read_metrics(folder.metrics)
     same = config.algorithm, config.environment, "--config", folder.config
     horizon = () if settings.horizon == config.steps else ("--set", "run.horizon=0")

@@ -91,11 +91,16 @@ def resume(
     env: Annotated[
         str | None, Option("--env", metavar="ENV", help="The run's environment, if it has moved.")
     ] = None,
+    accept_changes: Annotated[
+        bool, Option("--accept-changes", help="Go on although a file of yours was edited.")
+    ] = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Go on from a run's newest checkpoint."""
     with printing.only_results():
-        resumed = covey.open(run).resume(steps, env=env, quiet=quiet)
+        resumed = covey.open(Path(run)).resume(
+            steps, env=env, quiet=quiet, accept_changes=accept_changes
+        )
     printing.trained(resumed)
 
 
@@ -112,7 +117,7 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="With smac:MAP, write the game's replay here.")
     ] = None,
 ) -> None:
-    """Score a run's policy."""
+    """Score a run, a rule or random play."""
     with printing.only_results():
         figures = covey.open(run).evaluate(
             episodes,
@@ -122,7 +127,10 @@ def evaluate(
             settings=options.settings(assignments),
             save_replay=save_replay,
         )
-    print(json.dumps(figures) if as_json else printing.evaluation(figures, sample))
+    from covey.playable import is_run
+
+    manner = sample if is_run(run) else None
+    print(json.dumps(figures) if as_json else printing.evaluation(figures, manner))
 
 
 @app.command()
@@ -138,10 +146,10 @@ def render(
     ] = None,
     show: Annotated[bool, Option("--show", help="Play the episodes in a window.")] = False,
 ) -> None:
-    """Make an animation of a run's policy."""
+    """Make an animation of a policy."""
     settings = options.settings(assignments)
     with printing.only_results():
-        path = covey.Run(run).render(
+        path = _one(run).render(
             out, episodes=episodes, seed=seed, sample=sample, env=env, settings=settings, show=show
         )
     if path:
@@ -161,7 +169,7 @@ def record(
     """Write every transition of some episodes, as NumPy arrays."""
     settings = options.settings(assignments)
     with printing.only_results():
-        arrays = covey.Run(run).record(
+        arrays = _one(run).record(
             episodes, out=out, seed=seed, sample=sample, env=env, settings=settings
         )
     print(f"Wrote {len(arrays['step']):,} steps of {episodes:,} episodes to {out}")
@@ -216,7 +224,7 @@ def import_(
 
 @app.command()
 def export(
-    run: options.Policy,
+    run: options.Snapshot,
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
 ) -> None:
     """Write a run's greedy policy as an ONNX model."""
@@ -226,7 +234,23 @@ def export(
     print(f"Wrote {out}")
 
 
+@app.command()
+def trust(
+    code: Annotated[list[str], Argument(metavar="FILE...", help="Python files, or modules.")],
+) -> None:
+    """Let runs from elsewhere use this code of theirs, from now on."""
+    covey.trust(*code)
+
+
+def _one(policy: str) -> Any:
+    """A folder of seeds is refused."""
+    from covey.playable import is_run
+
+    return covey.Run(policy) if is_run(policy) else covey.open(policy)
+
+
 for study_command in (
+    studies.compare,
     studies.crossplay,
     studies.rate,
     studies.reproduce,

@@ -21,7 +21,7 @@ from covey.config.resolve import GIVEN
 from covey.envs.catalogue import LISTED, built_in
 from covey.envs.source import open_source
 from covey.errors import command, unknown
-from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
+from covey.learners.algorithms import ALGORITHMS, find_algorithm
 from covey.learners.parts import settings_of
 from covey.nn.mixers import Mixer
 from covey.nn.networks import Network
@@ -69,7 +69,7 @@ def one(name: str) -> str:
             table(_rows(declared, "algo", {})) if declared else "It has no settings of its own."
         )
         return f"{name}: {_summary(part)}\n\n{settings}"
-    if is_algorithm(name):
+    if name in ALGORITHMS or names_code(name):
         return _algorithm(name)
     if not (task := built_in(name)):
         raise unknown("algorithm or environment", name, [*ALGORITHMS, *LISTED])

@@ -1,7 +1,7 @@
 """The arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,7 +14,12 @@ Env = Annotated[
     str, Argument(metavar="ENV", help="A built-in name, pettingzoo:FILE.py:FACTORY, and so on.")
 ]
 Run = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
-Policy = Annotated[str, Argument(metavar="RUN", help="A run folder, RUN@best or RUN@STEP.")]
+Snapshot = Annotated[str, Argument(metavar="RUN", help="A run folder, RUN@best or RUN@STEP.")]
+POLICY = "A run folder, RUN@best, RUN@STEP, `random`, or a rule as FILE.py:NAME."
+Policy = Annotated[str, Argument(metavar="POLICY", help=POLICY)]
+Policies = Annotated[
+    list[str], Argument(metavar="POLICY...", help=f"{POLICY} Or a folder of seeds.")
+]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")
 ]
@@ -26,7 +31,7 @@ SampleOrGreedy = Annotated[
     bool | None, Option("--sample/--greedy", help="Default: sample in turn-based games.")
 ]
 OtherEnv = Annotated[
-    str | None, Option("--env", metavar="ENV", help="Play in another environment.")
+    str | None, Option("--env", metavar="ENV", help="Where to play. Default: the run's own.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Folder = Annotated[
@@ -35,7 +40,7 @@ Folder = Annotated[
 Steps = Annotated[str | None, Option(metavar="N", help="Such as 2000000, 2e6 or 2M.")]
 Teams = Annotated[
     list[str] | None,
-    Option(metavar="ROLES=WHO", help="Give roles an ALGO, a frozen RUN, `random` or `script`."),
+    Option(metavar="ROLES=WHO", help="Give roles an ALGO, a POLICY or `script`."),
 ]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings in a file.")]
 Ray = Annotated[
@@ -50,12 +55,24 @@ def settings(assignments: list[str] | None) -> dict[str, object]:
 
 
 def teams(flags: list[str] | None) -> dict[str, str]:
+    return pairs("--team", flags, "ROLES=WHO, as in agent=ddpg")
+
+
+def varied(flags: list[str] | None) -> dict[str, Any]:
+    """A list may go without its brackets."""
+    lists = pairs("--vary", flags, "KEY=LIST, as in env.N=[3,5]")
+    return settings(
+        [f"{key}={x}" if x.startswith("[") else f"{key}=[{x}]" for key, x in lists.items()]
+    )
+
+
+def pairs(option: str, flags: list[str] | None, form: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for flag in flags or ():
-        roles, _, who = (part.strip() for part in flag.partition("="))
-        if not (roles and who):
-            raise InputError(f"--team {flag!r} isn't ROLES=WHO, as in agent=ddpg.")
-        if roles in found:
-            raise InputError(f"--team names {roles} twice. Name each role once.")
-        found[roles] = who
+        name, _, value = (part.strip() for part in flag.partition("="))
+        if not (name and value):
+            raise InputError(f"{option} {flag!r} isn't {form}.")
+        if name in found:
+            raise InputError(f"{option} names {name} twice. Name each once.")
+        found[name] = value
     return found

@@ -9,11 +9,12 @@ from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from covey.errors import command, printable
+from covey.errors import InputError, command, printable
 from covey.system.streams import Forgiving
 
 if TYPE_CHECKING:
     from covey import Run, Seeds
+    from covey.analysis.comparison import Comparison
     from covey.analysis.crossplay import Crossplay
     from covey.analysis.ratings import Ratings
     from covey.studies.tune.run import Tuned
@@ -41,27 +42,42 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
-    """With several seeds, a column for their mean and one for each."""
+def evaluation(figures: dict[str, Any], sample: bool | None = False) -> str:
+    """With several seeds, a column for their mean and one for each. A rule has no `sample`."""
     from covey.settings.text import figure
 
-    seeds = figures.get("seeds", {})
-    heading = [("", "mean", *(f"seed {seed}" for seed in seeds))] if seeds else []
+    seeds, intervals = figures.get("seeds", {}), figures.get("intervals", {})
 
-    def part(key: str, decimals: int) -> str:
-        columns = [each[key] for each in (figures, *seeds.values())]
+    def part(key: str, names: Iterable[str], decimals: int) -> str:
+        def interval(name: str) -> list[str]:
+            if key not in intervals:
+                return []
+            low, high = intervals[key][name].values()
+            return [
+                "[no interval]"
+                if low is None
+                else f"[{figure(low, decimals)}, {figure(high, decimals)}]"
+            ]
+
+        heading = ["", "mean", *([""] if key in intervals else []), *(f"seed {x}" for x in seeds)]
         rows = [
-            (name, *(figure(c.get(name, nan), decimals) for c in columns)) for name in figures[key]
+            [name, figure(figures[key][name], decimals), *interval(name)]
+            + [figure(each[key].get(name, nan), decimals) for each in seeds.values()]
+            for name in names
         ]
-        return table(heading + rows)
+        return table([heading, *rows] if seeds else rows)
 
-    manner = "sampling actions" if sample else "acting greedily"
-    text = f"Each agent's episode return, mean of {figures['episodes']} episodes, {manner}:\n"
-    text += part("return", 2)
-    if 0 < len(figures.get("team_return", ())) < len(figures["return"]):
-        text += "\nEach team's, summed over its agents:\n" + part("team_return", 2)
+    manner = {True: ", sampling actions", False: ", acting greedily", None: ""}[sample]
+    doubt = f", with 95% intervals{' over seeds' if seeds else ''}" if intervals else ""
+    text = f"Each agent's episode return, mean of {figures['episodes']} episodes{manner}{doubt}:\n"
+    text += part("return", figures["return"], 2)
+    # Agents that share one reward have it as their return, and a sum would count it many times.
+    teams = figures.get("team_return", {})
+    if summed := [name for name in teams if name not in figures.get("shared_reward", teams)]:
+        text += "\nEach team's, summed over its agents:\n" + part("team_return", summed, 2)
     if figures["metrics"]:
-        text += "\nMetrics, mean over the episodes:\n" + part("metrics", 3)
+        text += "\nMetrics, mean over the episodes:\n" + part("metrics", figures["metrics"], 3)
+    text += _repeats(figures.get("distinct_episodes", figures["episodes"]), figures["episodes"])
     for setting, steps in figures.get("cut_by", {}).items():
         episodes = figures["episodes"] * max(len(seeds), 1)
         text += (
@@ -69,6 +85,32 @@ def evaluation(figures: dict[str, Any], sample: bool = False) -> str:
             f"steps, and were cut short there. Raise {setting} to play them to the end."
         )
     return text
+
+
+def _repeats(distinct: int, episodes: int) -> str:
+    if distinct == episodes:
+        return ""
+    if distinct > 1:
+        return f"\nOnly {distinct:,} of the {episodes:,} episodes were distinct."
+    return (
+        f"\nAll {episodes:,} episodes were the same: 1 distinct episode. If the environment is "
+        "meant to vary, it must draw from reset(seed=...)."
+    )
+
+
+def compared(found: "Comparison", folder: Path) -> str:
+    from covey.analysis.comparison import PICTURE, title_of
+
+    parts = [" ".join([found.method, *found.cautions])]
+    for score in found.scores:
+        rows = [
+            (at, who, own.text(), lead.text() if lead else "")
+            for at, who, own, lead in found.cells(score)
+        ]
+        rows = [("", "", "mean", "lead"), *rows]
+        title, shown = printable(title_of(score)), (x if rows[1][0] else x[1:] for x in rows)
+        parts.append(f"{title[:1].upper()}{title[1:]}:\n{table(shown)}")
+    return "\n\n".join([*parts, f"The picture is {folder / PICTURE}"])
 
 
 def trained(run: "Run | Seeds") -> None:
@@ -89,7 +131,12 @@ def trained(run: "Run | Seeds") -> None:
         print(line)
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
-    suggest(command("eval", run.path), command("render", run.path), more)
+    against = command("compare", run.path, "random")
+    suggest(command("eval", run.path), against, *_rendering(run), more)
+
+
+def _rendering(run: "Run") -> list[str]:
+    return [command("render", run.path)] if run.summary.get("draws") else []
 
 
 def _sampled(run: "Run") -> bool:
@@ -100,18 +147,23 @@ def _sampled(run: "Run") -> bool:
 
 def _trained_seeds(seeds: "Seeds") -> None:
     from covey.cli.advice import advice
-    from covey.studies.seeds import pool
+    from covey.studies.seeds import pool, seeds_to_pool
 
     print(f"Trained {len(seeds)} seeds.")
-    pooled = pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds})
-    print(evaluation(pooled, _sampled(seeds[0])))
+    try:
+        seeds_to_pool(seeds.path)
+    except InputError as error:
+        print(printable(str(error)))
+    else:
+        pooled = pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds})
+        print(evaluation(pooled, _sampled(seeds[0])))
     for run in seeds:
         for line in advice(run):
             print(f"Seed {run.summary['seed']}: {line}")
     print("Next:")
     suggest(
         *(command(name, seeds.path) for name in ("eval", "report")),
-        command("render", seeds[0].path),
+        *_rendering(seeds[0]),
     )
 
 
@@ -120,7 +172,8 @@ def crossplay(result: "Crossplay", heat_map: Path) -> str:
     parts = [
         table(zip(numbers, result.runs, strict=True)),
         f"Rows give {result.rows}, and columns {result.columns}. "
-        f"Means of the same {result.episodes} episodes, with 95% intervals.",
+        f"Means of the same {result.episodes} episodes, with 95% intervals."
+        + _repeats(result.distinct_episodes, result.episodes),
     ]
     for name, grid in result.grids.items():
         kind, _, subject = name.partition("/")
@@ -139,8 +192,11 @@ def ratings(result: "Ratings", plot: Path) -> str:
         "of them. Their ratings don't say who would win."
         for circle in result.circles
     ]
+    repeats = result.distinct_matches < result.episodes
+    counted = f", of which one pair had only {result.distinct_matches} distinct" if repeats else ""
     parts = [
-        f"Elo ratings with 95% intervals, from {result.episodes} matches a pair:\n{table(rated)}",
+        f"Elo ratings with 95% intervals, from {result.episodes} matches a pair{counted}:\n"
+        + table(rated),
         f"How often the row beat the column (a tie is half):\n{table([('', *numbers), *shares])}",
     ]
     return "\n\n".join([*parts, *circles, f"The plot is {plot}"])

@@ -10,33 +10,71 @@ from covey.cli import options, printing
 from covey.errors import command, unknown
 
 
+def compare(
+    policies: options.Policies,
+    env: options.OtherEnv = None,
+    vary: Annotated[
+        list[str] | None, Option(metavar="env.KEY=LIST", help="Values to try. May be repeated.")
+    ] = None,
+    episodes: options.Episodes = 200,
+    seed: options.EpisodeSeed = 0,
+    sample: options.Sample = False,
+    assignments: options.Assignments = None,
+    out: options.Folder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score policies on the same episodes, under each of several settings."""
+    from covey.analysis.compare import measure
+    from covey.analysis.comparison import write_comparison
+    from covey.playable import Play
+    from covey.store.files import make_folder
+    from covey.store.folder import RunFolder
+
+    asked = Play.parse({"episodes": episodes, "seed": seed})
+    varied, settings = options.varied(vary), options.settings(assignments)
+    if out:
+        make_folder((out := out.expanduser()).parent)
+    with printing.only_results():
+        found = measure(policies, env, varied, asked, sample, settings)
+    write_comparison(out := out or RunFolder.unused("compare", found.environment).path, found)
+    print(
+        json.dumps({"rows": found.rows}, default=str) if as_json else printing.compared(found, out)
+    )
+
+
 def crossplay(
-    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, or folders of seeds.")],
+    runs: options.Policies,
     episodes: options.Episodes = 1000,
     seed: options.EpisodeSeed = 0,
     sample: options.SampleOrGreedy = None,
+    env: options.OtherEnv = None,
+    assignments: options.Assignments = None,
     out: Annotated[Path, Option(metavar="FILE.png", help="The heat map.")] = Path("crossplay.png"),
     as_json: options.Json = False,
 ) -> None:
-    """Play every run's team against every run's other team."""
+    """Play every policy's team against every policy's other team."""
     from covey.analysis import crossplay as cross
     from covey.studies.seeds import each_run
 
     cross.check_picture(out)
     with printing.only_results():
         players = [each for run in runs for each in each_run(run)]
-        result = cross.crossplay(players, episodes, seed, sample)
+        result = cross.crossplay(
+            players, episodes, seed, sample, env, options.settings(assignments)
+        )
     cross.write_heat_map(out, result)
     print(json.dumps(result.as_json()) if as_json else printing.crossplay(result, out))
 
 
 def rate(
     runs: Annotated[
-        list[str], Argument(metavar="RUN...", help="Policies, or one run for its snapshots.")
+        list[str], Argument(metavar="POLICY...", help="Policies, or one run for its snapshots.")
     ],
     episodes: Annotated[int, Option(metavar="N", help="For each pair, from each seat.")] = 200,
     seed: options.EpisodeSeed = 0,
-    sample: options.SampleOrGreedy = None,
+    sample: Annotated[bool, Option("--sample/--greedy", help="How trained policies act.")] = True,
+    env: options.OtherEnv = None,
+    assignments: options.Assignments = None,
     out: Annotated[Path, Option(metavar="FILE.png", help="The plot.")] = Path("ratings.png"),
     as_json: options.Json = False,
 ) -> None:
@@ -46,7 +84,7 @@ def rate(
 
     check_picture(out)
     with printing.only_results():
-        result = ratings.rate(runs, episodes, seed, sample)
+        result = ratings.rate(runs, episodes, seed, sample, env, options.settings(assignments))
     ratings.write_plot(out, result)
     print(json.dumps(result.as_json()) if as_json else printing.ratings(result, out))
 
@@ -115,13 +153,20 @@ def tune(
 
 def report(
     runs: Annotated[
-        list[str], Argument(metavar="[LABEL=]RUN...", help="Runs, or folders of them.")
+        list[str], Argument(metavar="[LABEL=]RUN...", help="Runs, comparisons, or folders of them.")
     ],
     out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
+    baseline: Annotated[
+        list[str] | None, Option(metavar="LABEL=POLICY", help="Play it, and draw its level.")
+    ] = None,
+    animate: Annotated[
+        bool, Option("--animate", help="Animate the best runs even if that runs your code.")
+    ] = False,
 ) -> None:
     """Compare runs on one HTML page."""
     from covey.analysis.report.page import write_report
 
+    baselines = options.pairs("--baseline", baseline, "LABEL=POLICY, as in Chance=random")
     with printing.only_results():
-        folder = write_report(runs, out)
+        folder = write_report(runs, out, baselines, animate)
     print(f"Wrote {out}, and its figures and tables in {folder}")

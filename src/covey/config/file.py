@@ -9,12 +9,15 @@ from covey.errors import prefaced
 from covey.hosts.pool import WorkerSettings
 from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, read_toml, to_toml
-from covey.store.migrations import upgrade_config
+from covey.store.migrations import files_before_7, upgrade_config
 from covey.store.tensors import FORMAT, check_format
 
 TABLES = ("env", "algo", "team", "run")
 DEFAULT_STEPS = 1_000_000
 EpisodeCount = Annotated[Count, Field(le=10_000_000)]
+
+
+Digests = Annotated[list[str], Field(min_length=1)]
 
 
 class RunSettings(Settings):
@@ -30,6 +33,8 @@ class RunSettings(Settings):
     """Episodes in each of those evaluations."""
     eval_sample: bool = False
     """Have those evaluations draw their actions, and not take the likeliest."""
+    eval_env: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """Other env settings for those evaluations, so that the best snapshot goes by held-out ones."""
     eval_step_limit: Count = 10_000
     """Steps after which an evaluated or rendered episode is cut short, if it has no limit."""
     checkpoint_seconds: NonNegative = 60.0
@@ -79,6 +84,7 @@ class Config(Settings):
     init: str = ""
     started_in: str = ""  # the working folder, from which a user's environment may read files
     from_run: dict[str, str] = Field(default_factory=dict)  # see places.py
+    files: dict[str, Digests] = Field(default_factory=dict)  # see versions.py
     teams: dict[str, str] = Field(default_factory=dict)
     env: dict[str, Any] = Field(default_factory=dict)
     algo: dict[str, Any] = Field(default_factory=dict)
@@ -98,4 +104,7 @@ def read_config_table(path: Path) -> Table:
 def read_config(path: Path) -> Config:
     table = read_config_table(path)
     with prefaced(f"{path} is damaged."):
-        return Config.parse(table)
+        config = Config.parse(table)
+    if config.format < 7:
+        return config.model_copy(update={"files": files_before_7(path.parent / "code")})
+    return config

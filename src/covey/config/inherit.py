@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import jax
 
 from covey.config.file import Config
-from covey.config.places import read_run_policy
+from covey.config.places import check_rules, read_run_policy
 from covey.envs.source import Source
 from covey.errors import InputError, prefaced
 from covey.learners.algorithms import RESERVED
@@ -85,6 +85,7 @@ def read_fitting(run: str, source: Source, roles: Sequence[str] = ()) -> StoredP
     """With `roles`, only the teams that play them."""
     policy = read_run_policy(run)
     policy = fitted(run, policy.only(roles) if roles else policy, source)
+    check_rules(run, policy.teams)
     if policy.teams.spec.groups != source.spec.groups:
         raise InputError(
             f"The policy of {run} can play {source.label} only in `covey eval` and `covey render`. "

@@ -3,17 +3,19 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from covey.config import code
+from covey.config import code, trust
 from covey.config.file import Config, RunSettings, read_config
 from covey.envs.source import place_of
-from covey.learners.teams import StoredPolicy
+from covey.learners.teams import StoredPolicy, Teams
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.store.policies import read_policy
 from covey.store.tensors import Damaged
+from covey.system.importing import also_look_in
 
 
 def with_relative_paths(config: Config, folder: Path) -> Config:
@@ -47,24 +49,44 @@ def with_paths_found(config: Config, folder: Path) -> Config:
     return config.model_copy(update=code.located(config.model_dump(), locate) | changes)
 
 
-def read_run_policy(run: Place) -> StoredPolicy:
-    """It imports any code that the policy needs, from where the run's config says that it is."""
+def read_run_policy(run: Place, named: Sequence[str] = ()) -> StoredPolicy:
+    """It imports any network that the policy needs, but no rule. See `locator`."""
     folder, path = locate_policy(run)
+    return read_policy(path, locator(folder, named), locator(folder, named, checked=False))
+
+
+def locator(
+    folder: RunFolder, named: Sequence[str] = (), checked: bool = True
+) -> Callable[[str], str]:
+    """Finds a policy's code among the `named` files, or else where the run's config says it is.
+
+    If `checked`, it refuses code that the user hasn't trusted.
+    """
 
     def locate(place: str) -> str:
-        if not folder.config.exists():
+        if (place := code.among([*named])(place)) in named:
             return place
-        look_where_started(config := read_run_config(folder))
-        return code.among(code.places_in(config.model_dump()))(place)
+        config = read_run_config(folder) if folder.config.exists() else None
+        place = code.among(code.places_in(config.model_dump()) if config else [])(place)
+        if checked:
+            trust.require(folder, config, [place])
+            if config:
+                look_where_started(config)
+        return place
 
-    return read_policy(path, locate)
+    return locate
+
+
+def check_rules(run: Place, teams: Teams, named: Sequence[str] = ()) -> None:
+    """Refuse a stored policy's rules, unless the user has trusted their code."""
+    teams.with_rules_at(locator(locate_policy(run)[0], named))
 
 
 def look_where_started(config: Config) -> bool:
     """Let imports look where the run was started. Returns whether that is another folder."""
     elsewhere = config.started_in not in ("", str(Path.cwd()))
-    if elsewhere and config.started_in not in sys.path:
-        sys.path.append(config.started_in)
+    if elsewhere and config.started_in not in sys.path and trust.may_look_where_started(config):
+        also_look_in(Path(config.started_in))
     return elsewhere
 
 

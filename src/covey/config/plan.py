@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from covey.config import code
+from covey.config import code, versions
 from covey.config.file import Config, RunSettings
 from covey.config.inspecting import check_before_training
 from covey.config.places import look_where_started
@@ -13,7 +13,7 @@ from covey.config.resolve import FITTED, WIDENED, resolve
 from covey.config.teams import assign_roles, check_algo_keys, make_player, with_shared_policies
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, Source, open_source, place_of
-from covey.errors import InputError, command
+from covey.errors import InputError, command, prefaced
 from covey.hosts.inspection import MUST_RENDER, RENDERING
 from covey.hosts.worker import pack
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
@@ -60,6 +60,27 @@ class Plan:
         return f"{short_name(self.config.algorithm)} on {self.source.label}"
 
     @property
+    def is_traced(self) -> bool:
+        """Whether it plays inside the training program. Otherwise Python takes each step."""
+        return bool(self.source.compiled) and not self.teams.rules
+
+    @cached_property
+    def files(self) -> versions.Files:
+        return versions.files_of(self.config, self.source.given)
+
+    @cached_property
+    def eval_source(self) -> Source:
+        """The environment of the evaluations in training."""
+        if not self.run.eval_env:
+            return self.source
+        arguments, spec = merge(self.source.arguments, self.run.eval_env), self.teams.spec
+        with prefaced("With run.eval_env:"):
+            source = open_source(self.source.given, arguments, bool(spec.state_size))
+            if mismatch := describe_mismatch(spec, source.spec):
+                raise InputError(f"The policy can't be evaluated there, since {mismatch}.")
+        return source
+
+    @property
     def rivals(self) -> dict[int, list[int]]:
         """By team number, the opposing teams that learn too, where there are any."""
         roles = {i: set(p.roles) for i, p in enumerate(self.teams.players) if p.learns}
@@ -102,7 +123,7 @@ class Plan:
             if chosen := self._settings_from(origin):
                 values = ", ".join(f"{key}={str(x).lower()}" for key, x in chosen.items())
                 notes.append(f"Chosen to fit {why}: {values}.")
-        if self.source.compiled and self.run.width == 1 and not on_cpu():
+        if self.is_traced and self.run.width == 1 and not on_cpu():
             notes.append(TOO_NARROW)
         return notes + unused_card()
 
@@ -136,7 +157,9 @@ def plan_run(
     if found.must_render:
         plan = draft_run(algorithm, environment, merge(given, {"env": RENDERING}), cores)
         plan.origins["env.render_mode"] = FITTED
-    return plan.reading(replace(plan.teams.spec, respawns=found.respawns))
+    plan = plan.reading(replace(plan.teams.spec, respawns=found.respawns))
+    _ = plan.eval_source  # it fails now if it doesn't fit
+    return plan
 
 
 def draft_run(
@@ -159,7 +182,7 @@ def draft_run(
         roles = {agent: agent for agent in source.spec.agents}  # each agent is a side
     source = replace(source, spec=with_roles(source.spec, roles))
     needs_folder = not source.is_built_in or code.places_in(given)
-    given = {key: x for key, x in given.items() if key not in ("format", "from_run")} | {
+    given = {key: x for key, x in given.items() if key not in ("format", "from_run", "files")} | {
         "environment": source.name,
         "started_in": str(Path.cwd()) if needs_folder else "",
         "teams": teams,
@@ -167,6 +190,7 @@ def draft_run(
         "run": asked.run | ({"roles": roles} if roles else {}),
     }
     config, resolved, origins = resolve(Config.parse(given), source, cores or machine.cores())
+    config = versions.with_files(config, versions.files_of(config, environment))
     config.to_toml()  # it fails now if it can't be stored
     run = RunSettings.parse(config.run, "run.")
     if run.self_play and run.share_policy:

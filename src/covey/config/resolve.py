@@ -57,7 +57,8 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     sizes = fit_run(source, spec, defaults["steps"], run, cores) if is_sized else {}
     sizes = _changes(sizes, {"steps": defaults["steps"], "run": run.model_dump()}, given)
     narrow = merge(defaults, {"run": run.model_dump()}, sizes)
-    width = run.width or (_width(asked, spec, narrow, teams) if source.compiled else 1)
+    is_traced = source.compiled and not teams.rules
+    width = run.width or (_width(asked, spec, narrow, teams) if is_traced else 1)
     wide = widened(narrow, width) | {"run": widened(narrow["run"], width) | {"width": width}}
     wide = _changes(wide, merge(narrow, NARROW), given)
     table = merge(defaults, sizes, wide, given)

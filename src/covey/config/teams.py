@@ -1,14 +1,17 @@
 """Works out a run's teams: their roles, who plays each, and with what settings."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from covey.config.file import Config
+from covey.config.places import read_run_policy
 from covey.errors import InputError, unknown
+from covey.hosts.rules import find_rule, names_rule
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.mirror import are_alike
-from covey.learners.teams import FROZEN, RANDOM, Player
+from covey.learners.teams import FROZEN, RANDOM, RULE, Player
 from covey.settings.text import Table, merge
 from covey.types import EnvSpec, Team
 
@@ -47,12 +50,24 @@ def make_player(config: Config, roles: Roles, who: str, defaults: Table) -> Play
         values = merge(algorithm.settings_among(merge(defaults, config.algo), own), own)
         settings = algorithm.parse(values, f"team.{roles[0]}." if own else "algo.")
         return Player(roles, who, settings.model_dump(mode="json"))
+    if own:
+        raise InputError(f"The team {','.join(roles)} doesn't learn, so it takes no settings.")
+    if names_rule(who):
+        find_rule(who)
+        return Player(roles, RULE, rule=who)
     looks_like_run = "/" in who or "\\" in who or Path(who.partition("@")[0]).exists()
     if who != RANDOM and not (who and looks_like_run):
         raise unknown("algorithm or run folder", who, [*ALGORITHMS, RANDOM])
-    if own:
-        raise InputError(f"The team {','.join(roles)} doesn't learn, so it takes no settings.")
     return Player(roles, RANDOM if who == RANDOM else FROZEN)
+
+
+def may_need_rule(who: str) -> bool:
+    """Whether a team's player is a rule, or a frozen run that has one."""
+    if who == RANDOM or is_algorithm(who):
+        return False
+    with suppress(InputError):  # the run has its own copy of one that has gone
+        return names_rule(who) or bool(read_run_policy(who).teams.rules)
+    return True
 
 
 def check_algo_keys(config: Config) -> None:

@@ -1,5 +1,6 @@
 """Offers a compiled environment through PettingZoo's parallel interface."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -14,10 +15,34 @@ from covey.hosts.adapters.base import ByAgent, SpacesByAgent
 from covey.spaces.agents import AgentCodec
 from covey.spaces.text import from_text
 from covey.system.compiler import single_precision
-from covey.types import Actions, TimeStep, Tree
+from covey.types import Actions, EnvSpec, TimeStep, Tree
 
 RENDER_MODES = ["human", "rgb_array"]
 FRAMES_PER_SECOND = 10
+
+
+class Observer:
+    """Turns one copy's time step into PettingZoo's observations and infos."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self.spec, self._codec = spec, AgentCodec(spec)
+        self._spaces = {g.name: from_text(g.observation_space) for g in spec.groups}
+
+    def observe(self, now: Any, agents: Iterable[str]) -> tuple[ByAgent, ByAgent]:
+        observations: ByAgent = {}
+        infos: ByAgent = {}
+        for agent in agents:
+            group, row, column = self._codec.place(agent)
+            features = now.features[group.name][row].copy()
+            observations[agent] = spaces.unflatten(self._spaces[group.name], features)
+            info = infos[agent] = {}
+            if group.name in now.masks:
+                info["action_mask"] = now.masks[group.name][row].astype(np.int8)
+            if now.position.size:
+                info["position"] = now.position[column].copy()
+            if now.metrics and not now.acting.any():
+                info["metrics"] = {name: float(value) for name, value in now.metrics.items()}
+        return observations, infos
 
 
 class CompiledParallelEnv(SpacesByAgent):
@@ -41,7 +66,7 @@ class CompiledParallelEnv(SpacesByAgent):
         self.state_space = spaces.Box(-np.inf, np.inf, (state_size,), np.float32)
 
         self._env = env
-        self._codec = AgentCodec(env.spec)
+        self._codec, self._observer = AgentCodec(env.spec), Observer(env.spec)
         self._random = np.random.default_rng()
         self._window: Window | None = None
         self._reset = jax.jit(lambda seed: env.reset(jax.random.key(seed)))
@@ -81,19 +106,7 @@ class CompiledParallelEnv(SpacesByAgent):
         self._world, self._now = world, jax.tree.map(np.array, step)
         now, before = self._now, self.agents
         self.agents = [a for a, acts in zip(self.possible_agents, now.acting, strict=True) if acts]
-        observations: ByAgent = {}
-        infos: ByAgent = {}
-        for agent in dict.fromkeys(before + self.agents):
-            group, row, column = self._codec.place(agent)
-            features = now.features[group.name][row].copy()
-            observations[agent] = spaces.unflatten(self.observation_spaces[agent], features)
-            info = infos[agent] = {}
-            if group.name in now.masks:
-                info["action_mask"] = now.masks[group.name][row].astype(np.int8)
-            if now.position.size:
-                info["position"] = now.position[column]
-            if now.metrics and not self.agents:
-                info["metrics"] = {name: float(value) for name, value in now.metrics.items()}
+        observations, infos = self._observer.observe(now, dict.fromkeys(before + self.agents))
         if self.render_mode == "human":
             self.render()
         return observations, infos

@@ -34,6 +34,7 @@ class Source:
     recipe: Recipe  # makes it as a PettingZoo environment, whatever its kind
     compiled: Env | None = None
     heavy: bool = False  # each copy is a whole game, which takes a core and minutes to start
+    draws: bool = True  # whether it has a picture to render
 
     @property
     def is_built_in(self) -> bool:
@@ -41,11 +42,26 @@ class Source:
 
     @property
     def label(self) -> str:
-        """A short name, for titles and folders."""
-        parts = self.name.split(":")
-        files = [Path(part).stem for part in parts if part.endswith((".py", ".toml"))]
-        named = parts[-1] if parts[0] == "gymnasium" else parts[min(1, len(parts) - 1)]
-        return files[0] if files else named.strip("<>").replace("/", "-")
+        return label_of(self.name)
+
+    @property
+    def given(self) -> Environment:
+        """The name or the callable that opens it."""
+        return self.recipe.factory if self.name.startswith(CALLABLE) else self.name
+
+
+def label_of(name: str) -> str:
+    """A short name, for titles and folders."""
+    parts = name.split(":")
+    files = [Path(part).stem for part in parts if part.endswith((".py", ".toml"))]
+    named = parts[-1] if parts[0] == "gymnasium" else parts[min(1, len(parts) - 1)]
+    return files[0] if files else named.strip("<>").replace("/", "-")
+
+
+def environment_name(name: str) -> str:
+    """A user's class or factory, unless its name says nothing, and else the file or module."""
+    inside = split_target(name.partition(":")[2])[1]
+    return label_of(name) if inside in ("", "env", "make", "make_env", "parallel_env") else inside
 
 
 def open_source(
@@ -55,7 +71,8 @@ def open_source(
 
     def hosted(name: str, factory: Environment) -> Source:
         recipe = Recipe(factory, dict(arguments))
-        return Source(name, recipe.arguments, probe(recipe, with_state), recipe)
+        spec, draws = probe(recipe, with_state)
+        return Source(name, recipe.arguments, spec, recipe, draws=draws)
 
     arguments = dict(arguments)
     if not isinstance(environment, str):
@@ -81,7 +98,7 @@ def open_source(
     if kind == "gymnasium":
         return hosted(environment, partial(make_gymnasium, target))
     if kind == "smac":
-        return replace(hosted(environment, partial(StarCraft, target)), heavy=True)
+        return replace(hosted(environment, partial(StarCraft, target)), heavy=True, draws=False)
     raise unknown("kind of environment", kind + colon, KINDS)
 
 
@@ -122,4 +139,5 @@ def _compiled(name: str, arguments: dict[str, Any]) -> Source:
     if name.startswith(("jax:", "jaxmarl:")):
         images = tuple(image for group in spec.groups for image in images_of(group))
         spec = replace(spec, masked=bool(check_shapes(env).masks), images=images)
-    return Source(name, arguments, spec, Recipe(partial(CompiledParallelEnv, env, name)), env)
+    recipe = Recipe(partial(CompiledParallelEnv, env, name))
+    return Source(name, arguments, spec, recipe, env, draws=type(env).draw is not Env.draw)

@@ -10,6 +10,7 @@ import numpy as np
 from covey.hosts.episode import Episode
 from covey.hosts.probe import read_sized_state
 from covey.hosts.recipe import Recipe, close
+from covey.hosts.rules import Rule, RulePlay
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, EnvSpec, TimeStep
 
@@ -27,9 +28,10 @@ class Copies:
         self.episodes: dict[int, Episode] = {}  # by copy, those under way
         self._respawns = spec.respawns
 
-    def reset(self, seeds: Sequence[int]) -> StepResult:
+    def reset(self, seeds: Sequence[int], rules: Sequence[Rule] = ()) -> StepResult:
         """Start an episode in each copy that has a seed. The seed decides its later ones too."""
         self.random = [np.random.default_rng(seed) for seed in seeds]
+        self._plays = [RulePlay(rules, self.codec) for _ in self.envs if rules]
         self.episodes.clear()
         result = self._blank()
         for copy in range(len(seeds)):
@@ -53,10 +55,14 @@ class Copies:
     def _blank(self) -> StepResult:
         count = len(self.envs)
         metrics: list[dict[str, float]] = [{} for _ in self.envs]
-        return StepResult(self.codec.blank_step(count), np.ones(count, bool), metrics)
+        ruled = self.codec.blank_actions(count) if self._plays else None
+        step = self.codec.blank_step(count)._replace(ruled=ruled)
+        return StepResult(step, np.ones(count, bool), metrics)
 
     def _start(self, result: StepResult, copy: int) -> None:
-        seed = int(self.random[copy].integers(2**31))
+        seed = next_seed(self.random[copy])
+        if self._plays:
+            self._plays[copy].reset()
         self.episodes[copy] = Episode(self.envs[copy], self.codec, seed, self._respawns)
         self._write(result.step, copy)
 
@@ -74,9 +80,19 @@ class Copies:
             del self.episodes[copy]
 
     def _write(self, step: TimeStep, copy: int) -> None:
-        self.episodes[copy].write(step, copy)
+        episode = self.episodes[copy]
+        episode.write(step, copy)
         if step.state.size and step.present[copy].any():
             step.state[copy] = read_sized_state(self.envs[copy], step.state.shape[1])
+        if step.ruled:
+            play = self._plays[copy]
+            episode.ruled = play.choose(episode.observations, episode.infos, episode.acting)
+            play.write(step.ruled, copy)
+
+
+def next_seed(random: np.random.Generator) -> int:
+    """What a copy's next `reset` is given."""
+    return int(random.integers(2**31))
 
 
 def _mean_metrics(infos: Mapping[Any, Any]) -> dict[str, float]:

@@ -74,6 +74,7 @@ class Episode:
         self.env, self.codec, self.respawns = env, codec, respawns
         self.observations, self.infos = start(env, seed)
         self.rewards: dict[Any, float] = {}
+        self.ruled: dict[Any, Any] = {}  # the next actions of the agents that rules play
         self.acting: list[Any] = []
         self.waiting: list[Any] = []
         self._listed: set[Any] = set()
@@ -89,7 +90,7 @@ class Episode:
         return self.acting + self.waiting
 
     def step(self, actions: Actions, copy: int) -> None:
-        chosen = self.codec.read_actions(actions, copy, self.acting)
+        chosen = self.codec.read_actions(actions, copy, self.acting) | self.ruled
         if self._listed & self._ended:
             chosen = _WithFallback(chosen, self._action_on_respawning)
         self.observations, rewards, terminated, truncated, infos = check_step(self.env.step(chosen))

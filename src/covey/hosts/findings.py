@@ -29,6 +29,7 @@ class Findings:
     risks: dict[str, str] = field(default_factory=dict)
     rewards: list[np.ndarray] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)  # of whole episodes
+    distinct: int = 0  # of several episodes that differed only in their seeds
     unfinished: int = 0  # the steps of an episode that was left under way
     seconds: float = 0.0  # spent in step()
     masked: bool = False

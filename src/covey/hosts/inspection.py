@@ -23,6 +23,7 @@ from covey.types import Actions, EnvSpec, TimeStep
 
 QUICK_STEPS, QUICK_SECONDS = 16, 0.5  # for each of the quick part's plays
 EPISODES, MOST_STEPS, MOST_SECONDS = 5, 10_000, 10.0
+SEEDED_STEPS = 200
 RENDERING = {"render_mode": "rgb_array"}
 MUST_RENDER = (
     "Its images change only when it renders, so training makes it with render_mode='rgb_array'. "
@@ -80,6 +81,7 @@ class Inspection:
                 self._try_beside_another(first)
             if whole_episodes:
                 self._play_whole_episodes(first)
+                self._try_seeds(anew=share_a_process)
         except InputError as error:
             found.faults["input"] = str(error)
         except Exception as error:
@@ -124,7 +126,7 @@ class Inspection:
             told = f"A second copy can't be made in the same process. {error}"
             raise InputError(f"{told.rstrip('.')}. {ONE_PROCESS_EACH}") from None
         env, other = self._envs
-        beside = self._play(other, seed=1)
+        beside = self._play(other, seed=1, choosing=1)
 
         def step_the_other() -> None:
             with _own_generators(1):  # sharing those does no harm
@@ -151,7 +153,7 @@ class Inspection:
         if not first.agrees_with(self._record(global_seed=1)):
             found.risks.setdefault("seed", IGNORES_SEED)
         for seed in range(EPISODES):
-            play = self._play(self._envs[0], seed)
+            play = self._play(self._envs[0], seed, choosing=seed)
             next(play)  # however slow reset() is, it isn't the episode's time
             started = perf_counter()
             for steps, step in enumerate(play, 1):
@@ -162,11 +164,26 @@ class Inspection:
                     return
             spent += perf_counter() - started
 
-    def _record(self, between: Callable[[], None] = lambda: None, global_seed: int = 0) -> Trace:
-        """The start of the first copy's episode 0."""
+    def _try_seeds(self, anew: bool) -> None:
+        """With the same actions. An environment that seeds itself shows it only in new copies."""
+        self._most_steps = SEEDED_STEPS
+        distinct: list[Trace] = []
+        for seed in range(EPISODES):
+            if anew:
+                self.close()
+                self.open()
+            played = self._record(global_seed=seed, seed=seed)
+            if not any(map(played.agrees_with, distinct)):
+                distinct.append(played)
+        self._found.distinct = len(distinct)
+
+    def _record(
+        self, between: Callable[[], None] = lambda: None, global_seed: int = 0, seed: int = 0
+    ) -> Trace:
+        """The start of an episode of the first copy, always with the same draws for its actions."""
         record, started = Trace(), 0.0
         with _own_generators(global_seed):
-            for step in islice(self._play(self._envs[0], seed=0), self._most_steps + 1):
+            for step in islice(self._play(self._envs[0], seed, choosing=0), self._most_steps + 1):
                 record.add(step)
                 if len(record.steps) <= 2:  # a first step may load or compile something
                     started = perf_counter()
@@ -175,8 +192,8 @@ class Inspection:
                 between()
         return record
 
-    def _play(self, env: ParallelEnv, seed: int) -> Iterator[TimeStep]:
-        found, choices = self._found, np.random.default_rng(seed)
+    def _play(self, env: ParallelEnv, seed: int, choosing: int) -> Iterator[TimeStep]:
+        found, choices = self._found, np.random.default_rng(choosing)
         episode = Episode(env, self._codec, seed, found.respawns)
         yield (step := found.read(episode, []))
         while episode.alive:

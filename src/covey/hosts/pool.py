@@ -1,5 +1,6 @@
 """Spreads copies of an environment over workers, and replaces workers that are lost."""
 
+import pickle
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +10,8 @@ import numpy as np
 
 from covey.hosts.copies import Copies, StepResult
 from covey.hosts.recipe import Recipe
-from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost
+from covey.hosts.rules import Rule
+from covey.hosts.worker import EnvironmentFailed, InProcess, Worker, WorkerLost, pack
 from covey.types import Action, Actions, EnvSpec
 
 ALL_COPIES = slice(None)
@@ -19,6 +21,16 @@ class WorkerSettings(NamedTuple):
     workers: int = 0  # 0 steps the copies in this process
     timeout: float = 60.0
     restarts: int = 0
+
+
+class _ByValue:
+    """Arrives in a worker as its value, which may be a lambda, or a class from a notebook."""
+
+    def __init__(self, value: object) -> None:
+        self._packed = pack(value)
+
+    def __reduce__(self) -> tuple:
+        return pickle.loads, (self._packed,)
 
 
 class Pool:
@@ -39,9 +51,10 @@ class Pool:
             self.close()
             raise
 
-    def reset(self, seeds: Sequence[int]) -> StepResult:
+    def reset(self, seeds: Sequence[int], rules: Sequence[Rule] = ()) -> StepResult:
+        self._rules = _ByValue(rules) if self._settings.workers else rules
         for worker, share in zip(self._workers, self._shares, strict=True):
-            worker.call("reset", seeds[share])
+            worker.call("reset", seeds[share], self._rules)
         return self._gather(range(len(self._workers)))
 
     def step(self, actions: Actions, restart: bool, copies: slice = ALL_COPIES) -> StepResult:
@@ -101,7 +114,7 @@ class Pool:
                 share = self._shares[i]
                 self._workers[i] = self._start_worker(share)
                 seeds = self._random.integers(2**63, size=share.stop - share.start)
-                self._workers[i].call("reset", seeds.tolist())
+                self._workers[i].call("reset", seeds.tolist(), self._rules)
 
 
 def _concatenate(parts: list[Any]) -> Any:

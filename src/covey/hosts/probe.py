@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from covey.errors import CoveyError, InputError, brief
 from covey.hosts.adapters.turns import TurnTaking
@@ -25,10 +26,11 @@ LARGE = 1e5  # above this, float32 can't resolve a hundredth
 FAINTEST = 3  # a uint8 array whose largest value is at most this holds flags, not pixels
 
 
-def probe(recipe: Recipe, with_state: bool) -> EnvSpec:
+def probe(recipe: Recipe, with_state: bool) -> tuple[EnvSpec, bool]:
+    """Its spec, and whether it can draw a picture."""
     env = recipe.make()
     try:
-        return _read_spec(env, with_state)
+        return _read_spec(env, with_state), _draws(env)
     except CoveyError:
         raise
     except Exception as error:
@@ -79,6 +81,13 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         mask_orders=tuple((agent, order) for agent, order in orders if order),
     )
     return with_declared(spec, getattr(env, "metadata", None) or {})
+
+
+def _draws(env: ParallelEnv) -> bool:
+    method = getattr(type(getattr(env, "unwrapped", env)), "render", None)
+    modes = (getattr(env, "metadata", None) or {}).get("render_modes")
+    is_own = method not in (None, ParallelEnv.render, AECEnv.render, gymnasium.Env.render)
+    return is_own and (not modes or "rgb_array" in modes)
 
 
 def _holds_pixels(space: spaces.Space, observation: Any) -> bool:

@@ -14,6 +14,9 @@ from covey.hosts.adapters.rllib import RLlibAgents, looks_like_rllib
 from covey.hosts.adapters.turns import TurnTaking
 from covey.system.importing import call_factory, find_factory
 
+RUNNING_STATISTICS = {"obs_rms", "return_rms", "ret_rms"}  # as Gymnasium and its like name them
+MOST_WRAPPERS = 50
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -25,6 +28,7 @@ class Recipe:
         if isinstance(factory, str):
             factory = find_factory(factory, "parallel_env", "env")
         env = _as_parallel(call_factory(factory, self.arguments | more))
+        _refuse_learnt_statistics(env)
         if isinstance(env, aec_to_parallel_wrapper) and type(env.aec_env).last is AECEnv.last:
             # The converter has every agent observe twice at each step, and drops the first.
             env.aec_env.last = partial(env.aec_env.last, observe=False)
@@ -53,6 +57,19 @@ def _as_parallel(env: Any) -> ParallelEnv:
         f"The factory returned a {type(env).__name__}, not a PettingZoo environment, nor one of "
         "Gymnasium's or RLlib's. It needs reset(), step() and its spaces."
     )
+
+
+def _refuse_learnt_statistics(env: Any) -> None:
+    """They differ between copies and aren't saved, so neither a return nor a policy would hold."""
+    for _ in range(MOST_WRAPPERS):
+        own = getattr(env, "__dict__", {})
+        if RUNNING_STATISTICS & own.keys() and getattr(env, "update_running_mean", True):
+            raise InputError(
+                f"The environment is wrapped in {type(env).__name__}, whose statistics change as "
+                "it plays and aren't saved. Remove it: covey scales observations and rewards "
+                "itself, and stores that with the policy."
+            )
+        env = own.get("env", own.get("aec_env"))
 
 
 def close(env: ParallelEnv) -> None:

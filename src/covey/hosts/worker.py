@@ -14,6 +14,7 @@ import numpy as np
 
 from covey.errors import InputError, RunError
 from covey.system.processes.child import Child, Died, Failed, Silent
+from covey.system.sources import PINNED, pin
 
 START_SECONDS = 60.0  # on top of the time limit, for importing and making the environments
 CLOSE_SECONDS = 2.0
@@ -41,7 +42,9 @@ class Worker:
 
     def __init__(self, make: Callable[[], Any], seed: int) -> None:
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ
-        child = self._child = Child(__name__, pack(partial(_seeded, pack(make), seed)), variables)
+        child = self._child = Child(
+            __name__, pack(partial(_seeded, pack(make), seed, PINNED)), variables
+        )
         self.call, self.kill, self._grace = child.call, child.kill, START_SECONDS
 
     def answer(self, seconds: float) -> Any:
@@ -65,7 +68,8 @@ class Worker:
         self.kill()
 
 
-def _seeded(make: bytes, seed: int, parent: object) -> Any:
+def _seeded(make: bytes, seed: int, pinned: dict[str, bytes], parent: object) -> Any:
+    pin(pinned)
     random.seed(seed)  # for environments that draw from the global generators, even on import
     np.random.seed(seed)
     return pickle.loads(make)()

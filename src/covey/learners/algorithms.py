@@ -16,7 +16,14 @@ from covey.learners.q.pqn import PQN
 from covey.learners.q.qplex import QPLEX
 from covey.learners.subclasses import check_subclass
 from covey.settings.base import Settings
-from covey.system.importing import find_class, is_users, names_code
+from covey.system.importing import (
+    anchor,
+    find_class,
+    import_place,
+    is_users,
+    names_code,
+    split_target,
+)
 
 BUILT_IN = MADDPG, DDPG, MATD3, MASAC, ISAC, MAPPO, IPPO, HAPPO, QMIX, VDN, IQL, QPLEX, PQN
 
@@ -82,7 +89,12 @@ def name_of(learner: type) -> str:
 
 
 def is_algorithm(name: str) -> bool:
-    return name in ALGORITHMS or names_code(name)
+    """A user's code is imported, to tell an algorithm from a rule."""
+    if not names_code(name):
+        return name in ALGORITHMS
+    place, inside = split_target(anchor(name))
+    found = getattr(import_place(place), inside, None)
+    return not inside or (isinstance(found, type) and issubclass(found, Learner))
 
 
 def find_algorithm(name: str) -> Algorithm:

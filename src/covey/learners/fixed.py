@@ -1,4 +1,4 @@
-"""Teams that don't learn: random play, and frozen policies from earlier runs."""
+"""Teams that don't learn: random play, rules, and frozen policies from earlier runs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from covey.hosts.rules import Rule
 from covey.learners.base import Learner, Metrics
 from covey.learners.policy import TeamPolicy, act_together, probabilities_together
 from covey.nn import heads
+from covey.spaces.agents import AgentCodec
 from covey.types import Action, Actions, Clock, Frame, Rollout, Team, Tree
 
 
@@ -46,6 +48,31 @@ class RandomPolicy(TeamPolicy):
         return found
 
 
+class RulePolicy(TeamPolicy):
+    """Takes the actions that its rule has put in the frame. Replayed frames hold them too."""
+
+    name: str = eqx.field(static=True)
+
+    @property
+    def noise_size(self) -> int:
+        return 0
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (Rule.of(self.name, self.team.agents),)
+
+    def act(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Tree, Actions, Tree]:
+        ruled = frame.step.ruled or AgentCodec(self.team.spec).blank_actions(len(noise))
+        return carry, {group.name: ruled[group.name] for group in self.team.groups}, ()
+
+    def probabilities(
+        self, carry: Tree, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        return super().probabilities(carry, frame, noise, explore=False)
+
+
 class FrozenPolicy(TeamPolicy):
     """Plays a team's roles as the teams of an earlier run played them in evaluation."""
 
@@ -63,6 +90,15 @@ class FrozenPolicy(TeamPolicy):
     @property
     def needs_positions(self) -> bool:
         return any(source.needs_positions for source in self.sources)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(
+            rule._replace(agents=own)
+            for source in self.sources
+            for rule in source.rules
+            if (own := tuple(agent for agent in rule.agents if agent in self.team.agents))
+        )
 
     def initial_carry(self, copies: int) -> Tree:
         return tuple(source.initial_carry(copies) for source in self.sources)
@@ -94,13 +130,15 @@ class FixedState(NamedTuple):
 
 
 class FixedLearner(Learner):
-    """Plays at random, or as the learners in `sources` once taught their teams to."""
+    """Plays at random, by a rule, or as the learners in `sources` once taught their teams to."""
 
-    def __init__(self, team: Team, sources: Sequence[Learner] = ()) -> None:
+    def __init__(self, team: Team, sources: Sequence[Learner] = (), rule: str = "") -> None:
         super().__init__(None, team)
-        self.sources = sources
+        self.sources, self.rule = sources, rule
 
     def new_policy(self, key: Array) -> TeamPolicy:
+        if self.rule:
+            return RulePolicy(self.team, self.rule)
         if not self.sources:
             return RandomPolicy(self.team)
         return FrozenPolicy(self.team, tuple(source.new_policy(key) for source in self.sources))

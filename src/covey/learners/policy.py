@@ -8,6 +8,7 @@ import jax
 from jax import Array
 
 from covey.errors import InputError
+from covey.hosts.rules import Rule
 from covey.nn.heads import one_hot
 from covey.nn.noise import uniform
 from covey.types import Actions, Frame, Team, Tree
@@ -33,6 +34,11 @@ class TeamPolicy(eqx.Module):
     @property
     def needs_positions(self) -> bool:
         return False
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Those that must play beside the environment, for this policy to act."""
+        return ()
 
     def initial_carry(self, copies: int) -> Tree:
         return ()
@@ -92,6 +98,10 @@ class Wrapper(TeamPolicy):
     @property
     def needs_positions(self) -> bool:
         return self.inner.needs_positions
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.inner.rules
 
     def initial_carry(self, copies: int) -> Tree:
         return self.inner.initial_carry(copies)

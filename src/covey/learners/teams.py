@@ -21,20 +21,21 @@ from covey.learners.policy import TeamPolicy
 from covey.system.importing import is_users, moved, names_code, split_target
 from covey.types import EnvSpec, Team
 
-RANDOM, FROZEN = "random", "frozen"
+RANDOM, FROZEN, RULE = "random", "frozen", "a rule"
 
 
 @dataclass(frozen=True)
 class Player:
     roles: tuple[str, ...]
-    algorithm: str  # or RANDOM, or FROZEN
+    algorithm: str  # or RANDOM, FROZEN or RULE
     settings: dict[str, Any] = field(default_factory=dict)
     source: Teams | None = None  # a frozen team's: the teams that had these roles in their run
     mirrors: tuple[str, ...] = ()  # in self-play, the roles of the team whose policy it shares
+    rule: str = ""
 
     @property
     def learns(self) -> bool:
-        return self.algorithm not in (RANDOM, FROZEN)
+        return self.algorithm not in (RANDOM, FROZEN, RULE)
 
     @property
     def names(self) -> list[str]:
@@ -43,13 +44,22 @@ class Player:
         return [self.algorithm, *parts, *(self.source.names if self.source else ())]
 
     def located(self, locate: Callable[[str], str]) -> Player:
-        """With each user's file or module where `locate` says that it is."""
+        """With the file or module of each class where `locate` says that it is."""
         parts = {
             k: moved(x, locate) for k, x in self.settings.items() if k in PARTS and names_code(x)
         }
         source = self.source and self.source.located(locate)
         algorithm = moved(self.algorithm, locate)
         return replace(self, algorithm=algorithm, settings=self.settings | parts, source=source)
+
+    @property
+    def rules(self) -> list[str]:
+        return [self.rule] if self.rule else self.source.rules if self.source else []
+
+    def with_rules_at(self, locate: Callable[[str], str]) -> Player:
+        """Rules are located apart, since a policy can be rebuilt without importing them."""
+        source = self.source and self.source.with_rules_at(locate)
+        return replace(self, rule=moved(self.rule, locate), source=source)
 
     def for_playing(self) -> Player:
         """The same, without any of a user's code that only training needs."""
@@ -70,7 +80,7 @@ class Player:
     def learner(self, spec: EnvSpec) -> Learner:
         team = Team(spec, self.roles)
         if not self.learns:
-            return FixedLearner(team, self.source.learners if self.source else ())
+            return FixedLearner(team, self.source.learners if self.source else (), self.rule)
         if self.mirrors:
             return MirrorLearner(team, replace(self, roles=self.mirrors, mirrors=()).learner(spec))
         algorithm = find_algorithm(self.algorithm)
@@ -98,7 +108,7 @@ class Teams:
 
     @property
     def learning(self) -> list[Learner]:
-        """The learners of the teams that are neither frozen nor random."""
+        """The learners of the teams that learn."""
         pairs = zip(self.players, self.learners, strict=True)
         return [learner for player, learner in pairs if player.learns]
 
@@ -143,6 +153,13 @@ class Teams:
 
     def located(self, locate: Callable[[str], str]) -> Teams:
         return Teams(self.spec, tuple(player.located(locate) for player in self.players))
+
+    @property
+    def rules(self) -> list[str]:
+        return [rule for player in self.players for rule in player.rules]
+
+    def with_rules_at(self, locate: Callable[[str], str]) -> Teams:
+        return Teams(self.spec, tuple(player.with_rules_at(locate) for player in self.players))
 
     def on(self, spec: EnvSpec) -> Teams:
         """The same players in another environment."""

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
-from covey.analysis.report.curves import add_legend, curves_of, draw_curves
+from covey.analysis.report.curves import Styles, add_legend, curves_of, draw_curves
 from covey.analysis.report.runs import Logged, Variant, find_runs
-from covey.analysis.statistics import mean
 from covey.papers.tables import TEAM_RETURN, Paper, Table
-from covey.run import Run, open_for_play
-from covey.store.files import replacing, write_bytes
+from covey.playable import open_for_play
+from covey.run import Run
+from covey.statistics import mean
+from covey.store.figures import new_figure, save
+from covey.store.files import write_bytes
 from covey.store.tables import write_csv
 
 Scores = list[dict[str, float]]  # a row's metrics, for each seed
@@ -32,7 +32,7 @@ def write_page(
         lines += ["**These quick runs only try the command: they are too short to learn.**", ""]
     lines += [
         f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, "
-        f"its 95% interval (Student's), and then every seed. {paper.method}",
+        f"its 95% interval, and then every seed. {paper.method}",
     ]
     records: list[list] = [["table", "row", "measure", "paper", "seed", "value"]]
     for table in paper.tables:
@@ -48,7 +48,8 @@ def write_page(
                 values = [scale * metrics[metric] for metrics in by_seed]
                 theirs = row.paper[i] if i < len(row.paper) else None
                 every = " ".join(format(value, form) for value in values)
-                cells.append(f"**{mean(values).text(form)}**<br>{every}")
+                found = mean(values).within(0, 100) if scale == 100 else mean(values)
+                cells.append(f"**{found.text(form)}**<br>{every}")
                 if i < published:
                     cells.append("" if theirs is None else str(theirs))
                 for seed, value in enumerate(values):
@@ -73,20 +74,23 @@ def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
     """Plot each table's first measure in a panel, for each pair of teams that trained together."""
     across = min(len(tables), PANELS_ACROSS)
     down = -(-len(tables) // across)
-    figure = Figure(figsize=(4.8 * across, 3.6 * down), layout="constrained")
-    for i, table in enumerate(tables):
-        variants = [
-            Variant(row.label, {}, [*map(_with_team_return, find_runs(runs[row.training.name]))])
-            for row in table.rows
-            if row.adversary in (None, row.training) and not row.settings
-        ]
-        axes = figure.add_subplot(down, across, i + 1)
-        column = f"eval/metrics/{next(iter(table.measures))}"
-        lines = draw_curves(axes, curves_of(variants, column, "steps"), column, "steps")
-        add_legend(axes, lines, fontsize=9)
-        axes.set_title(table.title, fontsize=10)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=90)
+    with new_figure(4.8 * across, 3.6 * down) as figure:
+        for i, table in enumerate(tables):
+            variants = [
+                Variant(
+                    row.label, {}, [*map(_with_team_return, find_runs(runs[row.training.name]))]
+                )
+                for row in table.rows
+                if row.adversary in (None, row.training) and not row.settings
+            ]
+            axes = figure.add_subplot(down, across, i + 1)
+            column = f"eval/metrics/{next(iter(table.measures))}"
+            lines = draw_curves(
+                axes, curves_of(variants, column, "steps", Styles()), column, "steps", {}
+            )
+            add_legend(axes, lines, fontsize=9)
+            axes.set_title(table.title, fontsize=10)
+        save(figure, path)
 
 
 def _with_team_return(run: Logged) -> Logged:

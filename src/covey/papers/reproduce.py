@@ -11,7 +11,9 @@ from covey.papers import cooperative, maddpg
 from covey.papers.page import Scores, write_page
 from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Experiment, Paper
 from covey.play.evaluate import Evaluator
-from covey.run import Run, open_for_play
+from covey.playable import open_for_play
+from covey.run import Run
+from covey.studies.reuse import folder_for
 from covey.studies.study import in_processes, raise_failures, run_study
 from covey.studies.trial import Trial, seed_trial
 from covey.system.keys import Purpose
@@ -45,9 +47,8 @@ def _trials(training: Experiment, folder: Path, quick: bool) -> list[Trial]:
     steps = QUICK_STEPS if quick else training.steps
     given = gather(None, settings, teams=training.teams, steps=steps)
     config = plan_run(training.algorithm, training.environment, given).config
-    return [
-        seed_trial(folder, training.name, config, s) for s in range(1 if quick else training.seeds)
-    ]
+    name = folder_for(folder, training.name, config)
+    return [seed_trial(folder, name, config, s) for s in range(1 if quick else training.seeds)]
 
 
 def _score(row: Entry, trials: Trials) -> Scores:

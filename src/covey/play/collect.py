@@ -46,7 +46,9 @@ class Collector:
         self.start = backend.program(self._start)
 
     def shapes(self, policies: Policies) -> RolloutState:
-        return jax.eval_shape(partial(begin, self.backend), policies, *self.backend.shapes())
+        return jax.eval_shape(
+            partial(begin, self.backend), policies, *self.backend.shapes(policies)
+        )
 
     def collect(
         self, policies: Policies, start: RolloutState, seed: Integer, iteration: Integer
@@ -64,7 +66,9 @@ class Collector:
         self.backend.close()
 
     def _start(self, policies: Policies, seed: Integer, iteration: Integer) -> RolloutState:
-        return begin(self.backend, policies, *self.backend.start_training(seed, iteration))
+        return begin(
+            self.backend, policies, *self.backend.start_training(policies, seed, iteration)
+        )
 
 
 @partial(jax.jit, static_argnames="shape")

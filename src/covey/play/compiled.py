@@ -10,7 +10,7 @@ from jax import Array
 
 from covey.envs.base import Env
 from covey.nn.noise import uniform
-from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act
+from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act, noise_size
 from covey.system.compiler import across_seeds, branch, program
 from covey.system.keys import Integer, Purpose, key_for
 from covey.types import Actions, TimeStep, Tree
@@ -24,20 +24,22 @@ class CompiledBackend(Backend):
     def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         return program(function, **options)
 
-    def shapes(self) -> tuple[Tree, TimeStep]:
-        return jax.eval_shape(self.start_training, np.uint32(0), 0)
+    def shapes(self, policies: Policies) -> tuple[Tree, TimeStep]:
+        return jax.eval_shape(self.start_training, (), np.uint32(0), 0)
 
-    def start_training(self, seed: Integer, iteration: Integer) -> tuple[Tree, TimeStep]:
+    def start_training(
+        self, policies: Policies, seed: Integer, iteration: Integer
+    ) -> tuple[Tree, TimeStep]:
         return self._reset(jax.random.split(key_for(seed, Purpose.START, iteration), self.copies))
 
     def start_evaluation(
-        self, seed: Integer, purpose: Purpose, first: Integer, count: Integer, noise_size: int
+        self, policies: Policies, seed: Integer, purpose: Purpose, first: Integer, count: Integer
     ) -> tuple[Tree, TimeStep, Randomness]:
         keys = jax.vmap(lambda i: key_for(seed, purpose, i))(first + jnp.arange(self.copies))
 
         def randomness(time: Integer) -> tuple[Array, Array]:
             noise_key, world_key = jax.random.split(jax.random.fold_in(keys[0], time + 2**20))
-            return uniform(noise_key, self.copies, noise_size), self._one_each(world_key)
+            return uniform(noise_key, self.copies, noise_size(policies)), self._one_each(world_key)
 
         world, step = self._reset(keys)
         return world, step, randomness

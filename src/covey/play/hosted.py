@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache
-from itertools import takewhile
+from itertools import repeat, takewhile
 from operator import itemgetter
 from threading import Event
 from typing import Any
@@ -13,10 +13,20 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey.hosts.copies import Copies
+from covey.hosts.copies import Copies, next_seed
 from covey.hosts.pool import Pool
 from covey.nn.kernels import library as kernels
-from covey.play.stepper import Backend, Memory, Move, Policies, Randomness, RolloutState, act
+from covey.play.stepper import (
+    Backend,
+    Memory,
+    Move,
+    Policies,
+    Randomness,
+    RolloutState,
+    act,
+    noise_size,
+    rules_of,
+)
 from covey.spaces.agents import AgentCodec
 from covey.system.compiler import program, single_precision
 from covey.system.keys import Integer, Purpose, seeds_for
@@ -28,7 +38,25 @@ def _acting() -> Callable[..., Move]:
     return program(act, static_argnames=("explore", "spec"))
 
 
-class HostedBackend(Backend):
+class PythonLoops(Backend):
+    """A back end whose loops are Python's."""
+
+    def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        return function
+
+    def act(self, policies: Policies, state: RolloutState, noise: Array, explore: bool) -> Move:
+        move = _acting()(policies, state.carries, state.frame, noise, explore, self.spec)
+        carries, *rest = move.memory
+        actions, (alive, previous) = jax.tree.map(np.asarray, (move.actions, rest))
+        return move._replace(actions=actions, memory=Memory(carries, alive, previous))
+
+    def while_loop(self, going: Callable[..., Any], body: Callable[..., Any], start: Tree) -> Tree:
+        while going(start):
+            start = body(start)
+        return start
+
+
+class HostedBackend(PythonLoops):
     """`open_copies` is given a seed, when the first episodes start.
 
     Copies may play `in_halves` only if all that the policies keep and give has the copies first.
@@ -47,35 +75,31 @@ class HostedBackend(Backend):
         self._latest_metrics: list[dict[str, float]] = []
         self._episode_metrics = defaultdict[int, list[dict[str, float]]](list)  # by half
 
-    def program(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-        return function
-
-    def shapes(self) -> tuple[Tree, TimeStep]:
-        step = AgentCodec(self.spec).blank_step(1)
+    def shapes(self, policies: Policies) -> tuple[Tree, TimeStep]:
+        codec = AgentCodec(self.spec)
+        step = codec.blank_step(1)._replace(
+            ruled=codec.blank_actions(1) if rules_of(policies) else None
+        )
         return (), jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.copies, *x.shape[1:]), x.dtype), step
         )
 
-    def start_training(self, seed: Integer, iteration: Integer) -> tuple[Tree, TimeStep]:
+    def start_training(
+        self, policies: Policies, seed: Integer, iteration: Integer
+    ) -> tuple[Tree, TimeStep]:
         *seeds, pool_seed = seeds_for(int(seed), Purpose.START, int(iteration), self.copies + 1)
-        return (), self._reset(seeds, pool_seed)
+        return (), self._reset(policies, seeds, pool_seed)
 
     def start_evaluation(
-        self, seed: Integer, purpose: Purpose, first: Integer, count: Integer, noise_size: int
+        self, policies: Policies, seed: Integer, purpose: Purpose, first: Integer, count: Integer
     ) -> tuple[Tree, TimeStep, Randomness]:
-        seeds = seeds_for(int(seed), purpose, 0, int(first + count))[int(first) :]
+        seeds = seeds_for(int(seed), purpose, 0, int(count), int(first))
         random = np.random.default_rng(seeds)
 
         def randomness(time: Integer) -> tuple[Any, None]:
-            return random.random((self.copies, noise_size), np.float32), None
+            return random.random((self.copies, noise_size(policies)), np.float32), None
 
-        return (), self._reset(seeds, int(seed)), randomness
-
-    def act(self, policies: Policies, state: RolloutState, noise: Array, explore: bool) -> Move:
-        move = _acting()(policies, state.carries, state.frame, noise, explore, self.spec)
-        carries, *rest = move.memory
-        actions, (alive, previous) = jax.tree.map(np.asarray, (move.actions, rest))
-        return move._replace(actions=actions, memory=Memory(carries, alive, previous))
+        return (), self._reset(policies, seeds, int(seed)), randomness
 
     def step(
         self, state: RolloutState, actions: Actions, key: None, restart: bool
@@ -100,20 +124,22 @@ class HostedBackend(Backend):
         """
         halves = self._pool.halves if self._in_halves and isinstance(self._pool, Pool) else []
         if not halves:
-            return _stacked(_rows(body, start, np.asarray(noise)))
+            return stacked_rows(body, start, zip(np.asarray(noise), repeat(None)))
         start, draws = jax.tree.map(np.asarray, (start, noise))
         plays = [
-            _rows(body, jax.tree.map(itemgetter(h), start)._replace(world=(h,)), draws[:, h])
+            _rows(
+                body,
+                jax.tree.map(itemgetter(h), start)._replace(world=(h,)),
+                zip(draws[:, h], repeat(None)),
+            )
             for h in halves
         ]
         ends, rows = zip(*map(_stacked, _side_by_side(plays)), strict=True)
         ends = tuple(end._replace(world=()) for end in ends)
         return _joined(ends, 0), _joined(rows, 1)
 
-    def while_loop(self, going: Callable[..., Any], body: Callable[..., Any], start: Tree) -> Tree:
-        while going(start):
-            start = body(start)
-        return start
+    def episode_seeds(self, seed: int, purpose: Purpose, count: int) -> list[int]:
+        return [next_seed(np.random.default_rng(x)) for x in seeds_for(seed, purpose, 0, count)]
 
     def take_episode_metrics(self) -> list[dict[str, float]]:
         taken, self._episode_metrics = self._episode_metrics, defaultdict(list)
@@ -123,15 +149,21 @@ class HostedBackend(Backend):
         if self._pool:
             self._pool.close()
 
-    def _reset(self, seeds: list[int], pool_seed: int) -> TimeStep:
+    def _reset(self, policies: Policies, seeds: list[int], pool_seed: int) -> TimeStep:
         self._pool = self._pool or self._open(pool_seed)
-        step, _, self._latest_metrics = self._pool.reset(seeds)
+        step, _, self._latest_metrics = self._pool.reset(seeds, rules_of(policies))
         return step
 
 
-def _rows(body: Callable[..., Any], state: Tree, noise: np.ndarray) -> Iterator[tuple[Tree, Tree]]:
-    for own in noise:
-        state, row = body(state, (own, None))
+def stacked_rows(body: Callable[..., Any], start: Tree, rows: Iterable[tuple]) -> tuple[Tree, Tree]:
+    return _stacked(_rows(body, start, rows))
+
+
+def _rows(
+    body: Callable[..., Any], state: Tree, rows: Iterable[tuple]
+) -> Iterator[tuple[Tree, Tree]]:
+    for own in rows:
+        state, row = body(state, own)
         yield state, row
 
 

@@ -1,7 +1,7 @@
 """A trained policy that plays through PettingZoo's dictionaries."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -9,9 +9,10 @@ import jax
 import numpy as np
 
 from covey.errors import InputError
+from covey.hosts.rules import RulePlay
 from covey.learners.policy import probabilities_together
 from covey.learners.teams import StoredPolicy
-from covey.play.stepper import Memory, noise_size, respond
+from covey.play.stepper import Memory, noise_size, respond, rules_of
 from covey.spaces.agents import AgentCodec, finite_observations
 from covey.spaces.masks import find_mask
 from covey.system.compiler import single_precision
@@ -26,13 +27,16 @@ class Policy:
     """The policies of all of a run's agents, for one episode at a time. `covey.load` makes one."""
 
     @single_precision()
-    def __init__(self, stored: StoredPolicy) -> None:
+    def __init__(self, stored: StoredPolicy, check_rules: Callable[[], None] | None = None) -> None:
+        """`check_rules` raises if their code may not run."""
         self._policies, self._spec = jax.device_put(stored.policies), stored.teams.spec
         self._codec = AgentCodec(self._spec)
         self._placed = {
             agent for each in stored.policies if each.needs_positions for agent in each.team.agents
         }
-        self._random = np.random.default_rng()
+        self._random, self._check_rules = np.random.default_rng(), check_rules
+        self._rules = RulePlay(rules_of(self._policies), self._codec)
+        self._ruled = {agent for rule in rules_of(self._policies) for agent in rule.agents}
         self._blank = Memory.blank(self._policies, self._spec, 1)
         self.reset()
 
@@ -46,6 +50,7 @@ class Policy:
         if seed is not None:
             self._random = np.random.default_rng(seed)
         self._memory = self._blank
+        self._rules.reset()
 
     @single_precision()
     def act(
@@ -66,11 +71,20 @@ class Policy:
         that was trained with them.
         """
         step, acting = self._read(observations, infos, agents)
-        noise = self._noise(self._random)
+        if self._check_rules and self._ruled.intersection(map(str, acting)):
+            self._check_rules()
+            self._check_rules = None
+        ruled, noise = (
+            self._rules.choose(observations, infos or {}, acting),
+            self._noise(self._random),
+        )
+        step = step._replace(
+            ruled=jax.tree.map(np.array, self._rules.latest) if self._ruled else None
+        )
         self._memory, actions = _respond(
             self._policies, self._memory, step, noise, bool(sample), self._spec
         )
-        return self._codec.read_actions(jax.tree.map(np.asarray, actions), 0, acting)
+        return self._codec.read_actions(jax.tree.map(np.asarray, actions), 0, acting) | ruled
 
     @single_precision()
     def probabilities(
@@ -83,7 +97,8 @@ class Policy:
         """By agent, the chance that `act(..., sample=True)` would take each discrete action.
 
         An action with several discrete parts has them one after another, as its mask does. Agents
-        without any are left out. The memory is left as it was.
+        without any, and those that a rule plays, are left out.
+        The memory is left as it was.
         """
         if not any(group.action.heads for group in self._spec.groups):
             raise InputError("This policy's actions are all continuous, so none has a probability.")
@@ -91,7 +106,11 @@ class Policy:
         frame, noise = self._memory.frame(step), self._noise(deepcopy(self._random))
         found = _probabilities(self._policies, self._memory.carries, frame, noise, explore=True)
         found = jax.tree.map(np.array, found)
-        discrete = [agent for agent in acting if self._codec.place(agent).group.action.heads]
+        discrete = [
+            a
+            for a in acting
+            if self._codec.place(a).group.action.heads and str(a) not in self._ruled
+        ]
         return {agent: self._codec.read_probabilities(found, 0, agent) for agent in discrete}
 
     def _noise(self, random: np.random.Generator) -> np.ndarray:

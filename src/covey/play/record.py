@@ -10,7 +10,7 @@ from jax import Array
 
 from covey.errors import InputError
 from covey.play.evaluate import Evaluator
-from covey.play.stepper import Policies, RolloutState, advance, begin, noise_size
+from covey.play.stepper import Policies, RolloutState, advance, begin
 from covey.spaces.actions import ActionCodec
 from covey.spaces.images import split_flat
 from covey.spaces.text import from_text
@@ -24,10 +24,16 @@ COPIES_HELD = 3  # the rows, their joining, and their sorting
 
 def record(evaluator: Evaluator, policies: Policies, seed: int, sample: bool) -> Arrays:
     """A row for each step, episode after episode."""
-    spec, columns, room = evaluator.backend.spec, defaultdict(list), machine.memory()
+    spec, columns, held, begun = evaluator.backend.spec, defaultdict(list), 0, 0
+    room = machine.memory()
     for episode, time, transition in _transitions(evaluator, policies, seed, sample):
         rows = {"episode": episode, "step": np.full_like(episode, time)} | _named(spec, *transition)
-        if (room := room - COPIES_HELD * sum(x.nbytes for x in rows.values())) < 0:
+        held, begun = (
+            held + sum(x.nbytes for x in rows.values()),
+            episode.max(initial=begun - 1) + 1,
+        )
+        # The episodes still to come are taken to be like these, so that it is refused early.
+        if COPIES_HELD * held * evaluator.episodes / max(begun, 1) > room:
             raise InputError("A record this long doesn't fit in memory. Lower --episodes.")
         for name, x in rows.items():
             columns[name].append(x)
@@ -40,7 +46,7 @@ def _transitions(
     evaluator: Evaluator, policies: Policies, seed: int, sample: bool
 ) -> Iterator[tuple[np.ndarray, int, tuple]]:
     """At each step, the episodes under way, with what each showed, did and then showed."""
-    backend, size = evaluator.backend, noise_size(policies)
+    backend = evaluator.backend
 
     def move(policies: Policies, state: RolloutState, noise: Array, key: Any) -> tuple:
         then, made = advance(backend, policies, state, noise, key, explore=sample, restart=False)
@@ -50,7 +56,7 @@ def _transitions(
     for first in range(0, evaluator.episodes, backend.copies):
         count = min(backend.copies, evaluator.episodes - first)
         world, step, randomness = backend.start_evaluation(
-            np.uint32(seed), Purpose.EVALUATE, first, count, size
+            policies, np.uint32(seed), Purpose.EVALUATE, first, count
         )
         state, going = begin(backend, policies, world, step), np.arange(backend.copies) < count
         for time in range(evaluator.limit.steps):

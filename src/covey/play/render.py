@@ -17,7 +17,7 @@ from covey.hosts.copies import Copies
 from covey.hosts.recipe import Recipe
 from covey.learners.teams import StoredPolicy
 from covey.play.hosted import HostedBackend
-from covey.play.stepper import advance, begin, noise_size
+from covey.play.stepper import advance, begin
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.system import machine
 from covey.system.keys import Purpose
@@ -42,7 +42,7 @@ def play(
     backend = HostedBackend(lambda _: Copies(Recipe(lambda: env), spec, 1), spec, 1)
     for episode in range(episodes):
         world, step, randomness = backend.start_evaluation(
-            seed, Purpose.EVALUATE, episode, 1, noise_size(policies)
+            policies, seed, Purpose.EVALUATE, episode, 1
         )
         state, picture = begin(backend, policies, world, step), _picture(env)
         for time in range(limit):

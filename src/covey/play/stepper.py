@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from covey.hosts.rules import Rule
 from covey.learners.policy import TeamPolicy, act_together
 from covey.spaces.agents import AgentCodec
 from covey.system.keys import Integer, Purpose
@@ -69,15 +70,17 @@ class Backend(ABC):
         """A function that plays, made ready to run. `options` are those of `jax.jit`."""
 
     @abstractmethod
-    def shapes(self) -> tuple[Tree, TimeStep]:
+    def shapes(self, policies: Policies) -> tuple[Tree, TimeStep]:
         """Of what `start_training` gives, without starting anything."""
 
     @abstractmethod
-    def start_training(self, seed: Integer, iteration: Integer) -> tuple[Tree, TimeStep]: ...
+    def start_training(
+        self, policies: Policies, seed: Integer, iteration: Integer
+    ) -> tuple[Tree, TimeStep]: ...
 
     @abstractmethod
     def start_evaluation(
-        self, seed: Integer, purpose: Purpose, first: Integer, count: Integer, noise_size: int
+        self, policies: Policies, seed: Integer, purpose: Purpose, first: Integer, count: Integer
     ) -> tuple[Tree, TimeStep, Randomness]:
         """Episodes number `first` and on, of which only `count` are needed."""
 
@@ -105,6 +108,10 @@ class Backend(ABC):
     def while_loop(
         self, going: Callable[..., Any], body: Callable[..., Any], start: Tree
     ) -> Tree: ...
+
+    def episode_seeds(self, seed: int, purpose: Purpose, count: int) -> list[int]:
+        """What `reset` is given in each evaluated episode, if the environment is Python's."""
+        return []
 
     def take_episode_metrics(self) -> list[dict[str, float]]:
         """Of training episodes that have ended since the last call, unless frames hold them."""
@@ -156,6 +163,10 @@ def advance(
     world, step, stepped = backend.step(state, move.actions, key, restart)
     memory = move.memory._replace(alive=move.memory.alive & stepped[:, None])
     return RolloutState(world, memory.frame(step), memory.carries), move
+
+
+def rules_of(policies: Policies) -> list[Rule]:
+    return [rule for policy in policies for rule in policy.rules]
 
 
 def noise_size(policies: Policies) -> int:

@@ -74,7 +74,8 @@ class Settings(BaseModel):
             problem = error.errors()[0]
             reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
             if not problem["loc"]:
-                raise InputError(reason) from None
+                is_setting = "." in (table := prefix.rstrip("."))
+                raise InputError(f"{table}: {reason}" if is_setting else reason) from None
             key, given = _locate(values, problem["loc"], problem["type"] == "missing")
             reason, limits = reason[0].lower() + reason[1:], problem.get("ctx", {})
             if limits.get("le", 0) > 1:

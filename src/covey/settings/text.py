@@ -4,6 +4,7 @@ import codecs
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import tomli_w
 
 from covey.errors import InputError, brief, prefaced
+from covey.system.sources import PINNED
 
 Table = dict[str, Any]
 
@@ -25,7 +27,7 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 def read_toml(path: Path) -> Table:
     try:
-        with path.open("rb") as file:
+        with BytesIO(PINNED[str(path)]) if str(path) in PINNED else path.open("rb") as file:
             raw = file.read(LARGEST_FILE + 1)
         if len(raw) > LARGEST_FILE:
             raise InputError(f"{path} is over {LARGEST_FILE // 2**20} MiB, too large for settings.")

@@ -107,12 +107,7 @@ class AgentCodec:
             step.features[group.name][copy, row] = vector if origin is None else vector - origin
             what = "action mask"
             if mask is not None and group.action.heads:
-                step.masks[group.name][copy, row] = flatten_mask(
-                    self._actions[group.name].space,
-                    mask,
-                    group.action.choices,
-                    self._mask_orders.get(str(agent), ()),
-                )
+                step.masks[group.name][copy, row] = self.read_mask(agent, mask)
             what = "position"
             if self.spec.position_size and "position" in info:
                 step.position[copy, column] = np.reshape(info["position"], self.spec.position_size)
@@ -120,6 +115,13 @@ class AgentCodec:
             reason = f"it has no part {error}" if isinstance(error, KeyError) else error
             raise InputError(f"The {what} of {agent} doesn't fit: {reason}.") from None
         step.present[copy, column] = True
+
+    def action_codec(self, agent: Hashable) -> ActionCodec:
+        return self._actions[self.place(agent).group.name]
+
+    def read_mask(self, agent: Hashable, mask: Any) -> np.ndarray:
+        codec, order = self.action_codec(agent), self._mask_orders.get(str(agent), ())
+        return flatten_mask(codec.space, mask, codec.spec.choices, order)
 
     def write_attendance(
         self,

@@ -4,6 +4,7 @@ Arrays are stored by their paths in a tree, so renaming or adding a field needs 
 """
 
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from covey.learners.base import Learner
 from covey.learners.teams import Teams
 from covey.settings.text import Table
 from covey.store.tensors import FORMAT, Contents
+from covey.system.sources import digest
 from covey.system.trees import Tensors, by_name
 from covey.types import Tree
 
@@ -31,7 +33,7 @@ _EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/
 _UNITS = "rollout_state/world/units/"
 _OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
 _OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
-_OLD_RUN |= {"presets": True, "kernels": "auto", "width": 1}
+_OLD_RUN |= {"presets": True, "kernels": "auto", "width": 1, "eval_env": {}}
 
 
 def upgrade_config(table: Table) -> Table:
@@ -53,6 +55,31 @@ def upgrade_config(table: Table) -> Table:
     for algo in (table.get("algo"), *(teams.values() if isinstance(teams, dict) else ())):
         _upgrade_algo(algo, version)
     return table
+
+
+def files_before_7(code: Path) -> dict[str, list[str]]:
+    """Such a run has no digests, but it has copies of its classes' files."""
+    copies = []
+    for copy in code.glob("*.py"):
+        stem, _, steps = copy.stem.partition("-from-step-")
+        copies.append((len(steps), steps, f"{stem}.py", digest(copy.read_bytes())))
+    files: dict[str, list[str]] = {}
+    for *_, name, each in sorted(copies):
+        files.setdefault(name, []).append(each)
+    return files
+
+
+def is_where_an_older_release_left_it(version: int, started_in: str, place: str) -> bool:
+    """Before format 7, training left no mark of an environment's code.
+
+    Such a run shows that it was made here by its absolute paths, which a stranger would have to
+    guess: its file is still at the stored one, or the command is given where it was started.
+    """
+    if version >= 7 or not Path(started_in).is_absolute():
+        return False
+    if not place.endswith(".py"):
+        return started_in == str(Path.cwd())
+    return place == str(Path(place).resolve())
 
 
 def may_lack_checkpoints(version: int) -> bool:

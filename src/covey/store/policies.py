@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 from covey.errors import InputError
 from covey.learners.teams import StoredPolicy, Teams
 from covey.store.migrations import upgrade_header, upgrade_policy
-from covey.store.tensors import Damaged, read_tensors, write_tensors
+from covey.store.tensors import Contents, Damaged, read_tensors, write_tensors
+from covey.system.importing import names_code, split_target
 from covey.system.trees import from_tensors, to_tensors
 
 
@@ -20,6 +21,7 @@ class _Header:
     steps: int
 
 
+Locate = Callable[[str], str]
 _HEADER = TypeAdapter(_Header)
 
 
@@ -36,14 +38,24 @@ def steps_of(path: Path) -> int | None:
         return None
 
 
-def read_policy(path: Path, locate: Callable[[str], str] = str) -> StoredPolicy:
-    """`locate` is asked for each file or module of a user's, before that is imported."""
-    contents = read_tensors(path)
+def code_in(path: Path) -> list[str]:
+    """The user's files and modules that it takes to play a stored policy. None is imported."""
+    teams = _header(path, read_tensors(path)).teams
+    return [*teams.code, *(split_target(rule)[0] for rule in teams.rules if names_code(rule))]
+
+
+def _header(path: Path, contents: Contents) -> _Header:
     try:
-        header = _HEADER.validate_python(upgrade_header(contents))
+        return _HEADER.validate_python(upgrade_header(contents))
     except ValueError as error:
         raise Damaged(path, str(error).splitlines()[0]) from None
-    teams = header.teams.located(locate)
+
+
+def read_policy(path: Path, locate: Locate = str, locate_rule: Locate = str) -> StoredPolicy:
+    """`locate` is asked for each file or module of a user's, before that is imported."""
+    contents = read_tensors(path)
+    header = _header(path, contents)
+    teams = header.teams.located(locate).with_rules_at(locate_rule)
     try:
         skeleton = jax.eval_shape(teams.new_policies, 0)
         policies = from_tensors(skeleton, upgrade_policy(contents, skeleton))

@@ -10,6 +10,7 @@ from covey.config.file import Config, read_config
 from covey.config.inherit import inherited_policies
 from covey.config.memory import memory_limit
 from covey.config.plan import plan_run
+from covey.config.teams import may_need_rule
 from covey.envs.source import open_source
 from covey.errors import CoveyError, InputError, Interrupted, RunError
 from covey.learners.algorithms import find_algorithm
@@ -45,6 +46,7 @@ def suits(configs: Sequence[Config]) -> bool:
         _has_devices()
         and len(set(map(shape_of, configs))) == 1
         and not first.environment.startswith("callable:")
+        and not any(map(may_need_rule, first.teams.values()))
         and open_source(first.environment, first.env).compiled is not None
     )
 

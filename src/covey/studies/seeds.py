@@ -12,23 +12,26 @@ from typing import Annotated, Any, overload
 import numpy as np
 from pydantic import Field
 
-from covey.config import code, places
+from covey.config import code, places, trust, versions
 from covey.config.file import Config
 from covey.config.plan import Plan, plan_run
 from covey.envs.source import Environment
 from covey.errors import InputError, Interrupted, command
 from covey.learners.policy import TeamPolicy
 from covey.play.evaluate import Figures
+from covey.playable import intervals
 from covey.run import Run
 from covey.settings.base import Count, Settings
 from covey.store.folder import Place, RunFolder
 from covey.store.logs import as_columns, read_metrics
 from covey.studies import lockstep
+from covey.studies.reuse import differences
 from covey.studies.seeds_file import MOST_SEEDS, SeedsFile, read_seeds_file, write_seeds_file
 from covey.studies.study import in_processes, raise_failures, run_study
 from covey.studies.trial import Trial
 from covey.system import machine
 from covey.system.compiler import single_precision
+from covey.system.sources import pinning
 from covey.training import launch
 from covey.training.session import Callback
 
@@ -42,10 +45,11 @@ class Seeds(Sequence[Run]):
 
     def __init__(self, path: Place, env: Environment | None = None) -> None:
         (self.path, self._suffix), self._env = _split(path), env
+        self._name = str(self.path) + self._suffix
         self._look()
 
     def __repr__(self) -> str:
-        return f"covey.open({str(self.path) + self._suffix!r})"
+        return f"covey.open({self._name!r})"
 
     def _repr_html_(self) -> str:
         return "".join(run._repr_html_() for run in self)
@@ -74,16 +78,17 @@ class Seeds(Sequence[Run]):
         env: str | None = None,
         callback: Callback | None = None,
         quiet: bool = False,
+        accept_changes: bool = False,
     ) -> "Seeds":
         """Train every seed that isn't finished. See `Run.resume`."""
         if self._suffix:
             raise InputError(f"Only whole runs can be resumed. Leave out {self._suffix}.")
         again = command("resume", self.path)
         with RunFolder(self.path).locked(), _suggesting(again):
-            configs = self._amend(steps, env)
+            configs = self._amend(steps, env, accept_changes)
         trials = [Trial(f.name, f, environment=self._env) for f in self._folders.values()]
         runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
-        with code.pinning(configs):
+        with versions.pinning(configs, self._env):
             failures = run_study(
                 self.path, trials, partial(runner, callback=callback), again, quiet
             )
@@ -91,34 +96,41 @@ class Seeds(Sequence[Run]):
         raise_failures(failures, len(trials))
         return self
 
+    @pinning()
     def evaluate(self, episodes: int = 1000, **options: Any) -> Figures:
         """The means over seeds, and each seed's figures under `seeds`. See `Run.evaluate`."""
         runs = dict(zip(self._folders, self, strict=True))
-        return pool(
-            {seed: runs[seed].evaluate(episodes, **options) for seed in _trained(self.path)}
-        )
+        played = {seed: runs[seed].play(episodes, **options) for seed in _to_pool(self.path)}
+        figures = pool({seed: each.figures for seed, each in played.items()})
+        return figures | {"intervals": intervals([each.played for each in played.values()], True)}
 
     def _look(self) -> None:
         self._folders = seed_folders(self.path)
         self._runs = [Run(f"{path}{self._suffix}", self._env) for path in self._folders.values()]
 
-    def _amend(self, steps: int | str | None, env: str | None) -> list[Config]:
+    def _amend(
+        self, steps: int | str | None, env: str | None, accept_changes: bool
+    ) -> list[Config]:
         """Store what is asked for, and then bring every seed's folder in line with it."""
         self._look()
         folders = [RunFolder(path) for path in self._folders.values()]
-        configs = [launch.amended(folder, steps, env) for folder in folders]
+        configs = [
+            launch.amended(folder, steps, env, self._env, accept_changes) for folder in folders
+        ]
         listed = _listed(self.path) or SeedsFile(configs[0], tuple(self._folders))
         config, plan = launch.with_changes(listed.config, steps, env), None
         if missing := [seed for seed in listed.seeds if seed not in self._folders]:
+            named = code.places_in(config.model_dump()) if env else trust.code_of(config)
+            trust.require(RunFolder(self.path), config, named)
             places.look_where_started(config)
             plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
-            plan = replace(plan, config=config)
+            plan = replace(plan, config=config.model_copy(update={"files": plan.config.files}))
         elif env:
             launch.replan(folders[0], configs[0], None)
         if steps is not None or env:
             write_seeds_file(self.path, listed._replace(config=config))
         for folder, own in zip(folders, configs, strict=True):
-            if steps is not None or env or own.steps < config.steps:
+            if steps is not None or env or accept_changes or own.steps < config.steps:
                 launch.store_config(folder, launch.with_changes(own, max(own.steps, config.steps)))
         if plan:
             _create(self.path, plan, launch.validate(plan).inherited, missing)
@@ -155,8 +167,31 @@ def pool(by_seed: dict[int, Figures]) -> Figures:
     }
     cut: Figures = {"episodes_cut": sum(figures.get("episodes_cut", 0) for figures in each)}
     cut |= next(({"cut_by": figures["cut_by"]} for figures in each if "cut_by" in figures), {})
+    cut["distinct_episodes"] = min(int(x.get("distinct_episodes") or x["episodes"]) for x in each)
+    shared = [x.get("shared_reward", []) for x in each]
+    cut["shared_reward"] = [team for team in shared[0] if all(team in x for x in shared)]
     seeds = {str(seed): figures for seed, figures in by_seed.items()}
     return {"episodes": each[0]["episodes"], **means, **cut, "seeds": seeds}
+
+
+def seeds_to_pool(path: Place) -> list[str]:
+    return [f"{folder}{_split(path)[1]}" for folder in _to_pool(path).values()]
+
+
+def _to_pool(path: Place) -> dict[int, Path]:
+    """The seeds that have been evaluated. They must be of one version, and have one config."""
+    trained = _trained(path)
+    configs = {
+        folder.name: places.read_run_config(RunFolder(folder)) for folder in trained.values()
+    }
+    (first, config), *others = configs.items()
+    for name, other in others:
+        if keys := [key for key in differences(config, other) if key != "steps"]:
+            raise InputError(
+                f"In {path}, {name} has another {keys[0]} than {first}, so they have no common "
+                "score. Name each seed's folder on its own."
+            )
+    return trained
 
 
 def seed_folders(path: Place) -> dict[int, Path]:

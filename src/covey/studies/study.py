@@ -1,12 +1,12 @@
 """Trains the unfinished trials of a study, one to a core unless told how else."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Condition, Lock
@@ -14,20 +14,22 @@ from typing import Any
 
 import jax
 
-from covey.config.file import Config, read_config
-from covey.errors import CoveyError, Interrupted, RunError
+from covey.config import trust
+from covey.config.places import read_run_config
+from covey.errors import InputError, Interrupted, RunError
 from covey.store.folder import RunFolder
 from covey.studies.board import Board
 from covey.studies.seeds_file import SeedsFile, write_seeds_file
-from covey.studies.supervise import Listener, supervise
+from covey.studies.supervise import Listener, TrialLost, supervise
 from covey.studies.trial import Trial
 from covey.system import machine
-from covey.system.importing import PINNED
+from covey.system.sources import PINNED
 from covey.training.session import Callback
 from covey.training.signals import Stop, stop_requests
 
 Failures = dict[str, str]  # by the trial's name
 Runner = Callable[[Sequence[Trial], Board, Stop], Failures]
+RETRIES = 3
 PROCESS_BYTES = 600 * 2**20  # of Python, JAX and the compiled programs
 
 
@@ -75,15 +77,15 @@ def in_processes(
     def train(trial: Trial) -> None:
         if stop.is_set():
             return
-        with ExitStack() as held:
-            held.callback(free.put, variables := free.get())
+        with ExitStack() as seat, ExitStack() as held:
+            seat.callback(free.put, variables := free.get())
             listener = Listener(
                 board.lane(trial.name).update,
                 call_back if callback else None,
                 admit=lambda size: held.enter_context(room.taking(size)),
             )
             try:
-                supervise(trial, listener, stop, variables)
+                _persevere(trial, partial(supervise, trial, listener, stop, variables), held)
             except RunError as error:
                 failures[trial.name] = str(error)
             except BaseException:
@@ -97,6 +99,20 @@ def in_processes(
     return failures
 
 
+def _persevere(trial: Trial, train: Callable[[], None], room: ExitStack) -> None:
+    """A process may be killed for no fault of its run, so a lost one is tried again."""
+    for left in reversed(range(RETRIES + 1)):
+        try:
+            return train()
+        except TrialLost:
+            if trial.finished:
+                return None
+            if not left:
+                raise
+        finally:
+            room.close()
+
+
 def run_study(
     path: Path, trials: Sequence[Trial], runner: Runner, again: str, quiet: bool = False
 ) -> Failures:
@@ -104,6 +120,7 @@ def run_study(
     with stop_requests() as stop, RunFolder(path).locked():
         _store_seeds_files(trials)
         due = [replace(trial, sources=dict(PINNED)) for trial in trials if not trial.finished]
+        _check_code(due)
         with closing(Board(str(path), len(due), quiet)) as board:
             failures = runner(due, board, stop) if due else {}
     if stop.is_set():
@@ -116,6 +133,18 @@ def run_study(
     return failures
 
 
+def _check_code(trials: Sequence[Trial]) -> None:
+    """What was asked for is the user's code. What a folder already holds may be anyone's."""
+    for config in {trial.path.parent: trial.config for trial in trials if trial.config}.values():
+        trust.note_training(config)
+    for folder in (RunFolder(trial.path) for trial in trials):
+        try:
+            config = read_run_config(folder)
+        except InputError:  # it hasn't begun, or its own trial tells of the damage
+            continue
+        trust.require(folder, config, trust.code_of(config))
+
+
 def _store_seeds_files(trials: Sequence[Trial]) -> None:
     """So that each variant's folder knows its seeds, even if the study never reaches them."""
     by_variant = defaultdict(list)
@@ -123,22 +152,7 @@ def _store_seeds_files(trials: Sequence[Trial]) -> None:
         if trial.config:
             by_variant[trial.path.parent].append(trial.config)
     for folder, configs in by_variant.items():
-        _warn_of_other_settings(folder, configs)
         write_seeds_file(folder, SeedsFile(configs[0], tuple(config.seed for config in configs)))
-
-
-def _warn_of_other_settings(folder: Path, configs: Sequence[Config]) -> None:
-    """Defaults change between releases, and a seed that has started keeps those that it had."""
-    started = [run.config for run in map(RunFolder, folder.glob("seed-*")) if run.config.exists()]
-    if 0 < len(started) < len(configs):
-        with suppress(CoveyError):  # its own trial tells of a damaged one
-            old, new = read_config(min(started)).algo, configs[0].algo
-            if keys := [f"algo.{key}" for key in old if new.get(key, old[key]) != old[key]]:
-                warnings.warn(
-                    f"The seeds already in {folder} have another {', '.join(keys)} than those "
-                    "still to start. To train them all alike, choose another --out.",
-                    stacklevel=1,
-                )
 
 
 def raise_failures(failures: Failures, trials: int) -> None:

@@ -1,6 +1,7 @@
 """Trains a trial in a process of its own, on one core's worth of threads. Both ends are here."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,17 +12,19 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from covey.config.places import look_where_started
+from covey.config import trust
+from covey.config.places import look_where_started, read_run_config
 from covey.config.plan import plan_run
 from covey.errors import InputError, Interrupted, RunError
+from covey.hosts.rules import GIVEN
 from covey.learners.algorithms import ALGORITHMS
 from covey.learners.parts import PARTS
 from covey.store.folder import RunFolder
 from covey.studies.trial import Trial
 from covey.system.compiler import single_precision
-from covey.system.importing import PINNED
 from covey.system.processes.child import Child, Died, Failed, Silent
 from covey.system.processes.serve import Parent
+from covey.system.sources import pin
 from covey.training import launch
 from covey.training.loop import train_alone
 from covey.training.progress import Display
@@ -49,7 +52,7 @@ class Listener(NamedTuple):
 def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[str, str]) -> None:
     """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
     try:
-        make = cloudpickle.dumps(partial(TrialProcess, trial, ALGORITHMS, PARTS))
+        make = cloudpickle.dumps(partial(TrialProcess, trial, ALGORITHMS, PARTS, GIVEN))
     except Exception as error:
         raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
     child = Child(TrialProcess.__module__, make, {**os.environ, **ONE_CORE, **variables}, PATIENCE)
@@ -78,9 +81,12 @@ def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[s
 class TrialProcess(Display):
     """What the trial's process serves. It takes over all that its parent had registered."""
 
-    def __init__(self, trial: Trial, algorithms: dict, parts: dict, parent: Parent) -> None:
+    def __init__(
+        self, trial: Trial, algorithms: dict, parts: dict, rules: dict, parent: Parent
+    ) -> None:
         self._trial, self._parent, self._reported = trial, parent, 0.0
-        PINNED.update(trial.sources)
+        pin(trial.sources)
+        GIVEN.update(rules)
         ALGORITHMS.update(algorithms)
         PARTS.update(parts)
 
@@ -92,11 +98,16 @@ class TrialProcess(Display):
         for _ in range(PATIENCE):
             with suppress(InputError), folder.locked(patience=1):
                 break
+        if trial.afresh and trial.was_killed:
+            shutil.rmtree(folder.path)
+        # The parent has checked the code, and this may be another machine.
         if not folder.config.exists() and (config := trial.to_start()):
+            trust.note_training(config)
             look_where_started(config)
             plan = plan_run(config.algorithm, config.environment, config.model_dump())
             opening = launch.starting(plan, trial.path, admit)
         else:
+            trust.note_training(read_run_config(folder))
             opening = launch.resuming(folder, None, trial.environment, admit=admit)
         # Until the loop starts there is nothing to save, so the parent's end is the child's too.
         with (

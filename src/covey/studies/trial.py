@@ -20,7 +20,8 @@ class Trial:
     path: Path
     config: Config | None = None  # what to start, if the folder holds no run yet
     environment: Environment | None = None  # a callable, which no config can name
-    sources: dict[str, bytes] = field(default_factory=dict)  # see `config.code.pinning`
+    sources: dict[str, bytes] = field(default_factory=dict)  # see `versions.pinning`
+    afresh: bool = False  # if it was killed it starts over, since it wouldn't go on exactly
 
     def to_start(self) -> Config | None:
         """The config to start with. The trial's own process asks for it, at the last moment."""
@@ -28,6 +29,12 @@ class Trial:
 
     def stops(self, figures: dict[str, Any]) -> bool:
         """Whether to give up, at an evaluation. It too is asked in that process."""
+        return False
+
+    @property
+    def was_killed(self) -> bool:
+        with suppress(CoveyError):
+            return read_summary(RunFolder(self.path))["status"] == "running"
         return False
 
     @property

@@ -17,9 +17,11 @@ from types import ModuleType
 from typing import Any
 
 from covey.errors import CoveyError, InputError, unknown
+from covey.system.sources import exists, files_run_by, source_of
 
 _FOLDERS: list[str] = []  # those of the users' files, the latest last
-PINNED: dict[str, bytes] = {}  # by path: what is imported, whatever the file holds by now
+_ADDED: set[str] = set()  # to sys.path, by covey
+_IMPORTED: dict[Path, bytes] = {}  # what each of the users' files held when it was last imported
 
 
 def anchor(target: str) -> str:
@@ -30,13 +32,10 @@ def anchor(target: str) -> str:
     return f"{place}:{name}" if name else place
 
 
-def source_of(path: Path) -> bytes:
-    return PINNED[str(path)] if str(path) in PINNED else path.read_bytes()
-
-
 def import_place(place: str) -> ModuleType:
     """A module by name, or a file."""
     with _users_code(f"Importing {place}"):
+        _forget_if_edited(files_run_by(place))
         return _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
 
 
@@ -64,16 +63,6 @@ def moved(name: str, locate: Callable[[str], str]) -> str:
     """The name, with its file or module replaced by what `locate` makes of that."""
     place, inside = split_target(name)
     return f"{locate(place)}:{inside}".rstrip(":") if names_code(name) else name
-
-
-def origin(place: str) -> str:
-    """The file or package that importing `place` would run, found without running any."""
-    if place.endswith(".py"):
-        return str(Path(place).resolve())
-    _also_look_in(Path.cwd())
-    top = place.partition(".")[0]
-    spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)
-    return f"{spec and (spec.origin or [*(spec.submodule_search_locations or ())])} {place}"
 
 
 def find_class(target: str, base: type, what: str) -> Any:
@@ -168,8 +157,19 @@ def split_target(target: str) -> tuple[str, str]:
     return (place, name) if colon and not name.endswith(".py") else (target, "")
 
 
+def _forget_if_edited(files: list[Path]) -> None:
+    """If one was edited, all are imported anew, since each may hold a part of another."""
+    now = {file: source_of(file) for file in files}
+    if any(_IMPORTED.get(file, source) != source for file, source in now.items()):
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if file and name != "__main__" and Path(file).resolve() in now:
+                del sys.modules[name]
+    _IMPORTED.update(now)
+
+
 def _import_module(name: str) -> ModuleType:
-    _also_look_in(Path.cwd())  # the `covey` command doesn't look here, as `python` does
+    also_look_in(Path.cwd())  # the `covey` command doesn't look here, as `python` does
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -181,12 +181,12 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    if str(path) not in PINNED and not path.is_file():
+    if not exists(path):
         raise InputError(f"There is no file {path}.")
     packages = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
     for folder in [each.parent for each in packages[-1:]] + [path.parent]:
         _look_in(folder)
-    _also_look_in(Path.cwd())
+    also_look_in(Path.cwd())
     # Named by its place and content: it shadows no other module, and an edit takes effect.
     source = source_of(path)
     name = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}".replace(".", "_")
@@ -220,9 +220,15 @@ def _warn_of_hidden_neighbours(path: Path, names: set[str]) -> None:
             )
 
 
-def _also_look_in(folder: Path) -> None:
+def also_look_in(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+        _ADDED.add(str(folder))
+
+
+def own_search_path() -> list[str]:
+    """Where the user has Python look for modules, without the working folder."""
+    return [x for x in sys.path if x not in _ADDED and Path(x).resolve() != Path.cwd()]
 
 
 def _look_in(folder: Path) -> None:
@@ -235,7 +241,7 @@ def _look_in(folder: Path) -> None:
         return
     others = [each for each in _FOLDERS if each != here]
     _FOLDERS[:] = [*others, here]
-    _also_look_in(folder)
+    also_look_in(folder)
     first = min(sys.path.index(each) for each in _FOLDERS if each in sys.path)
     sys.path.insert(first, sys.path.pop(sys.path.index(here)))
     for top in {entry.stem for entry in folder.iterdir()}.intersection(sys.modules):

@@ -23,6 +23,7 @@ def key_for(seed: Integer, purpose: Purpose, number: Integer = 0) -> Array:
     return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), int(purpose)), number)
 
 
-def seeds_for(seed: int, purpose: Purpose, number: int, count: int) -> list[int]:
-    """Seeds for environments in Python. Asking for more leaves the first ones as they were."""
-    return np.random.default_rng([seed, purpose, number]).integers(2**63, size=count).tolist()
+def seeds_for(seed: int, purpose: Purpose, number: int, count: int, first: int = 0) -> list[int]:
+    """Seeds for environments in Python. Each depends on its place alone, from `first` on."""
+    stream = np.random.PCG64([seed, purpose, number]).advance(first)
+    return np.random.Generator(stream).integers(2**63, size=count).tolist()

@@ -11,12 +11,17 @@ from covey.config.reading import LARGEST_STATE
 from covey.config.request import settings_table
 from covey.errors import InputError
 from covey.hosts.findings import Findings
-from covey.hosts.inspection import MUST_RENDER
+from covey.hosts.inspection import EPISODES, MUST_RENDER
 from covey.learners.algorithms import ALGORITHMS
 from covey.learners.teams import Player
 from covey.spaces.layout import group_rows
 from covey.training.health import describe_conflict
 from covey.types import EnvSpec
+
+ONE_EPISODE = (
+    "If it is meant to vary, it seeds itself: draw all randomness from reset(seed=...), or a "
+    "policy can learn the draws by heart."
+)
 
 
 class Report(NamedTuple):
@@ -61,6 +66,11 @@ def _playing(found: Findings, compiled: bool) -> list[str]:
         facts.append(f"Random episodes took {min(found.lengths)} to {max(found.lengths)} steps.")
     elif found.unfinished and "endless" not in found.risks:
         facts.append(f"This check ran out of time {found.unfinished:,} steps into an episode.")
+    if found.distinct:
+        facts.append(
+            f"{EPISODES} seeds with the same actions gave {found.distinct} distinct episode"
+        )
+        facts[-1] += "s." if found.distinct > 1 else f". {ONE_EPISODE}"
     if compiled:
         facts.append("Speed: it is compiled, so it runs inside the training program.")
     elif found.rewards:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.config import code, places
+from covey.config import code, places, trust, versions
 from covey.config.file import Config
 from covey.config.inherit import inherited_policies
 from covey.config.memory import check_memory
 from covey.config.plan import Plan, plan_resume
 from covey.envs.catalogue import built_in
-from covey.envs.source import Environment, anchored
+from covey.envs.source import Environment, anchored, place_of
 from covey.errors import InputError
 from covey.learners.policy import TeamPolicy
 from covey.learners.teams import StoredPolicy, Teams
@@ -25,7 +25,8 @@ from covey.store.migrations import may_lack_checkpoints
 from covey.store.policies import steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.system.compiler import program, use_compilation_cache
-from covey.system.importing import short_name
+from covey.system.importing import import_place, short_name
+from covey.system.sources import pinning
 from covey.system.trees import by_name
 from covey.training.dry_run import dry_run
 from covey.training.loop import train_alone
@@ -55,7 +56,7 @@ def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Itera
     """A new run's session. Its folder is locked while the context lasts."""
     if out is not None:
         RunFolder(out).refuse_if_taken()
-    with kernels.using(plan.instructions):
+    with kernels.using(plan.instructions), pinning(plan.files.values()):
         trainer, inherited, size = validate(plan)
         if admit:
             admit(size)
@@ -82,10 +83,11 @@ def write_start(folder: RunFolder, plan: Plan, policies: tuple[TeamPolicy, ...])
     # The config goes last: once it is there, the folder is a run that can be resumed.
     write_policy(folder.snapshot(0), StoredPolicy(plan.teams, policies, 0))
     store_config(folder, plan.config)
-    code.keep_copies(folder, plan.teams)
+    versions.keep_copies(folder, plan.config, plan.files)
 
 
 def store_config(folder: RunFolder, config: Config) -> None:
+    trust.note_training(config)
     config = places.with_relative_paths(config.model_copy(update={"format": FORMAT}), folder.path)
     write_bytes(folder.config, config.to_toml())
 
@@ -98,6 +100,7 @@ def resuming(
     admit: Admit | None = None,
     moved_to: str | None = None,
     like: Trainer | None = None,
+    accept_changes: bool = False,
 ) -> Iterator[Session]:
     """An existing run's session. Its folder is locked while the context lasts.
 
@@ -106,28 +109,50 @@ def resuming(
     """
     use_compilation_cache()
     with folder.writing():
-        config = amended(folder, steps, moved_to)
+        environment = None if moved_to else environment
+        config = amended(folder, steps, moved_to, environment, accept_changes)
         _refuse_to_start_over(folder, config)
-        plan = replan(folder, config, None if moved_to else environment)
+        plan = replan(folder, config, environment)
         trainer, size = (like.also_for(plan), 0) if like else _checked_trainer(plan)
-        with kernels.using(trainer.plan.instructions):
+        with kernels.using(trainer.plan.instructions), pinning(plan.files.values()):
             if admit:
                 admit(size)
             session = Session(folder, trainer)
-            code.keep_copies(folder, trainer.plan.teams)
-            if steps is not None or moved_to:
+            trust.note_training(config)
+            versions.keep_copies(folder, config, plan.files)
+            if steps is not None or moved_to or accept_changes:
                 store_config(folder, config)
             yield session
 
 
 def replan(folder: RunFolder, config: Config, environment: Environment | None) -> Plan:
-    return plan_resume(config, _stored_teams(folder), environment)
+    places.check_rules(folder.path, teams := _stored_teams(folder))
+    return plan_resume(config, teams, environment)
 
 
-def amended(folder: RunFolder, steps: int | str | None, environment: str | None) -> Config:
-    """The run's config, with any new total of steps, and any new place of its environment."""
+def amended(
+    folder: RunFolder,
+    steps: int | str | None,
+    moved_to: str | None,
+    environment: Environment | None,
+    accept_changes: bool,
+) -> Config:
+    """The run's config, with any new total of steps, place of its environment, or edited files."""
     old, made = places.read_run_config(folder), folder.checkpoint_steps()
-    new = with_changes(old, steps, environment)
+    new = with_changes(old, steps, moved_to)
+    needed = code.places_in(old.model_dump()) if moved_to else trust.code_of(old)
+    named = place_of(new.environment) if moved_to else ""
+    trust.require(folder, old, [x for x in needed if x != named])
+    places.look_where_started(new)
+    for place in trust.code_of(new):  # a file may add to sys.path, and so decide what it imports
+        with suppress(InputError):
+            import_place(place)
+    files = versions.files_of(new, environment)
+    if not accept_changes:
+        versions.refuse_edits(folder, new, files)
+    has_steps_to_go = not made or made[-1] < new.steps  # or no edit can have touched it
+    if has_steps_to_go and (moved_to or versions.edited(new, files)):
+        new = versions.with_files(new, files)
     if made and new.steps < min(made[-1], old.steps):
         raise InputError(
             f"The run has made {made[-1]:,} steps already, and --steps is the new total. "

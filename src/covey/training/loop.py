@@ -79,6 +79,7 @@ def stacked(sessions: Sequence[Session]) -> list[Stack]:
         play_all = lru_cache(1)(partial(_play_all, stack[0]))
         for row, session in enumerate(stack):
             session.state, session.row, session.play_all = state, row, play_all
+            session.evaluator = stack[0].evaluator  # so that its programs are compiled once
     return list(stacks.values())
 
 

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from math import isfinite
 from pathlib import Path
 from statistics import fmean
+from time import monotonic
 from typing import Any
 
 import jax
@@ -28,6 +29,7 @@ from covey.store.policies import steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.store.wandb import WandbLog
 
+DRAWING_SHARE = 0.03  # of the time, at most
 Sums = dict[str, tuple[float, float]]  # by name: a total, and the weight to divide it by
 
 
@@ -44,6 +46,7 @@ class History:
     sums: Sums = field(default_factory=dict)  # since the last row
     evaluation: Figures = field(default_factory=dict)  # the latest
     first_episodes: Figures = field(default_factory=dict)  # by team
+    levels: dict[str, Row] = field(default_factory=dict)  # of "random" play, and of the "start"
 
     def add(self, sums: Sums) -> None:
         for name, (total, weight) in sums.items():
@@ -65,7 +68,7 @@ class Recorder:
 
     def __init__(self, folder: RunFolder, plan: Plan, history: History, policies: Policies) -> None:
         self.folder, self.plan, self.history = folder, plan, history
-        self._stuck = set[Path]()
+        self._stuck, self._draw_after = set[Path](), 0.0
         if aside := set_aside(folder, history.steps):
             warnings.warn(
                 f"The run goes back to step {history.steps:,}. Its later work is kept in {aside}, "
@@ -105,9 +108,14 @@ class Recorder:
     def conclude(self, status: str, steps: int | None = None) -> None:
         self.write_summary(status, steps)
         self._write_figures()
-        if rows := self.history.rows:
-            self._write_log(self.folder.curve, lambda at: write_curve(at, rows, self.plan.title))
+        self._draw()
         drop_remade(self.folder)
+
+    def redraw(self) -> None:
+        """Draw the curve so far, unless drawing would take too much of the run's time."""
+        if (started := monotonic()) >= self._draw_after:
+            self._draw()
+            self._draw_after = started + (monotonic() - started) / DRAWING_SHARE
 
     def write_summary(self, status: str, steps: int | None = None) -> None:
         """`steps` are those that the run can go on from, if it has lost later ones."""
@@ -125,6 +133,8 @@ class Recorder:
             "best_steps": self._best_steps(),
             "evaluation": history.evaluation,
             "first_episodes": history.first_episodes,
+            "levels": history.levels,
+            "draws": self.plan.source.draws,
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in ("covey", "jax", "jaxlib", "equinox", "optax")},
             "device": device.device_kind,
@@ -136,6 +146,11 @@ class Recorder:
     def close(self) -> None:
         for log in self._logs:
             log.close()
+
+    def _draw(self) -> None:
+        rows, levels, title = self.history.rows, self.history.levels, self.plan.title
+        if rows:
+            self._write_log(self.folder.curve, lambda at: write_curve(at, rows, levels, title))
 
     def _stored(self, policies: Policies) -> StoredPolicy:
         return StoredPolicy(self.plan.teams, tuple(policies), self.history.steps)

@@ -49,6 +49,25 @@ class Switch(Wrapper):
         return carry, actions, ()
 
 
+def measure_levels(
+    plan: Plan, folder: RunFolder, evaluator: Evaluator, policies: Policies
+) -> dict[str, Row]:
+    """The evaluation's scores at step 0, and with the teams that learn playing at random."""
+    pairs = zip(plan.teams.players, policies, strict=True)
+    lineups = {"random": tuple(RandomPolicy(x.team) if p.learns else x for p, x in pairs)}
+    with suppress(InputError):  # the user may have deleted it
+        stored = read_run_policy(folder.snapshot(0)).policies
+        lineups["start"] = from_tensors(policies, to_tensors(stored))
+    levels = {}
+    for name, lineup in lineups.items():
+        played = evaluator.play(lineup, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
+        scores = played.scores().items()
+        levels[name] = {
+            f"eval/{k}": float(x[np.isfinite(x)].mean()) for k, x in scores if np.isfinite(x).any()
+        }
+    return levels
+
+
 def scores_against_references(
     plan: Plan,
     folder: RunFolder,

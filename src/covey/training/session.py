@@ -22,7 +22,7 @@ from covey.system.trees import from_tensors, to_tensors
 from covey.training.health import NotFinite, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
-from covey.training.references import scores_against_references
+from covey.training.references import measure_levels, scores_against_references
 from covey.training.signals import Stop
 from covey.training.trainer import MetricSums, RunClock, State, Trainer, must_be_finite
 from covey.types import Tree
@@ -47,9 +47,14 @@ class Session:
     def opened(self, display: Display, callback: Callback | None, stop: Stop) -> Iterator[None]:
         plan, collector = self.plan, self.trainer.collector
         self._display, self._callback, self._stop = display, callback, stop
-        shared = collector.backend if plan.source.heavy else None
+        shared = collector.backend if plan.source.heavy and not plan.run.eval_env else None
         self.evaluator = Evaluator(
-            plan.source, plan.teams.spec, plan.run, plan.run.eval_episodes, shared
+            plan.eval_source,
+            plan.teams.spec,
+            plan.run,
+            plan.run.eval_episodes,
+            shared,
+            plan.is_traced,
         )
         self._recorder = Recorder(
             self.folder, plan, self.history, self.trainer.policies(self.state)
@@ -76,7 +81,7 @@ class Session:
             self._display.close()
             return self._where_it_stands()
 
-        is_free = self.plan.source.compiled and self.row is None
+        is_free = self.plan.is_traced and self.row is None
         return self._stop.all_saved(tidy_up) if allowed and is_free else nullcontext()
 
     @property
@@ -165,11 +170,16 @@ class Session:
                 seed, sample = plan.config.seed, plan.run.eval_sample
                 played = evaluator.play(policies, seed, Purpose.MONITOR, sample)
             figures = played.figures()
+            history.levels = history.levels or measure_levels(
+                plan, self.folder, evaluator, policies
+            )
             if plan.rivals:
                 steps = [*(int(row["steps"]) for row in history.rows), history.steps]
                 scores = scores_against_references(plan, self.folder, evaluator, policies, steps)
         self._evaluated = True
         self._recorder.add_evaluation(figures, scores, policies)
+        if self.row is None and history.steps < plan.config.steps:  # stacked seeds would all wait
+            self._recorder.redraw()
         self._display.update(history, plan.config.steps)
         told = history.rows[-1] | {"seed": plan.config.seed} | deepcopy(figures)
         return bool(self._callback and self._callback(told))
@@ -201,8 +211,8 @@ class Session:
         return f"Interrupted {when}. Go on with: {again}"
 
     def _stored(self, state: Any) -> State:
-        """What a checkpoint holds of it. A Python environment's episodes can't be saved."""
-        episodes = state.rollout_state if self.plan.source.compiled else ()
+        """What a checkpoint holds of it. Episodes that Python plays can't be saved."""
+        episodes = state.rollout_state if self.plan.is_traced else ()
         return state._replace(rollout_state=episodes, clock=None, seed=None, varied=None)
 
     def _restore(self) -> tuple[State, History]:
@@ -213,8 +223,8 @@ class Session:
             state, history = jax.device_put(checkpoint[0]), History(**checkpoint[1])
             if not state.rollout_state and history.steps < plan.config.steps:
                 warnings.warn(
-                    "A Python environment's state can't be saved, so the run goes on with new "
-                    "episodes. All that the learners had is kept.",
+                    "The state of a Python environment or rule can't be saved, so the run goes on "
+                    "with new episodes. All that the learners had is kept.",
                     stacklevel=1,
                 )
             clock = RunClock.at(history.iteration, history.steps, plan.run.horizon)

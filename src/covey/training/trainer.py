@@ -89,7 +89,12 @@ class Trainer:
         # The pool goes by a copy's number, and a new learner's carry may not split by copy.
         in_halves = not (run.self_play or plan.teams.any_from_scratch)
         backend = open_backend(
-            plan.source, plan.teams.spec, run.num_envs, run.worker_settings, in_halves
+            plan.source,
+            plan.teams.spec,
+            run.num_envs,
+            run.worker_settings,
+            in_halves,
+            plan.is_traced,
         )
         self.collector = Collector(backend, run.rollout_length)
         # These two are traced once, both for their shapes and for the programs that call them.
@@ -129,7 +134,7 @@ class Trainer:
 
     def advance(self, state: State, count: int) -> tuple[State, MetricSums]:
         """Make `count` iterations, or in Python just one. The arrays of `state` are used up."""
-        if self.plan.source.compiled:
+        if self.plan.is_traced:
             return self._chunk(state, count)
         rollout_state, experience = self.collect(state)
         state, metrics = self._learn(state._replace(rollout_state=()), experience)

@@ -41,9 +41,10 @@ def judge(
     found = []
     late = evaluated[len(rows) * 2 // 3 :]
     if len(late) >= FEWEST_ROWS:
-        (slope, level), covariance = np.polyfit(np.linspace(0, 1, len(late)), late, 1, cov=True)
-        if slope > max(LATE_GAIN * abs(end - start), STANDARD_ERRORS * covariance[0, 0] ** 0.5):
-            found.append(Finding(Symptom.STILL_IMPROVING, level, level + slope))
+        (slope, _), covariance = np.polyfit(np.linspace(0, 1, len(late)), late, 1, cov=True)
+        least = LATE_GAIN * abs(end - start)
+        if min(slope, end - late[0]) > least and slope > STANDARD_ERRORS * covariance[0, 0] ** 0.5:
+            found.append(Finding(Symptom.STILL_IMPROVING, late[0], end))
     if not sampled and drawn - end > max(SAMPLING_GAIN * (drawn - start), chance):
         found.append(Finding(Symptom.BETTER_SAMPLED, end, drawn))
     return found

@@ -1,24 +1,24 @@
 """Learning curves of several variants on one axis, with bands over seeds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, rc_context
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from covey.analysis.report.runs import Variant
-from covey.analysis.statistics import Estimate, band
-from covey.store.files import replacing
+from covey.analysis.comparison import title_of
+from covey.analysis.report.runs import AGAINST_RANDOM, Variant
+from covey.statistics import Estimate, band
+from covey.store.figures import as_bytes, new_figure, save
 
 POINTS = 60
 AXES = {"steps": "environment steps", "seconds": "seconds of training, without compiling"}
-COLUMN_INCHES, LEGEND_LETTERS = 3.25, 44
-# Publishers refuse Type 3 fonts. In an SVG, text stays text, so that it can be edited.
-FOR_PRINT = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none", "lines.linewidth": 1.2}
+COLUMN_INCHES, PAGE_INCHES, LEGEND_LETTERS = 3.25, 4.4, 44
+FOR_PRINT = {"font.size": 8, "lines.linewidth": 1.2}
+LEVEL_DASHES = "--", ":", "-.", (0, (8, 2, 1, 2, 1, 2))
+Levels = Mapping[str, float]  # by each baseline's label
 
 
 class Curve(NamedTuple):
@@ -28,80 +28,105 @@ class Curve(NamedTuple):
     grid: np.ndarray
     seeds: np.ndarray  # [points, seeds]
     mean: Estimate
+    style: dict[str, str]
 
 
-def curves_of(variants: Sequence[Variant], column: str, axis: str) -> list[Curve]:
+class Styles(dict[str, dict[str, str]]):
+    """By label. Each keeps the colour that it first got, in every figure."""
+
+    def __missing__(self, label: str) -> dict[str, str]:
+        dashes = ["-", "--", ":", "-."][len(self) // 10 % 4]
+        return self.setdefault(label, {"color": f"C{len(self) % 10}", "linestyle": dashes})
+
+
+def curves_of(variants: Sequence[Variant], column: str, axis: str, styles: Styles) -> list[Curve]:
     curves = []
     for variant in variants:
         if series := [s for run in variant.runs if (s := run.series(axis, column)).size]:
             end = min(x[-1] for x, _ in series)
             grid = np.linspace(min(max(x[0] for x, _ in series), end), end, POINTS)
             seeds = np.stack([np.interp(grid, *each) for each in series], -1)
-            curves.append(Curve(variant.label, grid, seeds, band(seeds)))
+            mean = band(seeds, metric_name(column))
+            curves.append(Curve(variant.label, grid, seeds, mean, styles[variant.label]))
     return curves
 
 
 def curve_rows(curves: Sequence[Curve], axis: str) -> Iterator[list[Any]]:
-    for label, grid, seeds, mean in curves:
+    for label, grid, seeds, mean, _ in curves:
         for i, x in enumerate(grid):
-            yield [label, axis, x, seeds.shape[1], *(None if y is None else y[i] for y in mean)]
+            figures = (None if y is None or np.isnan(y[i]) else y[i] for y in mean)
+            yield [label, axis, x, seeds.shape[1], *figures]
 
 
-def draw_curves(axes: Any, curves: Sequence[Curve], column: str, axis: str) -> list[Any]:
-    """Plot each mean with its band, or its seeds if they are too few. Return the means' lines."""
+def draw_curves(
+    axes: Any, curves: Sequence[Curve], column: str, axis: str, levels: Levels
+) -> list[Any]:
+    """Plot each mean with its band, or its seeds if they are too few. Return the legend's lines."""
     lines = []
-    for i, (label, grid, seeds, (centre, low, high)) in enumerate(curves):
-        colour, dashes = colormaps["tab10"](i % 10), ["-", "--", ":", "-."][i // 10 % 4]
-        marker = "o" if grid[0] == grid[-1] else ""  # a single point has no line to show
-        style = {"color": colour, "linestyle": dashes, "marker": marker}
+    for label, grid, seeds, (centre, low, _), own in curves:
+        style = own | {"marker": "o" if grid[0] == grid[-1] else ""}  # a point has no line
         lines += axes.plot(grid, centre, label=f"{label} (n={seeds.shape[1]})", **style)
-        if low is not None:
-            axes.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0)
-        elif seeds.shape[1] > 1:
+        if low is None and seeds.shape[1] > 1:
             axes.plot(grid, seeds, alpha=0.45, linewidth=0.6, markersize=3, **style)
+        axes.update_datalim([(grid[0], seeds.min()), (grid[0], seeds.max())])
+    for i, (label, value) in enumerate(levels.items()):
+        dashes = LEVEL_DASHES[i % len(LEVEL_DASHES)]
+        lines.append(axes.axhline(value, color="0.2", linestyle=dashes, linewidth=1, label=label))
+    axes.autoscale_view()
+    axes.set_ylim(axes.get_ylim())  # a band of few seeds is wide, and would flatten the curves
+    for _, grid, _, (_, low, high), own in curves:
+        if low is not None:
+            axes.fill_between(grid, low, high, color=own["color"], alpha=0.15, linewidth=0)
     axes.set_xlabel(AXES[axis])
-    axes.set_ylabel(describe_column(column), parse_math=False)
+    axes.set_ylabel(fill(describe_column(column), 30))
     if axis == "steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    axes.grid()
     return lines
 
 
 def add_legend(owner: Any, lines: Sequence[Any], **options: Any) -> None:
-    labels = [fill(line.get_label(), LEGEND_LETTERS) for line in lines]
-    for text in owner.legend(lines, labels, frameon=False, **options).get_texts():
-        text.set_parse_math(False)
+    owner.legend(lines, [fill(line.get_label(), LEGEND_LETTERS) for line in lines], **options)
 
 
-def write_for_page(path: Path, by_axis: dict[str, list[Curve]], column: str) -> None:
-    figure = Figure(figsize=(10, 3.8 + 0.13 * len(by_axis["steps"])), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, (axis, curves) in zip(panels, by_axis.items(), strict=True):
-        lines = draw_curves(axes, curves, column, axis)
-    figure.axes[1].set_ylabel("")
-    add_legend(figure, lines, loc="outside lower center", ncols=2)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)
-
-
-def write_for_paper(paths: Sequence[Path], curves: Sequence[Curve], column: str) -> None:
-    """Write the figure as wide as one of a paper's two columns, so that it needs no scaling."""
-    lengths = [len(curve.label) + len(" (n=10)") for curve in curves]
+def legend_shape(labels: Sequence[str]) -> tuple[int, float]:
+    """How many columns a legend takes, and how many lines."""
+    lengths = [len(label) + len(" (n=10)") for label in labels]
     across = 2 if max(lengths) < LEGEND_LETTERS // 2 else 1
-    legend_lines = sum(-(-length // LEGEND_LETTERS) for length in lengths) / across
-    with rc_context(FOR_PRINT):  # type: ignore[arg-type]
-        figure = Figure(figsize=(COLUMN_INCHES, 2.3 + 0.17 * legend_lines), layout="constrained")
-        lines = draw_curves(figure.subplots(), curves, column, "steps")
-        figure.axes[0].set_ylabel(fill(describe_column(column), 30))
+    return across, sum(-(-length // LEGEND_LETTERS) for length in lengths) / across
+
+
+def for_page(
+    curves: Sequence[Curve], column: str, axis: str, levels: Levels, png: Path | None
+) -> bytes:
+    """An SVG that is narrow enough for a phone. It is written to `png` too."""
+    across, down = legend_shape([*(curve.label for curve in curves), *levels])
+    with new_figure(PAGE_INCHES, 3 + 0.22 * down) as figure:
+        lines = draw_curves(figure.subplots(), curves, column, axis, levels)
+        add_legend(figure, lines, loc="outside lower center", ncols=across, columnspacing=1)
+        if png:
+            save(figure, png)
+        return as_bytes(figure, "svg")
+
+
+def write_for_paper(
+    paths: Sequence[Path], curves: Sequence[Curve], column: str, levels: Levels
+) -> None:
+    """Write the figure as wide as one of a paper's two columns, so that it needs no scaling."""
+    across, down = legend_shape([*(curve.label for curve in curves), *levels])
+    with new_figure(COLUMN_INCHES, 2.3 + 0.17 * down, FOR_PRINT) as figure:
+        lines = draw_curves(figure.subplots(), curves, column, "steps", levels)
         add_legend(figure, lines, loc="outside lower center", ncols=across, columnspacing=1)
         for path in paths:
-            with replacing(path) as partial:
-                figure.savefig(partial)
+            save(figure, path)
+
+
+def metric_name(column: str) -> str:
+    return column if column.startswith("eval/metrics/") else ""
 
 
 def describe_column(column: str) -> str:
+    if column.startswith(AGAINST_RANDOM):
+        return f"{title_of(('return', column.removeprefix(AGAINST_RANDOM)))}, against random play"
     _, kind, subject = column.split("/", 2)
-    if kind == "return":
-        return f"episode return of one {subject.replace(',', ' or ')}"
-    return subject.replace("_", " ")
+    return title_of((kind, subject))

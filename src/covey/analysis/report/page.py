@@ -1,7 +1,8 @@
 """Works out the report's tables, and writes the page and the files beside it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from importlib.resources import files
 from itertools import combinations
 from pathlib import Path
@@ -9,20 +10,28 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from covey.analysis import statistics
-from covey.analysis.report import curves
+from covey import statistics
+from covey.analysis import comparison
+from covey.analysis.report import curves, latex
+from covey.analysis.report.aggregate import Aggregate, aggregate, write_figures
+from covey.analysis.report.baselines import Scores, play_baselines
 from covey.analysis.report.curves import describe_column
 from covey.analysis.report.runs import (
-    Comparison,
+    WIN_RATE,
+    Task,
     Variant,
-    compare,
+    by_task,
     differing,
     distinct,
+    find_comparisons,
     find_runs,
 )
-from covey.errors import CoveyError
+from covey.config import trust
+from covey.errors import CoveyError, InputError, printable
 from covey.notebook import embedded
 from covey.run import Run
+from covey.settings.text import figure
+from covey.statistics import Estimate
 from covey.store.files import check_suffix, make_folder, write_bytes
 from covey.store.folder import Place
 from covey.store.tables import write_csv
@@ -34,112 +43,178 @@ MOST_ANIMATED = 3  # environments, since each must be compiled
 HEADINGS = {
     "scores": ["environment", "score", "variant", "seeds", "interquartile_mean", "low", "high"],
     "comparisons": ["environment", "score", "first", "second", "probability", "low", "high"],
+    "baselines": ["environment", "score", "baseline", "mean", "low", "high"],
+    "aggregate": ["variant", "environments", "interquartile_mean", "low", "high"],
     "settings": ["environment", "variant", "setting", "value"],
     "curves": ["environment", "score", "variant", "axis", "at", "seeds", "mean", "low", "high"],
     "runs": ["environment", "variant", "run", "seed", "steps", "score", "value"],
 }
 
 
-def write_report(places: Sequence[Place], out: Path) -> Path:
-    """Write the report's page to `out`, and return the folder of its figures and tables."""
+def write_report(
+    places: Sequence[Place], out: Path, baselines: Mapping[str, str] = {}, animate: bool = False
+) -> Path:
+    """Write the report's page to `out`, and return the folder of its figures and tables.
+
+    None of the user's code runs, except for `baselines`, or to `animate` runs that need it.
+    """
     check_suffix(out, ".html", ".htm")
     runs = find_runs(places)
-    kept = distinct(runs)
-    report = Report(out.with_name(f"{out.stem}-files"))
-    sections = [report.section(each) for each in compare(kept)]
-    for name, rows in report.tables.items():
-        write_csv(report.folder / f"{name}.csv", rows)
-    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(
-        files(__package__).joinpath("page.html").read_text("utf-8")
-    )
-    page = template.render(
+    compared = [
+        (x or str(file.parent), comparison.read_comparison(file))
+        for file, x in find_comparisons(places).items()
+    ]
+    kept, repeats = distinct([run for run in runs if run.rows and run.scores])
+    if not (kept or compared):
+        raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
+    tasks = by_task(kept)
+    levels = play_baselines(tasks, baselines)
+    report = Report(out.with_name(f"{out.stem}-files"), animate)
+    sections = list(map(report.section, tasks, levels))
+    overall = report.overall(aggregate(tasks))
+    report.write_tables()
+    pages = Environment(autoescape=True, undefined=StrictUndefined, finalize=_as_text)
+    page = pages.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         sections=sections,
+        overall=overall,
+        compared=[_fresh(name, each) for name, each in compared],
         runs=len(runs),
-        left_out=[run.path for run in runs if not run.rows],
-        repeats=[run.path for run in runs if run.rows and run not in kept],
+        left_out=[run.path for run in runs if not (run.rows and run.scores)],
+        repeats=[run.path for run in repeats],
         unfinished=[run.path for run in kept if not run.finished],
-        fewest=statistics.FEWEST_SEEDS,
+        figure=figure,
+        fewest=statistics.FEWEST,
     )
     write_bytes(out, page.encode(errors="replace"))
     return report.folder
 
 
 class Report:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, animate: bool) -> None:
         make_folder(folder)
-        self.folder, self._sections = folder, 0
+        self.folder, self._animate, self._sections = folder, animate, 0
         self.tables: dict[str, list[Any]] = {name: [row] for name, row in HEADINGS.items()}
+        self._styles = curves.Styles()
+        self._latex: dict[str, dict[str, Estimate]] = {}
 
-    def section(self, comparison: Comparison) -> dict[str, Any]:
+    def section(self, task: Task, baselines: dict[str, Scores | str]) -> dict[str, Any]:
         self._sections += 1
-        env, variants = comparison.environment, comparison.variants
-        keys = differing([variant.settings for variant in variants])
+        variants, keys = task.variants, differing([variant.settings for variant in task.variants])
         for v in variants:
             self.tables["settings"] += [
-                [env, v.label, k, v.settings[k]] for k in keys if k in v.settings
+                [task.title, v.label, k, v.settings[k]] for k in keys if k in v.settings
             ]
+        played = {label: x for label, x in baselines.items() if isinstance(x, dict)}
+        scores = [
+            self._score(
+                task, i, column, {label: x[column] for label, x in played.items() if column in x}
+            )
+            for i, column in enumerate(task.columns, 1)
+        ]
         return {
-            "title": env,
-            "scores": [self._score(comparison, i, c) for i, c in enumerate(comparison.columns, 1)],
+            "title": task.title,
+            "sampled": [v.label for v in variants if v.settings.get("run.eval_sample")],
+            "unplayed": {label: x for label, x in baselines.items() if label not in played},
+            "scores": scores,
             "labels": [variant.label for variant in variants],
             "settings": {key: [_shown(v.settings, key) for v in variants] for key in keys},
-            "best": self._animation(comparison),
+            "best": self._animation(task),
         }
 
-    def _score(self, comparison: Comparison, number: int, column: str) -> dict[str, Any]:
-        env, title = comparison.environment, describe_column(column)
-        scored = [
-            (v, statistics.interquartile_mean(x))
-            for v in comparison.variants
-            if (x := v.finals(column))
-        ]
-        scored.sort(key=lambda pair: -pair[1].value)
-        ranked: list[Variant] = [variant for variant, _ in scored]
+    def overall(self, found: Aggregate | None) -> dict[str, Any] | None:
+        if not found:
+            return None
+        self.tables["aggregate"] += [[x, len(found.tasks), *e] for x, e in found.means.items()]
+        self._latex["all, normalised"] = found.means
+        return found._asdict() | {
+            "pictures": [*map(_svg, write_figures(self.folder, found, self._styles))]
+        }
+
+    def write_tables(self) -> None:
+        for name, rows in self.tables.items():
+            write_csv(self.folder / f"{name}.csv", rows)
+        write_bytes(self.folder / "scores.tex", latex.table(self._latex).encode(errors="replace"))
+
+    def _score(self, task: Task, number: int, column: str, baselines: Scores) -> dict[str, Any]:
+        env, title, metric = task.title, describe_column(column), curves.metric_name(column)
+        scored = [(v, x) for v in task.variants if (x := v.finals(column))]
+        rows = [(v, x, statistics.interquartile_mean(x, name=metric)) for v, x in scored]
+        # Of another metric, nothing says whether more is better.
+        is_ranked = not metric or column == WIN_RATE
+        if is_ranked:
+            rows.sort(key=lambda row: -row[2].value)
         pairs = [
-            (a.label, b.label, statistics.chance_to_beat(a.finals(column), b.finals(column)))
-            for a, b in combinations(ranked[:MOST_PAIRED], 2)
+            (a.label, b.label, statistics.chance_to_beat(x, y))
+            for (a, x, _), (b, y, _) in combinations(rows[:MOST_PAIRED] if is_ranked else [], 2)
         ]
-        rows = [(v.label, v.finals(column), estimate) for v, estimate in scored]
-        self.tables["scores"] += [[env, title, label, len(x), *e] for label, x, e in rows]
+        self.tables["scores"] += [[env, title, v.label, len(x), *e] for v, x, e in rows]
         self.tables["comparisons"] += [[env, title, a, b, *e] for a, b, e in pairs]
-        for variant in ranked:
-            for run in variant.runs:
-                if column in (last := run.rows[-1]):
-                    which = variant.label, str(run.path), run.config.seed, int(last["steps"])
-                    self.tables["runs"].append([env, *which, title, last[column]])
-        path = self.folder / f"curves-{self._sections}-{number}.png"
-        best = {variant.label for variant in ranked[:MOST_DRAWN]}
-        drawn = [variant for variant in comparison.variants if variant.label in best]
-        by_axis = {axis: curves.curves_of(drawn, column, axis) for axis in curves.AXES}
-        for axis, each in by_axis.items():
-            self.tables["curves"] += [[env, title, *row] for row in curves.curve_rows(each, axis)]
-        curves.write_for_page(path, by_axis, column)
-        for_paper = [path.with_suffix(suffix) for suffix in (".pdf", ".svg")]
-        curves.write_for_paper(for_paper, by_axis["steps"], column)
+        self.tables["baselines"] += [[env, title, label, *e] for label, e in baselines.items()]
+        for variant, _, _ in rows:
+            for run in (run for run in variant.runs if column in run.scores):
+                which = variant.label, str(run.path), run.config.seed, int(run.rows[-1]["steps"])
+                self.tables["runs"].append([env, *which, title, run.scores[column]])
+        if column == task.main_column:
+            self._latex[env] = {v.label: e for v, _, e in rows} | baselines
+        best = {variant.label for variant, _, _ in rows[:MOST_DRAWN]}
+        drawn = [variant for variant, _ in scored if variant.label in best]
+        levels = {label: each.value for label, each in baselines.items()}
+        axes = [*curves.AXES] if is_ranked else ["steps"]
         return {
             "title": title,
-            "curves": _embedded(path),
+            "pictures": [self._curves(task, number, drawn, axis, levels) for axis in axes],
             "rows": rows,
+            "baselines": baselines,
             "pairs": pairs,
             "drawn": len(drawn),
-            "paired": min(len(ranked), MOST_PAIRED),
+            "paired": min(len(rows), MOST_PAIRED),
         }
 
-    def _animation(self, comparison: Comparison) -> dict[str, Any]:
-        column = comparison.columns[0]
-        runs = [run for v in comparison.variants for run in v.runs if column in run.rows[-1]]
-        best = max(runs, key=lambda run: run.rows[-1][column])
+    def _curves(
+        self, task: Task, number: int, drawn: list[Variant], axis: str, levels: curves.Levels
+    ) -> str:
+        column, png = task.columns[number - 1], None
+        found = curves.curves_of(drawn, column, axis, self._styles)
+        self.tables["curves"] += [
+            [task.title, describe_column(column), *row] for row in curves.curve_rows(found, axis)
+        ]
+        if axis == "steps":
+            png = self.folder / f"curves-{self._sections}-{number}.png"
+            curves.write_for_paper([*map(png.with_suffix, (".pdf", ".svg"))], found, column, levels)
+        return _svg(curves.for_page(found, column, axis, levels, png))
+
+    def _animation(self, task: Task) -> dict[str, Any]:
+        column = task.columns[0]
+        runs = [run for v in task.variants for run in v.runs if column in run.scores]
+        best = max(runs, key=lambda run: run.scores[column])
         result = {"path": best.path, "by": describe_column(column), "gif": "", "reason": ""}
         if self._sections > MOST_ANIMATED:
             return result | {"reason": f"Only the first {MOST_ANIMATED} environments are drawn."}
         path = self.folder / f"best-{self._sections}.gif"
         try:
-            Run(best.path).render(path, episodes=2, settings={"run.eval_step_limit": 300})
+            with nullcontext() if self._animate else trust.nothing():
+                Run(best.path.absolute()).render(
+                    path, episodes=2, settings={"run.eval_step_limit": 300}
+                )
         except Exception as error:  # a user's render() mustn't cost the whole report
+            if isinstance(error, trust.Untrusted) and not self._animate:
+                return result | {"reason": "It needs your code, which runs only with --animate."}
             return result | {
                 "reason": str(error) if isinstance(error, CoveyError) else blame(error)
             }
-        return result | {"gif": _embedded(path)}
+        return result | {"gif": embedded("image/gif", path.read_bytes())}
+
+
+def _fresh(name: str, found: comparison.Comparison) -> dict[str, Any]:
+    scores = [
+        {
+            "title": comparison.title_of(x),
+            "picture": _svg(comparison.draw(found, [x], "svg")),
+            "cells": [*found.cells(x)],
+        }
+        for x in found.scores
+    ]
+    return {"name": name, "found": found, "scores": scores}
 
 
 def _shown(settings: dict[str, Any], key: str) -> str:
@@ -147,5 +222,9 @@ def _shown(settings: dict[str, Any], key: str) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _embedded(path: Path) -> str:
-    return embedded(f"image/{path.suffix[1:]}", path.read_bytes())
+def _as_text(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+def _svg(content: bytes) -> str:
+    return embedded("image/svg+xml", content)

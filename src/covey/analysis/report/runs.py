@@ -4,24 +4,32 @@ import json
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from covey.analysis import comparison
 from covey.config import code
 from covey.config.file import Config, read_config
-from covey.errors import InputError
+from covey.config.versions import version
+from covey.envs.source import environment_name, place_of
+from covey.errors import CoveyError
 from covey.settings.text import Table, flatten
+from covey.store.curve import from_step_0
 from covey.store.folder import Place, RunFolder
-from covey.store.logs import Row, read_metrics
+from covey.store.logs import AGAINST, Row, read_metrics
 from covey.system.importing import short_name
+from covey.training.recorder import read_summary
 
-# These change what is logged or how fast, and not what is learnt.
+# These change what is logged or how fast, and neither what is learnt nor how it is scored.
 INCIDENTAL = (
     "run.checkpoint",
     "run.worker",
-    "run.eval",
+    "run.evaluations",
+    "run.eval_episodes",
     "run.wandb",
     "run.presets",  # its effects are in the other settings
     "seed",
@@ -31,6 +39,8 @@ INCIDENTAL = (
 )
 MOST_IN_A_LABEL = 3
 NAMELESS = ("callable:<lambda>", "callable:partial")
+AGAINST_RANDOM = f"{AGAINST}random/"  # the one opponent that is the same for every run
+WIN_RATE = "eval/metrics/win_rate"
 
 
 @dataclass(frozen=True)
@@ -39,13 +49,44 @@ class Logged:
     config: Config
     rows: list[Row]
     label: str = ""  # as the user gave it
+    levels: dict[str, Row] = field(default_factory=dict)
 
     @property
     def finished(self) -> bool:
         return self.rows[-1]["steps"] >= self.config.steps
 
+    @cached_property
+    def scores(self) -> Row:
+        """Its last evaluation. In self-play, only that against a fixed opponent counts."""
+        wanted = [AGAINST_RANDOM]
+        wanted += [] if self.config.run.get("self_play") else ["eval/return/", "eval/metrics/"]
+        return {k: x for kind in wanted for k, x in self.rows[-1].items() if k.startswith(kind)}
+
+    @cached_property
+    def world(self) -> Table:
+        """What tells its environment from others. A file counts by its content, wherever it was."""
+        config, files = self.config, version(self.config, of_env=True)
+        place = place_of(config.environment)
+        name = config.environment.replace(place, Path(place).name) if files else config.environment
+        settings = flatten({"env": config.env, "eval_env": config.run.get("eval_env", {})})
+        return {"environment": name, "version": files} | settings
+
+    @cached_property
+    def settings(self) -> Table:
+        """What tells it from other variants in that environment."""
+        config = self.config
+        table = config.model_dump(
+            exclude={"environment": True, "env": True, "files": True, "run": {"eval_env"}}
+        )
+        dotted = flatten(code.located(table, lambda place: Path(place).name))
+        dotted["code"] = version(config, of_env=False)
+        if config.run.get("horizon") == config.steps:
+            del dotted["run.horizon"]
+        return {key: x for key, x in dotted.items() if not key.startswith(INCIDENTAL) and x != ""}
+
     def series(self, axis: str, column: str) -> np.ndarray:
-        return np.array([(r[axis], r[column]) for r in self.rows if column in r]).reshape(-1, 2).T
+        rows = from_step_0(self.rows, self.levels)
+        return np.array([(r[axis], r[column]) for r in rows if column in r]).reshape(-1, 2).T
 
 
 @dataclass(frozen=True)
@@ -55,22 +96,32 @@ class Variant:
     runs: list[Logged]
 
     def finals(self, column: str) -> list[float]:
-        return [run.rows[-1][column] for run in self.runs if column in run.rows[-1]]
+        return [run.scores[column] for run in self.runs if column in run.scores]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Task:
     """The variants that were trained in one environment."""
 
-    environment: str
+    title: str
     variants: list[Variant]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
-        """Each team's return, and the win rate where there is one."""
-        names = dict.fromkeys(n for v in self.variants for run in v.runs for n in run.rows[-1])
-        returns = [name for name in names if name.startswith("eval/return/")]
-        return returns + [name for name in names if name == "eval/metrics/win_rate"]
+        """Returns against the fixed opponent, each team's return, and the environment's metrics."""
+        names = dict.fromkeys(n for v in self.variants for run in v.runs for n in run.scores)
+        logged = {name for v in self.variants for run in v.runs for name in run.rows[-1]}
+        learners = {
+            f"eval/return/{name.split('/')[1]}" for name in logged if name.startswith("learn/")
+        }
+        names = dict.fromkeys(sorted(names, key=lambda name: name not in learners))  # they go first
+        kinds = AGAINST_RANDOM, "eval/return/", WIN_RATE, "eval/metrics/"
+        return [*dict.fromkeys(name for kind in kinds for name in names if name.startswith(kind))]
+
+    @property
+    def main_column(self) -> str:
+        has_rivals = self.columns[0].startswith(AGAINST)
+        return WIN_RATE if WIN_RATE in self.columns and not has_rivals else self.columns[0]
 
 
 def find_runs(places: Iterable[Place]) -> list[Logged]:
@@ -81,14 +132,13 @@ def find_runs(places: Iterable[Place]) -> list[Logged]:
         below = (
             [] if folder.config.exists() else sorted(folder.path.rglob("policies/0.safetensors"))
         )
-        for path in [file.parent.parent for file in below] or [RunFolder.existing(place).path]:
-            run = RunFolder(path)
-            logged = Logged(path, read_config(run.config), read_metrics(run.metrics), label)
-            found.setdefault((label, path.resolve()), logged)
+        paths = [file.parent.parent for file in below]
+        if not paths and (folder.config.exists() or not find_comparisons([place])):
+            paths = [RunFolder.existing(place).path]
+        for path in paths:
+            found.setdefault((label, path.resolve()), _read(RunFolder(path), label))
     labelled = {path for label, path in found if label}
     runs = [run for (label, path), run in found.items() if label or path not in labelled]
-    if not any(run.rows for run in runs):
-        raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
     if sum(run.config.environment in NAMELESS for run in runs) > 1:
         warnings.warn(
             "Runs on a lambda or a partial are taken to share one environment. "
@@ -96,6 +146,24 @@ def find_runs(places: Iterable[Place]) -> list[Logged]:
             stacklevel=1,
         )
     return runs
+
+
+def find_comparisons(places: Iterable[Place]) -> dict[Path, str]:
+    """The files that `covey compare` wrote anywhere below them, each with any label."""
+    found: dict[Path, tuple[Path, str]] = {}
+    for label, place in map(_labelled, places):
+        for file in sorted(RunFolder(place).path.rglob(comparison.FILE)):
+            found.setdefault(file.resolve(), (file, label))
+    return dict(found.values())
+
+
+def _read(folder: RunFolder, label: str) -> Logged:
+    levels = {}
+    with suppress(CoveyError):  # a run that was killed early has no summary
+        levels = read_summary(folder).get("levels", {})
+    return Logged(
+        folder.path, read_config(folder.config), read_metrics(folder.metrics), label, levels
+    )
 
 
 def _labelled(place: Place) -> tuple[str, str]:
@@ -106,70 +174,69 @@ def _labelled(place: Place) -> tuple[str, str]:
     return next(exists, splits[-1])
 
 
-def distinct(runs: Sequence[Logged]) -> list[Logged]:
-    """Those that have an evaluation. Of repeats of one seed, only the one that got furthest."""
-    kept: dict[str, Logged] = {}
-    for run in sorted((run for run in runs if run.rows), key=lambda run: -run.rows[-1]["steps"]):
-        c = run.config
-        kept.setdefault(_key([c.environment, c.env, run.label, _settings(run), c.seed]), run)
-    chosen = {(run.label, run.path) for run in kept.values()}
-    return [run for run in runs if (run.label, run.path) in chosen]
+def distinct(runs: Sequence[Logged]) -> tuple[list[Logged], list[Logged]]:
+    """Of repeats of one seed, the one that got furthest; and then the others."""
+    best: dict[str, Logged] = {}
+    for run in sorted(runs, key=lambda run: -run.rows[-1]["steps"]):
+        best.setdefault(_key([run.world, run.label, run.settings, run.config.seed]), run)
+    kept = {id(run) for run in best.values()}
+    return [run for run in runs if id(run) in kept], [run for run in runs if id(run) not in kept]
 
 
-def compare(runs: Sequence[Logged]) -> list[Comparison]:
+def by_task(runs: Sequence[Logged]) -> list[Task]:
     worlds: dict[str, dict[str, list[Logged]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        world = _key([run.config.environment, run.config.env])
-        worlds[world][_key([run.label, _settings(run)])].append(run)
-    configs = [next(iter(groups.values()))[0].config for groups in worlds.values()]
-    titles = _labels([c.environment for c in configs], [flatten({"env": c.env}) for c in configs])
-    comparisons = []
-    for title, groups in zip(titles, worlds.values(), strict=True):
-        for group in groups.values():
-            if len({code.digest(RunFolder(run.path)) for run in group}) > 1:
-                warnings.warn(
-                    f"The runs labelled {group[0].label} had different versions of your code.",
-                    stacklevel=1,
-                )
+        worlds[_key(run.world)][_key([run.label, run.settings])].append(run)
+    examples = [next(iter(groups.values()))[0] for groups in worlds.values()]
+    names = [environment_name(run.config.environment) for run in examples]
+    tasks = []
+    for title, groups in zip(
+        _labels(names, [x.world for x in examples]), worlds.values(), strict=True
+    ):
         firsts = [group[0] for group in groups.values()]
-        settings = [_settings(run) for run in firsts]
+        settings = [run.settings for run in firsts]
         names = [run.label or short_name(run.config.algorithm) for run in firsts]
         variants = list(map(Variant, _labels(names, settings), settings, groups.values()))
         if not any(run.label for run in firsts):  # otherwise they keep the user's order
             variants.sort(key=lambda each: each.label)
-        comparisons.append(Comparison(title, variants))
-    return comparisons
+        tasks.append(Task(title, variants))
+    return tasks
 
 
 def differing(tables: Sequence[Table]) -> list[str]:
-    keys = dict.fromkeys(key for table in tables for key in table)
-    return [key for key in keys if any(t.get(key) != tables[0].get(key) for t in tables)]
+    """A learner's setting that the other algorithms merely lack is no difference."""
+    values = defaultdict(list)
+    for table in tables:
+        for key, value in table.items():
+            values[key].append(_key(value))
+    return [
+        key
+        for key, each in values.items()
+        if len({*each}) > 1 or (len(each) < len(tables) and not key.startswith("algo."))
+    ]
 
 
 def _key(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
-def _settings(run: Logged) -> Table:
-    """A user's file counts by its name and its content, wherever it was."""
-    config = run.config
-    table = config.model_dump(exclude={"environment", "env"})
-    dotted = flatten(code.located(table, lambda place: Path(place).name))
-    if not run.label:
-        dotted["code"] = code.digest(RunFolder(run.path))
-    if config.run.get("horizon") == config.steps:
-        del dotted["run.horizon"]
-    return {key: x for key, x in dotted.items() if not key.startswith(INCIDENTAL) and x != ""}
-
-
 def _labels(names: Sequence[str], tables: Sequence[Table]) -> list[str]:
     """Each name, with what tells it from the others of that name."""
-    labels = []
-    counted: Counter[str] = Counter()
+    namesakes = defaultdict(list)
     for name, table in zip(names, tables, strict=True):
-        keys = differing([t for other, t in zip(names, tables, strict=True) if other == name])
+        namesakes[name].append(table)
+    keys = {name: differing(each) for name, each in namesakes.items()}
+    labels, counted, taken = [], Counter[str](), set[str]()
+    for name, table in zip(names, tables, strict=True):
         counted[name] += 1
-        told = [f"{key.removeprefix('algo.')}={table[key]}" for key in keys if key in table]
-        told = told if len(keys) <= MOST_IN_A_LABEL else [f"#{counted[name]}"]
-        labels.append(" ".join([name, *told]))
+        told = [
+            f"{k.removeprefix('algo.').removeprefix('env.')}={table[k]}"
+            for k in keys[name]
+            if table.get(k, "") != ""
+        ]
+        label = " ".join([name, *told])
+        if len(keys[name]) > MOST_IN_A_LABEL or label in taken:
+            label = f"{name} #{counted[name]}"
+        labels.append(label)
+        taken.add(label)
     return labels

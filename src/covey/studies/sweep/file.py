@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,8 +15,8 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from covey.config import code
-from covey.config.file import read_config_table
+from covey.config import trust, versions
+from covey.config.file import Config, read_config_table
 from covey.config.plan import draft_run, plan_run
 from covey.config.request import gather
 from covey.config.widening import NARROW
@@ -26,8 +25,9 @@ from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS
 from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
 from covey.settings.text import Table, flatten, merge
-from covey.store.folder import RunFolder, folder_name
+from covey.store.folder import folder_name
 from covey.store.tensors import FORMAT
+from covey.studies.reuse import earlier_folders, folder_for
 from covey.studies.seeds_file import MOST_SEEDS, SeedList
 from covey.studies.trial import Trial, seed_trial
 from covey.system.importing import short_name
@@ -136,7 +136,7 @@ def plan_trials(
 ) -> list[tuple[Trial, Table]]:
     """Every trial, validated, with what it varies. Its name depends on its own settings alone."""
     seeds = range(sweep.seeds) if isinstance(sweep.seeds, int) else dict.fromkeys(sweep.seeds)
-    variants, trials = _variants(sweep), []
+    variants, configs, varying = _variants(sweep), {}, []
     if len(variants) > MANY_VARIANTS:
         _try_each_value(variants.values())
         if not quiet:
@@ -150,18 +150,32 @@ def plan_trials(
             launch.validate(plan)
         label = folder_name(plan.source.label)
         name = f"{short_name(algorithm)}-{label}-{zlib.crc32(identity.encode()):08x}"
-        if any(code.is_stale(RunFolder(out / name / f"seed-{s}"), plan.teams) for s in seeds):
-            warnings.warn(
-                f"{out / name} was trained with an earlier version of your code, and what is "
-                "finished there is kept. To train it all anew, choose another --out.",
-                stacklevel=1,
-            )
-        varied = {"algorithm": algorithm, "environment": environment} | varied
-        trials.append(
-            [(seed_trial(out, name, plan.config, s), varied | {"seed": s}) for s in seeds]
-        )
+        configs[name] = plan.config
+        varying.append({"algorithm": algorithm, "environment": environment} | varied)
+    folders = _as_begun(out, configs, seeds) or {
+        folder_for(out, name, config): config for name, config in configs.items()
+    }
+    trials = [
+        [(seed_trial(out, name, config, s), varied | {"seed": s}) for s in seeds]
+        for (name, config), varied in zip(folders.items(), varying, strict=True)
+    ]
     # Each variant's first seed goes first, and its others then find the program compiled.
     return [trial for same_seed in zip(*trials, strict=True) for trial in same_seed]
+
+
+def _as_begun(out: Path, configs: dict[str, Config], seeds: Iterable[int]) -> dict[str, Config]:
+    """A sweep that asks for nothing new goes on with the defaults that it began with."""
+    begun = {}
+    for name, config in configs.items():
+        folder, held = [(name, None), *earlier_folders(out, name).items()][-1]
+        if not (held and {*seeds} <= {*held.seeds}):
+            return {}
+        if trust.code_of(held.config) != trust.code_of(config):
+            return {}
+        if versions.edited(held.config, versions.files_of(config)):
+            return {}
+        begun[folder] = held.config
+    return begun
 
 
 def _variants(sweep: Sweep) -> dict[str, Variant]:

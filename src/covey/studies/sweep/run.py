@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from covey.config import code
+from covey.config import versions
 from covey.errors import command
 from covey.store.folder import RunFolder
 from covey.store.logs import read_metrics
@@ -23,7 +23,7 @@ def run_sweep(file: Path, out: Path, address: str | None, quiet: bool) -> int:
         again = command("sweep", file, "--out", out, "--ray", address)
     with running(address, sweep.ray, out, here=by_shape) as runner:
         points = plan_trials(sweep, out, quiet, on_ray=bool(address))
-        with code.pinning(trial.config for trial, _ in points if trial.config):
+        with versions.pinning(trial.config for trial, _ in points if trial.config):
             failures = run_study(out, [trial for trial, _ in points], runner, again, quiet)
     for trial in (trial for trial, _ in points if not trial.finished):
         failures.setdefault(trial.name, "It ended before its last step.")

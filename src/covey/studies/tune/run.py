@@ -1,17 +1,18 @@
 """Runs a search, trains its best again on fresh seeds, and writes the winner."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from covey.config import code
+from covey.config import code, trust, versions
 from covey.config.file import Config, read_config
+from covey.config.places import read_run_config
 from covey.config.plan import Plan, draft_run, plan_run
 from covey.config.widening import NARROW
 from covey.errors import CoveyError, InputError, RunError, prefaced
@@ -21,7 +22,7 @@ from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder, folder_name
 from covey.store.tables import write_csv
 from covey.store.tensors import FORMAT, check_format
-from covey.studies.study import Failures, raise_failures, run_study
+from covey.studies.study import Failures, run_study
 from covey.studies.sweep.cluster import running
 from covey.studies.sweep.file import Range, RaySettings
 from covey.studies.trial import Trial, seed_trial
@@ -31,6 +32,7 @@ from covey.system.importing import short_name
 from covey.training import launch
 
 FINALISTS, FRESH_SEEDS = 3, 3
+WAVES, SMALLEST_WAVE, START = 5, 4, "0000"
 SEEDS_APART = 1000  # so that the seeds which a user tries next are fresh too
 Train = Callable[[Sequence[Trial]], Failures]
 STATUS = {"stopped": "pruned", "": "failed"}
@@ -81,10 +83,15 @@ def run_tuning(
     out = out or Path(
         "runs", folder_name("tune", short_name(plan.config.algorithm), plan.source.label)
     )
-    with running(address, RaySettings(), out) as runner, code.pinning([plan.config]):
+    with running(address, RaySettings(), out) as runner, versions.pinning([plan.config]):
+        trust.note_training(plan.config)
         search, kept = _claim(out, search, plan, given), _changed_defaults(out, plan, fixed)
         search = replace(search, start=Config.parse(merge(search.start.model_dump(), kept)))
-        train = partial(run_study, out, runner=runner, again="the same command", quiet=quiet)
+
+        def train(trials: Sequence[Trial]) -> Failures:
+            trials = [replace(trial, afresh=not plan.is_traced) for trial in trials]
+            return run_study(out, trials, runner, "the same command", quiet)
+
         results = _search(out, search, count, train)
         finalists = _confirm(out, search, results, train)
     names = plan.config.model_dump(include={"algorithm", "environment"})
@@ -97,19 +104,32 @@ def run_tuning(
 
 
 def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Result]:
-    """By its number, how each trial ended."""
-    begun = [path.name for path in out.glob("trials/*") if path.name.isdecimal()]
-    numbers = sorted({*begun, *(f"{i:04}" for i in range(count))})
-    trials = [
-        SearchTrial(f"trial {n}", out.absolute() / "trials" / n, search=search) for n in numbers
-    ]
-    failures = train(trials)
-    results = {trial.path.name: search.result(trial.path) for trial in trials}
-    _write_table(out / "trials.csv", search, results, failures)
-    if not any(each.status == "finished" for each in results.values()):
-        reason = next(iter(failures.values()), f"Delete {out} to try them again.")
-        raise RunError(f"Every trial failed. {reason}")
+    """By its number, how each trial ended.
+
+    They go in waves, and each goes by the waves before its own. So the search repeats, whichever
+    trial ends first.
+    """
+    begun = [int(path.name) + 1 for path in out.glob("trials/*") if path.name.isdecimal()]
+    numbers = [f"{i:04}" for i in range(max([count, *begun]))]
+    size, folder = max(len(numbers) // WAVES, SMALLEST_WAVE), out.absolute() / "trials"
+    failures, results = Failures(), dict[str, Result]()
+    for first in range(0, len(numbers), size):
+        wave = numbers[first : first + size]
+        failures |= train(
+            [SearchTrial(f"trial {n}", folder / n, search=search, knows=first) for n in wave]
+        )
+        results |= {number: search.result(folder / number) for number in wave}
+        _write_table(out / "trials.csv", search, results, failures)
+        _need_the_start(failures, f"trial {START}")
     return results
+
+
+def _need_the_start(failures: Failures, prefix: str) -> None:
+    for reason in (reason for name, reason in failures.items() if name.startswith(prefix)):
+        raise RunError(
+            f"The starting settings got no score, so nothing can be said to beat them. {reason}\n"
+            "Run the same command again to go on."
+        )
 
 
 def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, Search, Table]:
@@ -158,16 +178,22 @@ def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
         for each in (stored, _as_table(search))
     )
     changed = sorted(key for key in {*before, *now} if before.get(key) != now.get(key))
-    if changed or code.is_stale(RunFolder(out / "trials/0000"), plan.teams):
-        what = changed[0].partition(".")[2] if changed else "version of your code"
+    first = RunFolder(out / "trials" / START)
+    if changed or (first.config.exists() and _is_another_version(read_run_config(first), plan)):
+        what = changed[0].partition(".")[2] if changed else "version of your files"
         raise InputError(f"{out} holds a search with another {what}. Choose another --out.")
     return search
+
+
+def _is_another_version(stored: Config, plan: Plan) -> bool:
+    is_elsewhere = trust.code_of(stored) != trust.code_of(plan.config)
+    return is_elsewhere or bool(versions.edited(stored, plan.files))
 
 
 def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
     """The `algo` settings that the first trial had by default, and that a new run would not."""
     with suppress(CoveyError):
-        then, now = read_config(RunFolder(out / "trials/0000").config).algo, plan.config.algo
+        then, now = read_config(RunFolder(out / "trials" / START).config).algo, plan.config.algo
         keys = (then.keys() & now.keys()) - fixed.get("algo", {}).keys()
         if changed := {key: then[key] for key in sorted(keys) if then[key] != now[key]}:
             return {"algo": changed}
@@ -176,7 +202,10 @@ def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
 
 def _as_table(search: Search) -> Table:
     space = {key: x if isinstance(x, tuple) else x.model_dump() for key, x in search.space.items()}
-    return {"start": search.start.model_dump(exclude={"format", "started_in"}), "space": space}
+    return {
+        "start": search.start.model_dump(exclude={"format", "started_in", "files"}),
+        "space": space,
+    }
 
 
 def _own_ranges(given: Table, plan: Plan) -> Space:
@@ -197,6 +226,9 @@ def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train
         runs[number] = [seed_trial(out / "confirmed", number, plan.config, seed) for seed in seeds]
     everyone = [trial for same_seed in zip(*runs.values(), strict=True) for trial in same_seed]
     failures = train(everyone)
+    _need_the_start(failures, f"{START}/")
+    for name, reason in failures.items():
+        warnings.warn(f"A finalist is left out, since {name} failed. {reason}", stacklevel=1)
     finalists = [
         Finalist(
             n,
@@ -207,8 +239,6 @@ def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train
         for n, each in chosen.items()
         if all(trial.finished for trial in runs[n])
     ]
-    if not finalists:
-        raise_failures(failures, len(everyone))
     return sorted(finalists, key=lambda each: -each.mean)
 
 

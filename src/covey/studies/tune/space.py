@@ -39,7 +39,7 @@ _SPACE: Space = {
 
 def split_ranges(given: Table) -> tuple[Table, Space]:
     """What a user fixed, and the `algo.*` and `run.*` ranges that they ask to have searched."""
-    fixed, space = {key: x for key, x in given.items() if key != "from_run"}, Space()
+    fixed, space = {key: x for key, x in given.items() if key not in ("from_run", "files")}, Space()
     for name in ("algo", "run"):
         if isinstance(table := given.get(name), Mapping):
             ranges = [key for key, x in table.items() if isinstance(x, Mapping) and is_range(x)]

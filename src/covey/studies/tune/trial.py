@@ -91,11 +91,11 @@ class SearchTrial(Trial):
     """Its folder is named by its number. Trial 0 has the settings that the search starts from."""
 
     search: Search = field(kw_only=True)
+    knows: int = 0  # it goes by the trials below this number, which have all ended
 
     @property
     def finished(self) -> bool:
-        status = self.search.result(self.path).status
-        return status in ("stopped", "failed") or super().finished
+        return self.search.result(self.path).status == "stopped" or super().finished
 
     def to_start(self) -> Config:
         number, space = int(self.path.name), self.search.space
@@ -113,7 +113,7 @@ class SearchTrial(Trial):
         return trial.should_prune()
 
     def _study(self) -> optuna.Study:
-        others = sorted(path for path in self.path.parent.iterdir() if path != self.path)
+        others = [self.path.with_name(f"{number:04}") for number in range(self.knows)]
         return self.search.study([*map(self.search.result, others)], int(self.path.name))
 
 

@@ -1,0 +1,83 @@
+"""One environment, with one set of settings, in which several policies play the same episodes."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.envs.source import Environment
+from covey.play.evaluate import Evaluator, Played
+from covey.playable import Dotted, Opened, estimate, is_run, open_for_play, unlearnt
+from covey.statistics import Estimate, mean, total
+from covey.studies.seeds import each_run, holds_seeds, seeds_to_pool
+from covey.system.keys import Purpose
+from covey.types import Team
+
+
+class Result(NamedTuple):
+    """What one policy scored, or each seed of a folder."""
+
+    each: list[Played]
+    are_seeds: bool
+
+    def scores(self, teams: Sequence[Team]) -> dict[str, np.ndarray]:
+        """[seeds, episodes], by "return/TEAM" and "metrics/NAME"."""
+        returns, metrics = (
+            [read(x) for x in self.each] for read in (Played.by_agent, Played.reported)
+        )
+        blank = np.full(len(self.each[0].returns), np.nan)
+        found = {
+            f"return/{team.name}": np.array(
+                [[x[a] for a in team.agents] for x in returns], float
+            ).mean(1)
+            for team in teams
+        }
+        for name in dict.fromkeys(name for each in metrics for name in each):
+            found[f"metrics/{name}"] = np.array([each.get(name, blank) for each in metrics])
+        return found
+
+    def estimate(self, name: str, scores: np.ndarray) -> Estimate:
+        return estimate(
+            self.each, scores, name if name.startswith("metrics/") else "", self.are_seeds
+        )
+
+    @property
+    def independent(self) -> int:
+        return min(each.independent for each in self.each)
+
+
+def lead(ahead: tuple[Result, np.ndarray], behind: tuple[Result, np.ndarray]) -> Estimate | None:
+    """By how much the first outscores the second, episode by episode. None if they share none."""
+    ours, theirs = (np.ma.masked_invalid(scores) for _, scores in (ahead, behind))
+    if not (gaps := (ours.mean(0) - theirs.mean(0)).compressed()).size:
+        return None
+    paired = mean(gaps, max(ahead[0].independent, behind[0].independent))
+    signed = (ahead[0], ours), (behind[0], -theirs)
+    seeds = [mean(scores.mean(1).compressed()) for result, scores in signed if result.are_seeds]
+    return total(seeds, paired).moved_to(paired.value) if seeds else paired
+
+
+def open_stage(policies: Sequence[str], env: Environment | None, settings: Dotted | None) -> Opened:
+    """The first run's environment and settings, unless others are given."""
+    first = next(filter(is_run, policies), policies[0])
+    return open_for_play(each_run(first)[0], env, settings)
+
+
+def play_on(stage: Opened, policy: str, episodes: int, seed: int, sample: bool) -> Result:
+    are_seeds, played = is_run(policy) and holds_seeds(policy), []
+    with ExitStack() as stack:
+        evaluator: Evaluator | None = None
+        for name in seeds_to_pool(policy) if are_seeds else [policy]:
+            if is_run(name):
+                opened = open_for_play(name, stage.source.given, arguments=stage.source.arguments)
+            else:
+                opened = stage._replace(policy=unlearnt(name, stage.policy.teams.spec))
+            # Seeds share a compiled program. A Python environment may remember its past.
+            if not (evaluator and stage.source.compiled):
+                stack.close()
+                evaluator = stack.enter_context(
+                    opened._replace(settings=stage.settings).evaluator(episodes)
+                )
+            played.append(evaluator.play(opened.policy.policies, seed, Purpose.EVALUATE, sample))
+    return Result(played, are_seeds)

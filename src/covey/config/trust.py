@@ -1,0 +1,177 @@
+"""When the code that a run folder names may run.
+
+Anyone may have written the folder, so its word is never enough. The user must have named the code
+themselves: in this command, in one that trained on this machine, or in `covey trust`.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from hashlib import sha256
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from itertools import filterfalse
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from covey.config import code, versions
+from covey.config.file import Config, read_config
+from covey.envs.source import place_of
+from covey.errors import InputError, command
+from covey.store.folder import Place, RunFolder
+from covey.store.migrations import is_where_an_older_release_left_it
+from covey.system import sources
+from covey.system.importing import anchor, own_search_path, split_target
+
+KINDS_WITH_CODE = "pettingzoo:", "gymnasium:", "jax:"
+USUAL_FACTORIES = "parallel_env", "env", "raw_env"
+OUR_OWN = "jax:covey.papers.control:Honest"
+_NAMED: set[Path] = set()  # the marks of this process, since the home folder may be read-only
+_NOTHING = ContextVar("nothing", default=False)
+
+
+class Untrusted(InputError):
+    pass
+
+
+def trust(*code: Place) -> None:
+    """From now on, run these files or modules for any run that names them."""
+    for place in (split_target(anchor(str(each)))[0] for each in code):
+        if not _file_of(place, ""):
+            raise InputError(f"There is no file or module {place}.")
+        _mark(_origin(place, ""))
+
+
+def note_training(config: Config) -> None:
+    """The user is training with this config, so its code is theirs, wherever it moves later."""
+    for place in code_of(config):
+        _mark(_origin(place, config.started_in))
+    if config.started_in == str(Path.cwd()):
+        _mark(config.started_in)
+    if config.files:
+        _mark(_content(versions.files_of(config)))
+        _mark(_stamp(config))
+
+
+@contextmanager
+def nothing() -> Iterator[None]:
+    """Within, no run's code is run, trusted or not."""
+    token = _NOTHING.set(True)
+    try:
+        yield
+    finally:
+        _NOTHING.reset(token)
+
+
+def code_of(config: Config) -> list[str]:
+    return [*dict.fromkeys([*environment_code(config), *code.places_in(config.model_dump())])]
+
+
+def environment_code(config: Config) -> list[str]:
+    """None for an installed package's environment, unless the config picks a function to call."""
+    name, place = config.environment, place_of(config.environment)
+    if not name.startswith(KINDS_WITH_CODE) or name == OUR_OWN:
+        return []
+    factory, file = split_target(name.partition(":")[2])[1], _file_of(place, config.started_in)
+    if not (file or place.endswith(".py")) and not factory:
+        return []  # an id of Gymnasium's
+    is_usual = factory in USUAL_FACTORIES or not factory.replace(".", "_").isidentifier()
+    is_package = file and not place.endswith(".py") and sources.is_installed(file)
+    return [] if is_usual and is_package and not _is_pythons(place) else [place]
+
+
+def require(folder: RunFolder, config: Config | None, places: Iterable[str]) -> None:
+    if config and folder.config.exists() and not _NOTHING.get():
+        _recognise(folder, config)
+    if strange := [place for place in places if _NOTHING.get() or not _may_run(place, config)]:
+        has_module = not all(place.endswith(".py") for place in strange)
+        start = config.started_in if config and has_module else ""
+        raise Untrusted(
+            f"{folder.path} needs the code in {', '.join(strange)}, and covey runs nothing on a "
+            f"run folder's word. If you trust it, say so once{start and f', in {start}'}: "
+            f"{command('trust', *strange)}"
+        )
+
+
+def may_look_where_started(config: Config) -> bool:
+    """Any import might be answered from that folder, so it too must be the user's."""
+    start = config.started_in
+    files = (_file_of(x, start) for x in code_of(config) if _may_run(x, config))
+    return _is_marked(start) or any(file and file.is_relative_to(start) for file in files)
+
+
+def _may_run(place: str, config: Config | None) -> bool:
+    start = config.started_in if config else ""
+    if not (file := _file_of(place, start)) or _is_marked(_origin(place, start)):
+        return True  # if it is missing, importing will say so
+    if not place.endswith(".py") and not sources.is_installed(file):
+        own = PathFinder.find_spec(place.partition(".")[0], own_search_path())
+        if own and own.origin == str(file):
+            return True
+    if not config:
+        return False
+    files = versions.files_of(config)
+    return file.resolve() in files.values() and _is_marked(_content(files))
+
+
+def _recognise(folder: RunFolder, config: Config) -> None:
+    """A run that was trained here may use its environment, even in an edited copy."""
+    stored = read_config(folder.config)
+    for place in filterfalse(_is_pythons, environment_code(config)):
+        is_unmoved = (stored.environment, stored.started_in) == (
+            config.environment,
+            config.started_in,
+        )
+        is_older = is_unmoved and is_where_an_older_release_left_it(
+            stored.format, stored.started_in, place
+        )
+        if is_older or _is_marked(_stamp(stored)):
+            _NAMED.add(_mark_for(_origin(place, config.started_in)))
+
+
+def _stamp(config: Config) -> str:
+    """Only someone who has been given the run can know this."""
+    return repr((config.environment, config.started_in, sorted(config.files.items())))
+
+
+def _is_pythons(place: str) -> bool:
+    return not place.endswith(".py") and place.partition(".")[0] in sys.stdlib_module_names
+
+
+def _file_of(place: str, start: str) -> Path | None:
+    """The file or package that importing `place` would begin with, found without running any."""
+    if place.endswith(".py"):
+        return file if sources.exists(file := Path(place).expanduser().resolve()) else None
+    top, spec = place.partition(".")[0], None
+    with suppress(ValueError, ImportError):
+        spec = find_spec(top) or PathFinder.find_spec(top, [str(Path.cwd()), start])
+    if not spec:
+        return None
+    return Path(spec.origin or next(iter(spec.submodule_search_locations or [""])))
+
+
+def _origin(place: str, start: str) -> str:
+    file = _file_of(place, start)
+    return str(file) if place.endswith(".py") else f"{file} {place}"
+
+
+def _content(files: versions.Files) -> str:
+    return repr(sorted((name, sources.digest(sources.source_of(x))) for name, x in files.items()))
+
+
+def _mark(what: str) -> None:
+    _NAMED.add(mark := _mark_for(what))
+    with suppress(OSError):  # a later command then asks for it
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+
+
+def _is_marked(what: str) -> bool:
+    return (mark := _mark_for(what)) in _NAMED or mark.exists()
+
+
+def _mark_for(what: str) -> Path:
+    name = sha256(what.encode(errors="replace")).hexdigest()
+    return user_state_path("covey") / "trained-with" / name

@@ -1,0 +1,69 @@
+"""Which folder a study's variant goes in. Runs are reused only if they are what was asked for."""
+
+import warnings
+from contextlib import suppress
+from itertools import count, takewhile
+from pathlib import Path
+
+from covey.config import versions
+from covey.config.file import Config
+from covey.config.places import read_run_config
+from covey.errors import CoveyError
+from covey.settings.text import Table, flatten
+from covey.store.folder import RunFolder
+from covey.studies.seeds_file import SeedsFile, read_seeds_file
+
+FILES = "version of your files"
+# These follow the machine, or change only what is logged.
+INCIDENTAL = "format", "seed", "started_in", "from_run.", "files."
+INCIDENTAL_RUN = "run.worker", "run.checkpoint_seconds", "run.wandb_project", "run.kernels"
+
+
+def earlier_folders(out: Path, name: str) -> dict[str, SeedsFile | None]:
+    """NAME, NAME-2 and so on, each with what it holds."""
+    names = takewhile(lambda each: (out / each).exists(), (_numbered(name, i) for i in count(1)))
+    return {each: _held(out / each) for each in names}
+
+
+def folder_for(out: Path, name: str, config: Config) -> str:
+    """The earlier folder with this very config, or else a new one."""
+    earlier, changed = earlier_folders(out, name), []
+    for each, held in earlier.items():
+        if not (changed := differences(held.config, config) if held else []):
+            return each
+    new = _numbered(name, len(earlier) + 1)
+    if earlier:
+        warnings.warn(
+            f"The runs in {out / [*earlier][-1]} have another {', '.join(changed[:3])}. "
+            f"They are kept, and today's go in {out / new}.",
+            stacklevel=1,
+        )
+    return new
+
+
+def differences(stored: Config, asked: Config) -> list[str]:
+    """An older run has no record of some files, and so counts as another version."""
+    then, now = _settings(stored), _settings(asked)
+    keys = [key for key in then | now if then.get(key) != now.get(key)]
+    return keys if versions.version(stored) == versions.version(asked) else [FILES, *keys]
+
+
+def _settings(config: Config) -> Table:
+    dotted = flatten(config.model_dump(mode="json"))
+    return {k: x for k, x in dotted.items() if not k.startswith(INCIDENTAL + INCIDENTAL_RUN)}
+
+
+def _held(folder: Path) -> SeedsFile | None:
+    """A seed that has started says best what its folder holds."""
+    with suppress(CoveyError):  # its own trial tells of a damaged one
+        listed = read_seeds_file(folder)
+        started = [RunFolder(file.parent) for file in sorted(folder.glob("seed-*/config.toml"))]
+        configs = [read_run_config(run) for run in started[: 1 if listed else None]]
+        if configs:
+            return SeedsFile(configs[0], listed.seeds if listed else tuple(x.seed for x in configs))
+        return listed
+    return None
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}-{number}"
