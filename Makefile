@@ -10,7 +10,7 @@ INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels
 MALLOC := glibc.malloc.tcache_count=20000:glibc.malloc.trim_threshold=2000000000
 MALLOC := $(MALLOC):glibc.malloc.mmap_threshold=33000000:glibc.malloc.hugetlb=1
 
-.PHONY: demo test test-slow test-outside test-lowest test-newest lint bench bench-gpu
+.PHONY: demo test test-gpu test-slow test-outside test-lowest test-newest lint bench bench-gpu
 
 demo: .venv/.installed
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -18,6 +18,14 @@ demo: .venv/.installed
 
 test: .venv/.dev-installed
 	GLIBC_TUNABLES=$(MALLOC) PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist worksteal
+
+# The tests compare resumed runs bit for bit, and products with numbers worked by hand.
+test-gpu: export XLA_FLAGS += --xla_gpu_deterministic_ops=true
+test-gpu: export JAX_DEFAULT_MATMUL_PRECISION = highest
+test-gpu: .venv/.dev-installed
+	$(PIP) -e ".[cuda]"
+	COVEY_TEST_PLATFORM=cuda COVEY_FULL_SPEED=1 $(BIN)/pytest -q -n auto --maxprocesses 16 \
+		--dist worksteal tests/training/test_resume.py tests/learners
 
 test-slow: .venv/.dev-installed
 	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow

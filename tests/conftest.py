@@ -13,7 +13,7 @@ if not os.environ.get("COVEY_FULL_SPEED"):
             " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
         )
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_PLATFORMS"] = os.environ.get("COVEY_TEST_PLATFORM", "cpu")
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child process compiles covey again
 
