@@ -11,17 +11,16 @@ from threading import Timer
 from time import perf_counter
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import stepping
-from scores import reach
+from scores import GOALS, reach
 from speed import WORKS, first_state, trainer_for
 
 from covey.config.widening import WIDEST, widened
 from covey.system.compiler import program
 from covey.training.trainer import LONGEST_CHUNK
 
-SECONDS_EACH, LONGEST_SCORE = 1.5, 60
+SECONDS_EACH, LONGEST_SCORE = 1.5, 90
 EXACT = {"xla_gpu_deterministic_ops": True}
 
 
@@ -35,26 +34,27 @@ def wide(line, width):
 
 
 def compiled(line, seeds=0, options=None):
-    """A trainer's chunk, and a function that makes a state for it."""
+    """A function that makes some iterations of a run, and returns their steps."""
     trainer = trainer_for(line)
+    state = first_state(trainer)
+    if seeds:
+        states = [jax.device_get(first_state(trainer, seed)) for seed in range(seeds)]
+        state = jax.device_put(jax.tree.map(lambda *each: np.stack(each), *states))
+    chunk = program(trainer.chunk, donate_argnums=0).lower(state, 1).compile(options)
 
-    def start():
-        if not seeds:
-            return first_state(trainer)
-        states = (first_state(trainer, seed) for seed in range(seeds))
-        return jax.tree.map(lambda *each: jnp.stack(each), *states)
-
-    rows = (seeds,) if seeds else ()
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(rows + x.shape, x.dtype), trainer.shapes)
-    return program(trainer.chunk, donate_argnums=0).lower(shapes, 1).compile(options), start
-
-
-def steps_per_second(chunk, start, longest=LONGEST_CHUNK):
-    state, count = jax.block_until_ready(chunk(start(), 1))[0], 1
-    steps, started = 0, perf_counter()
-    while (seconds := perf_counter() - started) < SECONDS_EACH:
+    def advance(count):
+        nonlocal state
         state, metrics = chunk(state, count)
-        steps += int(np.asarray(metrics.steps).sum())
+        return int(np.asarray(metrics.steps).sum())
+
+    return advance
+
+
+def steps_per_second(advance, longest=LONGEST_CHUNK):
+    advance(1)
+    steps, count, started = 0, 1, perf_counter()
+    while (seconds := perf_counter() - started) < SECONDS_EACH:
+        steps += advance(count)
         count = min(2 * count, longest)
     return steps / seconds
 
@@ -62,24 +62,27 @@ def steps_per_second(chunk, start, longest=LONGEST_CHUNK):
 def print_speeds(works, seeds, width):
     kinds = {}
     for work in works:
-        kinds[work, "1 seed"] = (WORKS[work],)
-        kinds[work, f"{seeds} seeds"] = WORKS[work], seeds
-        kinds[work, f"1 seed, {width} times as wide"] = (wide(WORKS[work], width),)
-    if "A" in works:
-        kinds["A", "as wide, repeating exactly"] = wide(WORKS["A"], width), 0, EXACT
+        if work in WORKS:
+            kinds[work, "1 seed"] = (WORKS[work],)
+            kinds[work, f"{seeds} seeds"] = WORKS[work], seeds
+            kinds[work, f"1 seed, {width} times as wide"] = (wide(WORKS[work], width),)
+        else:
+            line = " ".join(GOALS[work][:2])
+            kinds[line, "default"] = (line,)
+            kinds[line, "default, repeating exactly"] = line, 0, EXACT
     with ThreadPoolExecutor() as threads:  # compiling takes most of the time
         programs = dict(
             zip(kinds, threads.map(lambda x: compiled(*x), kinds.values()), strict=True)
         )
-    for (work, kind), each in programs.items():
+    for (work, kind), advance in programs.items():
         if kind == "1 seed":
-            print(f"{work}, plain: {steps_per_second(*each, longest=1):,.0f} steps a second")
-        print(f"{work}, {kind}: {steps_per_second(*each):,.0f} steps a second")
+            print(f"{work}, plain: {steps_per_second(advance, longest=1):,.0f} steps a second")
+        print(f"{work}, {kind}: {steps_per_second(advance):,.0f} steps a second")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--works", nargs="*", default=["A", "Q", "S"])
+    parser.add_argument("--works", nargs="*", default=["A", "Q", "S", "spread", "3m"])
     parser.add_argument("--goals", nargs="*", default=["spread", "3m", "warehouse"])
     parser.add_argument("--seeds", type=int, default=64)
     parser.add_argument("--width", type=int, default=WIDEST)

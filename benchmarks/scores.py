@@ -41,7 +41,8 @@ def main():
     parser.add_argument("--width", type=int, help="run.width")
     parser.add_argument("--least", type=float, help="another score to reach")
     parser.add_argument("--plain", action="store_true", help="one iteration for each dispatch")
-    arguments, started, reached = parser.parse_args(), perf_counter(), None
+    arguments, started = parser.parse_args(), perf_counter()
+    reached = compiled_at = None
     algorithm, env, least, settings = GOALS[arguments.goal]
     settings = settings | {"run.evaluations": EVALUATIONS}
     settings |= {"run.width": arguments.width} if arguments.width else {}
@@ -54,9 +55,12 @@ def main():
         loop.CHUNK_SECONDS = 0
 
     def has_reached(figures):
-        nonlocal reached
+        nonlocal reached, compiled_at
+        now = perf_counter()
+        compiled_at = compiled_at or now - figures["seconds"]  # the first evaluation compiles last
         if score(figures, env) >= (arguments.least or least):
-            seconds = {"training": figures["seconds"], "in all": perf_counter() - started}
+            seconds = {"training": figures["seconds"], "after compiling": now - compiled_at}
+            seconds["in all"] = now - started
             reached = {"steps": figures["steps"]} | {k: round(x, 1) for k, x in seconds.items()}
         return bool(reached)
 

@@ -73,7 +73,9 @@ def trainer_for(line):
 
 
 def first_state(trainer, seed=0):
-    policies = trainer.plan.teams.new_policies(seed)
+    from covey.system.compiler import program
+
+    policies = program(trainer.plan.teams.new_policies)(seed)
     return trainer.with_episodes(trainer.new_state(policies, seed))
 
 
