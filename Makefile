@@ -58,6 +58,7 @@ bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
 	$(BIN)/python benchmarks/against.py $(AGAINST)
 	$(BIN)/python benchmarks/breakdown.py
 	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/report.py
 
 bench-gpu: .venv/.installed
 	$(PIP) -e ".[cuda]"
