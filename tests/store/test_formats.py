@@ -84,6 +84,7 @@ def test_a_stored_run_goes_on_with_all_that_its_learners_had(stored, tmp_path):
 def test_stored_runs_and_seeds_are_reported(capsys, tmp_path, monkeypatch):
     monkeypatch.setattr("covey.analysis.report.page.MOST_ANIMATED", 1)
     monkeypatch.setattr("covey.analysis.report.curves.write_for_paper", lambda *_: None)  # slow
+    monkeypatch.setattr("covey.analysis.report.curves.for_page", lambda *_: b"")
     runs = shutil.copytree(FIXTURES, tmp_path / "runs")
     before = contents(runs)
     assert cli(capsys, "report", runs)[0] == 0

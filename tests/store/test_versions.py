@@ -13,6 +13,7 @@ import covey
 from covey.analysis.report.runs import by_task, find_runs
 from covey.config import versions
 from covey.config.file import Config, read_config, read_config_table
+from covey.config.places import locator
 from covey.config.plan import plan_run
 from covey.config.request import gather
 from covey.config.versions import version
@@ -200,5 +201,7 @@ def test_an_older_run_that_hasnt_moved_needs_no_word(tmp_path, capsys, monkeypat
         run = tiny_run("ippo", "pettingzoo:mine/sim.py:Shops", steps=100, out="mine/run").path
     config = run / "config.toml"
     config.write_text(config.read_text().replace("format = 7", "format = 6"))
+    with pytest.raises(covey.InputError, match="covey trust"):  # only its environment is excused
+        locator(RunFolder(run))(str(tmp_path / "mine/sim.py"))
     assert cli(capsys, "eval", run, "--episodes", 2)[0] == 0
     assert cli(capsys, "eval", shutil.copytree("mine", "copy") + "/run")[0] == 2

@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import signal
 import threading
 from collections import Counter
@@ -149,13 +150,12 @@ def test_it_writes_what_did_best_on_fresh_seeds_and_goes_on(ray, monkeypatch, ca
     with Path("t/trials.csv").open() as file:
         assert [float(row["algo.learning_rate"]) for row in csv.DictReader(file)] == [1.5e-3, rate]
 
-    if not ray:
+    if not ray:  # the start's last run is trained again, and killed on the way
+        best = Path("t/best.toml").read_text()
+        shutil.rmtree("t/confirmed/0000")
         with killing(monkeypatch, times=1) as killed:
-            assert cli(capsys, *words, "--out", "k")[:2] == (0, results.replace("t/best", "k/best"))
-        assert (len(killed), Path("k/best.toml").read_text()) == (
-            4,
-            Path("t/best.toml").read_text(),
-        )
+            assert cli(capsys, *words, "--out", "t")[:2] == (0, results)
+        assert (list(killed), Path("t/best.toml").read_text()) == (["0000/seed-1001"], best)
 
     stamps = {path: path.stat().st_mtime_ns for path in Path("t").rglob("*.safetensors")}
     assert cli(capsys, *words, "--out", "t")[:2] == (0, results)

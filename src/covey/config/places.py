@@ -69,7 +69,7 @@ def locator(
         config = read_run_config(folder) if folder.config.exists() else None
         place = code.among(code.places_in(config.model_dump()) if config else [])(place)
         if checked:
-            trust.require(folder, config, [place])
+            trust.refuse_untrusted(folder, config, [place])
             if config:
                 look_where_started(config)
         return place

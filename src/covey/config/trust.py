@@ -82,9 +82,14 @@ def environment_code(config: Config) -> list[str]:
     return [] if is_usual and is_package and not _is_pythons(place) else [place]
 
 
-def require(folder: RunFolder, config: Config | None, places: Iterable[str]) -> None:
-    if config and folder.config.exists() and not _NOTHING.get():
+def require(folder: RunFolder, config: Config, places: Iterable[str]) -> None:
+    """For a command that opens the run's environment."""
+    if folder.config.exists() and not _NOTHING.get():
         _recognise(folder, config)
+    refuse_untrusted(folder, config, places)
+
+
+def refuse_untrusted(folder: RunFolder, config: Config | None, places: Iterable[str]) -> None:
     if strange := [place for place in places if _NOTHING.get() or not _may_run(place, config)]:
         has_module = not all(place.endswith(".py") for place in strange)
         start = config.started_in if config and has_module else ""
@@ -119,11 +124,8 @@ def _may_run(place: str, config: Config | None) -> bool:
 def _recognise(folder: RunFolder, config: Config) -> None:
     """A run that was trained here may use its environment, even in an edited copy."""
     stored = read_config(folder.config)
+    is_unmoved = stored.environment == config.environment and stored.started_in == config.started_in
     for place in filterfalse(_is_pythons, environment_code(config)):
-        is_unmoved = (stored.environment, stored.started_in) == (
-            config.environment,
-            config.started_in,
-        )
         is_older = is_unmoved and is_where_an_older_release_left_it(
             stored.format, stored.started_in, place
         )
