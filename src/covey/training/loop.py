@@ -12,6 +12,7 @@ from covey.errors import RunError
 from covey.play.evaluate import Played
 from covey.system.keys import Purpose
 from covey.training.progress import Display
+from covey.training.references import AS_EVALUATED, switched
 from covey.training.session import Callback, Session
 from covey.training.signals import Stop
 from covey.training.trainer import LONGEST_CHUNK, MetricSums
@@ -86,6 +87,7 @@ def stacked(sessions: Sequence[Session]) -> list[Stack]:
 def _play_all(first: Session, iteration: int) -> list[Played]:
     """The evaluations of a whole stack. The `iteration` tells a cache when they are out of date."""
     policies, sample = first.trainer.policies(first.state), first.plan.run.eval_sample
+    policies = switched(first.plan, policies, jnp.full(first.state.seed.shape, AS_EVALUATED))
     return first.evaluator.play_each(policies, first.state.seed, Purpose.MONITOR, sample)
 
 

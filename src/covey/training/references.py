@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from statistics import fmean
+from typing import Any
 
+import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -23,14 +24,15 @@ from covey.system.trees import from_tensors, to_tensors
 from covey.types import Actions, Frame, Tree
 
 SNAPSHOTS = {"early": 0.1, "later": 0.3}  # each is the first from this part of the horizon on
-AS_EVALUATED, SAMPLING, AT_RANDOM = map(np.int32, range(3))
+AS_EVALUATED, AT_RANDOM, SAMPLING = map(np.int32, range(3))
 
 
 class Switch(Wrapper):
-    """Plays as evaluated, by sampling or at random, so that one program serves every pairing."""
+    """Plays as evaluated, at random or by sampling, so that one program serves all three."""
 
     policy: TeamPolicy
     manner: Array | np.int32
+    may_sample: bool = eqx.field(static=True)
 
     @property
     def inner(self) -> TeamPolicy:
@@ -43,28 +45,36 @@ class Switch(Wrapper):
     def act(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Tree, Actions, Tree]:
-        each = [(self.policy, explore), (self.policy, True), (RandomPolicy(self.team), True)]
+        each = [(self.policy, explore), (RandomPolicy(self.team), True)]
+        each += [(self.policy, True)] if self.may_sample else []
         moves = [p.act(carry, frame, noise[:, : p.noise_size], draws)[:2] for p, draws in each]
-        carry, actions = jax.tree.map(lambda *xs: jnp.stack(xs)[self.manner], *moves)
+        carry, actions = jax.tree.map(lambda *xs: jax.lax.select_n(self.manner, *xs), *moves)
         return carry, actions, ()
+
+
+def switched(plan: Plan, policies: Policies, manner: Any = AS_EVALUATED) -> tuple[TeamPolicy, ...]:
+    """The policies for an evaluation in training. The teams that learn play in this `manner`."""
+    return tuple(
+        Switch(policy.team, policy, manner, bool(plan.rivals)) if player.learns else policy
+        for player, policy in zip(plan.teams.players, policies, strict=True)
+    )
 
 
 def measure_levels(
     plan: Plan, folder: RunFolder, evaluator: Evaluator, policies: Policies
 ) -> dict[str, Row]:
     """The evaluation's scores at step 0, and with the teams that learn playing at random."""
-    pairs = zip(plan.teams.players, policies, strict=True)
-    lineups = {"random": tuple(RandomPolicy(x.team) if p.learns else x for p, x in pairs)}
+    lineups = {"random": switched(plan, policies, AT_RANDOM)}
     with suppress(InputError):  # the user may have deleted it
         stored = read_run_policy(folder.snapshot(0)).policies
-        lineups["start"] = from_tensors(policies, to_tensors(stored))
+        lineups["start"] = switched(
+            plan, jax.device_put(from_tensors(policies, to_tensors(stored)))
+        )
     levels = {}
     for name, lineup in lineups.items():
         played = evaluator.play(lineup, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
-        scores = played.scores().items()
-        levels[name] = {
-            f"eval/{k}": float(x[np.isfinite(x)].mean()) for k, x in scores if np.isfinite(x).any()
-        }
+        finite = {key: x[np.isfinite(x)] for key, x in played.scores().items()}
+        levels[name] = {f"eval/{key}": float(x.mean()) for key, x in finite.items() if x.size}
     return levels
 
 
@@ -91,12 +101,8 @@ def scores_against_references(
     row: Row = {}
     for name, (others, manner) in references.items():
         for team, rivals in plan.rivals.items():
-            playing = tuple(
-                Switch(own.team, others[i], manner)
-                if i in rivals
-                else Switch(own.team, own, AS_EVALUATED)
-                for i, own in enumerate(policies)
-            )
+            ours, theirs = switched(plan, policies), switched(plan, others, manner)
+            playing = tuple(theirs[i] if i in rivals else own for i, own in enumerate(ours))
             played = evaluator.play(
                 playing, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample
             )

@@ -22,7 +22,7 @@ from covey.system.trees import from_tensors, to_tensors
 from covey.training.health import NotFinite, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
-from covey.training.references import measure_levels, scores_against_references
+from covey.training.references import measure_levels, scores_against_references, switched
 from covey.training.signals import Stop
 from covey.training.trainer import MetricSums, RunClock, State, Trainer, must_be_finite
 from covey.types import Tree
@@ -168,7 +168,7 @@ class Session:
                 played = self.play_all(history.iteration)[self.row]
             else:
                 seed, sample = plan.config.seed, plan.run.eval_sample
-                played = evaluator.play(policies, seed, Purpose.MONITOR, sample)
+                played = evaluator.play(switched(plan, policies), seed, Purpose.MONITOR, sample)
             figures = played.figures()
             history.levels = history.levels or measure_levels(
                 plan, self.folder, evaluator, policies
