@@ -1,7 +1,7 @@
 """Whatever can be evaluated, recorded and rendered: a run's policy, a rule, or random play."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -31,10 +31,10 @@ from covey.notebook import Animation
 from covey.play import render
 from covey.play.evaluate import Evaluator, Figures, Limit, Played
 from covey.play.record import record
+from covey.play.result import Result
 from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import merge
 from covey.spaces.layout import with_roles
-from covey.statistics import Estimate, over_seeds
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.system.compiler import single_precision, use_compilation_cache
@@ -123,7 +123,7 @@ class Playable:
             spec = played.teams[0].spec
             played = played._replace(teams=tuple(Team(spec, side) for side in spec.sides))
         figures = played.figures() | {
-            "intervals": intervals([played], False),
+            "intervals": Result([played], are_seeds=False).intervals(),
             "episode_returns": {agent: x.tolist() for agent, x in played.by_agent().items()},
         }
         if seeds := evaluator.backend.episode_seeds(asked.seed, Purpose.EVALUATE, asked.episodes):
@@ -223,31 +223,6 @@ def policy_name(policy: Any) -> str:
 
 def is_run(name: str) -> bool:
     return name != RANDOM and (Path(name).expanduser().is_dir() or not names_rule(name))
-
-
-def estimate(
-    each: Sequence[Played], scores: Iterable[np.ndarray], name: str, seeds: bool
-) -> Estimate:
-    """The mean of a figure of every episode. If they are `seeds`, those are its samples."""
-    if not seeds:
-        return each[0].estimate(next(iter(scores)), name)
-    return over_seeds(np.array([*scores]), min(x.independent for x in each), name)
-
-
-def intervals(each: Sequence[Played], seeds: bool) -> Figures:
-    """The ends of the interval of each agent's return and of each metric."""
-    found: Figures = {}
-    parts: dict[str, Callable[[Played], dict]] = {
-        "return": Played.by_agent,
-        "metrics": Played.reported,
-    }
-    for part, read in parts.items():
-        tables, found[part] = [*map(read, each)], {}
-        for name in dict.fromkeys(name for table in tables for name in table):
-            scores = (table[name] for table in tables if name in table)
-            _, low, high = estimate(each, scores, name if part == "metrics" else "", seeds)
-            found[part][name] = {"low": low, "high": high}
-    return found
 
 
 def open_for_play(

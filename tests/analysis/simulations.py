@@ -12,7 +12,8 @@ from scipy.stats import trim_mean
 
 from covey import statistics
 from covey.analysis.ratings import ELO, from_results
-from covey.analysis.stage import Result, lead
+from covey.analysis.stage import lead
+from covey.play.result import Result
 from covey.statistics import Estimate
 
 SEEDS, EPISODES = (3, 5, 10), 40

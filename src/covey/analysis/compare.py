@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from covey.analysis.comparison import Comparison, Row, describe, write_comparison
-from covey.analysis.stage import Result, lead, open_stage, play_on
+from covey.analysis.stage import lead, open_stage, play_on
 from covey.envs.source import Environment, environment_name
 from covey.errors import InputError, prefaced
+from covey.play.result import Result
 from covey.playable import Dotted, Play, Playable, policy_name
 from covey.settings.text import Table
 from covey.statistics import Estimate

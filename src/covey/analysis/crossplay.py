@@ -113,7 +113,7 @@ def _split(teams: Teams) -> tuple[Team, Team]:
 
 def _scores(played: Played, teams: tuple[Team, Team]) -> dict[str, Estimate]:
     scores = played._replace(teams=teams).scores().items()
-    return {k: played.estimate(x, k if k.startswith("metrics/") else "") for k, x in scores}
+    return {key: played.estimate(key, x) for key, x in scores}
 
 
 def check_picture(path: Path) -> None:

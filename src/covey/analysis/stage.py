@@ -2,49 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
 
 import numpy as np
 
 from covey.envs.source import Environment
-from covey.play.evaluate import Evaluator, Played
-from covey.playable import Dotted, Opened, estimate, is_run, open_for_play, unlearnt
+from covey.play.evaluate import Evaluator
+from covey.play.result import Result
+from covey.playable import Dotted, Opened, is_run, open_for_play, unlearnt
 from covey.statistics import Estimate, mean, total
 from covey.studies.seeds import each_run, holds_seeds, seeds_to_pool
 from covey.system.keys import Purpose
-from covey.types import Team
-
-
-class Result(NamedTuple):
-    """What one policy scored, or each seed of a folder."""
-
-    each: list[Played]
-    are_seeds: bool
-
-    def scores(self, teams: Sequence[Team]) -> dict[str, np.ndarray]:
-        """[seeds, episodes], by "return/TEAM" and "metrics/NAME"."""
-        returns, metrics = (
-            [read(x) for x in self.each] for read in (Played.by_agent, Played.reported)
-        )
-        blank = np.full(len(self.each[0].returns), np.nan)
-        found = {
-            f"return/{team.name}": np.array(
-                [[x[a] for a in team.agents] for x in returns], float
-            ).mean(1)
-            for team in teams
-        }
-        for name in dict.fromkeys(name for each in metrics for name in each):
-            found[f"metrics/{name}"] = np.array([each.get(name, blank) for each in metrics])
-        return found
-
-    def estimate(self, name: str, scores: np.ndarray) -> Estimate:
-        return estimate(
-            self.each, scores, name if name.startswith("metrics/") else "", self.are_seeds
-        )
-
-    @property
-    def independent(self) -> int:
-        return min(each.independent for each in self.each)
 
 
 def lead(ahead: tuple[Result, np.ndarray], behind: tuple[Result, np.ndarray]) -> Estimate | None:

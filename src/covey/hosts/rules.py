@@ -96,25 +96,24 @@ class RulePlay:
         for i, rule in enumerate(self._rules):
             if not (own := [agent for agent in acting if str(agent) in rule.agents]):
                 continue
-            blamed, told = f"The rule {short_name(rule.name)}", {a: infos.get(a) or {} for a in own}
-            where = f"at step {self._time}, for {brief(', '.join(map(str, own)))}"
+            told = {agent: infos.get(agent) or {} for agent in own}
             masks = {agent: find_mask(observations[agent], told[agent]) for agent in own}
             if i not in self._found:
                 self._found[i] = find_rule(rule.name, rule.given)
             try:
                 actions = self._ask(i, {agent: observations[agent] for agent in own}, told)
             except Exception as error:
-                raise InputError(f"{blamed} raised {where}: {blame(error)}") from error
+                raise _fault(rule, f"raised {self._where(own)}: {blame(error)}") from error
             if not isinstance(actions, Mapping):
-                raise InputError(f"{blamed} gave {brief(actions)} {where}, and no dict by agent.")
+                raise _fault(
+                    rule, f"gave {brief(actions)} {self._where(own)}, and no dict by agent."
+                )
             for agent in own:
                 try:
                     self._keep(agent, actions.get(agent), masks[agent])
                 except (ValueError, TypeError, LookupError) as error:
-                    raise InputError(
-                        f"{blamed} gave {agent} an illegal action at step {self._time}: "
-                        f"{brief(error)}."
-                    ) from None
+                    illegal = f"gave {agent} an illegal action at step {self._time}"
+                    raise _fault(rule, f"{illegal}: {brief(error)}.") from None
                 chosen[agent] = actions[agent]
         return chosen
 
@@ -122,6 +121,9 @@ class RulePlay:
         for name, action in self.latest.items():
             for array, part in zip(ruled[name], action, strict=True):
                 array[copy] = part[0]
+
+    def _where(self, agents: Sequence[Any]) -> str:
+        return f"at step {self._time}, for {brief(', '.join(map(str, agents)))}"
 
     def _ask(self, number: int, observations: ByAgent, infos: ByAgent) -> Any:
         if not isinstance(rule := self._found[number], type):
@@ -149,6 +151,10 @@ class RulePlay:
         parts = discrete, group.action.from_bounds(continuous)
         for array, part in zip(self.latest[group.name], parts, strict=True):
             array[0, row] = part
+
+
+def _fault(rule: Rule, what: str) -> InputError:
+    return InputError(f"The rule {short_name(rule.name)} {what}")
 
 
 def _is_within(box: spaces.Box, value: Any) -> bool:

@@ -14,6 +14,7 @@ from covey.play.backends import open_backend, runs_compiled
 from covey.play.stepper import Backend, Policies, RolloutState, advance, begin
 from covey.settings.base import MOST_STEPS
 from covey.statistics import Estimate, mean
+from covey.store.logs import metric_name
 from covey.system.keys import Integer, Purpose
 from covey.types import EnvSpec, Team, TimeStep
 
@@ -53,9 +54,9 @@ class Played(NamedTuple):
     def reported(self) -> dict[str, np.ndarray]:
         return {name: x for name, x in self.metrics.items() if np.isfinite(x).any()}
 
-    def estimate(self, values: np.ndarray, name: str = "") -> Estimate:
-        """The mean of a figure of each episode. `name` is a metric's."""
-        return mean(values[np.isfinite(values)], self.independent, name)
+    def estimate(self, key: str, values: np.ndarray) -> Estimate:
+        """The mean of one of its `scores`."""
+        return mean(values[np.isfinite(values)], self.independent, metric_name(key))
 
     def figures(self) -> Figures:
         agents, means = self.teams[0].spec.agents, self.returns.mean(0, float).tolist()

@@ -12,7 +12,7 @@ from covey.errors import InputError
 from covey.hosts.rules import RulePlay
 from covey.learners.policy import probabilities_together
 from covey.learners.teams import StoredPolicy
-from covey.play.stepper import Memory, noise_size, respond, rules_of
+from covey.play.stepper import Memory, noise_size, respond, ruled_agents, rules_of
 from covey.spaces.agents import AgentCodec, finite_observations
 from covey.spaces.masks import find_mask
 from covey.system.compiler import single_precision
@@ -36,7 +36,7 @@ class Policy:
         }
         self._random, self._check_rules = np.random.default_rng(), check_rules
         self._rules = RulePlay(rules_of(self._policies), self._codec)
-        self._ruled = {agent for rule in rules_of(self._policies) for agent in rule.agents}
+        self._ruled = set(ruled_agents(self._policies))
         self._blank = Memory.blank(self._policies, self._spec, 1)
         self.reset()
 

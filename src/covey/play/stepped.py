@@ -19,7 +19,7 @@ from covey.envs.parallel import Observer
 from covey.hosts.rules import RulePlay
 from covey.play.compiled import CompiledBackend
 from covey.play.hosted import PythonLoops, stacked_rows
-from covey.play.stepper import Policies, Randomness, RolloutState, rules_of
+from covey.play.stepper import Policies, Randomness, RolloutState, ruled_agents, rules_of
 from covey.spaces.agents import AgentCodec
 from covey.system.compiler import program
 from covey.system.keys import Integer, Purpose
@@ -83,7 +83,7 @@ class SteppedBackend(PythonLoops, CompiledBackend):
 
     def _begin(self, policies: Policies, world: Tree, step: TimeStep) -> tuple[Tree, TimeStep]:
         self._plays = [RulePlay(rules_of(policies), self._codec) for _ in range(self.copies)]
-        self._ruled = [agent for rule in rules_of(policies) for agent in rule.agents]
+        self._ruled = ruled_agents(policies)
         self._going = np.ones(self.copies, bool)
         return world, self._with_rules(world, step)
 

@@ -169,5 +169,9 @@ def rules_of(policies: Policies) -> list[Rule]:
     return [rule for policy in policies for rule in policy.rules]
 
 
+def ruled_agents(policies: Policies) -> list[str]:
+    return [agent for rule in rules_of(policies) for agent in rule.agents]
+
+
 def noise_size(policies: Policies) -> int:
     return sum(policy.noise_size for policy in policies)

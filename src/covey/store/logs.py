@@ -19,6 +19,12 @@ Row = dict[str, float]
 AGAINST = "eval/against/"  # then the reference, and the team
 
 
+def metric_name(key: str) -> str:
+    """Of a score's key or its column. It is empty for a return."""
+    kind, _, name = key.removeprefix("eval/").partition("/")
+    return name if kind == "metrics" else ""
+
+
 def write_metrics(path: Path, rows: Sequence[Row]) -> None:
     names = _names(rows)
     write_csv(path, [names, *([row.get(name) for name in names] for row in rows)])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
 
-from covey.config import versions
+from covey.config import trust, versions
 from covey.config.file import Config
 from covey.config.places import read_run_config
 from covey.errors import CoveyError
@@ -46,6 +46,12 @@ def differences(stored: Config, asked: Config) -> list[str]:
     then, now = _settings(stored), _settings(asked)
     keys = [key for key in then | now if then.get(key) != now.get(key)]
     return keys if versions.version(stored) == versions.version(asked) else [FILES, *keys]
+
+
+def has_other_code(stored: Config, asked: Config) -> bool:
+    """Whether it names other files, or any that it has a record of was edited."""
+    is_elsewhere = trust.code_of(stored) != trust.code_of(asked)
+    return is_elsewhere or bool(versions.edited(stored, versions.files_of(asked)))
 
 
 def _settings(config: Config) -> Table:

@@ -19,7 +19,7 @@ from covey.envs.source import Environment
 from covey.errors import InputError, Interrupted, command
 from covey.learners.policy import TeamPolicy
 from covey.play.evaluate import Figures
-from covey.playable import intervals
+from covey.play.result import Result
 from covey.run import Run
 from covey.settings.base import Count, Settings
 from covey.store.folder import Place, RunFolder
@@ -102,7 +102,8 @@ class Seeds(Sequence[Run]):
         runs = dict(zip(self._folders, self, strict=True))
         played = {seed: runs[seed].play(episodes, **options) for seed in _to_pool(self.path)}
         figures = pool({seed: each.figures for seed, each in played.items()})
-        return figures | {"intervals": intervals([each.played for each in played.values()], True)}
+        result = Result([each.played for each in played.values()], are_seeds=True)
+        return figures | {"intervals": result.intervals()}
 
     def _look(self) -> None:
         self._folders = seed_folders(self.path)

@@ -66,10 +66,7 @@ def measure_levels(
     """The evaluation's scores at step 0, and with the teams that learn playing at random."""
     lineups = {"random": switched(plan, policies, AT_RANDOM)}
     with suppress(InputError):  # the user may have deleted it
-        stored = read_run_policy(folder.snapshot(0)).policies
-        lineups["start"] = switched(
-            plan, jax.device_put(from_tensors(policies, to_tensors(stored)))
-        )
+        lineups["start"] = switched(plan, jax.device_put(_snapshot(folder, 0, policies)))
     levels = {}
     for name, lineup in lineups.items():
         played = evaluator.play(lineup, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
@@ -96,12 +93,12 @@ def scores_against_references(
             references[name] = policies, SAMPLING
         elif steps:
             with suppress(InputError):  # the user may have deleted it
-                stored = read_run_policy(folder.snapshot(steps)).policies
-                references[name] = from_tensors(policies, to_tensors(stored)), SAMPLING
+                references[name] = _snapshot(folder, steps, policies), SAMPLING
     row: Row = {}
+    ours = switched(plan, policies)
     for name, (others, manner) in references.items():
+        theirs = switched(plan, others, manner)
         for team, rivals in plan.rivals.items():
-            ours, theirs = switched(plan, policies), switched(plan, others, manner)
             playing = tuple(theirs[i] if i in rivals else own for i, own in enumerate(ours))
             played = evaluator.play(
                 playing, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample
@@ -109,3 +106,8 @@ def scores_against_references(
             returns = policies[team].team.take(played.returns.mean(0, float))
             row[f"{AGAINST}{name}/{policies[team].team.name}"] = fmean(returns)
     return row
+
+
+def _snapshot(folder: RunFolder, steps: int, like: Policies) -> Policies:
+    """Its weights in the run's own trees, so that the compiled program fits them."""
+    return from_tensors(like, to_tensors(read_run_policy(folder.snapshot(steps)).policies))

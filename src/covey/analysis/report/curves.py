@@ -12,6 +12,7 @@ from covey.analysis.comparison import title_of
 from covey.analysis.report.runs import AGAINST_RANDOM, Variant
 from covey.statistics import Estimate, band
 from covey.store.figures import as_bytes, new_figure, save
+from covey.store.logs import metric_name
 
 POINTS = 60
 AXES = {"steps": "environment steps", "seconds": "seconds of training, without compiling"}
@@ -119,10 +120,6 @@ def write_for_paper(
         add_legend(figure, lines, loc="outside lower center", ncols=across, columnspacing=1)
         for path in paths:
             save(figure, path)
-
-
-def metric_name(column: str) -> str:
-    return column if column.startswith("eval/metrics/") else ""
 
 
 def describe_column(column: str) -> str:

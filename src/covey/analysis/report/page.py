@@ -34,6 +34,7 @@ from covey.settings.text import figure
 from covey.statistics import Estimate
 from covey.store.files import check_suffix, make_folder, write_bytes
 from covey.store.folder import Place
+from covey.store.logs import metric_name
 from covey.store.tables import write_csv
 from covey.system.importing import blame
 
@@ -136,7 +137,7 @@ class Report:
         write_bytes(self.folder / "scores.tex", latex.table(self._latex).encode(errors="replace"))
 
     def _score(self, task: Task, number: int, column: str, baselines: Scores) -> dict[str, Any]:
-        env, title, metric = task.title, describe_column(column), curves.metric_name(column)
+        env, title, metric = task.title, describe_column(column), metric_name(column)
         scored = [(v, x) for v in task.variants if (x := v.finals(column))]
         rows = [(v, x, statistics.interquartile_mean(x, name=metric)) for v, x in scored]
         # Of another metric, nothing says whether more is better.

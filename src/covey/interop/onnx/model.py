@@ -21,7 +21,7 @@ from covey.interop.onnx.graph import OPSET, Graph, Value
 from covey.learners.teams import StoredPolicy
 from covey.nn.heads import one_hot
 from covey.nn.kernels.library import XLA, using
-from covey.play.stepper import Memory, noise_size, respond, rules_of
+from covey.play.stepper import Memory, noise_size, respond, ruled_agents
 from covey.spaces.agents import AgentCodec
 from covey.spaces.images import split_flat
 from covey.spaces.observations import parts_of, without_mask
@@ -112,7 +112,7 @@ class Exported:
         memory, noise = _unpack(given["memory"], self._start), given["noise"][None]
         memory, actions = respond(self.policies, memory, step, noise, False, spec)
         outputs = {"next_memory": _pack(memory)}
-        ruled = {agent for rule in rules_of(self.policies) for agent in rule.agents}
+        ruled = ruled_agents(self.policies)
         for group in (group for group in spec.groups if group.agents[0] not in ruled):
             for row, agent in enumerate(group.agents):
                 own = Action(*(part[0, row] for part in actions[group.name]))

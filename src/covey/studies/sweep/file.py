@@ -15,7 +15,6 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from covey.config import trust, versions
 from covey.config.file import Config, read_config_table
 from covey.config.plan import draft_run, plan_run
 from covey.config.request import gather
@@ -27,7 +26,7 @@ from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
 from covey.settings.text import Table, flatten, merge
 from covey.store.folder import folder_name
 from covey.store.tensors import FORMAT
-from covey.studies.reuse import earlier_folders, folder_for
+from covey.studies.reuse import earlier_folders, folder_for, has_other_code
 from covey.studies.seeds_file import MOST_SEEDS, SeedList
 from covey.studies.trial import Trial, seed_trial
 from covey.system.importing import short_name
@@ -168,11 +167,7 @@ def _as_begun(out: Path, configs: dict[str, Config], seeds: Iterable[int]) -> di
     begun = {}
     for name, config in configs.items():
         folder, held = [(name, None), *earlier_folders(out, name).items()][-1]
-        if not (held and {*seeds} <= {*held.seeds}):
-            return {}
-        if trust.code_of(held.config) != trust.code_of(config):
-            return {}
-        if versions.edited(held.config, versions.files_of(config)):
+        if not (held and {*seeds} <= {*held.seeds}) or has_other_code(held.config, config):
             return {}
         begun[folder] = held.config
     return begun

@@ -22,6 +22,7 @@ from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder, folder_name
 from covey.store.tables import write_csv
 from covey.store.tensors import FORMAT, check_format
+from covey.studies.reuse import has_other_code
 from covey.studies.study import Failures, run_study
 from covey.studies.sweep.cluster import running
 from covey.studies.sweep.file import Range, RaySettings
@@ -179,15 +180,10 @@ def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
     )
     changed = sorted(key for key in {*before, *now} if before.get(key) != now.get(key))
     first = RunFolder(out / "trials" / START)
-    if changed or (first.config.exists() and _is_another_version(read_run_config(first), plan)):
+    if changed or (first.config.exists() and has_other_code(read_run_config(first), plan.config)):
         what = changed[0].partition(".")[2] if changed else "version of your files"
         raise InputError(f"{out} holds a search with another {what}. Choose another --out.")
     return search
-
-
-def _is_another_version(stored: Config, plan: Plan) -> bool:
-    is_elsewhere = trust.code_of(stored) != trust.code_of(plan.config)
-    return is_elsewhere or bool(versions.edited(stored, plan.files))
 
 
 def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
