@@ -117,6 +117,10 @@ class Entities:
     # Where set, these are the agent's team-mates, and only an agent whose observation isn't 0 at
     # this index aims at them. Its choices then count the whole team, as a medivac's do.
     aimed_if: int | None = None
+    # For `algo.nearest`, in a set's first part. So many of its first numbers are a position.
+    position_size: int = 0
+    origin: int | None = None  # the index of the agent's own position, unless they are relative
+    blank: tuple[float, ...] = ()  # the numbers of one that is absent, unless they are zeros
 
 
 @dataclass(frozen=True)

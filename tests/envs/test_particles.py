@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from PIL import ImageDraw
+from support import ROOT
 
 import covey
 from covey.envs.catalogue import make_compiled
@@ -16,6 +17,7 @@ from covey.envs.source import open_source
 from covey.types import Action
 
 KEY = jax.random.key(0)
+AGENTS, LANDMARKS = "num_agent_neighbors", "num_landmark_neighbors"
 CASES = [(name, {}, continuous) for name in SCENARIOS for continuous in (False, True)] + [
     ("simple_spread", {"N": 12, "local_ratio": 0.2, "max_cycles": 7}, False),
     ("simple_spread", {"N": 1}, True),
@@ -24,6 +26,12 @@ CASES = [(name, {}, continuous) for name in SCENARIOS for continuous in (False, 
     ("simple_tag", {"num_good": 2, "num_adversaries": 2, "num_obstacles": 0}, True),
     ("simple_world_comm", {"num_good": 1, "num_adversaries": 1, "num_forests": 0}, False),
     ("simple_world_comm", {"num_good": 3, "num_food": 1, "num_obstacles": 2}, True),
+    ("simple_spread", {"N": 8, AGENTS: 3, LANDMARKS: 4}, False),
+    ("simple_spread", {"N": 2, AGENTS: 3, LANDMARKS: None}, False),
+    ("simple_adversary", {"N": 3, AGENTS: 2, LANDMARKS: 4}, False),
+    ("simple_push", {AGENTS: 2, LANDMARKS: 1}, False),
+    ("simple_tag", {"num_good": 2, "num_obstacles": 0, AGENTS: 2, LANDMARKS: 2}, False),
+    ("simple_world_comm", {AGENTS: 4, LANDMARKS: 3}, False),
 ]
 
 
@@ -247,3 +255,33 @@ def test_in_a_picture_no_text_overprints_and_the_camera_holds_still(monkeypatch)
     far = picture(np.vstack([huddle[:3], [[9, 0]]]))
     assert np.array_equal(near[:, :150], far[:, :150])
     assert (near[:, -20:] != far[:, -20:]).any()  # the runaway is marked at the border
+
+
+def test_the_original_physics_moves_a_body_in_the_step_of_its_push():
+    env = covey.make("simple", physics="original")
+    before = env.reset(seed=0)[0]["agent_0"]
+    after = env.step({"agent_0": 2})[0]["agent_0"]
+    np.testing.assert_allclose(after - before, [0.5, 0, -0.05, 0], atol=1e-6)
+
+
+def test_the_arena_holds_the_starts_the_walls_and_the_preys_boundary():
+    env, _ = make_compiled("simple_tag", {"arena": 3, "walls": True})
+    world = jax.jit(jax.vmap(env.reset))(jax.random.split(KEY, 2000))[0].world
+    assert abs(world.position).max() == pytest.approx(2.95)
+    assert abs(world.landmarks).max() == pytest.approx(2.7, abs=0.01)
+    apart = jnp.array([[0, 0], [0, 1], [0, 2], [2.95, 2.5]])
+    world = jax.tree.map(lambda x: x[0], world)._replace(position=apart)
+    assert env.scenario.reward(world)[-1] == pytest.approx(-0.5, abs=1e-5)
+
+
+def test_a_landmark_is_covered_by_an_agent_within_a_tenth():
+    env, _ = make_compiled("simple_spread", {"N": 4})
+    landmarks = jnp.array([[0, 0.09], [0, -0.09], [1, 0.11], [5, 5]])
+    world = jax.jit(env.reset)(KEY)[0].world
+    world = world._replace(position=jnp.arange(4.0)[:, None] * np.eye(2)[0], landmarks=landmarks)
+    assert env.scenario.measure(world)["landmarks_covered"] == 0.5
+
+
+def test_the_matching_rule_covers_most_landmarks():
+    rule = covey.open(f"{ROOT / 'examples/matching.py'}:best_matching", "simple_spread")
+    assert rule.evaluate(20, settings={"env.N": 6})["metrics"]["landmarks_covered"] > 0.75

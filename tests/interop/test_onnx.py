@@ -33,6 +33,7 @@ def leaves(name, action):
         ("ippo", "simple_spread", CONTINUOUS | NEAR | {"algo.network": "gat"}),
         ("vdn", "simple_spread", NEAR | {"algo.network": "gat", "algo.recurrent": True}),
         ("iql", "simple_spread", NEAR | {"algo.network": "gcn", "algo.position_slice": [2, 4]}),
+        ("ippo", "simple_spread", CONTINUOUS | {"env.N": 5, "algo.nearest": 3}),
         ("masac", probe("Mixed"), {}),
         ("pqn", "simple_speaker_listener", {"algo.network": "gru"}),
         slow("isac", "3m", {}),

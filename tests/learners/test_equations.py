@@ -1,12 +1,18 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import bools, floats
+from gymnasium import spaces
+from support import bools, floats, team_of
 
 from covey.learners import losses, targets
+from covey.learners.actor import ActionInputs
+from covey.learners.ddpg.learner import DDPG
+from covey.learners.off_policy import episode_length
 from covey.learners.optimise import Optimiser, linear_schedule
 from covey.learners.q.policy import action_values
 from covey.learners.settings import LearnerSettings
+from covey.nn.running_stats import RunningStats
 from covey.types import ActionSpec
 
 NAN = np.nan
@@ -40,7 +46,7 @@ def test_returns_reach_over_the_rows_in_which_an_agent_waits():
 
 def test_twin_critics_bootstrap_from_the_lower_by_hand():
     twins = [floats(4, 10, NAN), floats(6, 2, NAN)]
-    found = targets.clipped_double_q_target(floats(1, 1, 1), floats(0.5, 0.5, 0), twins)
+    found = targets.td_target(floats(1, 1, 1), floats(0.5, 0.5, 0), targets.clipped_double_q(twins))
     assert found.tolist() == [3, 2, 1]
 
 
@@ -104,3 +110,22 @@ def test_gradients_are_clipped_by_their_norm():
     optimiser, weights = Optimiser(LearnerSettings(max_grad_norm=1), 0.1), floats(0, 0)
     _, state = optimiser.step(weights, floats(30, 40), optimiser.init(weights), jnp.float32(0))
     np.testing.assert_allclose(state.mu, [0.06, 0.08], rtol=1e-5)
+
+
+def test_the_mean_length_of_episodes_counts_those_under_way_as_halves():
+    ended = np.arange(100)[:, None] % 25 == 24
+    endings = RunningStats.start(1).updated(ended, np.ones_like(ended))
+    assert episode_length(endings, copies=2) == pytest.approx(100 / 5)
+
+
+def test_ddpg_explores_every_legal_choice_however_sure_its_actor_is():
+    team = team_of(["a"], action=spaces.Discrete(3))
+    policy = DDPG(DDPG.Settings(epsilon=0.2, warmup=0), team).new_policy(jax.random.key(0))
+    spec, draws = team.groups[0].action, 4000
+    outputs, mask = np.tile(floats(50, 0, 0), (draws, 1)), np.tile(bools(1, 1, 0), (draws, 1))
+    noise = np.random.default_rng(0).random((draws, 3), "f")
+    action = policy.choose(ActionInputs(spec, outputs, mask, noise, noise[:, :0]), True)[0]
+    np.testing.assert_allclose(np.bincount(action.discrete[:, 0]) / draws, [0.9, 0.1], atol=0.02)
+    np.testing.assert_allclose(
+        policy.exploring_probabilities(spec, outputs, mask)[0], [0.9, 0.1, 0]
+    )

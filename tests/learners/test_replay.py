@@ -5,6 +5,7 @@ from support import probe, start, team_of, tiny
 
 from covey.learners import replay
 from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
+from covey.learners.targets import n_step_return
 from covey.types import Frame, Rollout, TimeStep
 
 STEPS, COPIES, BLOCKS = 4, 2, 3
@@ -109,3 +110,47 @@ def test_every_step_of_an_episode_is_drawn_however_short_the_ring(replay_size, w
             batch.frames.step.features["agent"][:-1, :, :, 0][batch.decisions.made].tolist()
         )
     assert drawn == set(range(30))
+
+
+def test_a_several_step_target_follows_an_episode_as_far_as_the_ring_holds_it():
+    fresh, first = np.zeros((STEPS + 1, COPIES, 1), bool), rollout(0)
+    fresh[3, 1] = True  # copy 1's episode is truncated at step 2, and its next starts at step 3
+    step = first.frames.step._replace(acting=~np.roll(fresh, -1, 0))
+    first = Rollout(Frame(step, fresh, {}))
+    ring = jax.jit(add)(replay.new_ring(first, 1, 1), first, first.acted[..., 0])
+    ring = jax.jit(add)(ring, rollout(1), np.ones((STEPS, COPIES), bool))
+    batch = sample(ring, first.frames, KEY, 500, replay.Window(1, 1, lead=2), True)
+
+    starts = batch.frames.step.features["a"][1, :, 0, 0]
+    ends = batch.bootstrap_frames.step.features["a"][:, :, 0, 0]
+    made, reward, discount, _ = batch.decisions
+    found = n_step_return(reward, discount, made, ends[-1, :, None])[:, 0]
+    counted = np.flatnonzero(batch.weights[0, :, 0])
+    got = {int(starts[i]): (int(ends[-1, i]), float(found[i])) for i in counted}
+    assert got.keys() == {*range(7), 100, 101, *range(103, 107)}
+    assert got[1] == (4, 2 + 3 / 2 + 4 / 4 + 4 / 8)
+    assert got[5] == (7, 6 + 7 / 2 + 7 / 4)  # the ring ends
+    assert got[100] == (102, 101 + 102 / 2 + 102 / 4)
+    assert got[101] == (102, 102 + 102 / 2)
+    assert ends[:, starts == 1][:, 0].tolist() == [2, 3, 4]  # the history of its last frame
+
+
+@pytest.mark.parametrize(
+    ("spans", "ends_at", "followed"),
+    [
+        ([[2, 0, 1, 1], [1, 1, 2, 0]], None, [[1, 0, 1, 0], [1, 1, 1, 0]]),
+        ([[3, 0, 0, 1], [2, 0, 2, 0]], None, [[1, 0, 0, 0], [1, 0, 0, 0]]),
+        ([[3, 0, 0, 1], [0, 1, 1, 0]], None, [[1, 0, 0, 1], [0, 0, 0, 0]]),
+        ([[1, 1, 1, 1], [1, 1, 1, 1]], 1, [[1, 1, 0, 0], [1, 1, 0, 0]]),
+    ],
+    ids=["they meet", "they never meet", "turns", "one ends and is back"],
+)
+def test_agents_are_followed_to_the_last_row_in_which_all_decide(spans, ends_at, followed):
+    span = np.array(spans).T[:, None]
+    discount = np.ones(span.shape)
+    if ends_at:
+        discount[ends_at, 0, 1] = 0
+    decisions = Decisions(span > 0, discount, discount, span)
+    last, found = replay._follow(decisions, np.zeros((4, 1), bool))
+    assert found[:, 0].T.tolist() == followed
+    assert last.item() == np.flatnonzero(followed[0])[-1]

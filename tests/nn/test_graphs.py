@@ -9,7 +9,7 @@ from covey.learners.critic import make_critic
 from covey.learners.ddpg.settings import MADDPGSettings
 from covey.learners.preprocessor import Preprocessor
 from covey.nn.critics import CriticInput
-from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
+from covey.nn.graph import Graph, GraphAttention, GraphConvolution, nearest_neighbours
 
 KEY = jax.random.key(0)
 LINE = floats([0], [1], [3], [7])
@@ -20,19 +20,25 @@ def with_weights(layer, name, weight):
     return eqx.tree_at(lambda layer: getattr(layer, name).weight, layer, weight)
 
 
+def edges(position, present, k):
+    """[i][j] is whether agent i hears agent j."""
+    layer = with_weights(GraphConvolution(len(present), KEY), "message", jnp.eye(len(present)))
+    return (layer(jnp.eye(len(present)), nearest_neighbours(position, present, k)) > 0).tolist()
+
+
 def test_each_agent_hears_itself_and_its_nearest():
     expected = [[1, 1, 0, 0], [1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1]]
-    assert nearest_neighbours(LINE, EVERYONE, 1).tolist() == expected
-    assert nearest_neighbours(LINE, EVERYONE, 2)[3].tolist() == [0, 1, 1, 1]
+    assert edges(LINE, EVERYONE, 1) == expected
+    assert edges(LINE, EVERYONE, 2)[3] == [0, 1, 1, 1]
 
 
 def test_the_absent_are_nobodys_neighbours():
     expected = [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 1]]
-    assert nearest_neighbours(LINE, bools(1, 0, 1, 0), 2).tolist() == expected
+    assert edges(LINE, bools(1, 0, 1, 0), 2) == edges(LINE, bools(1, 0, 1, 0), 3) == expected
 
 
 def test_without_positions_the_graph_is_full():
-    assert nearest_neighbours(LINE[:, :0], EVERYONE, 1).all()
+    assert np.all(edges(LINE[:, :0], EVERYONE, 1))
 
 
 def test_convolution_matches_a_case_worked_by_hand():
@@ -44,9 +50,13 @@ def test_attention_matches_a_case_worked_by_hand():
     # Head 0 scores a speaker by ln(3) times its first feature; head 1 scores all alike.
     layer = with_weights(GraphAttention(2, 2, KEY), "message", jnp.eye(2))
     layer = with_weights(layer, "scores", floats([0, 0, np.log(3), 0], [0, 0, 0, 0]))
-    heard = layer(floats([0, 4], [1, 8], [-5, 2]), bools([1, 1, 0], [0, 1, 0], [1, 0, 1]))
+    nodes = floats([0, 4], [1, 8], [-5, 2])
+    graph = Graph(EVERYONE[:3], np.array([[0, 1], [1, 0], [2, 0]]), bools([1, 1], [1, 0], [1, 1]))
+    heard = layer(nodes, graph)
     # The leaky ReLU turns -5 ln(3) into -ln(3), so the last row's odds are 1 to 1/3.
     np.testing.assert_allclose(heard, [[0.75, 6], [1, 8], [-1.25, 3]], rtol=1e-6)
+    full = layer(nodes, Graph(bools(1, 1, 0)))
+    np.testing.assert_allclose(full, [[0.75, 6], [0.75, 6], [-5, 2]], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -108,3 +118,24 @@ def test_only_an_agents_own_action_carries_a_gradient_to_its_value(kind, shared)
     np.testing.assert_allclose(
         q_with_own_action(critic_input.actions["agent"]), unchanged, atol=1e-5
     )
+
+
+@pytest.mark.parametrize(("kind", "shared"), [("mlp", True), ("mlp", False), ("gcn", True)])
+def test_a_dueling_critic_adds_the_output_of_each_agents_own_choice(kind, shared):
+    def fill(path, x):  # only the biases of the outputs are left, and they count from 0
+        is_output = jax.tree_util.keystr(path).endswith("bias") and x.shape[-1] != 8
+        return np.zeros(x.shape, "f") + is_output * np.arange(x.shape[-1], dtype="f")
+
+    make = critic_for(2, critic=kind, shared_critic=shared)
+    critic = jax.tree.map_with_path(fill, jax.eval_shape(make))
+    chosen = {"agent": np.broadcast_to(np.eye(2, dtype="f"), (1, 3, 2, 2))}
+    values = jax.jit(type(critic).values)(critic, random_scene(2)._replace(actions=chosen))
+    expected = {("mlp", True): [0 + 2, 1 + 5], ("mlp", False): [1 + 4] * 2, ("gcn", True): [1, 2]}
+    assert values[0, 0].tolist() == expected[kind, shared]
+
+
+def test_a_critic_with_neighbours_is_deaf_to_the_far():
+    critic = jax.jit(critic_for(4, critic="gat", critic_neighbours=1))()
+    scene = random_scene(4)._replace(position=jnp.broadcast_to(LINE, (1, 3, 4, 1)))
+    slopes = jax.jit(jax.grad(lambda x: critic.values(scene._replace(observed=x))[..., 3].sum()))
+    assert slopes(scene.observed)["agent"].any((0, 1, 3)).tolist() == [0, 0, 1, 1]

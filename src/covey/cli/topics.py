@@ -4,18 +4,18 @@ from fnmatch import fnmatchcase
 
 OWN = "Its own"
 TOPICS = {
-    "Returns and losses": "gamma* *_lambda clip loss double_q action_gap value_weight "
+    "Returns and losses": "gamma* n_step *_lambda clip loss double_q action_gap value_weight "
     "normalise_values scale_rewards normalise_rewards logit_penalty straight_through "
     "run.team_reward run.shaping",
     "Optimising": "learning_rate actor_rate critic_rate final_rate_fraction optimiser "
     "momentum max_grad_norm weight_decay epochs minibatches run.horizon",
-    "Exploring": "entropy_bonus distribution epsilon_* noise* ou_theta temperature* *_entropy",
+    "Exploring": "entropy_bonus distribution epsilon* noise* ou_theta temperature* *_entropy",
     "Replay and target networks": "replay_size warmup batch_size window burn_in update_interval "
     "updates_per_round tau target_* actor_delay",
     "Agents' networks": "network hidden layer_norm share_parameters dueling ensemble",
     "Graph networks": "recurrent neighbours position_slice graph_layers attention_heads",
     "Critics and mixers": "critic* *_critic twin_critics infer_policies mixer* use_state",
-    "What agents see": "see_* history normalise_observations encoder image_size",
+    "What agents see": "see_* nearest history normalise_observations encoder image_size",
     "Collecting": "run.num_envs run.rollout_length run.width run.worker* run.roles*",
     "Self-play": "run.self_play run.share_policy run.pool_*",
     "Evaluating": "run.eval*",

@@ -10,9 +10,13 @@ from covey.config.file import RunSettings
 from covey.envs.source import Source, open_source, preset_name
 from covey.learners.algorithms import find_algorithm
 from covey.settings.text import Table, merge, read_toml
+from covey.spaces.entities import fewest_declared, have_positions
 
 LONG_EPISODE = 200
 HORIZON_IN_EPISODES, SHORTEST_HORIZON = 4, 100
+FEW_ENTITIES = 6
+MANY_ENTITIES, MANY_POSITIONS = "many entities", "many positions"
+SUITED_AT_ANY_SIZE = "battle:", "Foraging-"  # by their presets
 
 
 class Layer(NamedTuple):
@@ -48,6 +52,12 @@ def discount(episode_steps: int) -> float:
     return 1 - 1 / max(HORIZON_IN_EPISODES * episode_steps, SHORTEST_HORIZON)
 
 
+def is_crowd(source: Source, run: RunSettings) -> bool:
+    """Whether agents see more entities than an MLP learns well from, with no preset for it."""
+    is_suited = run.presets and preset_name(source.name).startswith(SUITED_AT_ANY_SIZE)
+    return fewest_declared(source.spec) > FEW_ENTITIES and not is_suited
+
+
 def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iterator[Layer]:
     compiled = not source or bool(source.compiled)
     limit = source.spec.max_steps if source else 0
@@ -77,6 +87,10 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
         if run.self_play or not (compiled or source.heavy):  # its steps are for another task
             table.pop("steps", None)
         yield Layer(origin, table)
+    if is_crowd(source, run):
+        yield from entries("defaults", MANY_ENTITIES)
+        if have_positions(source.spec):
+            yield from entries("defaults", MANY_POSITIONS)
     if run.self_play:
         yield from entries("defaults", "self-play")
     if run.self_play and source.spec.symmetric:

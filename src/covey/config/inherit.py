@@ -17,7 +17,7 @@ from covey.settings.text import Table
 from covey.system.trees import from_tensors, to_tensors
 
 SHAPING = (
-    *("network", "hidden", "layer_norm", "dueling"),
+    *("network", "hidden", "layer_norm", "dueling", "nearest"),
     *("see_number", "see_last_action", "history", "normalise_observations"),
 )
 

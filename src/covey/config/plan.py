@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from covey.config import code, versions
+from covey.config.defaults import MANY_ENTITIES, MANY_POSITIONS
 from covey.config.file import Config, RunSettings
 from covey.config.inspecting import check_before_training
 from covey.config.places import look_where_started
@@ -119,9 +120,13 @@ class Plan:
             notes.append(f"Self-play: {sides}, with {'one policy' if shared else 'a policy each'}.")
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
-        for origin, why in (FITTED, "this environment"), (WIDENED, "an accelerator"):
+        reasons = {MANY_ENTITIES: "its many entities", MANY_POSITIONS: "entities with positions"}
+        reasons |= {FITTED: "this environment", WIDENED: "an accelerator"}
+        for origin, why in reasons.items():
             if chosen := self._settings_from(origin):
-                values = ", ".join(f"{key}={str(x).lower()}" for key, x in chosen.items())
+                values = ", ".join(
+                    f"{key}={str(x).lower().replace(' ', '')}" for key, x in chosen.items()
+                )
                 notes.append(f"Chosen to fit {why}: {values}.")
         if self.is_traced and self.run.width == 1 and not on_cpu():
             notes.append(TOO_NARROW)

@@ -53,8 +53,9 @@ def as_read(teams: Teams, earlier: Sequence[EnvSpec], compiled: bool) -> EnvSpec
         raise InputError("algo.infer_policies needs algo.encoder=flat where agents see images.")
     if compiled:  # what isn't read there costs nothing
         return replace(spec, images=images)
-    shifts = all(each.normalise_observations and not each.position_slice[1] for each in settings)
-    placed = reads_all or earlier or any(each.uses_positions for each in settings)
+    reads_places = any(each.position_slice[1] or each.nearest for each in settings)
+    shifts = all(each.normalise_observations for each in settings) and not reads_places
+    placed = reads_all or earlier or any(x.uses_positions or x.critic_hears for x in settings)
     return replace(
         spec,
         images=images,

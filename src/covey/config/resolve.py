@@ -5,7 +5,7 @@ from itertools import chain
 from math import inf
 from pathlib import Path
 
-from covey.config.defaults import Layer, default_layers
+from covey.config.defaults import Layer, default_layers, is_crowd
 from covey.config.file import DEFAULT_STEPS, Config, RunSettings
 from covey.config.inherit import network_settings, read_fitting
 from covey.config.memory import fit_replay
@@ -50,7 +50,7 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     spec = as_read(teams, earlier, bool(source.compiled))
 
     # Sizes that fit the environment, unless a preset already suits it or the user has set them.
-    is_sized = not (source.is_built_in and flags.presets)
+    is_sized = not (source.is_built_in and flags.presets) or is_crowd(source, flags)
     given = asked.model_dump(include={"steps", "run", "algo"}, exclude_unset=True)
     defaults = merge({"steps": DEFAULT_STEPS}, _merged(layers[()]))
     run = RunSettings.parse(merge(defaults, given)["run"], "run.")

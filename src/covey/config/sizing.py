@@ -8,6 +8,7 @@ from covey.types import EnvSpec
 
 RUN_SECONDS, EVALUATION_SECONDS, UNKNOWN_EPISODE, FEWEST_STEPS = 600, 10, 500, 10_000
 WORK_OF_AN_AGENT, USUAL_WORK = 64, 1000  # in numbers observed at a step
+AGENTS_AT_ONCE, FEWEST_COPIES = 1024, 8
 
 
 def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: int) -> Table:
@@ -15,15 +16,17 @@ def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: 
 
     Time goes by a rough cost and not by a clock, so that one command always makes one config.
     """
-    spec, episodes = source.spec, run.eval_episodes
+    spec, episodes, copies = source.spec, run.eval_episodes, fit_copies(read, run)
     numbers = sum(group.size * group.observation_size for group in spec.groups)
     if source.compiled:  # the networks take the time
         most_steps = steps * USUAL_WORK // (numbers + WORK_OF_AN_AGENT * len(spec.agents))
+        # A large team gets fewer steps, which must still bring enough updates.
+        copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), FEWEST_COPIES)
     else:
         step = (5e-4 if spec.images else 1e-4) * len(spec.agents) + 1e-8 * numbers
         most_steps, episode = int(RUN_SECONDS / step), step * (spec.max_steps or UNKNOWN_EPISODE)
         episodes = halved(episodes, int(EVALUATION_SECONDS / episode), 2)
-    sizes = {"num_envs": fit_copies(read, run), "workers": min(run.workers, cores)}
+    sizes = {"num_envs": copies, "workers": min(run.workers, cores)}
     return {
         "steps": halved(steps, most_steps, FEWEST_STEPS),
         "run": sizes | {"eval_episodes": episodes},

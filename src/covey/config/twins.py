@@ -6,7 +6,7 @@ from typing import Any
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored, twin_of
 
-_ONLY_COMPILED = {"walls", "discrete_messages"}  # particle worlds'
+_ONLY_COMPILED = {"walls", "discrete_messages", "arena", "physics"}  # particle worlds'
 _ONLY_COMPILED |= {"reward_regeneration", "scripted_allies", "enemy", "obs_timestep_blank"}
 
 

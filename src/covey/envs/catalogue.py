@@ -26,8 +26,6 @@ _MPE2_ONLY = {
     "curriculum",
     "dynamic_rescaling",
     "knn_mode",
-    "num_agent_neighbors",
-    "num_landmark_neighbors",
     "radius",
     "terminate_on_success",
 }

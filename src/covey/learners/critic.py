@@ -25,7 +25,9 @@ def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> C
         g.name: preprocessor.encoded_size(g) + widths[g.name] + g.size * (g.name in numbered)
         for g in groups
     }
-    spec = preprocessor.network_spec(nodes, dict.fromkeys(nodes, 1), gain=0.3)
+    is_dueling = getattr(s, "dueling_critic", False)
+    outputs = {g.name: 1 + is_dueling * g.action.choices for g in groups}
+    spec = preprocessor.network_spec(nodes, outputs, gain=0.3)
     layouts = {name: replace(each, action=widths[name]) for name, each in spec.layouts.items()}
     spec, state_size = replace(spec, layouts=layouts), preprocessor.global_state_size
     is_central, is_flat = isinstance(s, CentralSettings), s.named_parts.get("critic") is FlatValue
@@ -37,7 +39,8 @@ def make_critic(preprocessor: Preprocessor, sees_actions: bool, key: Array) -> C
             return FlatValue(spec, size, team.size if is_shared else 1, key)
         # Beside an environment's own state, a network over agents gets the images' codes too.
         codes = sum(g.size * code_size(team.spec, g) for g in groups if preprocessor.state_size)
-        asked = replace(spec, team=everyone, state_size=state_size + codes)
+        neighbours = s.critic_hears or s.neighbours  # without positions, each hears all
+        asked = replace(spec, team=everyone, state_size=state_size + codes, neighbours=neighbours)
         return GraphValue(make_part("critic", s, asked, key), everyone, numbered)
 
     critic: Critic

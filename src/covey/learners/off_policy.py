@@ -36,6 +36,7 @@ class OffPolicyState(NamedTuple):
     updates: Array
     largest_reward: Array
     has_terminated: Array  # whether any episode has ended for good, and not by truncation
+    endings: RunningStats  # of whether a step ends its episode
     extra: Tree = None  # a subclass's own
     reward_stats: RunningStats | None = None  # with algo.normalise_rewards
 
@@ -100,6 +101,7 @@ class OffPolicyLearner(Learner):
             updates=jnp.int32(0),
             largest_reward=jnp.float32(0),
             has_terminated=jnp.bool(False),
+            endings=RunningStats.start(1),
             reward_stats=RunningStats.start(1) if self.settings.normalise_rewards else None,
         )
 
@@ -178,9 +180,13 @@ class OffPolicyLearner(Learner):
         scale = reward_scale(largest, reward_stats) if s.scale_rewards else 1
         has_future = self.team.take(rollout.frames.step.has_future[1:]).any(-1)
         has_terminated = state.has_terminated | (rollout.stepped & ~has_future).any()
+        ended, stepped = rollout.frames.step.last[1:, :, None], rollout.stepped[..., None]
+        endings = state.endings.updated(ended, stepped)
         shortening: Array | float = 1
         if s.gamma_start < s.gamma:
-            gamma = rising_gamma(s.gamma_start, s.gamma, clock.progress)
+            horizon = s.gamma_start_share * episode_length(endings, rollout.stepped.shape[1])
+            lowest = jnp.clip(1 - 1 / horizon, s.gamma_start, s.gamma)
+            gamma = rising_gamma(lowest, s.gamma, clock.progress)
             shortening = jnp.where(has_terminated, 1, gamma / s.gamma)
 
         def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
@@ -224,12 +230,18 @@ class OffPolicyLearner(Learner):
             updates=state.updates + updates,
             largest_reward=largest,
             has_terminated=has_terminated,
+            endings=endings,
             reward_stats=reward_stats,
         )
         return state, metrics | {"updates": updates}
 
 
-def rising_gamma(start: float, end: float, progress: Array) -> Array:
+def episode_length(endings: RunningStats, copies: int) -> Array:
+    """The mean so far. Each copy's episode that is under way counts as a half."""
+    return (endings.count / (endings.count * endings.mean + copies / 2))[0]
+
+
+def rising_gamma(start: Array | float, end: float, progress: Array) -> Array:
     """A discount whose horizon, 1 / (1 - gamma), grows by the same factor at each step.
 
     Where episodes are only ever truncated, no target is free of the learner's own estimates, and

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners.sets import Sets, check_sets, is_present
+from covey.learners.sets import Sets, check_positions, check_sets
 from covey.learners.settings import LearnerSettings
 from covey.nn.critics import CriticInput
 from covey.nn.encoders import Encoder, code_size
@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     slot: slice
     x: Array
     entities: EntitySet | None = None
+    filled: Array | bool = True  # which of a set's rows hold an entity
 
 
 class Preprocessor(eqx.Module):
@@ -47,12 +48,14 @@ class Preprocessor(eqx.Module):
         spec = team.spec
         if settings.reads_entities:
             check_sets(team, settings.has_trait("mixer", "reads_entities"))
+        if settings.nearest:
+            check_positions(team)
         sizes = {group.name: self._sets(group).own for group in spec.groups}
         sizes |= {name: each.features for name, (_, each) in self._named_sets.items()}
         sizes |= {image.name: image.held_shape[-1] for image in spec.images}  # by channel
         normalised = sizes if settings.normalise_observations else {}
         self.stats = {name: RunningStats.start(size) for name, size in normalised.items()}
-        for group in team.groups:
+        for group in spec.groups if settings.critic_hears else team.groups:
             if settings.position_slice[1] > spec.vector_size(group):
                 raise InputError(
                     f"algo.position_slice ends at {settings.position_slice[1]}, but {group.name} "
@@ -61,13 +64,11 @@ class Preprocessor(eqx.Module):
 
     def updated(self, frames: Frame) -> "Preprocessor":
         stats = {}
-        for name, _, slot, x, entities in self._parts(frames.step) if self.stats else ():
+        for name, _, slot, x, _, filled in self._parts(frames.step) if self.stats else ():
             acting = frames.step.acting[..., slot]
             counted = jnp.expand_dims(acting, range(acting.ndim, x.ndim))
             counted = jnp.broadcast_to(counted, (*x.shape[:-1], 1))
-            stats[name] = self.stats[name].updated(
-                x, counted & is_present(x) if entities else counted
-            )
+            stats[name] = self.stats[name].updated(x, counted & filled)
         return eqx.tree_at(lambda preprocessor: preprocessor.stats, self, stats)
 
     def initial_carry(self, copies: int) -> ByGroup:
@@ -82,14 +83,16 @@ class Preprocessor(eqx.Module):
 
         That is its standardised observation and any last action, and then the same of earlier
         steps, if `algo.history` asks for them. Each image has an entry of its own, flat.
-        For an entity network, the sets come after the rest, as its `Layout` says.
+        Where sets are read, they come after the rest, as its `Layout` says.
         """
         carry, observed, step = dict(carry), {}, frames.step
-        for name, group, slot, x, entities in self._parts(step):
+        for name, group, slot, x, entities, filled in self._parts(step):
             fresh = frames.fresh[..., slot]
             if entities:
                 x = self._standardised(name, x, x.shape[:-1])
-                x = self._sets(group).flagged(step.features[group.name], entities, x)
+                x = self._sets(group).flagged(
+                    step.features[group.name], entities, x, jnp.asarray(filled)
+                )
             else:
                 x = self._standardised(name, x, fresh.shape)
             if name == group.name and self.settings.see_last_action:
@@ -107,7 +110,7 @@ class Preprocessor(eqx.Module):
     def flat(self, step: TimeStep) -> ByGroup:
         """By the team's groups, each standardised observation, with its images after its vector."""
         parts: dict[str, list[Array]] = {group.name: [] for group in self.team.groups}
-        for name, group, slot, x, _ in self._parts(step):
+        for name, group, slot, x, *_ in self._parts(step):
             if group.name in parts:
                 present = step.present[..., slot]
                 x = self._standardised(name, x, present.shape)
@@ -135,7 +138,7 @@ class Preprocessor(eqx.Module):
         flags = frames.fresh, visible & self._living(step), step.waiting
         fresh, present, waiting = jax.tree.map(team.take, flags)
         images = Images(pixels, visible) if (pixels := self._pixels(observed)) else None
-        return Inputs(features, fresh, present, self._position(step), waiting, images)
+        return Inputs(features, fresh, present, self._position(step, team), waiting, images)
 
     def critic_input(
         self, observed: ByGroup, frames: Frame, state_stats: RunningStats
@@ -151,7 +154,10 @@ class Preprocessor(eqx.Module):
         vectors = {group.name: observed[group.name] for group in self.team.spec.groups}
         no_actions = {name: x[..., :0] for name, x in vectors.items()}
         flags = frames.fresh, self._living(step), step.waiting
-        return CriticInput(vectors, no_actions, global_state, *flags, self._pixels(observed))
+        everyone = Team(self.team.spec, self.team.spec.roles)
+        position = self._position(step, everyone) if self.settings.critic_hears else None
+        pixels = self._pixels(observed)
+        return CriticInput(vectors, no_actions, global_state, *flags, pixels, position)
 
     def encoder(self, everyones: bool, key: Array) -> Encoder | None:
         """A new one for the team's images, or everyone's, if there are any."""
@@ -221,8 +227,9 @@ class Preprocessor(eqx.Module):
         return group.action.width if self.settings.see_last_action else 0
 
     def _sets(self, group: Group) -> Sets:
-        spec = self.team.spec
-        return Sets(spec, group, spec.entities_in(group) if self.settings.reads_entities else ())
+        spec, s = self.team.spec, self.settings
+        declared = spec.entities_in(group) if s.reads_sets else ()
+        return Sets(spec, group, declared, s.nearest, needs_order=not s.reads_entities)
 
     @property
     def _named_sets(self) -> dict[str, tuple[Group, EntitySet]]:
@@ -235,7 +242,8 @@ class Preprocessor(eqx.Module):
             yield Piece(group.name, group, slot, sets.own_vector(vector))
             for name, (owner, each) in self._named_sets.items():
                 if owner == group:
-                    yield Piece(name, group, slot, sets.rows(vector, each), each)
+                    rows, filled = sets.rows(vector, each)
+                    yield Piece(name, group, slot, rows, each, filled)
             for image in self.team.spec.images_in(group):
                 assert step.images
                 yield Piece(image.name, group, slot, step.images[group.name][image.start])
@@ -266,8 +274,8 @@ class Preprocessor(eqx.Module):
         dead = [mask[..., spec.dead_action] & (mask.sum(-1) == 1) for mask in masks]
         return step.present & ~jnp.concatenate(dead, -1)
 
-    def _position(self, step: TimeStep) -> Array:
-        team, (start, stop) = self.team, self.settings.position_slice
+    def _position(self, step: TimeStep, team: Team) -> Array:
+        start, stop = self.settings.position_slice
         if stop:
             position = join(team, {name: x[..., start:stop] for name, x in step.features.items()})
         else:

@@ -68,5 +68,5 @@ def _moved(policy: StoredPolicy, spec: EnvSpec) -> StoredPolicy:
 
 def _reads_sets(teams: Teams) -> bool:
     return all(_reads_sets(p.source) for p in teams.players if p.source) and all(
-        getattr(learner.settings, "reads_entities", False) for learner in teams.learning
+        getattr(learner.settings, "reads_sets", False) for learner in teams.learning
     )

@@ -33,6 +33,7 @@ class Window(NamedTuple):
     before: int  # rows that only rebuild the memory
     length: int  # rows of decisions after those
     whole_episode: bool = False  # it starts where an episode does
+    lead: int = 0  # further rows that a window of one decision may follow, for its target
 
 
 class Batch(NamedTuple):
@@ -45,6 +46,21 @@ class Batch(NamedTuple):
     decisions: Decisions  # of the team
     weights: Array  # how much each decision counts; 0 where there is none
     carry: Tree = None  # the team's memory before the first frame, where that is known
+    # With a `lead`: the frames of the last decision followed. `decisions` then has a row for each.
+    later: Frame | None = None
+
+    @property
+    def bootstrap_frames(self) -> Frame:
+        """Frames that end with the one to bootstrap from."""
+        return self.later or self.frames
+
+
+class Starts(NamedTuple):
+    """Where in the ring each window's first decision is."""
+
+    copy: Array
+    row: Array
+    age: Array  # how many rows were written after it
 
 
 def new_ring(example: Rollout, agents: int, capacity: int) -> Ring:
@@ -127,17 +143,51 @@ def sample(ring: Ring, like: Frame, key: Array, size: int, window: Window, all_a
     Rows that were overwritten, or aren't written yet, hold nobody. So an episode that is still
     going on reads as truncated at its newest row.
     """
-    (before, length, _), blocks = window, len(ring.counts)
+    blocks = len(ring.counts)
     steps, ends = ring.rows // blocks, ring.counts.cumsum()
     pick = below(key, size, ends[-1])
     block = jnp.searchsorted(ends, pick, side="right", method="scan_unrolled").clip(max=blocks - 1)
     step, copy = jnp.divmod(ring.starts[block, ends[block] - 1 - pick], len(ring.decisions.made))
-    # How many rows were written after the start; none can be read if there was no start to pick.
+    # No row can be read if there was no start to pick.
     age = jnp.where(ends[-1] > 0, ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step, -1)
-    oldest = jnp.minimum(ring.written, blocks) * steps - 1
+
+    def read(shift: Array | int, window: Window, all_act: bool) -> Batch:
+        starts = Starts(copy, block * steps + step + shift, age - shift)
+        return _read(ring, like, starts, key, window, all_act)
+
+    batch = read(0, window, all_act)
+    if not window.lead:
+        return batch
+    ahead = read(0, Window(0, 1 + window.lead), True)
+    shift, followed = _follow(ahead.decisions, ahead.frames.first[:-1])
+    last = read(shift, window, all_act)
+    weights = jnp.where(followed[:1], last.weights, 0)
+    decisions = ahead.decisions._replace(made=followed & (weights > 0))
+    return batch._replace(decisions=decisions, weights=weights, later=last.frames)
+
+
+def _follow(decisions: Decisions, first: Array) -> tuple[Array, Array]:
+    """The last row that each agent's decisions lead to from the first row, and those decisions.
+
+    A target bootstraps from one frame, so it is a row in which all those agents decide again.
+    """
+    leads_to, reached = jnp.zeros_like(decisions.span[0]), []
+    for row, (made, _, discount, span) in enumerate(zip(*decisions, strict=True)):
+        reached.append((leads_to == row) & made & ~(first[row, :, None] & (row > 0)))
+        leads_to = jnp.where(reached[-1] & (discount > 0), row + span, leads_to)
+    followed, rows = jnp.stack(reached), jnp.arange(len(first))[:, None]
+    last = jnp.where((followed == followed[0]).all(-1) & followed.any(-1), rows, 0).max(0)
+    return last, followed & (rows <= last)[..., None]
+
+
+def _read(
+    ring: Ring, like: Frame, starts: Starts, key: Array, window: Window, all_act: bool
+) -> Batch:
+    before, length, age, blocks = window.before, window.length, starts.age, len(ring.counts)
+    oldest = jnp.minimum(ring.written, blocks) * (ring.rows // blocks) - 1
 
     def read(tree: Tree, offsets: Array) -> Tree:
-        return jax.tree.map(lambda x: x[copy, (block * steps + step + offsets) % ring.rows], tree)
+        return jax.tree.map(lambda x: x[starts.copy, (starts.row + offsets) % ring.rows], tree)
 
     def read_frames(offsets: Array) -> Frame:
         frames = _unpack(read(ring.tables, offsets), _kept(like))

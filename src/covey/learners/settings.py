@@ -51,6 +51,8 @@ class LearnerSettings(Settings):
     """Let MLP central critics and mixers read state(), and not the joined observations."""
     recurrent: bool = False
     """Give the network memory. That of gru always has it."""
+    nearest: Annotated[Whole, Field(le=1000)] = 0
+    """Read only so many of each set of entities, nearest first and with distances. 0 is off."""
     neighbours: Count = 3
     """How many of its nearest team-mates an agent hears, with gcn or gat."""
     position_slice: tuple[Whole, Whole] = (0, 0)
@@ -103,8 +105,18 @@ class LearnerSettings(Settings):
         return self.has_trait("network", "reads_entities")
 
     @property
+    def reads_sets(self) -> bool:
+        """Whether observations are cut into sets of entities, for any kind of network."""
+        return self.reads_entities or self.nearest > 0
+
+    @property
     def uses_positions(self) -> bool:
         return self.has_trait("network", "uses_positions")
+
+    @property
+    def critic_hears(self) -> int:
+        """How many neighbours a node of a graph critic hears, or 0 if it hears all."""
+        return getattr(self, "critic_neighbours", 0)
 
     @property
     def may_use_state(self) -> bool:
@@ -131,6 +143,8 @@ class CriticSettings(Settings):
 class CentralSettings(CriticSettings):
     critic: str = "mlp"
     """The central critic: mlp on the state, entity, gcn or gat over agents, or FILE.py:CLASS."""
+    critic_neighbours: Whole = 0
+    """How many of its nearest agents each node of a graph or entity critic hears. 0 is all."""
     shared_critic: bool = True
     """One critic with an output for each agent, in place of a critic for each."""
 
@@ -143,6 +157,8 @@ def is_central(settings: type[Settings]) -> bool:
 class OffPolicySettings(LearnerSettings):
     gamma_start: Fraction = 0.833
     """Until an episode terminates, the discount rises from this to algo.gamma. 1 turns that off."""
+    gamma_start_share: Fraction = 0.0
+    """It starts higher, where that is needed to see this share of the episodes' mean length."""
     scale_rewards: bool = True
     """Scale rewards for learning while the largest so far is under 0.25 or over 50."""
     normalise_rewards: bool = True

@@ -42,11 +42,22 @@ def lambda_returns(
     return jax.lax.scan(earlier, end, (reward, discount, next_value, span, valid), reverse=True)[1]
 
 
-def clipped_double_q_target(
-    reward: Values, discount: Values, next_values: Sequence[Values]
+def n_step_return(
+    reward: Float[Array, "rows *batch"],
+    discount: Float[Array, "rows *batch"],
+    valid: Bool[Array, "rows *batch"],
+    last_value: Values,
 ) -> Values:
-    """It bootstraps from the lowest of the critics (Fujimoto et al. 2018)."""
-    return td_target(reward, discount, reduce(jnp.minimum, next_values))
+    """The first row's return through the valid rows. `last_value` follows the last of those."""
+    target = last_value
+    for row in reversed(range(len(valid))):
+        target = jnp.where(valid[row], td_target(reward[row], discount[row], target), target)
+    return jnp.where(valid[0], target, 0)
+
+
+def clipped_double_q(values: Sequence[Values]) -> Values:
+    """The lowest of the critics' values, to bootstrap from (Fujimoto et al. 2018)."""
+    return reduce(jnp.minimum, values)
 
 
 def smoothed_target_action(action: Values, noise: Values, deviation: float) -> Values:

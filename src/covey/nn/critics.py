@@ -2,6 +2,8 @@
 
 They read nodes, one for each agent in the environment: what it observes, and for DDPG what it
 does. A central MLP reads the global state and all agents' actions.
+
+A dueling critic also has an output for each discrete choice, and adds those that the agent made.
 """
 
 from abc import abstractmethod
@@ -30,6 +32,7 @@ class CriticInput(NamedTuple):
     present: Array  # [T, B, N]
     waiting: Array | None = None
     pixels: dict[str, Array] | None = None  # as in `Images`, for an `EncodedCritic`
+    position: Array | None = None  # [T, B, N, size], where a node hears only its neighbours
 
     def nodes(self, team: Team, numbered: tuple[str, ...]) -> Inputs:
         """Each agent's observation and action, and in the `numbered` groups which agent it is."""
@@ -40,7 +43,9 @@ class CriticInput(NamedTuple):
                 parts.append(jnp.broadcast_to(jnp.eye(g.size), (*parts[0].shape[:-1], g.size)))
             features[g.name] = jnp.concatenate(parts, -1)
         fresh, present, waiting = jax.tree.map(team.take, (self.fresh, self.present, self.waiting))
-        return Inputs(features, fresh, present, jnp.zeros((*present.shape, 0)), waiting)
+        nowhere = jnp.zeros((*present.shape, 0))
+        position = nowhere if self.position is None else team.take(self.position, -2)
+        return Inputs(features, fresh, present, position, waiting)
 
 
 class Critic(eqx.Module):
@@ -75,7 +80,7 @@ class LocalCritic(Critic):
 
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
         carry, values = self.network(carry, inputs.nodes(self.network.team, self.numbered))
-        return carry, join(self.network.team, values)[..., 0]
+        return carry, _node_values(self.network.team, values, inputs.actions)
 
     def q_with_own_action(
         self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
@@ -87,9 +92,13 @@ class FlatValue(eqx.Module):
     """An MLP on the global state and on everyone's actions."""
 
     torso: Torso
+    team: Team = eqx.field(static=True)
+    values: int = eqx.field(static=True)  # one for each of the team, or a single one
 
-    def __init__(self, spec: NetworkSpec, size: int, outputs: int, key: Array) -> None:
-        sizes = size, *spec.hidden, outputs
+    def __init__(self, spec: NetworkSpec, size: int, values: int, key: Array) -> None:
+        self.team, self.values = spec.team, values
+        choices = sum(g.size * (spec.outputs[g.name] - 1) for g in spec.team.groups)
+        sizes = size, *spec.hidden, values + choices
         self.torso = Torso(sizes, spec.recurrent, spec.gain, key, spec.layer_norm)
 
     def initial_carry(self, copies: int) -> Array:
@@ -98,7 +107,16 @@ class FlatValue(eqx.Module):
     def __call__(self, carry: Array, inputs: CriticInput) -> tuple[Array, Array]:
         actions = [inputs.actions[name] for name in sorted(inputs.actions)]
         x = inputs.global_state, _flatten_groups(actions)
-        return self.torso(carry, x, inputs.fresh.all(-1))
+        carry, outputs = self.torso(carry, x, inputs.fresh.all(-1))
+        if outputs.shape[-1] == self.values:
+            return carry, outputs
+        (values, rest), gains = jnp.split(outputs, [self.values], -1), {}
+        for g in self.team.groups:
+            own, rest = jnp.split(rest, [g.size * g.action.choices], -1)
+            own = own.reshape(*own.shape[:-1], g.size, g.action.choices)
+            gains[g.name] = _advantage(own, inputs.actions[g.name])
+        gain = join(self.team, gains, -1)
+        return carry, values + (gain if self.values > 1 else gain.sum(-1, keepdims=True))
 
 
 class GraphValue(eqx.Module):
@@ -114,7 +132,7 @@ class GraphValue(eqx.Module):
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
         nodes = inputs.nodes(self.everyone, self.numbered)._replace(state=inputs.global_state)
         carry, values = self.network(carry, nodes)
-        return carry, join(self.everyone, values)[..., 0]
+        return carry, _node_values(self.everyone, values, inputs.actions)
 
 
 class CentralCritic(Critic):
@@ -165,6 +183,17 @@ class CentralCritic(Critic):
         outputs = np.arange(team.size) * self.shared if is_flat else team.columns
         own = np.eye(values.shape[-1], dtype=bool)[outputs, None, None]
         return jnp.moveaxis(jnp.where(own, values, 0).sum(-1), 0, -1)
+
+
+def _node_values(team: Team, outputs: ByGroup, actions: ByGroup) -> Array:
+    values = {
+        name: y[..., 0] + _advantage(y[..., 1:], actions[name]) for name, y in outputs.items()
+    }
+    return join(team, values, -1)
+
+
+def _advantage(by_choice: Array, action: Array) -> Array:
+    return (by_choice * action[..., : by_choice.shape[-1]]).sum(-1)
 
 
 def _flatten_groups(groups: list[Array]) -> Array:

@@ -158,9 +158,9 @@ class GCN(Network):
         team = self.encoders.team
         _, codes = self.encoders(self.encoders.initial_carry(inputs.fresh.shape[1]), inputs)
         own = heard = jax.nn.relu(join(team, codes))
-        edges = nearest_neighbours(inputs.position, inputs.present, self.neighbours)
+        graph = nearest_neighbours(inputs.position, inputs.present, self.neighbours)
         for layer in self.layers:
-            heard = jax.nn.relu(layer(heard, edges))
+            heard = jax.nn.relu(layer(heard, graph))
         # A mean over neighbours forgets who is who, so each agent also keeps its own code.
         nodes = jnp.concatenate([own, heard], -1)
         features = {group.name: nodes[..., slot, :] for group, slot in team.slots()}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from covey.analysis.report.curves import Styles, add_legend, curves_of, draw_curves
 from covey.analysis.report.runs import Logged, Variant, find_runs
-from covey.papers.tables import TEAM_RETURN, Paper, Table
+from covey.papers.tables import TEAM_RETURN, Entry, Paper, Table
 from covey.playable import open_for_play
 from covey.run import Run
 from covey.statistics import mean
@@ -17,6 +17,7 @@ from covey.store.tables import write_csv
 Scores = list[dict[str, float]]  # a row's metrics, for each seed
 Runs = Mapping[str, Sequence[Path]]
 PANELS_ACROSS = 3
+PAPER, RELEASED = "paper", "released code"
 
 
 def write_page(
@@ -34,26 +35,25 @@ def write_page(
         f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, "
         f"its 95% interval, and then every seed. {paper.method}",
     ]
-    records: list[list] = [["table", "row", "measure", "paper", "seed", "value"]]
+    records: list[list] = [["table", "row", "measure", "paper", "seed", "value", "released"]]
     for table in paper.tables:
-        published = max(len(row.paper) for row in table.rows)  # the paper has the first measures
         headings = [""]
         for i, heading in enumerate(table.measures.values()):
-            headings += [heading, "paper"] if i < published else [heading]
+            headings += [heading, *_sources(table, i)]
         lines += ["", f"## {table.title}", "", _line(headings), "|---" * len(headings) + "|"]
         for row, by_seed in zip(table.rows, scores[table.name], strict=True):
             cells = [row.label]
             for i, (metric, heading) in enumerate(table.measures.items()):
                 scale, form = (100, ".1f") if heading.endswith("%") else (1, ".3g")
                 values = [scale * metrics[metric] for metrics in by_seed]
-                theirs = row.paper[i] if i < len(row.paper) else None
+                theirs = _published(row, i)
                 every = " ".join(format(value, form) for value in values)
                 found = mean(values).within(0, 100) if scale == 100 else mean(values)
                 cells.append(f"**{found.text(form)}**<br>{every}")
-                if i < published:
-                    cells.append("" if theirs is None else str(theirs))
+                cells += [str(theirs.get(source, "")) for source in _sources(table, i)]
+                known = [table.name, row.label, heading, theirs.get(PAPER)]
                 for seed, value in enumerate(values):
-                    records.append([table.name, row.label, heading, theirs, seed, value])
+                    records.append([*known, seed, value, theirs.get(RELEASED)])
             lines.append(_line(cells))
         shown = table.rows[0].training
         sample = shown.settings.get("run.eval_sample", False)
@@ -64,6 +64,16 @@ def write_page(
     write_csv(out / "tables.csv", records)
     write_bytes(out / "tables.md", "\n".join(lines).encode())
     return out / "tables.md"
+
+
+def _published(row: Entry, measure: int) -> dict[str, float | str]:
+    """Others' figures for a table's measure, by their source."""
+    sources = {PAPER: row.paper[measure:], RELEASED: row.released[measure:]}
+    return {source: x[0] for source, x in sources.items() if x and x[0] is not None}
+
+
+def _sources(table: Table, measure: int) -> list[str]:
+    return list(dict.fromkeys(x for row in table.rows for x in _published(row, measure)))
 
 
 def _line(cells: Sequence[str]) -> str:

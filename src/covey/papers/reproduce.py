@@ -9,7 +9,7 @@ from covey.errors import command
 from covey.learners.fixed import RandomPolicy
 from covey.papers import cooperative, maddpg
 from covey.papers.page import Scores, write_page
-from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Experiment, Paper
+from covey.papers.tables import FIRST_RETURN, MINUTES, TEAM_RETURN, Entry, Experiment, Paper
 from covey.play.evaluate import Evaluator
 from covey.playable import open_for_play
 from covey.run import Run
@@ -37,7 +37,7 @@ def reproduce(paper: Paper, out: Path, quick: bool, quiet: bool) -> Path:
     raise_failures(run_study(out, queue, in_processes, again, quiet), len(queue))
     if not quiet:
         print("Scoring, and drawing", file=sys.stderr, flush=True)
-    scores = {table.name: [_score(row, trials) for row in table.rows] for table in paper.tables}
+    scores = {t.name: [_score(row, t.scored_in, trials) for row in t.rows] for t in paper.tables}
     runs = {name: [trial.path for trial in each] for name, each in trials.items()}
     return write_page(out, paper, scores, runs, EPISODES, quick)
 
@@ -51,11 +51,12 @@ def _trials(training: Experiment, folder: Path, quick: bool) -> list[Trial]:
     return [seed_trial(folder, name, config, s) for s in range(1 if quick else training.seeds)]
 
 
-def _score(row: Entry, trials: Trials) -> Scores:
+def _score(row: Entry, env: str | None, trials: Trials) -> Scores:
     """Each seed's measures. Wherever there are adversaries, they are the first team."""
     found, evaluator = [], None
+    given = {key: x for key, x in row.training.settings.items() if key.startswith("env.")}
     for seed, trial in enumerate(trials[row.training.name]):
-        policy, source, settings = open_for_play(trial.path, settings=row.settings)
+        policy, source, settings = open_for_play(trial.path, env, given | (row.settings or {}))
         evaluator = evaluator or Evaluator(source, source.spec, settings, EPISODES)
         first, *rest = policy.policies
         if isinstance(row.adversary, Experiment):
@@ -65,6 +66,7 @@ def _score(row: Entry, trials: Trials) -> Scores:
         played = evaluator.play((first, *rest), 0, Purpose.EVALUATE, settings.eval_sample)
         figures, summary = played.figures(), Run(trial.path).summary
         minutes = (summary["compile_seconds"] + summary["train_seconds"]) / 60
-        total = sum(figures["return"].values())
-        found.append(figures["metrics"] | {TEAM_RETURN: total, MINUTES: minutes})
+        returns = list(figures["return"].values())
+        more = {TEAM_RETURN: sum(returns), FIRST_RETURN: returns[0], MINUTES: minutes}
+        found.append(figures["metrics"] | more)
     return found

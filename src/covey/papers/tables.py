@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 SEEDS = 3
-TEAM_RETURN, MINUTES = "team_return", "minutes"  # measures that every run has, beside its metrics
+# Every run has these measures: all agents' return, the first agent's, and the time.
+TEAM_RETURN, FIRST_RETURN, MINUTES = "team_return", "first_return", "minutes"
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,16 @@ class Experiment:
     steps: int | None = None
 
 
+Published = tuple[float | str | None, ...]  # for the table's first measures, where there are any
+
+
 class Entry(NamedTuple):
     label: str
-    paper: tuple[float, ...]  # a figure for each of the table's first measures, or none
+    paper: Published
     training: Experiment
     adversary: Experiment | str | None = None  # if not that run's own: another run's, or "random"
     settings: dict[str, Any] | None = None  # for scoring, where they differ from training's
+    released: Published = ()  # what others got with the code that the authors released
 
 
 class Table(NamedTuple):
@@ -33,6 +38,7 @@ class Table(NamedTuple):
     title: str
     measures: dict[str, str]  # headings by metric; one that ends in % is a share of episodes
     rows: list[Entry]
+    scored_in: str | None = None  # the runs' own scenario with more metrics, where those are needed
 
 
 class Paper(NamedTuple):

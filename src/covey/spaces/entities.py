@@ -11,6 +11,7 @@ from covey.errors import InputError, unknown
 from covey.spaces.observations import flat_layout
 from covey.types import Entities, EnvSpec, Group
 
+BOX = "part "  # how the names of sets that nobody declared begin
 _DECLARED = TypeAdapter(dict[str, list[Entities]], config=ConfigDict(extra="forbid"))
 
 
@@ -38,7 +39,8 @@ def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
     except ValidationError as error:
         first = error.errors()[0]
         fault = (
-            "Each entry has a name, start, count and size, and may have a first_action. "
+            "Each entry has a name, start, count and size, and may have a first_action, "
+            "position_size, origin and blank. "
             f"At {list(first['loc'])}: {first['msg']}."
         )
     except InputError as error:
@@ -46,10 +48,20 @@ def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
     return replace(spec, entity_fault=f"The environment's metadata['entities'] is faulty. {fault}")
 
 
+def fewest_declared(spec: EnvSpec) -> int:
+    """The fewest entities that any agent sees. A 2-D Box doesn't count, since it may be a board."""
+    counts = ({x.name: x.count for x in spec.entities_in(group)} for group in spec.groups)
+    return min(sum(n for name, n in each.items() if not name.startswith(BOX)) for each in counts)
+
+
+def have_positions(spec: EnvSpec) -> bool:
+    return any(each.position_size for _, sets in spec.entities for each in sets)
+
+
 def _sets_from_boxes(group: Group) -> Iterator[Entities]:
     for number, (start, leaf) in enumerate(flat_layout(group.observation_space)):
         if isinstance(leaf, spaces.Box) and len(leaf.shape) == 2 and leaf.shape[1]:
-            yield Entities(f"part {number}", start, *leaf.shape)
+            yield Entities(f"{BOX}{number}", start, *leaf.shape)
 
 
 def _check(group: Group, sets: Sequence[Entities]) -> None:
@@ -71,6 +83,16 @@ def _check(group: Group, sets: Sequence[Entities]) -> None:
             each.first_action is None or each.aimed_if not in range(size)
         ):
             raise refuse(each, f"need a first_action, and an aimed_if below {size}")
+        if each.position_size not in range(each.size + 1) or len(each.blank) not in (0, each.size):
+            raise refuse(
+                each, f"have {each.size} numbers each, to hold a position and fill a blank"
+            )
+        if each.origin is not None and each.origin not in range(size - each.position_size + 1):
+            raise refuse(each, f"need an origin whose position lies within its {size} numbers")
+        if each.position_size and any(x.name == each.name and x.start < each.start for x in sets):
+            raise refuse(each, "must have their positions in their first part")
+        if any(0 < x.position_size < each.position_size for x in sets):
+            raise refuse(each, "must have positions of the same size as the other entities'")
         end = stop
     end = 0
     for first, each in aimed_sets(sets):

@@ -13,6 +13,8 @@ from covey.envs.base import Env
 from covey.envs.battle.data import MAPS, Map
 from covey.envs.battle.env import BattleEnv
 from covey.envs.battle.game.units import NOBODY
+from covey.envs.particle.scenario import Nearsighted, Scenario
+from covey.envs.particle.scenarios import SCENARIOS
 from covey.learners.base import Learner
 from covey.learners.teams import Teams
 from covey.settings.text import Table
@@ -30,10 +32,14 @@ _RENAMED_IN_2 = {
 }
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
 _EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/|/has_terminated$"
+_EMPTY_IN_7 = r"/landmarks_covered$|/endings/"
 _UNITS = "rollout_state/world/units/"
 _OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
 _OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
 _OLD_RUN |= {"presets": True, "kernels": "auto", "width": 1, "eval_env": {}}
+
+_OLD_WORLD = {"arena": 1.0, "physics": "mpe2"}
+_OLD_SIGHT = {"num_agent_neighbors": 0, "num_landmark_neighbors": 0}
 
 
 def upgrade_config(table: Table) -> Table:
@@ -47,6 +53,9 @@ def upgrade_config(table: Table) -> Table:
     is_battle = isinstance(env, dict) and "scripted_allies" in env
     if is_battle and version < 3:  # it left out SMAC's unused zero
         table["env"].setdefault("obs_timestep_blank", not table["env"].get("obs_timestep_number"))
+    if isinstance(env, dict) and {"walls", "discrete_messages"} <= env.keys():
+        scenario = SCENARIOS.get(table.get("environment", ""), Scenario)
+        table["env"] = _OLD_WORLD | (_OLD_SIGHT if issubclass(scenario, Nearsighted) else {}) | env
     if isinstance(run, dict) and "checkpoint_seconds" in run and "horizon" in run:
         # Outside battles, sides with the same spaces shared a policy, whatever their game was.
         shared = {} if is_battle else {"share_policy": bool(run.get("self_play"))}
@@ -109,13 +118,21 @@ def _upgrade_algo(algo: Any, version: int) -> None:
     if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
         return
     algo.setdefault("layer_norm", False)
+    algo.setdefault("nearest", 0)
+    if "shared_critic" in algo:
+        algo.setdefault("critic_neighbours", 0)
+    if "twin_critics" in algo:
+        algo.setdefault("dueling_critic", False)
     if version < 2:
         algo.setdefault("encoder", "flat")
     if "clip" not in algo:
         algo.setdefault("normalise_rewards", False)
         algo.setdefault("gamma_start", 1.0)
+        algo.setdefault("gamma_start_share", 0.0)
     if "logit_penalty" in algo:
         algo.setdefault("straight_through", True)
+        algo.setdefault("n_step", 1)
+        algo.setdefault("epsilon", 0.0)
     if "double_q" in algo:
         algo.setdefault("action_gap", 0.0)
     if "epsilon_end" not in algo:
@@ -144,6 +161,9 @@ def upgrade_checkpoint(
         tensors = _units_from_3(tensors, env)
     if contents.format < 5:
         tensors = _state_from_4(tensors, header.pop("first", []), skeleton, len(teams.players))
+    if contents.format < 8:
+        shapes = {name: x for name, x in by_name(skeleton).items() if re.search(_EMPTY_IN_7, name)}
+        tensors = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()} | tensors
     return Contents(tensors, header, FORMAT)
 
 

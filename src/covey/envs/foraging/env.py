@@ -18,7 +18,7 @@ from covey.types import Actions, Entities, TimeStep
 
 MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # none, N, S, W, E, load
 LOAD, HIGHEST_LEVEL = 5, 2
-UNSEEN = np.array([-1, -1, 0])
+UNSEEN = -1, -1, 0
 PLAYER, FOOD = (40, 105, 215), (215, 75, 55)
 
 
@@ -56,15 +56,17 @@ class ForagingEnv(Env):
         self.field, self.settings, n = field, settings, field.players
         levels = [HIGHEST_LEVEL * min(n, 3)] * field.foods + [HIGHEST_LEVEL] * n
         high = np.array([(field.side - 1, field.side - 1, x) for x in levels], np.float32).ravel()
-        seen = spaces.Box(np.tile(np.float32(UNSEEN), len(levels)), high)
+        seen = spaces.Box(np.tile(np.array(UNSEEN, np.float32), len(levels)), high)
         agents = [f"agent_{i}" for i in range(n)]
-        others = Entities("players", 3 * (field.foods + 1), n - 1, 3)
+        own = 3 * field.foods
+        foods = Entities("foods", 0, field.foods, 3, position_size=2, origin=own, blank=UNSEEN)
+        others = replace(foods, name="players", start=own + 3, count=n - 1)
         spec = make_spec(
             dict.fromkeys(agents, seen),
             dict.fromkeys(agents, spaces.Discrete(len(MOVES))),
             position_size=2,
             max_steps=settings.max_episode_steps,
-            entities={"agent": [Entities("foods", 0, field.foods, 3), others]},
+            entities={"agent": [foods, others]},
         )
         self.spec = replace(spec, all_act=True)
         self._self_first = np.array([[i, *np.delete(range(n), i)] for i in range(n)])
@@ -168,5 +170,5 @@ def _visible_first(place: Array, level: Array, visible: Array) -> Array:
     count = visible.shape[1]
     earlier = (visible[:, None] & np.tri(count, k=-1, dtype=bool)).sum(-1)
     goes_to = visible[:, None] & (earlier[:, None] == np.arange(count)[:, None])
-    rows = jnp.concatenate([place, level[..., None]], -1) - UNSEEN
-    return (goes_to[..., None] * rows[:, None]).sum(2) + UNSEEN
+    rows = jnp.concatenate([place, level[..., None]], -1) - np.array(UNSEEN)
+    return (goes_to[..., None] * rows[:, None]).sum(2) + np.array(UNSEEN)

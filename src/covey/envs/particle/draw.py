@@ -10,8 +10,9 @@ from covey.envs.particle.scenario import Scenario, World
 
 SIZE = 480
 OVERSAMPLING = 2  # Pillow doesn't smooth edges, so draw large and shrink
-EDGE = 1.5  # half the width that is shown. A body beyond it is drawn hollow, at the border.
+MARGIN = 0.5  # what is shown round the arena. A body beyond it is drawn hollow, at the border.
 BORDER = 0.06
+MOST_NAMED = 20  # in a larger crowd, names would hide the agents
 Box = tuple[float, float, float, float]
 INK, FAINT, PAPER = (0.15, 0.15, 0.18), (0.85, 0.85, 0.87), (1.0, 1.0, 1.0)
 
@@ -26,10 +27,10 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
         places = np.stack([np.linspace(-0.8, 0.8, len(names)), np.zeros(len(names))], -1)
         landmark_sizes, sizes = landmark_sizes[:0], 3 * sizes
 
-    reach = 1.3 if scenario.walls else EDGE
+    reach = scenario.arena + (0.3 if scenario.walls else MARGIN)
     canvas, is_out = _Canvas(reach), abs(places).max(-1) > reach - BORDER
     places = places.clip(BORDER - reach, reach - BORDER)
-    canvas.square(INK if scenario.walls else FAINT)
+    canvas.square(scenario.arena, INK if scenario.walls else FAINT)
     for i in np.argsort(-landmark_sizes):
         canvas.disc(landmarks[i], landmark_sizes[i], landmark_colours[i])
     for name, goal in scenario.targets(world).items():
@@ -44,7 +45,8 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
     for i in np.flatnonzero(speech.any(-1)):
         canvas.bubble(places[i], sizes[i], _speech_text(speech[i], discrete_speech))
     for place, size, name in zip(places, sizes, names, strict=True):
-        canvas.label(place, size, name)
+        if len(names) <= MOST_NAMED:
+            canvas.label(place, size, name)
     return canvas.pixels()
 
 
@@ -83,8 +85,8 @@ class _Canvas:
         (x, y), reach = self._point(place), radius * self.scale
         return x - reach, y - reach, x + reach, y + reach
 
-    def square(self, colour: tuple[float, ...]) -> None:
-        self.pen.rectangle(self._box(np.zeros(2), 1), outline=_rgba(colour), width=3)
+    def square(self, edge: float, colour: tuple[float, ...]) -> None:
+        self.pen.rectangle(self._box(np.zeros(2), edge), outline=_rgba(colour), width=3)
 
     def disc(
         self, place: np.ndarray, radius: float, colour: tuple[float, ...], opacity: float = 1.0

@@ -30,7 +30,7 @@ class ParticleEnv(Env):
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.roles = [agents for agents in scenario.agents() if agents.count]
-        self.physics = Physics(self.roles, scenario.landmarks(), scenario.walls)
+        self.physics = Physics(scenario)
         self.discrete_speech = scenario.discrete_messages or not scenario.continuous_actions
 
         world = jax.eval_shape(self._scatter, jax.random.key(0))
@@ -106,7 +106,7 @@ class ParticleEnv(Env):
         spread = each(self.scenario.landmarks(), "spread")
         bodies = agents + len(spread)
         draws = jax.random.uniform(key, (bodies + self.scenario.goals, 2))
-        places = 2 * draws[:bodies] - 1
+        places = self.scenario.arena * (2 * draws[:bodies] - 1)
         world = World(
             position=places[:agents],
             velocity=jnp.zeros((agents, 2)),
@@ -142,7 +142,10 @@ class ParticleEnv(Env):
                     f"The entities {name!r} of {role} must be parts [viewers, things, size] of "
                     f"its observation, whose parts have the shapes {[p.shape for p in parts]}."
                 )
-            found += [Entities(name, starts[i], *parts[i].shape[1:]) for i in numbers]
+            for i in numbers:
+                axes = 2 if self.scenario.located and i == numbers[0] else 0
+                _, count, size = parts[i].shape
+                found.append(Entities(name, starts[i], count, size, position_size=axes))
         return found
 
     def _time_step(self, state: ParticleState, reward: Array | float) -> TimeStep:

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from covey.envs.batching import copies_last
-from covey.envs.particle.scenario import Agents, Landmarks, World
+from covey.envs.particle.scenario import Agents, Landmarks, Scenario, World
 
 TIME_STEP = 0.1
 DAMPING = 0.25
@@ -20,11 +20,13 @@ def each(kinds: list[Agents] | list[Landmarks], attribute: str) -> np.ndarray:
 
 
 class Physics:
-    def __init__(self, agents: list[Agents], landmarks: list[Landmarks], walls: bool) -> None:
+    def __init__(self, scenario: Scenario) -> None:
+        agents, landmarks = scenario.agents(), scenario.landmarks()
+        self.moves_at_once = scenario.physics == "original"
         self.acceleration = each(agents, "acceleration") * each(agents, "moves")
         self.max_speed = each(agents, "max_speed")
         size = each(agents, "size")
-        self.limit = 1 - size[:, None] if walls else None
+        self.limit = scenario.arena - size[:, None] if scenario.walls else None
 
         self.obstacles = np.flatnonzero(each(landmarks, "collides"))
         collides = each(agents, "collides")
@@ -40,11 +42,11 @@ class Physics:
             obstacles = world.landmarks[self.obstacles].reshape(-1, 2)
             bodies = jnp.concatenate([world.position, obstacles])
             force += copies_last(self._contact_forces)(bodies)
-        position = world.position + world.velocity * TIME_STEP
         velocity = world.velocity * (1 - DAMPING) + force * TIME_STEP
         if np.isfinite(self.max_speed).any():
             speed = jnp.sqrt(velocity[:, 0] ** 2 + velocity[:, 1] ** 2 + TINY)
             velocity *= (1 / jnp.maximum(1, speed / self.max_speed))[:, None]
+        position = world.position + (velocity if self.moves_at_once else world.velocity) * TIME_STEP
         return self.confine(world._replace(position=position, velocity=velocity))
 
     def confine(self, world: World) -> World:

@@ -2,17 +2,19 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from covey.settings.base import Count, Settings, Whole
+from covey.envs.particle.sight import Nearest, nearest
+from covey.settings.base import Count, Number, Settings, Whole
 
 Bodies = Annotated[Count, Field(le=1000)]
 AnyBodies = Annotated[Whole, Field(le=1000)]  # there may be none
+Neighbours = Annotated[AnyBodies, BeforeValidator(lambda x: 0 if x is None else x)]  # mpe2 has None
 Colour = tuple[float, float, float]
 
 
@@ -33,7 +35,7 @@ class Agents:
 
 @dataclass(frozen=True)
 class Landmarks:
-    """Fixed bodies of one kind, placed at random within `spread` of the middle."""
+    """Fixed bodies of one kind, placed at random within `spread` arenas of the middle."""
 
     count: int = 1
     size: float = 0.05
@@ -89,6 +91,14 @@ class View:
         others = [[j for j in everyone[start:] if j != i] for i in everyone[self.rows]]
         return by_agent[np.array(others, int)]
 
+    def nearest_landmarks(self, slots: int) -> Nearest:
+        return nearest(self.position, self.world.landmarks, slots)
+
+    def nearest_others(self, slots: int, visible: Array | bool = True) -> Nearest:
+        """`visible` [viewers, agents] says which agents each viewer may see."""
+        others = ~np.eye(len(self.world.position), dtype=bool)[self.rows]
+        return nearest(self.position, self.world.position, slots, others & visible)
+
     def for_all(self, value: Array) -> Array:
         return jnp.broadcast_to(value, (len(self.position), *value.shape))
 
@@ -102,11 +112,16 @@ class Scenario(Settings):
     """Push with any force, and speak in real numbers."""
     discrete_messages: bool = False
     """Keep speech discrete when actions are continuous."""
+    arena: Annotated[Number, Field(ge=0.25, le=1000)] = 1.0
+    """Half the width of the square in which an episode starts."""
     walls: bool = False
-    """Put a solid boundary round the square from -1 to 1."""
+    """Put a solid boundary round the arena."""
+    physics: Literal["mpe2", "original"] = "mpe2"
+    """A step moves a body by its old velocity, as in mpe2, or by its new one, as in 2017."""
 
     words: ClassVar[int] = 2  # the length of a message
     goals: ClassVar[int] = 0  # how many landmarks are drawn as goals for each episode
+    located: ClassVar[bool] = False  # each set's first part is its things' offsets from the viewer
     sides: ClassVar[tuple[tuple[str, ...], ...]] = ()  # the roles that play together; default all
 
     @abstractmethod
@@ -128,6 +143,8 @@ class Scenario(Settings):
         if "observe" in vars(cls) and "entity_parts" not in vars(cls):
             # The inherited `entity_parts` describes the parent's observation, not this one.
             cls.entity_parts = Scenario.entity_parts  # type: ignore[method-assign]
+        if "entity_parts" in vars(cls) and "located" not in vars(cls):
+            cls.located = False
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         """Which parts of `observe`, each [viewers, things, size], make up each set of entities."""
@@ -148,6 +165,23 @@ class Scenario(Settings):
     def caption(self, world: World) -> str:
         """A line of text for pictures, to tell what can't be drawn."""
         return ""
+
+
+class Nearsighted(Scenario):
+    """A scenario whose agents may be shown only the bodies that are nearest to them."""
+
+    num_agent_neighbors: Neighbours = 0
+    """How many other agents each sees, nearest first. With 0 it sees all, in their own order."""
+    num_landmark_neighbors: Neighbours = 0
+    """The same for landmarks."""
+
+    def landmarks_seen(self, view: View) -> Array:
+        slots = self.num_landmark_neighbors
+        return view.nearest_landmarks(slots).offsets if slots else view.landmarks
+
+    def others_seen(self, view: View) -> Array:
+        slots = self.num_agent_neighbors
+        return view.nearest_others(slots).offsets if slots else view.others
 
 
 def distance(a: Array, b: Array) -> Array:

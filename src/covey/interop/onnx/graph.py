@@ -39,6 +39,12 @@ class Graph:
         self.nodes.append(node)
         return output
 
+    def add_pair(self, operator: str, *inputs: Any, **attributes: Any) -> tuple[Value, Value]:
+        """The same for an operator with two outputs."""
+        first = self.add(operator, *inputs, **attributes)
+        self.nodes[-1].output.append(f"{first.name}_second")
+        return first, Value(self.nodes[-1].output[1])
+
     def cast(self, x: Any, dtype: Any, name: str = "") -> Value:
         return self.add("Cast", x, name=name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
@@ -81,7 +87,7 @@ class Graph:
         """The nodes and constants that lead to the outputs, and every name that they read."""
         wanted, nodes = set(outputs), []
         for node in reversed(self.nodes):
-            if node.output[0] in wanted:
+            if wanted.intersection(node.output):
                 nodes.append(node)
                 wanted.update(node.input)
         return nodes[::-1], [each for each in self.constants if each.name in wanted], wanted
@@ -173,6 +179,29 @@ def _rearrange(function: Callable[..., Any]) -> Rule:
     return rule
 
 
+def _gather(g: Graph, s: Call) -> Value:
+    """A computed index, along one axis, moves each element's place by a fixed stride."""
+    (x, index), (table, indices, result) = s.inputs, s.shapes
+    numbers, modes = s.params["dimension_numbers"], jax.lax.GatherScatterMode
+    is_simple = indices.shape[-1] == 1 and s.params["mode"] in (modes.CLIP, modes.PROMISE_IN_BOUNDS)
+    if not (isinstance(index, Value) and is_simple):
+        return _rearrange(jax.lax.gather)(g, s)
+    (axis,), places = numbers.start_index_map, np.arange(table.size).reshape(table.shape)
+    first = jax.lax.gather(places, np.zeros(indices.shape, int), **s.params)
+    last = table.shape[axis] - s.params["slice_sizes"][axis]
+    shape = [1 if i in numbers.offset_dims else size for i, size in enumerate(result.shape)]
+    index = g.add("Clip", g.cast(g.reshape(index, shape), np.int64), _ints(0), _ints(last))
+    moved = g.add("Mul", index, _ints(places.strides[axis] // places.itemsize))
+    return g.add("Gather", g.reshape(x, [-1]), g.add("Add", moved, _ints(first)))
+
+
+def _top_k(g: Graph, s: Call) -> list[Value]:
+    values, indices = g.add_pair(
+        "TopK", *s.inputs, _ints([s.params["k"]]), axis=s.params.get("axis", -1)
+    )
+    return [values, g.cast(indices, s.shapes[-1].dtype)]
+
+
 def _slice(g: Graph, s: Call) -> Value:
     starts, limits = s.params["start_indices"], s.params["limit_indices"]
     ranges = starts, limits, range(len(starts)), s.params["strides"] or [1] * len(starts)
@@ -251,7 +280,7 @@ RULES: dict[str, Rule] = {
         lambda *x, slice_sizes, **_: jax.lax.dynamic_slice(x[0], x[1:], slice_sizes)
     ),
     "expm1": lambda g, s: g.add("Sub", g.add("Exp", *s.inputs), np.float32(1)),
-    "gather": _rearrange(jax.lax.gather),
+    "gather": _gather,
     "integer_pow": lambda g, s: g.add("Pow", *s.inputs, np.float32(s.params["y"])),
     "log1p": lambda g, s: g.add("Log", g.add("Add", *s.inputs, np.float32(1))),
     "ne": lambda g, s: g.add("Not", g.add("Equal", *s.inputs)),
@@ -269,6 +298,7 @@ RULES: dict[str, Rule] = {
     "square": lambda g, s: g.add("Mul", *s.inputs, *s.inputs),
     "squeeze": _reshape,
     "stack": _stack,
+    "top_k": _top_k,
     "transpose": lambda g, s: g.add("Transpose", *s.inputs, perm=s.params["permutation"]),
     "unstack": _unstack,
 }

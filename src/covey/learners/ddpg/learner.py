@@ -27,7 +27,7 @@ from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import normal, uniform
 from covey.system.compiler import branch
-from covey.types import Clock, Tree
+from covey.types import Clock, Frame, Tree
 
 Critics = tuple[Critic, ...]
 
@@ -89,7 +89,7 @@ class DDPGLearner(OffPolicyLearner):
 
     def window(self, peers: Sequence[TeamPolicy], rows: int) -> Window:
         before = max([self.settings.history - 1, *(peer.lookback - 1 for peer in peers)])
-        return Window(self.rows_for(before), 1)
+        return Window(self.rows_for(before), 1, lead=self.rows_for(self.settings.n_step - 1))
 
     def learn(
         self, policy: Actor, training: DDPGTraining, given: UpdateBatch
@@ -103,7 +103,7 @@ class DDPGLearner(OffPolicyLearner):
             inference = Inference(s, policy.preprocessor)
             models, accuracy = inference.fit(training.models, given.newest(), given.progress)
             training = training._replace(models=models)
-            beliefs = inference.predict(models, given.batch.frames, belief_key)
+            beliefs = inference.predict(models, given.batch.bootstrap_frames, belief_key)
         target = self.critic_target(training, then, beliefs, given, target_key)
 
         gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
@@ -158,14 +158,16 @@ class DDPGLearner(OffPolicyLearner):
     def rows(self, policy: Actor, given: UpdateBatch) -> tuple[Step, Step]:
         """The row in which the agents acted, with their actions, and the one to bootstrap from."""
         preprocessor, batch = policy.preprocessor, given.batch
-        history = preprocessor.initial_carry(self.settings.batch_size)
-        _, observed = preprocessor.observe(history, batch.frames)
-        rows = Step(
-            preprocessor.inputs(observed, batch.frames),
-            preprocessor.critic_input(observed, batch.frames, given.state_stats),
-            batch.frames.step.masks,
-        )
-        now, then = jax.tree.map(lambda x: x[-2:-1], rows), jax.tree.map(lambda x: x[-1:], rows)
+
+        def last_row(frames: Frame) -> Step:
+            history = preprocessor.initial_carry(self.settings.batch_size)
+            _, observed = preprocessor.observe(history, frames)
+            observed, frames = jax.tree.map(lambda x: x[-1:], (observed, frames))
+            critic_input = preprocessor.critic_input(observed, frames, given.state_stats)
+            return Step(preprocessor.inputs(observed, frames), critic_input, frames.step.masks)
+
+        now = last_row(jax.tree.map(lambda x: x[:-1], batch.frames))
+        then = last_row(batch.bootstrap_frames)
         taken = {
             g.name: heads.as_vector(g.action, batch.actions[g.name], batch.acted[..., slot])
             for g, slot in self.team.spec.slots()
@@ -195,16 +197,17 @@ class DDPGLearner(OffPolicyLearner):
         else:
             played = jax.tree.map(lambda x: x[0], batch.played)
             for peer, playing, peer_key in zip(given.peers, played, peer_keys, strict=True):
-                chosen = peer.as_played(playing).act_after(batch.frames, peer_key)
+                chosen = peer.as_played(playing).act_after(batch.bootstrap_frames, peer_key)
                 for g in peer.team.groups:
                     actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))
             for g, slot in self.team.spec.slots():
-                present = batch.frames.step.present[-1:, :, slot, None]
+                present = batch.bootstrap_frames.step.present[-1:, :, slot, None]
                 actions[g.name] = jnp.where(present, actions[g.name], 0)
             then = then._replace(critic_input=then.critic_input._replace(actions=actions))
             values = self.next_values(outputs, training, then, own_key)
-        _, reward, discount, _ = batch.decisions
-        return targets.clipped_double_q_target(reward, discount, values)
+        made, reward, discount, _ = batch.decisions
+        last_value = targets.clipped_double_q(values)[0]
+        return targets.n_step_return(reward, discount, made, last_value)[None]
 
     def next_values(
         self, outputs: ByGroup, training: DDPGTraining, then: Step, key: Array

@@ -27,13 +27,21 @@ class ReplayActor(Actor):
 
 
 class DeterministicPolicy(ReplayActor):
+    def exploring_probabilities(
+        self, spec: ActionSpec, outputs: Array, mask: Array | None
+    ) -> Array:
+        own = super().exploring_probabilities(spec, outputs, mask)
+        even = super().exploring_probabilities(spec, jnp.zeros_like(outputs), mask)
+        return own + self.settings.epsilon * (even - own)
+
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
         spec, drift = inputs.spec, inputs.drift
         logits, unsquashed = jnp.split(inputs.outputs, [spec.choices], -1)
         continuous = jnp.tanh(unsquashed)
         if explore:
             for_heads, uniform = jnp.split(inputs.noise, [spec.choices], -1)
-            logits = jnp.where(self.warming_up, 0, logits) + gumbel(for_heads)
+            chances = self.exploring_probabilities(spec, logits, inputs.mask)
+            logits = jnp.log(chances) + gumbel(for_heads)
             # Gaussian noise is the case that keeps nothing. Either settles at a variance of 1.
             kept = 1 - self.settings.ou_theta if self.settings.noise == "ou" else 0
             drift = kept * drift + (1 - kept**2) ** 0.5 * normal(uniform)

@@ -4,6 +4,7 @@ from pydantic import Field, model_validator
 
 from covey.learners.settings import BatchSize, CentralSettings, CriticSettings, ReplaySettings
 from covey.settings.base import (
+    Count,
     Fraction,
     Number,
     PositiveFraction,
@@ -14,6 +15,7 @@ from covey.settings.base import (
 
 
 class ActorCriticSettings(CriticSettings, ReplaySettings):
+    gamma_start_share: Fraction = 0.1
     update_interval: Steps = 50
     actor_rate: Rate = 2e-3
     """Adam's rate for the actors."""
@@ -23,6 +25,8 @@ class ActorCriticSettings(CriticSettings, ReplaySettings):
     """Transitions in each update."""
     tau: PositiveFraction = 0.03
     """How far the targets move towards the trained networks at each update."""
+    dueling_critic: bool = True
+    """Give critics an output for each discrete choice, which is added if the agent makes it."""
     twin_critics: bool = False
     """Train two critics, and bootstrap from the lower."""
     actor_delay: Steps = 1
@@ -39,10 +43,14 @@ class ActorCriticSettings(CriticSettings, ReplaySettings):
 
 
 class DDPGSettings(ActorCriticSettings):
+    n_step: Annotated[Count, Field(le=100)] = 5
+    """How many of an agent's steps a target follows before it bootstraps."""
     logit_penalty: Weight = 0.01
     """The weight of the actors' mean squared outputs, which keeps them from saturating."""
     straight_through: bool = False
     """Have actors follow the critic's slope at one-hot choices, and not at relaxed ones."""
+    epsilon: Fraction = 0.1
+    """The chance that an exploring agent draws a discrete choice uniformly from the legal ones."""
     noise: Literal["gaussian", "ou"] = "gaussian"
     """Exploration of continuous actions: independent draws, or Ornstein-Uhlenbeck."""
     noise_start: Rate = 0.5
@@ -77,6 +85,7 @@ class MATD3Settings(MADDPGSettings):
 
 class ISACSettings(ActorCriticSettings):
     target_noise: ClassVar[float] = 0.0
+    n_step: ClassVar[int] = 1  # a longer target would leave out the entropy on its way
     twin_critics: bool = True
     temperature: Rate = 0.1
     """The weight of each agent's entropy at first, in units of the scaled reward."""

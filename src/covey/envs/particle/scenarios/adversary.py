@@ -5,7 +5,7 @@ from covey.envs.particle.scenario import (
     Agents,
     Bodies,
     Landmarks,
-    Scenario,
+    Nearsighted,
     View,
     World,
     distance,
@@ -15,13 +15,14 @@ from covey.envs.particle.scenario import (
 LANDMARK_SIZE = 0.08
 
 
-class Adversary(Scenario):
+class Adversary(Nearsighted):
     """Agents reach a goal while hiding from an adversary which landmark it is."""
 
     N: Bodies = 2
     """Cooperating agents, and landmarks."""
 
     goals = 1
+    located = True
     sides = (("adversary",), ("agent",))
 
     def agents(self) -> list[Agents]:
@@ -34,10 +35,12 @@ class Adversary(Scenario):
         return [Landmarks(self.N, LANDMARK_SIZE)]
 
     def observe(self, view: View) -> list[Array]:
+        landmarks, others = self.landmarks_seen(view), self.others_seen(view)
         if view.role == "adversary":
-            return [view.landmarks, view.others]
+            return [landmarks, others]
         goal = view.world.goal_position() - view.position
-        return [goal, view.landmarks, *jnp.split(view.others, [1], 1)]
+        adversaries = 0 if self.num_agent_neighbors else 1  # among the nearest, it has no slot
+        return [goal, landmarks, *jnp.split(others, [adversaries], 1)]
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         if role == "adversary":

@@ -2,17 +2,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.envs.particle.scenario import Agents, Landmarks, Nearsighted, View, World, distance
 
 LANDMARK_COLOURS = [(0.1, 0.9, 0.1), (0.1, 0.1, 0.9)]
 GOAL_HINTS = [(0.25, 0.75, 0.25), (0.25, 0.25, 0.75)]
 SIZE = 0.05
 
 
-class Push(Scenario):
+class Push(Nearsighted):
     """An agent goes to its goal, and an adversary shoves it away."""
 
     goals = 1
+    located = True
     sides = (("adversary",), ("agent",))
 
     def agents(self) -> list[Agents]:
@@ -25,15 +26,20 @@ class Push(Scenario):
         return [Landmarks(1, SIZE, colour) for colour in LANDMARK_COLOURS]
 
     def observe(self, view: View) -> list[Array]:
+        landmarks, others = self.landmarks_seen(view), self.others_seen(view)
         if view.role == "adversary":
-            return [view.velocity, view.landmarks, view.others]
+            return [view.velocity, landmarks, others]
         goal = view.world.goal_position() - view.position
         hint = view.world.of_goal(np.array(GOAL_HINTS))
         colours = jnp.array(LANDMARK_COLOURS)
-        return [view.velocity, goal, hint, view.landmarks, colours, view.others]
+        if slots := self.num_landmark_neighbors:
+            colours = view.nearest_landmarks(slots).of(colours)
+        return [view.velocity, goal, hint, landmarks, colours, others]
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
-        return {"landmarks": [1 if role == "adversary" else 3]}
+        if role == "adversary":
+            return {"landmarks": [1]}
+        return {"landmarks": [3, 4] if self.num_landmark_neighbors else [3]}
 
     def reward(self, world: World) -> Array:
         adversary, agent = distance(world.position, world.goal_position())

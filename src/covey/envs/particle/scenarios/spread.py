@@ -2,19 +2,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Bodies, Landmarks, Scenario, View, World, distances
+from covey.envs.particle.scenario import (
+    Agents,
+    Bodies,
+    Landmarks,
+    Nearsighted,
+    View,
+    World,
+    distances,
+)
 from covey.settings.base import Fraction
 
 SIZE = 0.15
+COVERED = 0.1  # a landmark with an agent this near, as in mpe2
 
 
-class Spread(Scenario):
+class Spread(Nearsighted):
     """Agents cover as many landmarks, without bumping into one another."""
 
     N: Bodies = 3
     """Agents, and landmarks."""
     local_ratio: Fraction = 0.5
     """The weight of an agent's own collisions against the team's distance from the landmarks."""
+
+    located = True
 
     def agents(self) -> list[Agents]:
         return [Agents("agent", self.N, SIZE)]
@@ -23,24 +34,27 @@ class Spread(Scenario):
         return [Landmarks(self.N)]
 
     def observe(self, view: View) -> list[Array]:
-        silence = view.for_all(jnp.zeros((self.N - 1, self.words)))
-        return [view.velocity, view.position, view.landmarks, view.others, silence]
+        others = self.others_seen(view)
+        silence = jnp.zeros((*others.shape[:2], self.words))
+        return [view.velocity, view.position, self.landmarks_seen(view), others, silence]
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         return {"landmarks": [2], "allies": [3, 4]}
 
     def reward(self, world: World) -> Array:
-        shared, own = self._landmark_distance(world), self._collisions(world)
+        shared, own = self._gaps(world).sum(), self._collisions(world)
         return -(1 - self.local_ratio) * shared - self.local_ratio * own
 
     def measure(self, world: World) -> dict[str, Array]:
-        return {"landmark_distance": self._landmark_distance(world)}
+        gaps = self._gaps(world)
+        return {"landmark_distance": gaps.sum(), "landmarks_covered": (gaps < COVERED).mean()}
 
     def count(self, world: World) -> dict[str, Array]:
         return {"collisions": self._collisions(world).sum() / 2}
 
-    def _landmark_distance(self, world: World) -> Array:
-        return distances(world.landmarks, world.position).min(1).sum()
+    def _gaps(self, world: World) -> Array:
+        """From each landmark to its nearest agent."""
+        return distances(world.landmarks, world.position).min(1)
 
     def _collisions(self, world: World) -> Array:
         touching = distances(world.position, world.position) < 2 * SIZE

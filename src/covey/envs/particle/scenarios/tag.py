@@ -9,7 +9,7 @@ from covey.envs.particle.scenario import (
     AnyBodies,
     Bodies,
     Landmarks,
-    Scenario,
+    Nearsighted,
     View,
     World,
     distances,
@@ -20,7 +20,7 @@ PREY = Agents("agent", 1, 0.05, (0.35, 0.85, 0.35), acceleration=4.0, max_speed=
 OBSTACLE = Landmarks(1, 0.2, collides=True, spread=0.9)
 
 
-class Tag(Scenario):
+class Tag(Nearsighted):
     """Slow predators (adversaries) hunt faster prey (agents) among obstacles."""
 
     num_good: Bodies = 1
@@ -31,6 +31,7 @@ class Tag(Scenario):
     """Solid obstacles."""
 
     sides: ClassVar[tuple[tuple[str, ...], ...]] = (("adversary",), ("agent",))
+    located = True
     prey_size: ClassVar[float] = PREY.size
 
     def agents(self) -> list[Agents]:
@@ -40,16 +41,22 @@ class Tag(Scenario):
         return [replace(OBSTACLE, count=self.num_obstacles)]
 
     def observe(self, view: View) -> list[Array]:
+        seen = [view.velocity, view.position, self.landmarks_seen(view)]
+        if slots := self.num_agent_neighbors:
+            near = view.nearest_others(slots)
+            return [*seen, near.offsets, near.of(self._prey_velocities(view.world))]
         prey_velocities = view.of_others(view.world.velocity, start=self.num_adversaries)
         others = jnp.split(view.others, [self.num_adversaries - (view.role == "adversary")], 1)
-        return [view.velocity, view.position, view.landmarks, *others, prey_velocities]
+        return [*seen, *others, prey_velocities]
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
+        if self.num_agent_neighbors:
+            return {"obstacles": [2], "agents": [3, 4]}
         return {"obstacles": [2], "predators": [3], "prey": [4, 5]}
 
     def reward(self, world: World) -> Array:
         touches = self._touches(world)
-        prey = -10 * touches.sum(0) - boundary_penalty(world.position[self.num_adversaries :])
+        prey = -10 * touches.sum(0) - self._boundary_penalty(world)
         return jnp.concatenate([jnp.full(self.num_adversaries, 10.0 * touches.sum()), prey])
 
     def count(self, world: World) -> dict[str, Array]:
@@ -59,9 +66,12 @@ class Tag(Scenario):
         predators, prey = jnp.split(world.position, [self.num_adversaries])
         return distances(predators, prey) < PREDATOR.size + self.prey_size
 
+    def _prey_velocities(self, world: World) -> Array:
+        """Every agent's velocity, with zeros for the predators'."""
+        return world.velocity.at[: self.num_adversaries].set(0)
 
-def boundary_penalty(position: Array) -> Array:
-    """The penalty for prey that near the edge of the square, or leave it."""
-    far = abs(position)
-    outside = jnp.minimum(jnp.exp(2 * far - 2), 10)
-    return jnp.where(far < 1, jnp.maximum(far - 0.9, 0) * 10, outside).sum(-1)
+    def _boundary_penalty(self, world: World) -> Array:
+        """For each prey that nears the edge of the arena, or leaves it."""
+        far = abs(world.position[self.num_adversaries :]) - (self.arena - 1)
+        outside = jnp.minimum(jnp.exp(2 * far - 2), 10)
+        return jnp.where(far < 1, jnp.maximum(far - 0.9, 0) * 10, outside).sum(-1)

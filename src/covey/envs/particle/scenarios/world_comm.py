@@ -13,12 +13,12 @@ from covey.envs.particle.scenario import (
     World,
     distances,
 )
-from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, Tag, boundary_penalty
+from covey.envs.particle.scenarios.tag import OBSTACLE, PREDATOR, PREY, Tag
 
 LEADER = replace(PREDATOR, role="leadadversary", colour=(0.65, 0.15, 0.15), speaks=True)
 FORAGER = replace(PREY, size=0.045)
 FOOD = Landmarks(1, 0.03, (0.15, 0.15, 0.65), spread=0.9)
-FOREST = Landmarks(1, 0.3, (0.75, 0.92, 0.75), spread=0.9)
+FOREST = Landmarks(1, 0.3, (0.6, 0.9, 0.6), spread=0.9)
 
 
 class WorldComm(Tag):
@@ -53,17 +53,32 @@ class WorldComm(Tag):
         inside = (
             distances(world.position, forests) < each(self.agents(), "size")[:, None] + FOREST.size
         )
-        mine, theirs = inside[view.rows, None], view.of_others(inside)
-        visible = (mine & theirs).any(-1) | ~(mine | theirs).any(-1) | (view.role == LEADER.role)
+        mine = inside[view.rows, None]
+        visible = (mine & inside).any(-1) | ~(mine | inside).any(-1) | (view.role == LEADER.role)
 
-        velocities = view.of_others(world.velocity) * visible[..., None]
-        first_prey = self.num_adversaries - (view.role != FORAGER.role)
-        prey_velocities = velocities[:, first_prey:]
+        seen = [view.velocity, view.position, self.landmarks_seen(view)]
+        if slots := self.num_landmark_neighbors:  # a colour tells what kind each is
+            seen.append(view.nearest_landmarks(slots).of(each(self.landmarks(), "colour")))
+        *others, prey_velocities = self._others(view, visible)
         cover = jnp.where(mine, 1.0, -1.0)
-        seen = [view.velocity, view.position, view.landmarks, view.others * visible[..., None]]
         if view.role == FORAGER.role:
-            return [*seen, cover, prey_velocities]
-        return [*seen, prey_velocities, cover, view.for_all(world.speech[0])]
+            return [*seen, *others, cover, prey_velocities]
+        return [*seen, *others, prey_velocities, cover, view.for_all(world.speech[0])]
+
+    def _others(self, view: View, visible: Array) -> list[Array]:
+        """The other agents' offsets, their roles if only the nearest are seen, and velocities."""
+        if slots := self.num_agent_neighbors:
+            near = view.nearest_others(slots, visible)
+            roles = each(self.agents(), "role")[:, None] == [
+                FORAGER.role,
+                PREDATOR.role,
+                LEADER.role,
+            ]
+            return [near.offsets, near.of(1.0 * roles), near.of(self._prey_velocities(view.world))]
+        others = view.of_others(jnp.arange(visible.shape[1]))
+        shown = jnp.take_along_axis(visible, others, 1)[..., None]
+        first_prey = self.num_adversaries - (view.role != FORAGER.role)
+        return [view.others * shown, (view.of_others(view.world.velocity) * shown)[:, first_prey:]]
 
     def reward(self, world: World) -> Array:
         predators, prey = jnp.split(world.position, [self.num_adversaries])
@@ -71,4 +86,5 @@ class WorldComm(Tag):
         food = distances(prey, world.landmarks[self.num_obstacles :][: self.num_food])
         hunting = 5 * touches.sum() - 0.1 * distances(predators, prey).min(1)
         eating = 2 * (food < FORAGER.size + FOOD.size).sum(1) - 0.05 * food.min(1)
-        return jnp.concatenate([hunting, eating - 5 * touches.sum(0) - 2 * boundary_penalty(prey)])
+        penalty = 2 * self._boundary_penalty(world)
+        return jnp.concatenate([hunting, eating - 5 * touches.sum(0) - penalty])
