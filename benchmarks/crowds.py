@@ -17,7 +17,8 @@ import covey
 
 MATCHING = f"{Path(__file__).parents[1] / 'examples/matching.py'}:best_matching"
 CAPPED = "env.num_agent_neighbors=6 env.num_landmark_neighbors=6"
-RECIPE = f"mappo simple_spread {CAPPED} algo.critic=gcn"
+BRIEF = "run.evaluations=1 --steps"
+RECIPE = f"mappo simple_spread {CAPPED} env.N=10 env.arena=2 --steps 1M"
 NETWORKS = {
     "mlp": "algo.network=mlp algo.hidden=[128,64] algo.nearest=0 algo.see_number=true",
     "graph": "algo.network=gcn algo.critic=gcn algo.hidden=[64,64] algo.nearest=6",
@@ -26,20 +27,21 @@ NETWORKS = {
 
 
 class Work(NamedTuple):
+    """The world that a policy is judged in, and the line that trains it."""
+
     agents: int
-    arena: float = 1
-    line: str = "mappo simple_spread"
-    start: str = ""  # the work whose policy it starts from
+    arena: float
+    line: str
 
 
 WORKS = {
-    "6": Work(6),
-    "15": Work(15),
+    "6": Work(6, 1, "mappo simple_spread env.N=6"),
+    "15": Work(15, 1, "mappo simple_spread env.N=15"),
     "30": Work(30, 3, RECIPE),
-    "100": Work(100, 5, f"{RECIPE} algo.learning_rate=5e-4 --steps 50k", "30"),
-    "maddpg-gat": Work(6, line="maddpg simple_spread algo.critic=gat --steps 400k"),
+    "100": Work(100, 5, RECIPE),
+    "maddpg-gat": Work(6, 1, "maddpg simple_spread env.N=6 algo.critic=gat --steps 400k"),
     **{
-        f"{name}-{n}": Work(n, line=f"mappo simple_spread {words} --steps {1_800_000 // n}")
+        f"{name}-{n}": Work(n, 1, f"mappo simple_spread env.N={n} {words} {BRIEF} {1_500_000 // n}")
         for n in (3, 6, 15)
         for name, words in NETWORKS.items()
     },
@@ -60,14 +62,11 @@ def yardsticks(agents, arena):
     return worst, best
 
 
-def trained(name, seed, folder):
+@cache
+def trained(line, seed, folder):
     """Its run folder, and what it cost."""
-    work, run = WORKS[name], folder / f"{name}-seed-{seed}"
-    line = f"{work.line} env.N={work.agents} env.arena={work.arena} --seed {seed}"
-    if work.start:
-        start = folder / f"{work.start}-seed-{seed}"
-        line += f" --init {start if start.exists() else trained(work.start, seed, folder)[0]}"
-    return run, train(line, run, cold=False)
+    run = Path(tempfile.mkdtemp(dir=folder), "run")
+    return run, train(f"{line} --seed {seed}", run, cold=False)
 
 
 def print_costs():
@@ -90,7 +89,7 @@ def main():
         for name in filter(WORKS.get, arguments.works):
             worst, best = yardsticks(*WORKS[name][:2])
             for seed in arguments.seeds:
-                run, cost = trained(name, seed, arguments.out or Path(scratch))
+                run, cost = trained(WORKS[name].line, seed, arguments.out or Path(scratch))
                 score, covered = played(covey.open(run), *WORKS[name][:2])
                 print(
                     f"{name}, seed {seed}: {score:.1f}, {(score - worst) / (best - worst):.0%} of "

@@ -229,7 +229,9 @@ class Preprocessor(eqx.Module):
     def _sets(self, group: Group) -> Sets:
         spec, s = self.team.spec, self.settings
         declared = spec.entities_in(group) if s.reads_sets else ()
-        return Sets(spec, group, declared, s.nearest, needs_order=not s.reads_entities)
+        # A graph critic needs the order too, but an entity network follows a row over history.
+        needs_order = not (s.reads_entities and s.history > 1)
+        return Sets(spec, group, declared, s.nearest, needs_order)
 
     @property
     def _named_sets(self) -> dict[str, tuple[Group, EntitySet]]:
