@@ -29,7 +29,7 @@ def returns(algorithm, env, steps, settings=None):
 def test_values_bootstrap_on_truncation_and_not_on_termination(algorithm, terminates, value):
     settings = {"algo.gamma": 0.9, "env.terminates": terminates, "algo.hidden": [8]} | {
         "ippo": {"algo.gae_lambda": 0, "algo.learning_rate": 0.1},
-        "ddpg": {"algo.critic_rate": 0.03},
+        "ddpg": {"algo.critic_rate": 0.03, "algo.n_step": 1},
         "iql": {
             "algo.network": "mlp",
             "algo.td_lambda": 0,

@@ -84,6 +84,7 @@ def test_with_inferred_policies_the_others_weights_leave_a_critic_alone(infer, c
 def test_models_learn_what_the_others_do_and_the_logs_say_how_well():
     settings = {"algo.infer_policies": True, "algo.update_interval": 5, "algo.batch_size": 64}
     settings |= {"algo.hidden": [32, 32], "run.num_envs": 16, "algo.noise_start": 0.1}
+    settings["algo.epsilon"] = 0  # no model could foresee those choices
     trainer, state = start("maddpg", probe("Mixed"), tiny("maddpg", **settings))
     state, first = iterate(trainer, state)
     _, last = iterate(trainer, advance(trainer, state, 20))

@@ -124,6 +124,7 @@ def test_the_burn_in_warms_both_networks_memory(vdn):
 
 def test_matd3_bootstraps_from_the_lower_of_its_target_critics():
     settings = tiny("matd3", **{"algo.gamma": 0.5, "algo.batch_size": 16})
+    settings["algo.dueling_critic"] = False  # so that a critic says its one bias
     trainer, state = start("matd3", probe("Counter"), settings)
     learner, own = trainer.learners[0], state.learners[0]
     given = UpdateBatch(batch_of(trainer, state), own.state_stats, [], 0.0, 0, KEY, None)
