@@ -60,7 +60,7 @@ CASES = [
     (f"train qmix {hosted('Nim')}", "in a turn-based game only one acts"),
     (f"train mappo {hosted('Unbounded')}", "finite bounds"),
     (f"train mappo {hosted('not_an_environment')}", "not a PettingZoo environment"),
-    (f"{SPREAD} --set env.N=1000", "Lower env.N."),
+    (f"{SPREAD} --set env.N=1000 --set run.num_envs=128", "Lower env.N."),
     (f"{SPREAD} --set algo.history=1000 --set run.num_envs=30k", "Lower algo.history."),
     ("train qmix 3m --set algo.window=100k --set algo.batch_size=5k", "an update's batch"),
     pytest.param(f"{SPREAD} --set algo.hidden=[{'8,' * 5000}]", "at most 64", id="deep network"),

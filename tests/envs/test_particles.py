@@ -202,7 +202,7 @@ def test_a_bad_action_is_refused(actions, message):
         (
             "simple_spread",
             {"position": [[0, 0], [0.2, 0], [1, 1]], "landmarks": [[0, 0.5], [1, 1], [0.45, 0]]},
-            {"landmark_distance": 0.75},
+            {"landmark_distance": 0.75, "landmarks_covered": 1 / 3},
             {"collisions": 1},
         ),
         (

@@ -120,10 +120,10 @@ class Plan:
             notes.append(f"Self-play: {sides}, with {'one policy' if shared else 'a policy each'}.")
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
-        reasons = {MANY_ENTITIES: "its many entities", MANY_POSITIONS: "entities with positions"}
-        reasons |= {FITTED: "this environment", WIDENED: "an accelerator"}
-        for origin, why in reasons.items():
-            if chosen := self._settings_from(origin):
+        suited = self._settings_from(MANY_ENTITIES) | self._settings_from(MANY_POSITIONS)
+        reasons = {"this environment": suited | self.chosen}
+        for why, chosen in (reasons | {"an accelerator": self._settings_from(WIDENED)}).items():
+            if chosen:
                 values = ", ".join(
                     f"{key}={str(x).lower().replace(' ', '')}" for key, x in chosen.items()
                 )
