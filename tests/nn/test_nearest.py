@@ -9,8 +9,10 @@ from gymnasium import spaces
 from support import floats, lively, team_of
 
 import covey
+from covey.config.file import RunSettings
 from covey.config.plan import plan_run
 from covey.config.request import gather
+from covey.config.sizing import fit_run
 from covey.envs.source import open_source
 from covey.errors import InputError
 from covey.learners.refit import refitted
@@ -105,6 +107,11 @@ def test_many_entities_bring_a_network_that_reads_them(algorithm, env, settings,
 def test_a_crowd_gets_fewer_steps_and_copies():
     config = plan_run("mappo", "simple_spread", gather(None, {"env.N": 15})).config
     assert (config.steps, config.run["num_envs"]) == (500_000, 64)
+
+
+def test_a_huge_crowd_plays_few_episodes_side_by_side():
+    source, run = open_source("simple_spread", {"N": 500}), RunSettings()
+    assert fit_run(source, source.spec, 10**6, run, 1)["run"]["eval_episodes"] <= 16
 
 
 def test_a_board_is_not_taken_for_a_crowd():

@@ -45,6 +45,11 @@ def fit_copies(spec: EnvSpec, run: RunSettings) -> int:
     return halved(run.num_envs, most_copies(spec, run), FEWEST_COPIES)
 
 
+def fit_episodes(spec: EnvSpec, run: RunSettings) -> int:
+    """The same for `run.eval_episodes`, which a compiled environment plays side by side."""
+    return halved(run.eval_episodes, _share(False) // _row_bytes(spec), FEWEST_COPIES)
+
+
 def most_copies(spec: EnvSpec, run: RunSettings, wide: bool = False) -> int:
     return _share(wide) // (run.rollout_length * _row_bytes(spec))
 

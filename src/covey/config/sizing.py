@@ -1,7 +1,7 @@
 """Lowers the defaults of a run in a large environment, so that it fits and takes minutes."""
 
 from covey.config.file import RunSettings
-from covey.config.memory import fit_copies, fit_replay, halved
+from covey.config.memory import fit_copies, fit_episodes, fit_replay, halved
 from covey.envs.source import Source
 from covey.settings.text import Table
 from covey.types import EnvSpec
@@ -22,6 +22,7 @@ def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: 
         most_steps = steps * USUAL_WORK // (numbers + WORK_OF_AN_AGENT * len(spec.agents))
         # A large team gets fewer steps, which must still bring enough updates.
         copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), FEWEST_COPIES)
+        episodes = fit_episodes(read, run)
     else:
         step = (5e-4 if spec.images else 1e-4) * len(spec.agents) + 1e-8 * numbers
         most_steps, episode = int(RUN_SECONDS / step), step * (spec.max_steps or UNKNOWN_EPISODE)

@@ -67,7 +67,7 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
         )
     network = {"network": "gru" if places is RECURRENT else "mlp", "hidden": [width, last]}
     off = dict.fromkeys(("normalise_observations", "layer_norm", "dueling"), False)
-    plain = off | {"warmup": 0, "history": 1}
+    plain = off | {"warmup": 0, "history": 1, "nearest": 0}
     plan = plan_run("qmix", env, given | {"algo": network | plain | ways[0]})
 
     untrained = jax.jit(plan.teams.new_policies)(np.uint32(0))
