@@ -76,12 +76,12 @@ def test_the_replay_is_written_without_a_scatter(accelerator, monkeypatch):
 
 def test_the_defaults_are_widened_and_the_run_says_so(accelerator):
     plan = plan_of("maddpg", "simple_speaker_listener")
-    expected = {"run.width": 32, "run.num_envs": 1024, "algo.batch_size": 4096, "steps": 6_400_000}
-    expected |= {"algo.update_interval": 1600, "algo.replay_size": 1_600_000}
-    expected |= {"algo.actor_rate": 0.0031, "run.horizon": 6_400_000}
+    expected = {"run.width": 32, "run.num_envs": 1024, "algo.batch_size": 4096, "steps": 12_800_000}
+    expected |= {"algo.update_interval": 800, "algo.replay_size": 1_600_000}
+    expected |= {"algo.actor_rate": 0.0011, "run.horizon": 12_800_000}
     assert expected.items() <= flatten(plan.config.model_dump()).items()
     (note,) = plan.notes
-    assert all(words in note for words in ("accelerator", "run.num_envs=1024", "actor_rate=0.0031"))
+    assert all(words in note for words in ("accelerator", "run.num_envs=1024", "actor_rate=0.0011"))
     assert (
         plan_run("maddpg", "simple_speaker_listener", plan.config.model_dump()).config
         == plan.config
@@ -92,7 +92,7 @@ def test_the_defaults_are_widened_and_the_run_says_so(accelerator):
     ("settings", "steps", "width"),
     [
         ({}, 400_000, 1),
-        ({}, 2_000_000, 4),  # so that it makes no fewer updates than on a CPU
+        ({}, 4_000_000, 4),  # so that it makes no fewer updates than on a CPU
         ({"algo.batch_size": 64}, None, 1),
         ({"run.num_envs": 16}, None, 1),
         ({"run.width": 8}, 1000, 8),

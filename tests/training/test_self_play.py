@@ -134,7 +134,8 @@ def test_rivals_that_see_the_same_and_want_different_things_both_learn():
 
 
 def test_a_pool_replays_the_snapshot_that_played():
-    trainer = Trainer(planned("maddpg", BIDDING, tiny("maddpg", **{"run.pool_size": 2})))
+    settings = tiny("maddpg", **{"run.pool_size": 2, "algo.epsilon": 0})
+    trainer = Trainer(planned("maddpg", BIDDING, settings))
     state = first_state(trainer, 0)
     latest = always_bidding(2, trainer.policies(state)[1])
     pool = state.league.pools[1]

@@ -75,10 +75,10 @@ def test_a_subclass_has_its_parents_presets_except_where_it_declares_a_default(e
 
 def test_without_presets_a_known_environment_is_treated_as_a_new_one():
     for algorithm in ("mappo", "qmix"):
-        new = plan_run(algorithm, probe("Counter"), {"env": {"limit": 120}, "steps": 9999}).config
-        bare = plan_run(algorithm, "8m", {"run": {"presets": "false"}, "steps": 9999}).config
+        new = plan_run(algorithm, probe("Counter"), {"env": {"limit": 60}, "steps": 9999}).config
+        bare = plan_run(algorithm, "3m", {"run": {"presets": "false"}, "steps": 9999}).config
         assert (bare.algo, bare.run | {"presets": True}) == (new.algo, new.run)
-        assert bare.algo != plan_run(algorithm, "8m", {}).config.algo
+        assert bare.algo != plan_run(algorithm, "3m", {}).config.algo
 
 
 @pytest.mark.parametrize(
