@@ -120,9 +120,9 @@ class Plan:
             notes.append(f"Self-play: {sides}, with {'one policy' if shared else 'a policy each'}.")
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
-        suited = self._settings_from(MANY_ENTITIES) | self._settings_from(MANY_POSITIONS)
-        reasons = {"this environment": suited | self.chosen}
-        for why, chosen in (reasons | {"an accelerator": self._settings_from(WIDENED)}).items():
+        fitted = self._settings_from(MANY_ENTITIES, MANY_POSITIONS, FITTED)
+        widened = self._settings_from(WIDENED)
+        for chosen, why in (fitted, "this environment"), (widened, "an accelerator"):
             if chosen:
                 values = ", ".join(
                     f"{key}={str(x).lower().replace(' ', '')}" for key, x in chosen.items()
@@ -132,9 +132,11 @@ class Plan:
             notes.append(TOO_NARROW)
         return notes + unused_card()
 
-    def _settings_from(self, origin: str) -> Table:
+    def _settings_from(self, *origins: str) -> Table:
         values = flatten(self.config.model_dump())
-        return {key: values[key] for key, each in self.origins.items() if each == origin}
+        return {
+            key: values[key] for x in origins for key, each in self.origins.items() if each == x
+        }
 
     def reading(self, spec: EnvSpec) -> "Plan":
         source, teams = replace(self.source, spec=spec), replace(self.teams, spec=spec)

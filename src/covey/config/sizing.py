@@ -8,7 +8,7 @@ from covey.types import EnvSpec
 
 RUN_SECONDS, EVALUATION_SECONDS, UNKNOWN_EPISODE, FEWEST_STEPS = 600, 10, 500, 10_000
 WORK_OF_AN_AGENT, USUAL_WORK = 64, 1000  # in numbers observed at a step
-AGENTS_AT_ONCE, FEWEST_COPIES = 1024, 8
+AGENTS_AT_ONCE, COPIES_OF_A_CROWD = 1024, 8
 
 
 def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: int) -> Table:
@@ -21,7 +21,7 @@ def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: 
     if source.compiled:  # the networks take the time
         most_steps = steps * USUAL_WORK // (numbers + WORK_OF_AN_AGENT * len(spec.agents))
         # A large team gets fewer steps, which must still bring enough updates.
-        copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), FEWEST_COPIES)
+        copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), COPIES_OF_A_CROWD)
         episodes = fit_episodes(read, run)
     else:
         step = (5e-4 if spec.images else 1e-4) * len(spec.agents) + 1e-8 * numbers

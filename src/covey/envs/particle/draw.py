@@ -44,8 +44,8 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
     canvas.heading(scenario.caption(world), f"step {world.time}/{scenario.max_cycles}")
     for i in np.flatnonzero(speech.any(-1)):
         canvas.bubble(places[i], sizes[i], _speech_text(speech[i], discrete_speech))
-    for place, size, name in zip(places, sizes, names, strict=True):
-        if len(names) <= MOST_NAMED:
+    if len(names) <= MOST_NAMED:
+        for place, size, name in zip(places, sizes, names, strict=True):
             canvas.label(place, size, name)
     return canvas.pixels()
 
