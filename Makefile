@@ -3,6 +3,8 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= 3.14
 # The commit that `make bench` compares this checkout with.
 AGAINST ?= 55ede0a
+# Simulators whose packages can't be installed beside covey's.
+APART := pogema citylearn flatland
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels/native/*)
@@ -30,7 +32,7 @@ test-gpu: .venv/.dev-installed
 test-slow: .venv/.dev-installed
 	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow
 
-test-outside: .venv-outside/.installed
+test-outside: .venv-outside/.installed $(APART:%=.venv-%/.installed) .venv-citylearn/data
 	.venv-outside/bin/python -m pip install --quiet -e .
 	COVEY_FULL_SPEED=1 .venv-outside/bin/pytest -v -m slow tests/slow/test_outside.py
 
@@ -76,6 +78,10 @@ $(BIN)/python:
 	$(PIP) uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[dev]"
 	@touch $@ .venv/.installed
+
+# This release came with its data sets, which later ones fetch.
+.venv-citylearn/data: | .venv-citylearn/.installed
+	.venv-citylearn/bin/python -m pip install --quiet --no-deps --target $@ citylearn==2.2b0
 
 .venv-%/.installed: benchmarks/%.txt
 	$(PYTHON) -m venv .venv-$*

@@ -2,28 +2,36 @@
 
 import sys
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from covey.analysis.compare import compare
 from covey.config import versions
-from covey.config.plan import plan_run
+from covey.config.places import read_run_config
+from covey.config.plan import as_asked, draft_run, plan_run
 from covey.config.request import gather
-from covey.config.trust import trust
+from covey.config.resuming import refuse_another_run
+from covey.config.trust import note_training, trust
+from covey.envs.parallel import AsPettingZoo
 from covey.envs.source import Environment, open_source
-from covey.errors import printable
+from covey.errors import InputError, printable
+from covey.hosts.adapters.base import Adapter
+from covey.hosts.adapters.smac import StarCraft
 from covey.hosts.adapters.turns import TurnTaking
 from covey.learners.algorithms import name_of
 from covey.learners.base import Learner
 from covey.play.policy import Policy
 from covey.playable import Dotted, Playable, is_run, policy_name
 from covey.run import Run, load
-from covey.settings.text import merge
-from covey.store.folder import Place
+from covey.settings.text import Table, merge
+from covey.store.folder import Place, RunFolder
 from covey.studies.seeds import Seeds, cores_for_each, create_seeds, holds_seeds
+from covey.studies.seeds_file import read_seeds_file
 from covey.system.compiler import single_precision, use_compilation_cache
 from covey.training import launch
+from covey.training.on_cluster import ONE_RUN, on_cluster
 from covey.training.session import Callback
 from covey.training.signals import stop_requests
 
@@ -44,6 +52,8 @@ def train(
     settings: Dotted | None = None,
     config: Place | None = None,
     out: Place | None = None,
+    resume: bool = False,
+    ray: str | None = None,
     callback: Callback | None = None,
     quiet: bool = False,
 ) -> Any:
@@ -52,6 +62,7 @@ def train(
     `algorithm` is a name or a class, and `env` a name or a callable that makes an environment.
     `settings` has dotted keys, such as "algo.gamma". `callback` is given each evaluation's figures,
     its row of metrics.csv and the `seed`, and stops that seed's run by returning True.
+    With `resume`, a run that `out` already holds goes on. `ray` is a cluster for its workers.
     """
     from_python = algorithm, env, *(teams or {}).values()
     algorithm = name_of(algorithm) if isinstance(algorithm, type) else algorithm
@@ -64,9 +75,18 @@ def train(
         teams=teams and {roles: _who(who) for roles, who in teams.items()},
     )
     given = merge(given, {"run": {"self_play": True}}) if self_play else given
-    with versions.as_imported(*from_python):
+    made_by = None if isinstance(env, str) else env
+    if resume and out is None:
+        raise InputError("--resume needs --out, to know which run to go on with.")
+    if ray and seeds is not None:
+        raise InputError(ONE_RUN)
+    with (
+        versions.as_imported(*from_python),
+        on_cluster(ray, partial(as_asked, algorithm, env, given), made_by),
+    ):
+        if resume and out and (begun := _begun(out, made_by, seeds, algorithm, env, given)):
+            return begun.resume(given.get("steps"), callback=callback, quiet=quiet)
         plan = plan_run(algorithm, env, given, None if seeds is None else cores_for_each(seeds))
-        made_by = None if isinstance(env, str) else env
         for note in () if quiet else plan.notes:
             print(printable(note), file=sys.stderr)
         if seeds is not None:
@@ -76,6 +96,24 @@ def train(
         with stop_requests() as stop, launch.starting(plan, out) as session:
             launch.show_training(session, quiet, callback, stop)
         return Run(session.folder.path, made_by)
+
+
+def _begun(
+    out: Place, made_by: Any, seeds: int | None, algorithm: str, env: Environment, given: Table
+) -> Any:
+    """The run or the seeds in `out`, if there are any. They must be what is asked for."""
+    folder = RunFolder(out)
+    listed = read_seeds_file(folder.path)
+    if not (listed or folder.config.exists()):
+        return None
+    if (held := len(listed.seeds) if listed else None) != seeds:
+        raise InputError(
+            f"{out} was begun {f'with --seeds {held}' if held else 'without --seeds'}."
+        )
+    asked = draft_run(algorithm, env, given).config
+    refuse_another_run(out, listed.config if listed else read_run_config(folder), asked, given)
+    note_training(asked)
+    return Seeds(out, made_by) if listed else Run(out, made_by)
 
 
 def _who(who: Any) -> str:
@@ -100,4 +138,6 @@ def make(name: str, /, render_mode: str | None = None, **arguments: Any) -> Any:
     use_compilation_cache()
     shown = {"render_mode": render_mode} if render_mode else {}
     env = open_source(name, arguments).recipe.make(**shown)
-    return env.game if isinstance(env, TurnTaking) else env
+    if isinstance(env, TurnTaking):
+        return env.game
+    return AsPettingZoo(env) if isinstance(env, Adapter | StarCraft) else env

@@ -21,10 +21,9 @@ from covey.config.places import check_rules, read_run_config, read_run_policy
 from covey.config.plan import reopen
 from covey.config.request import settings_table
 from covey.config.twins import carried_arguments
-from covey.envs.source import Environment, Source, open_source
+from covey.envs.source import REAL_GAMES, Environment, Source, anchored, open_source, twin_of
 from covey.errors import InputError
-from covey.hosts.inspection import RENDERING
-from covey.hosts.recipe import close
+from covey.hosts.recipe import RENDERING
 from covey.hosts.rules import find_rule, name_rule, names_rule
 from covey.learners.teams import RANDOM, RULE, Player, StoredPolicy, Teams
 from covey.notebook import Animation
@@ -38,7 +37,7 @@ from covey.spaces.layout import with_roles
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.system.compiler import single_precision, use_compilation_cache
-from covey.system.importing import anchor
+from covey.system.importing import anchor, interpreter
 from covey.system.keys import Purpose
 from covey.system.sources import pinning
 from covey.types import EnvSpec, Team
@@ -182,17 +181,14 @@ class Playable:
         policy, source, run = open_for_play(self._name, env, settings, self._env)
         if path:
             render.check_destination(path)
-        world = render.make_for_rendering(source.recipe)
-        rate = getattr(world, "metadata", {}).get("render_fps") or 10
         limit = Limit.of(source, run).steps
-        episode = (world, policy, asked.episodes, asked.seed, bool(sample), limit)
-        try:
+        with closing(render.Stage(source.recipe, policy.teams.spec, run.worker_timeout)) as stage:
+            episode = (stage, policy, asked.episodes, asked.seed, bool(sample), limit)
+            rate = stage.frames_a_second()
             if path:
                 render.write_animation(path, render.play(*episode), rate)
             if show:
                 render.show(source.label, render.play(*episode), rate)
-        finally:
-            close(world)
         return path and Animation(path)
 
     def _real_game_map(self, env: Environment | None) -> str:
@@ -200,8 +196,8 @@ class Playable:
         name = env or self._env
         if not name and is_run(self._name):
             name = read_run_config(locate_policy(self._name)[0]).environment
-        is_real = isinstance(name, str) and name.startswith("smac:")
-        return str(name).removeprefix("smac:") if is_real else ""
+        is_real = isinstance(name, str) and name.startswith(REAL_GAMES)
+        return twin_of(str(name)) if is_real else ""
 
     def _replay_settings(self, env: Environment | None, folder: Path) -> Dotted:
         if not self._real_game_map(env):
@@ -242,12 +238,14 @@ def open_for_play(
         return _open_run(name, env, given, own_env, arguments)
     if not (env := env or own_env):
         raise InputError(f"{name} has no environment of its own. Name one with --env.")
-    source = open_source(env, given.get("env", {}))
-    copies = {} if source.compiled else {"num_envs": 1 if source.heavy else HOSTED_COPIES}
+    python = interpreter(RunSettings.parse(given.get("run", {}), "run.").python)
+    source = open_source(env, given.get("env", {}), python=python)
+    is_quick = source.compiled or source.recipe.batched
+    copies = {} if is_quick else {"num_envs": 1 if source.heavy else HOSTED_COPIES}
     run = RunSettings.parse(copies | given.get("run", {}), "run.")
     found = check_before_training(source, run)
     if found.must_render:
-        source = open_source(env, RENDERING | source.arguments)
+        source = open_source(env, RENDERING | source.arguments, python=python)
     spec = replace(with_roles(source.spec, run.roles), respawns=found.respawns)
     source = replace(source, spec=spec)
     return Opened(unlearnt(name, source.spec), source, run)
@@ -279,7 +277,16 @@ def _open_run(
     if arguments is None:
         arguments = carried_arguments(config.environment, config.env, env) if env else config.env
     arguments = merge(arguments, given.get("env", {}))
-    source = reopen(config, env or own_env or config.environment, arguments, policy.teams.spec)
+    # Its interpreter and its infos are for its own environment.
+    is_own = not env or (isinstance(env, str) and anchored(env) == config.environment)
+    stored = config.run | ({} if is_own else {"python": "", "infos": ()})
+    python = interpreter(RunSettings.parse(merge(stored, given.get("run", {})), "run.").python)
+    if "python" not in given.get("run", {}) and python:
+        trust.require_interpreter(folder, config)
+    elif python and not (env or own_env):
+        trust.require_named(folder, config)
+    chosen = env or own_env or config.environment
+    source = reopen(config, chosen, arguments, policy.teams.spec, python)
     for file in [] if env or own_env else versions.edited_environment(config):
         warnings.warn(f"{file} has changed since {folder.path} was trained.", stacklevel=1)
     policy = fitted(run, policy, source, config.run.get("roles"))
@@ -289,5 +296,5 @@ def _open_run(
     layers = default_layers(algorithm, source, RunSettings()) if is_other else []
     usual = merge(*(layer.table.get("run", {}) for layer in layers))
     wanted = {"num_envs", "workers", "worker_timeout"} & usual.keys()
-    run_settings = merge(config.run, {key: usual[key] for key in wanted}, given.get("run", {}))
+    run_settings = merge(stored, {key: usual[key] for key in wanted}, given.get("run", {}))
     return Opened(policy, source, RunSettings.parse(run_settings, "run."))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.config.file import read_config
+from covey.config.file import Config, read_config
 from covey.config.places import check_rules, read_run_policy
 from covey.envs.source import Environment
 from covey.errors import InputError
@@ -20,6 +20,7 @@ from covey.store.logs import as_columns, read_metrics
 from covey.system.compiler import single_precision, use_compilation_cache
 from covey.system.importing import anchor
 from covey.training import launch
+from covey.training.on_cluster import on_cluster
 from covey.training.recorder import read_summary
 from covey.training.session import Callback
 from covey.training.signals import stop_requests
@@ -66,11 +67,12 @@ class Run(Playable):
         callback: Callback | None = None,
         quiet: bool = False,
         accept_changes: bool = False,
+        ray: str | None = None,
     ) -> "Run":
         """Go on from the newest checkpoint.
 
         `steps` is the new total, and `env` the environment's name from now on, if it has moved.
-        `accept_changes` goes on although a file of yours was edited.
+        `accept_changes` goes on although a file of yours was edited. `ray` is as in `train`.
         """
         if Path(self._name).expanduser() != self.path:
             raise InputError(
@@ -81,7 +83,11 @@ class Run(Playable):
         opening = launch.resuming(
             self._folder, steps, self._env, moved_to=env, accept_changes=accept_changes
         )
-        with stop_requests() as stop, opening as session:
+
+        def config() -> Config:
+            return launch.amended(self._folder, steps, env, self._env, accept_changes)
+
+        with on_cluster(ray, config, self._env), stop_requests() as stop, opening as session:
             launch.show_training(session, quiet, callback, stop)
         return self
 

@@ -1,6 +1,6 @@
 """The words that every package shares.
 
-Worker processes import this module, so it must not import JAX. Named tuples are JAX trees as they
+Workers import this module, so it needs only NumPy. Named tuples are JAX trees as they
 stand, and hold NumPy or JAX arrays alike. Shapes below leave out leading time and copy axes: `n`
 counts one group's agents, and `N` all agents, in the order of `EnvSpec.agents`.
 """
@@ -143,6 +143,7 @@ class EnvSpec:
     max_steps: int = 0  # 0 where episodes have no known limit
     images: tuple[Image, ...] = ()
     turn_based: bool = False
+    pauses: bool = False  # a copy's agents all wait a row while another copy starts an episode
     all_act: bool = False  # every agent is known to act at every step, which saves work
     masked: bool = False  # it is known to give action masks
     symmetric: bool = False  # its sides play one game, each from its own point of view
@@ -153,6 +154,12 @@ class EnvSpec:
     shaped: bool = False  # its time steps have `shaping`
     entities: tuple[tuple[str, tuple[Entities, ...]], ...] = ()  # by agent
     entity_fault: str = ""  # why those that it declares can't be read
+    infos: tuple[str, ...] = ()  # the names of `run.infos`
+
+    @property
+    def discounts_by_turn(self) -> bool:
+        """Whether the rows in which an agent waits take none of its time."""
+        return self.turn_based or self.pauses
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -253,12 +260,13 @@ class TimeStep(NamedTuple):
     acting: Array  # bool [N]
     reward: Array  # float32 [N], earned by the step that led here, whether or not it acted
     metrics: dict[str, Array]  # scalars, read on an episode's last step
-    # `Env.time_step` gives none of the rest.
+    # Of the rest, `Env.time_step` gives only `infos`.
     waiting: Array | None = None  # bool [N]: it is in the episode, but doesn't act now
     away: Array | None = None  # bool [N]: it is out of the episode, but hasn't ended
     images: dict[str, dict[int, Array]] | None = None  # by group, then start: [n, *held_shape]
     shaping: Array | None = None  # float32 [N]: a further reward that is only for early learning
     ruled: Actions | None = None  # what rules have chosen to do next, where any play
+    infos: dict[str, Array] | None = None  # by name: float32 [N], of the step that led here
 
     @property
     def alive(self) -> Array:
@@ -315,13 +323,19 @@ class Rollout(NamedTuple):
         return self.frames.step.reward[1:]
 
     @property
+    def infos(self) -> dict[str, Array]:
+        """The numbers that `run.infos` names, each shaped as `reward` is."""
+        return {name: x[1:] for name, x in (self.frames.step.infos or {}).items()}
+
+    @property
     def stepped(self) -> Array:
         """Which transitions [T, copies] are steps of the environment."""
         return ~self.frames.first[1:]
 
     @property
     def steps(self) -> Array:
-        return self.stepped.sum()
+        """How many the environment made. A pause, in which nobody has acted, is none."""
+        return self.acted.any(-1).sum()
 
 
 class Clock(NamedTuple):

@@ -14,7 +14,7 @@ import covey
 @pytest.fixture(autouse=True)
 def forget_smac():
     yield
-    for name in [name for name in sys.modules if name.partition(".")[0] == "smac"]:
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("smac", "smacv2")]:
         del sys.modules[name]
 
 
@@ -61,8 +61,23 @@ def test_it_trains_in_workers_saves_a_replay_and_moves_to_the_simulator(
         run.evaluate(2, env="3m", save_replay="r")
 
 
+def test_smacv2_gets_the_published_scenario_and_trains(stand_in):
+    env = covey.make("smacv2:terran_10_vs_11")
+    env.reset(seed=0)
+    given = env.unwrapped._game.given
+    drawn, teams = given["capability_config"], given["capability_config"]["team_gen"]
+    assert (given["map_name"], drawn["n_units"], drawn["n_enemies"]) == ("10gen_terran", 10, 11)
+    assert (teams["weights"], teams["exception_unit_types"]) == ([0.45, 0.45, 0.1], ["medivac"])
+    run = tiny_run("ippo", "smacv2:zerg_5_vs_5", {"algo.network": "mlp"}, steps=100)
+    assert "win_rate" in run.evaluate(2)["metrics"]
+    with pytest.raises(covey.InputError, match="Did you mean 'smacv2:zerg_5_vs_5'"):
+        covey.make("smacv2:zerg_5v5")
+
+
 def test_what_is_missing_is_named(monkeypatch, tmp_path):
-    with pytest.raises(covey.InputError, match=r"needs the SMAC package.*oxwhirl"):
+    with pytest.raises(covey.InputError, match=r"needs the smacv2 package.*run\.python"):
+        covey.make("smacv2:zerg_5_vs_5")
+    with pytest.raises(covey.InputError, match=r"needs the smac package.*oxwhirl"):
         covey.make("smac:3m")
     (tmp_path / "smac").mkdir()
     (tmp_path / "smac/__init__.py").write_text("class Scenario: ...")

@@ -30,6 +30,16 @@ def test_masks_the_world_state_and_both_endings_come_through(burns_at, final):
     assert step.features["agent"][final, 0].tolist() == [[final], [final]]
 
 
+@pytest.mark.parametrize(("lives", "won"), [(3, True), (4, False)])
+def test_a_win_on_the_last_step_terminates_and_any_time_limit_truncates(lives, won):
+    env = covey.make("jaxmarl:duel", burns_at=lives)
+    env.reset(seed=0)
+    for _ in range(3):
+        _, _, terminated, truncated, infos = env.step(dict.fromkeys(env.agents, 2))
+    assert (terminated["agent_0"], truncated["agent_0"]) == (won, not won)
+    assert (infos["agent_0"]["metrics"]["win_rate"], infos["agent_0"]["noise"]) == (won, 2)
+
+
 def test_shaped_and_team_rewards_are_learnt_from_and_never_reported():
     trainer, state = start("mappo", "jaxmarl:kitchen", SETTINGS | {"env.burns_at": 9})
     rollout, team = collect(trainer, state).rollout(0), trainer.learners[0].team

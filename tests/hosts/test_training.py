@@ -22,10 +22,10 @@ from support import (
 
 import covey
 from covey.envs.source import open_source
-from covey.hosts.pool import Pool, WorkerSettings
 from covey.learners.algorithms import ALGORITHMS
 from covey.learners.ppo.learner import PPOLearner
 from covey.learners.ppo.policy import StochasticPolicy
+from covey.workers.pool import Pool, WorkerSettings
 
 
 def test_the_example_is_learnt_evaluated_rendered_and_resumed(tmp_path, monkeypatch):

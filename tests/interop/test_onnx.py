@@ -2,15 +2,22 @@ import json
 import subprocess
 import sys
 
+import gymnasium
+import jax
+import jax.numpy as jnp
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from gymnasium import spaces
 from support import ROOT, cli, hosted, lively, play, probe, slow
 
 import covey
+from covey.envs.parallel import to_gymnasium
+from covey.interop.onnx.graph import OPSET, Graph, Value
 from covey.interop.onnx.model import export
 from covey.play.policy import Policy
+from covey.spaces.kinds import read
 from covey.spaces.observations import without_mask
 
 CONTINUOUS = {"env.continuous_actions": True}
@@ -65,7 +72,9 @@ def test_an_exported_policy_acts_as_the_loaded_one(algorithm, env, settings, tmp
             given = {name: np.zeros(port["shape"]) for name, port in ports.items()}
             given |= {"memory": memory, "noise": random.random(np.shape(given.get("noise")), "f")}
             for agent in env.agents:
-                sight, space = observations[agent], without_mask(env.observation_space(agent))
+                sight = observations[agent]
+                space = to_gymnasium(without_mask(read(env.observation_space(agent))))
+                given |= leaves(f"{agent}.observation", sight)  # a Dict's parts go by name
                 offered = infos.get(agent, {}) | (sight if isinstance(sight, dict) else {})
                 offered |= {"observation": spaces.flatten(space, sight), "present": True}
                 given.pop(f"{agent}.action_mask", None)
@@ -111,3 +120,45 @@ def test_an_exported_player_keeps_its_memory_while_it_waits(tmp_path):
         assert policy.act({mover: {"stones": stones, "action_mask": [1, 1]}}) == {mover: action}
         chosen.add(int(action))
     assert chosen == {0, 1}
+
+
+class Parts(gymnasium.Env):
+    observation_space = spaces.Dict(
+        [
+            ("z", spaces.Discrete(3, start=-1)),
+            ("a", spaces.MultiDiscrete([2, 3])),
+            ("m", spaces.Box(0, 1, (2, 2))),
+        ]
+    )
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0, True, False, {}
+
+
+def test_a_dicts_parts_are_inputs_by_name(tmp_path):
+    _, stored = lively("ippo", Parts, {"run.workers": 0})
+    export(stored, tmp_path / "team.onnx")
+    model, policy = onnxruntime.InferenceSession(tmp_path / "team.onnx"), Policy(stored)
+    (size,) = next(port.shape for port in model.get_inputs() if port.name == "memory")
+    for seen in (Parts.observation_space.sample() for _ in range(10)):
+        given = {f"agent_0.observation.{key}": np.asarray(x) for key, x in seen.items()}
+        (action,) = model.run(["agent_0.action"], given | {"memory": np.zeros(size, "f")})
+        np.testing.assert_allclose(action, policy.act({"agent_0": seen})["agent_0"], atol=1e-4)
+
+
+@pytest.mark.parametrize("function", [jax.lax.round, jnp.round])
+def test_halves_are_rounded_by_the_same_rule(function):
+    x, graph = np.float32([-2.5, -0.5, 0.49999997, 0.5, 1.5, 2.5, 2.6]), Graph()
+    graph.cast(graph.run(jax.make_jaxpr(function)(x), [Value("x")])[0], np.float32, "y")
+    ports = [[onnx.helper.make_tensor_value_info(name, 1, x.shape)] for name in "xy"]
+    made = onnx.helper.make_graph(graph.nodes, "round", *ports, graph.constants)
+    model = onnx.helper.make_model(
+        made, opset_imports=[onnx.helper.make_opsetid("", OPSET)], ir_version=9
+    )
+    (y,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    assert y.tolist() == function(x).tolist()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from covey.spaces import kinds
 from covey.spaces.actions import action_spec
 from covey.spaces.masks import find_mask, flatten_mask, mask_order
 from covey.spaces.text import from_text, to_text
@@ -12,8 +13,10 @@ UNSORTED = spaces.Dict([("turn", spaces.Discrete(2)), ("move", THREE)])
 
 
 def read(space, mask):
-    stored = from_text(to_text(space))
-    return flatten_mask(stored, mask, action_spec(stored).choices, mask_order(space)).tolist()
+    stored = from_text(to_text(kinds.read(space)))
+    return flatten_mask(
+        stored, mask, action_spec(stored).choices, mask_order(kinds.read(space))
+    ).tolist()
 
 
 @pytest.mark.parametrize(

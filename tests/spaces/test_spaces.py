@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey import InputError
+from covey.envs.parallel import to_gymnasium
 from covey.spaces.actions import ActionCodec, action_spec
 from covey.spaces.agents import AgentCodec
+from covey.spaces.batches import repeated
+from covey.spaces.kinds import read
 from covey.spaces.layout import make_spec, role_of
 from covey.spaces.observations import flatten
 from covey.spaces.text import from_text, to_text
@@ -38,22 +41,23 @@ any_space = st.recursive(
 
 @given(any_space)
 def test_a_space_survives_being_stored(space):
-    assert from_text(to_text(space)) == space
+    assert to_gymnasium(from_text(to_text(read(space)))) == space
 
 
 @given(any_space, st.integers(0, 99))
 def test_observations_flatten_as_gymnasium_flattens_them(space, seed):
     space.seed(seed)
     value = space.sample()
-    flat = flatten(space, value)
+    flat = flatten(read(space), value)
     assert flat.dtype == np.float32
     np.testing.assert_allclose(flat, spaces.flatten(space, value).astype(np.float32))
+    assert (flatten(read(space), repeated(value, 3), outer=(3,)) == flat).all()
 
 
 @given(any_space, st.integers(0, 99), st.sampled_from([-1.0, 1.0, 0.3]))
 def test_every_action_is_contained_in_its_space(space, seed, unit):
-    spec = action_spec(space)
-    codec = ActionCodec(space, spec)
+    spec = action_spec(read(space))
+    codec = ActionCodec(read(space), spec)
     discrete = np.random.default_rng(seed).integers(np.array(spec.heads, int))
     value = codec.to_space(discrete, spec.to_bounds(np.full(spec.continuous, unit, np.float32)))
     assert space.contains(value)
@@ -61,7 +65,7 @@ def test_every_action_is_contained_in_its_space(space, seed, unit):
 
 
 def test_a_factored_action_counts_its_first_head_fastest():
-    codec = ActionCodec(spaces.Discrete(50), ActionSpec((5, 10)))
+    codec = ActionCodec(read(spaces.Discrete(50)), ActionSpec((5, 10)))
     assert codec.to_space(np.array([3, 7]), np.zeros(0)) == 38
     assert codec.from_space(38)[0].tolist() == [3, 7]
 
@@ -85,7 +89,7 @@ def test_agents_and_keys_are_matched_by_name():
 @pytest.mark.parametrize("value", [4, 8])
 def test_a_discrete_observation_outside_its_space_is_refused(value):
     with pytest.raises(ValueError, match="outside"):
-        flatten(spaces.Discrete(3, start=5), value)
+        flatten(read(spaces.Discrete(3, start=5)), value)
 
 
 def test_unlike_agents_of_one_role_get_groups_of_their_own():
@@ -96,11 +100,12 @@ def test_unlike_agents_of_one_role_get_groups_of_their_own():
 
 
 def test_an_unsupported_space_is_named():
-    with pytest.raises(InputError, match="Text"):
-        to_text(spaces.Text(4))
+    seen = spaces.Dict(inbox=spaces.Tuple([spaces.Discrete(2), spaces.Text(4)]))
+    with pytest.raises(InputError, match=r"of bob, at \['inbox'\]\[1\], is a Text.*into numbers"):
+        make_spec({"bob": seen}, {"bob": spaces.Discrete(2)})
 
 
 @pytest.mark.parametrize(("bound", "dtype"), [(np.inf, "f"), (3e38, "f"), (2**31 - 1, "int32")])
 def test_bounds_too_vast_to_mean_anything_are_no_bounds(bound, dtype):
     with pytest.raises(InputError, match="finite bounds"):
-        action_spec(spaces.Box(0, bound, (1,), dtype))
+        action_spec(read(spaces.Box(0, bound, (1,), dtype)))

@@ -6,10 +6,12 @@ from pathlib import Path
 import psutil
 import pytest
 import tomli_w
+from filelock import FileLock
 from support import ROOT, cli, living, newest_checkpoint, probe, same, spawn, tiny, wait_for
 
 import covey
 from covey.studies.sweep.file import Sweep, plan_trials, read_sweep
+from covey.studies.trial import Trial
 
 BASE = {"algorithms": ["ippo"], "environments": [probe("Counter")], "steps": 400}
 BASE["settings"] = tiny("ippo", **{"run.checkpoint_seconds": 0})
@@ -85,11 +87,26 @@ def test_a_trial_that_ends_untrained_is_not_called_finished(tmp_path, capsys, mo
     assert statuses(tmp_path / "runs/study") == ["failed"]
 
 
+def test_processes_share_a_sweep_and_the_last_lists_it(tmp_path, capsys, monkeypatch):
+    """The other process is played by a claim that this one holds."""
+    trained, file, out = [], write(tmp_path, seeds=3), tmp_path / "runs/study"
+    monkeypatch.setattr("covey.studies.study.supervise", lambda x, *_: trained.append(x.path.name))
+    monkeypatch.setattr(Trial, "finished", property(lambda trial: trial.path.name in trained))
+    monkeypatch.setattr("covey.studies.sweep.run.read_metrics", lambda _: [])
+    (variant,) = {trial.path.parent.name for trial, _ in plan_trials(read_sweep(Path(file)), out)}
+    with FileLock(out / ".claims" / f"{variant}-seed-1"):
+        status, said, _ = cli(capsys, "sweep", file)
+        assert (status, "the last 1 of 3" in said) == (0, True)
+        assert (sorted(trained), (out / "trials.csv").exists()) == (["seed-0", "seed-2"], False)
+    assert cli(capsys, "sweep", file)[0] == 0
+    assert (trained[2:], statuses(out)) == (["seed-1"], ["finished"] * 3)
+
+
 def trials(driver):
     found = set()
     for child in psutil.Process(driver.pid).children(recursive=True):
         with suppress(psutil.Error):
-            if "covey.studies.child" in " ".join(child.cmdline()):
+            if "covey.studies.supervise" in " ".join(child.cmdline()):
                 found.add(child)
     return found
 

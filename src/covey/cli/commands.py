@@ -63,6 +63,10 @@ def train(
     assignments: options.Assignments = None,
     config: options.ConfigFile = None,
     out: options.Folder = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in --out, if it has been begun.")
+    ] = False,
+    ray: options.Workers = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Train a new run."""
@@ -79,6 +83,8 @@ def train(
             settings=options.settings(assignments),
             config=config,
             out=out,
+            resume=resume,
+            ray=ray,
             quiet=quiet,
         )
     printing.trained(run)
@@ -94,12 +100,13 @@ def resume(
     accept_changes: Annotated[
         bool, Option("--accept-changes", help="Go on although a file of yours was edited.")
     ] = False,
+    ray: options.Workers = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Go on from a run's newest checkpoint."""
     with printing.only_results():
         resumed = covey.open(Path(run)).resume(
-            steps, env=env, quiet=quiet, accept_changes=accept_changes
+            steps, env=env, quiet=quiet, accept_changes=accept_changes, ray=ray
         )
     printing.trained(resumed)
 
@@ -114,7 +121,7 @@ def evaluate(
     assignments: options.Assignments = None,
     as_json: options.Json = False,
     save_replay: Annotated[
-        Path | None, Option(metavar="DIR", help="With smac:MAP, write the game's replay here.")
+        Path | None, Option(metavar="DIR", help="With the real game, write the game's replay here.")
     ] = None,
 ) -> None:
     """Score a run, a rule or random play."""
@@ -236,7 +243,9 @@ def export(
 
 @app.command()
 def trust(
-    code: Annotated[list[str], Argument(metavar="FILE...", help="Python files, or modules.")],
+    code: Annotated[
+        list[str], Argument(metavar="FILE...", help="Python files, modules or interpreters.")
+    ],
 ) -> None:
     """Let runs from elsewhere use this code of theirs, from now on."""
     covey.trust(*code)

@@ -39,12 +39,14 @@ OWN_ENVIRONMENTS = [
     ("pettingzoo:FILE.py:FACTORY", "The same, in a file."),
     ("gymnasium:ID", "A Gymnasium environment: one agent, or several in Tuple spaces."),
     ("gymnasium:MODULE:ID", "The same, once MODULE has registered it."),
-    ("gymnasium:FILE.py:FACTORY", "A function or class that makes one."),
+    ("gymnasium:FILE.py:FACTORY", "A function or class that makes one, or a VectorEnv."),
+    ("vmas:SCENARIO", "One of VMAS's, stepped as a batch. It needs the vmas extra."),
     ("jaxmarl:NAME", "One of JaxMARL's, compiled. It needs the jaxmarl extra."),
     ("jax:MODULE:FACTORY", "A compiled environment or particle scenario."),
     ("jax:FILE.py:FACTORY", "The same, in a file."),
     ("battle:FILE.toml", "A battle of your own, in the simulator."),
     ("smac:MAP", "The real StarCraft II, through the smac package."),
+    ("smacv2:SCENARIO", "The same, through the smacv2 package."),
 ]
 
 

@@ -43,6 +43,9 @@ Teams = Annotated[
     Option(metavar="ROLES=WHO", help="Give roles an ALGO, a POLICY or `script`."),
 ]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings in a file.")]
+Workers = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Step the environment on a Ray cluster.")
+]
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster; `local` starts one.")
 ]

@@ -119,7 +119,10 @@ def sweep(
 
     out = out or Path("runs", file.stem)
     with printing.only_results():
-        trials = run_sweep(file, out, ray, quiet)
+        trials, elsewhere = run_sweep(file, out, ray, quiet)
+    if elsewhere:
+        print(f"No trial is free. Other processes are training the last {elsewhere} of {trials}.")
+        return
     print(f"All {trials} trials are finished, and listed in {out / 'trials.csv'}. Next:")
     printing.suggest(command("report", out))
 

@@ -16,7 +16,8 @@ TOPICS = {
     "Graph networks": "recurrent neighbours position_slice graph_layers attention_heads",
     "Critics and mixers": "critic* *_critic twin_critics infer_policies mixer* use_state",
     "What agents see": "see_* nearest history normalise_observations encoder image_size",
-    "Collecting": "run.num_envs run.rollout_length run.width run.worker* run.roles*",
+    "Collecting": "run.num_envs run.rollout_length run.width run.worker* run.python "
+    "run.infos run.roles*",
     "Self-play": "run.self_play run.share_policy run.pool_*",
     "Evaluating": "run.eval*",
     "The run": "steps team.* run.presets run.kernels run.checkpoint_seconds run.wandb_project",

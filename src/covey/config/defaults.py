@@ -11,6 +11,7 @@ from covey.envs.source import Source, open_source, preset_name
 from covey.learners.algorithms import find_algorithm
 from covey.settings.text import Table, merge, read_toml
 from covey.spaces.entities import fewest_declared, have_positions
+from covey.workers import cluster
 
 LONG_EPISODE = 200
 HORIZON_IN_EPISODES, SHORTEST_HORIZON = 4, 100
@@ -73,6 +74,10 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
     yield from entries("defaults", "compiled" if compiled else "Python")
     if not source:
         return
+    if source.recipe.batched and not source.recipe.seeds_episodes:
+        yield from entries("defaults", "batched")
+    if cluster.in_use():
+        yield from entries("defaults", "cluster")
     if source.spec.images and not compiled:
         yield from entries("defaults", "images")
     if compiled and (not limit or limit > LONG_EPISODE):

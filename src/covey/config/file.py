@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from covey.errors import prefaced
-from covey.hosts.pool import WorkerSettings
 from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
 from covey.settings.text import Table, read_toml, to_toml
 from covey.store.migrations import files_before_7, upgrade_config
 from covey.store.tensors import FORMAT, check_format
+from covey.workers.pool import WorkerSettings
 
 TABLES = ("env", "algo", "team", "run")
 DEFAULT_STEPS = 1_000_000
@@ -44,7 +44,11 @@ class RunSettings(Settings):
     worker_timeout: Annotated[Positive, Field(le=1e6)] = 60.0
     """Seconds that a worker may take to step all its copies once, before it counts as hung."""
     worker_restarts: Whole = 3
-    """How many dead or hung workers are replaced before the run fails."""
+    """How often a worker that dies or hangs is replaced, before the run fails."""
+    python: str = ""
+    """The interpreter that workers run in. It needs the environment's packages, and not covey's."""
+    infos: tuple[str, ...] = ()
+    """Numbers of each step's infos that reach hooks and records. Their sums become metrics."""
     roles: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
     """By role, a pattern such as car*. Agents whose names match it take that role."""
     team_reward: Literal["own", "sum", "mean"] = "own"

@@ -2,27 +2,34 @@
 
 import warnings
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
+from time import perf_counter
 
 from covey.config.file import RunSettings
 from covey.envs.source import Source
 from covey.errors import InputError
 from covey.hosts.findings import Findings
 from covey.hosts.inspection import Inspection
-from covey.hosts.worker import InProcess, Worker, WorkerLost
+from covey.workers.launcher import OPENING_SECONDS, Launcher
+from covey.workers.worker import WorkerLost
 
 SPARE_SECONDS = 5.0  # on top of a worker's time for one step
 
 
 def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
     """Inspect it where its copies will run, so that a crash harms no more than in training."""
-    apart = run.workers >= run.num_envs or source.compiled or source.heavy
-    kind = Worker if run.workers and not (whole_episodes or source.compiled) else InProcess
-    with closing(kind(partial(Inspection, source.recipe, source.spec), seed=0)) as inspector:
-        inspector.call("open")
-        inspector.answer(run.worker_timeout)
-        inspector.call("run", not apart, whole_episodes)
-        return inspector.answer(run.worker_timeout + SPARE_SECONDS)
+    recipe, spec = source.recipe, replace(source.spec, infos=run.infos)
+    apart = run.workers >= run.num_envs or source.compiled or source.heavy or recipe.batched
+    launcher = Launcher(recipe, 0 if whole_episodes or source.compiled else min(run.workers, 1))
+    seconds = run.worker_timeout + (OPENING_SECONDS if whole_episodes else SPARE_SECONDS)
+    started = perf_counter()
+    with closing(launcher.start(partial(Inspection, recipe, spec), seed=0)) as inspector:
+        inspector.call(run.worker_timeout, "open")()
+        # It makes up to three more copies, which may be slow.
+        return inspector.call(
+            seconds + 3 * (perf_counter() - started), "run", not apart, whole_episodes
+        )()
 
 
 def check_before_training(source: Source, run: RunSettings) -> Findings:

@@ -13,21 +13,26 @@ from covey.config.reading import may_read_state
 from covey.config.resolve import FITTED, WIDENED, resolve
 from covey.config.teams import assign_roles, check_algo_keys, make_player, with_shared_policies
 from covey.envs.catalogue import built_in
-from covey.envs.source import Environment, Source, open_source, place_of
+from covey.envs.source import CALLABLE, Environment, Source, anchored, open_source, place_of
 from covey.errors import InputError, command, prefaced
-from covey.hosts.inspection import MUST_RENDER, RENDERING
-from covey.hosts.worker import pack
+from covey.hosts.inspection import MUST_RENDER
+from covey.hosts.recipe import RENDERING
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
-from covey.learners.teams import Teams
+from covey.learners.teams import RANDOM, Teams
 from covey.nn.kernels import library as kernels
 from covey.settings.text import Table, flatten, merge
 from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
 from covey.system import machine
 from covey.system.compiler import on_cpu, unused_card
-from covey.system.importing import short_name
+from covey.system.importing import interpreter, short_name
 from covey.types import EnvSpec
+from covey.workers.launcher import pack
 
+ONE_TEAM = (
+    "Random play paid all players alike, so they train as one team. To make them rivals, give each "
+    "a --team."
+)
 TOO_NARROW = (
     "The run has a CPU's sizes, which leave most of an accelerator idle. They are widened only for "
     "covey's own learners, where memory allows, and if you set neither sizes nor few steps."
@@ -54,7 +59,7 @@ class Plan:
         if self.run.wandb_project:
             check_wandb()
         if self.run.workers and not self.source.compiled:
-            pack(self.source.recipe)
+            pack(self.source.recipe, self.run.python)
 
     @property
     def title(self) -> str:
@@ -76,7 +81,13 @@ class Plan:
             return self.source
         arguments, spec = merge(self.source.arguments, self.run.eval_env), self.teams.spec
         with prefaced("With run.eval_env:"):
-            source = open_source(self.source.given, arguments, bool(spec.state_size))
+            source = open_source(
+                self.source.given,
+                arguments,
+                bool(spec.state_size),
+                self.run.python,
+                spec.turn_based,
+            )
             if mismatch := describe_mismatch(spec, source.spec):
                 raise InputError(f"The policy can't be evaluated there, since {mismatch}.")
         return source
@@ -114,6 +125,8 @@ class Plan:
                 "Its shaped reward is learnt from too, and fades over the first "
                 f"{self.run.shaping:.0%} of the run (run.shaping). No return counts it."
             )
+        if (spec := self.teams.spec).turn_based and len(spec.sides) == 1 < len(spec.agents):
+            notes.append(ONE_TEAM)
         if self.run.self_play:
             shared = any(player.mirrors for player in self.teams.players)
             sides = " against ".join(learner.team.name for learner in self.teams.learning)
@@ -169,6 +182,12 @@ def plan_run(
     return plan
 
 
+def as_asked(algorithm: str, environment: Environment, given: Table) -> Config:
+    """A request as it stands, with its files' paths made absolute."""
+    name = anchored(environment) if isinstance(environment, str) else CALLABLE
+    return Config.parse(code.anchored(given | {"algorithm": algorithm, "environment": name}))
+
+
 def draft_run(
     algorithm: str, environment: Environment, given: Table, cores: int | None = None
 ) -> Plan:
@@ -181,9 +200,13 @@ def draft_run(
     run, teams, env = RunSettings.parse(asked.run, "run."), asked.teams, asked.env
     if isinstance(environment, str) and (task := built_in(environment)) and task.assign_sides:
         teams, env = task.assign_sides(teams, env, run.self_play)
-    source = open_source(
-        environment, env, may_read_state(asked.model_copy(update={"teams": teams}))
+    python, with_state = (
+        interpreter(run.python),
+        may_read_state(asked.model_copy(update={"teams": teams})),
     )
+    source = open_source(environment, env, with_state, python)
+    named = {role.strip() for roles in teams for role in roles.split(",")}
+    teams = {role: RANDOM for role in source.scripted if role not in named} | teams
     roles = run.roles
     if run.self_play and not (source.is_built_in or roles) and len(source.spec.roles) == 1:
         roles = {agent: agent for agent in source.spec.agents}  # each agent is a side
@@ -194,7 +217,9 @@ def draft_run(
         "started_in": str(Path.cwd()) if needs_folder else "",
         "teams": teams,
         "env": source.arguments,
-        "run": asked.run | ({"roles": roles} if roles else {}),
+        "run": asked.run
+        | ({"roles": roles} if roles else {})
+        | ({"python": python} if python else {}),
     }
     config, resolved, origins = resolve(Config.parse(given), source, cores or machine.cores())
     config = versions.with_files(config, versions.files_of(config, environment))
@@ -210,7 +235,13 @@ def draft_run(
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
     """The plan of an existing run, whose config is complete. `stored` are its policy's teams."""
     look_where_started(config)
-    source = reopen(config, environment or config.environment, config.env, stored.spec)
+    source = reopen(
+        config,
+        environment or config.environment,
+        config.env,
+        stored.spec,
+        config.run.get("python", ""),
+    )
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
     check_algo_keys(config)
@@ -221,17 +252,23 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
         if was := before.get(roles):  # a frozen team plays from the run's own copy of it
             player = replace(player, source=was.source, mirrors=was.mirrors)
         players.append(player)
-    known = {name: getattr(source.spec, name) for name in ("all_act", "masked", "mask_orders")}
+    known = {
+        name: getattr(source.spec, name) for name in ("all_act", "masked", "mask_orders", "pauses")
+    }
     teams = Teams(replace(stored.spec, **known), tuple(players))
     run = run.model_copy(update={"horizon": run.horizon or config.steps})
     return Plan(config, run, source, teams, source.spec)
 
 
-def reopen(config: Config, environment: Environment, arguments: Table, trained: EnvSpec) -> Source:
+def reopen(
+    config: Config, environment: Environment, arguments: Table, trained: EnvSpec, python: str
+) -> Source:
     """A stored run's environment. A module that was beside the run's start is found again."""
     moved = environment == config.environment and look_where_started(config)
     try:
-        return open_source(environment, arguments, with_state=bool(trained.state_size))
+        return open_source(
+            environment, arguments, bool(trained.state_size), python, trained.turn_based
+        )
     except InputError as error:
         if environment == config.environment and _is_gone(place_of(config.environment)):
             raise InputError(f"{error} If it has moved, name it with --env.") from None

@@ -10,7 +10,7 @@ from covey.config.file import DEFAULT_STEPS, Config, RunSettings
 from covey.config.inherit import network_settings, read_fitting
 from covey.config.memory import fit_replay
 from covey.config.reading import as_read, reading_defaults
-from covey.config.sizing import fit_algo, fit_minibatches, fit_run
+from covey.config.sizing import fit_algo, fit_minibatches, fit_run, fit_workers
 from covey.config.teams import Roles, assign_roles, check_algo_keys, make_player, own_settings
 from covey.config.widening import NARROW, choose_width, widened
 from covey.envs.source import Source
@@ -55,6 +55,8 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     defaults = merge({"steps": DEFAULT_STEPS}, _merged(layers[()]))
     run = RunSettings.parse(merge(defaults, given)["run"], "run.")
     sizes = fit_run(source, spec, defaults["steps"], run, cores) if is_sized else {}
+    fitted = RunSettings.parse(merge(run.model_dump(), sizes.get("run", {}), given.get("run", {})))
+    sizes = merge(sizes, {"run": fit_workers(source, fitted)})
     sizes = _changes(sizes, {"steps": defaults["steps"], "run": run.model_dump()}, given)
     narrow = merge(defaults, {"run": run.model_dump()}, sizes)
     is_traced = source.compiled and not teams.rules

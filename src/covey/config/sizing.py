@@ -5,6 +5,7 @@ from covey.config.memory import fit_copies, fit_episodes, fit_replay, halved
 from covey.envs.source import Source
 from covey.settings.text import Table
 from covey.types import EnvSpec
+from covey.workers import cluster
 
 RUN_SECONDS, EVALUATION_SECONDS, UNKNOWN_EPISODE, FEWEST_STEPS = 600, 10, 500, 10_000
 WORK_OF_AN_AGENT, USUAL_WORK = 64, 1000  # in numbers observed at a step
@@ -24,14 +25,28 @@ def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: 
         copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), COPIES_OF_A_CROWD)
         episodes = fit_episodes(read, run)
     else:
-        step = (5e-4 if spec.images else 1e-4) * len(spec.agents) + 1e-8 * numbers
+        is_native = source.recipe.batched and not source.recipe.seeds_episodes
+        step = (5e-4 if spec.images else 5e-6 if is_native else 1e-4) * len(
+            spec.agents
+        ) + 1e-8 * numbers
         most_steps, episode = int(RUN_SECONDS / step), step * (spec.max_steps or UNKNOWN_EPISODE)
         episodes = halved(episodes, int(EVALUATION_SECONDS / episode), 2)
-    sizes = {"num_envs": copies, "workers": min(run.workers, cores)}
+    sizes = {
+        "num_envs": copies,
+        "workers": run.workers if cluster.in_use() else min(run.workers, cores),
+    }
     return {
         "steps": halved(steps, most_steps, FEWEST_STEPS),
         "run": sizes | {"eval_episodes": episodes},
     }
+
+
+def fit_workers(source: Source, run: RunSettings) -> Table:
+    """Enough copies for every worker. On a cluster, it steps one while another travels."""
+    if fixed := source.recipe.fixed_copies:
+        return {"num_envs": fixed * max(run.workers, 1)}
+    fewest = 0 if source.compiled else run.workers * (2 if cluster.in_use() else 1)
+    return {"num_envs": fewest} if fewest > run.num_envs else {}
 
 
 def fit_algo(read: EnvSpec, algo: Table, steps: int) -> Table:

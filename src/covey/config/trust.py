@@ -4,6 +4,7 @@ Anyone may have written the folder, so its word is never enough. The user must h
 themselves: in this command, in one that trained on this machine, or in `covey trust`.
 """
 
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,19 +14,19 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_state_path
 
 from covey.config import code, versions
 from covey.config.file import Config, read_config
-from covey.envs.source import place_of
+from covey.envs.source import WITH_CODE, place_of
 from covey.errors import InputError, command
 from covey.store.folder import Place, RunFolder
 from covey.store.migrations import is_where_an_older_release_left_it
 from covey.system import sources
-from covey.system.importing import anchor, own_search_path, split_target
+from covey.system.importing import anchor, interpreter, own_search_path, split_target
 
-KINDS_WITH_CODE = "pettingzoo:", "gymnasium:", "jax:"
 USUAL_FACTORIES = "parallel_env", "env", "raw_env"
 OUR_OWN = "jax:covey.papers.control:Honest"
 _NAMED: set[Path] = set()  # the marks of this process, since the home folder may be read-only
@@ -37,17 +38,25 @@ class Untrusted(InputError):
 
 
 def trust(*code: Place) -> None:
-    """From now on, run these files or modules for any run that names them."""
-    for place in (split_target(anchor(str(each)))[0] for each in code):
-        if not _file_of(place, ""):
-            raise InputError(f"There is no file or module {place}.")
-        _mark(_origin(place, ""))
+    """From now on, run these files, modules or interpreters for any run that names them."""
+    for given in map(str, code):
+        place = split_target(anchor(given))[0]
+        is_path = Path(given).name != given and not place.endswith(".py")
+        if not is_path and _file_of(place, ""):
+            _mark(_origin(place, ""))
+        elif shutil.which(interpreter(given)):
+            _mark(_interpreter(interpreter(given)))
+        else:
+            raise InputError(f"There is no file, module or interpreter {place}.")
 
 
 def note_training(config: Config) -> None:
     """The user is training with this config, so its code is theirs, wherever it moves later."""
     for place in code_of(config):
         _mark(_origin(place, config.started_in))
+    if python := config.run.get("python"):
+        _mark(_interpreter(python, config.environment))
+        _mark(_interpreter("", config.environment))
     if config.started_in == str(Path.cwd()):
         _mark(config.started_in)
     if config.files:
@@ -72,7 +81,7 @@ def code_of(config: Config) -> list[str]:
 def environment_code(config: Config) -> list[str]:
     """None for an installed package's environment, unless the config picks a function to call."""
     name, place = config.environment, place_of(config.environment)
-    if not name.startswith(KINDS_WITH_CODE) or name == OUR_OWN:
+    if not name.startswith(WITH_CODE) or name == OUR_OWN:
         return []
     factory, file = split_target(name.partition(":")[2])[1], _file_of(place, config.started_in)
     if not (file or place.endswith(".py")) and not factory:
@@ -87,6 +96,28 @@ def require(folder: RunFolder, config: Config, places: Iterable[str]) -> None:
     if folder.config.exists() and not _NOTHING.get():
         _recognise(folder, config)
     refuse_untrusted(folder, config, places)
+
+
+def require_interpreter(folder: RunFolder, config: Config) -> None:
+    """It is a program, and what it would import can't be seen from here."""
+    python = config.run.get("python")
+    marks = _interpreter(python), _interpreter(python, config.environment)
+    if python and (_NOTHING.get() or not any(map(_is_marked, marks))):
+        raise Untrusted(
+            f"{folder.path} would run {config.environment} with the program {python}, and covey "
+            "runs nothing on a run folder's word. If you trust it, say so once: "
+            f"{command('trust', python)}"
+        )
+
+
+def require_named(folder: RunFolder, config: Config) -> None:
+    """For an interpreter that the user gives. It may have modules that ours lacks."""
+    unseen = [x for x in environment_code(config) if not _file_of(x, config.started_in)]
+    if unseen and not _is_marked(_interpreter("", config.environment)):
+        raise Untrusted(
+            f"{folder.path} needs the code in {unseen[0]}, and covey runs nothing on a run "
+            f"folder's word. If you trust it, name it: --env {config.environment}"
+        )
 
 
 def refuse_untrusted(folder: RunFolder, config: Config | None, places: Iterable[str]) -> None:
@@ -131,6 +162,10 @@ def _recognise(folder: RunFolder, config: Config) -> None:
         )
         if is_older or _is_marked(_stamp(stored)):
             _NAMED.add(_mark_for(_origin(place, config.started_in)))
+
+
+def _interpreter(python: Any, environment: str = "") -> str:
+    return repr(("interpreter", python, environment))
 
 
 def _stamp(config: Config) -> str:

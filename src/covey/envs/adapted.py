@@ -49,7 +49,7 @@ class Adapted(Env):
         } | step.masks
         masked = [g for g in spec.groups if step.masks and g.action.heads]
         order = np.array([own.agents.index(agent) for agent in spec.agents])
-        names = "position", "present", "acting", "reward", "shaping"
+        names = "position", "present", "acting", "reward", "shaping", "infos"
         by_agent = {name: getattr(step, name) for name in names}
         return step._replace(
             features={name: vector for name, (vector, _) in parts.items()},

@@ -40,13 +40,18 @@ class Env(ABC):
         state: Array | None = None,
         position: Array | None = None,
         metrics: Mapping[str, Array] | None = None,
+        infos: Mapping[str, Any] | None = None,
     ) -> TimeStep:
-        """Build a time step. Rewards and endings are one value for all, or one for each agent.
+        """Build a time step. Rewards, endings and infos are one for all, or one for each agent.
 
         `features` are by role, with a row for each agent. A picture may keep its shape.
         `terminated` must stay true for as long as an agent is out of the episode.
         """
         agents = len(self.spec.agents)
+
+        def for_each(value: Any) -> Array:
+            return jnp.broadcast_to(jnp.asarray(value, jnp.float32), agents)
+
         present = ~jnp.broadcast_to(jnp.asarray(terminated, bool), agents)
         return TimeStep(
             features={name: _flat_rows(each) for name, each in features.items()},
@@ -57,8 +62,9 @@ class Env(ABC):
             ),
             present=present,
             acting=present & ~jnp.asarray(truncated, bool),
-            reward=jnp.broadcast_to(jnp.asarray(reward, jnp.float32), agents),
+            reward=for_each(reward),
             metrics={name: jnp.asarray(each, "float32") for name, each in (metrics or {}).items()},
+            infos={k: for_each(x) for k, x in infos.items()} if infos else None,
         )
 
 

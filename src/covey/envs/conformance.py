@@ -22,6 +22,8 @@ def check_shapes(env: Env) -> TimeStep:
     except Exception as error:
         raise InputError(f"The environment can't be compiled: {blame(error)}") from error
 
+    # Infos are read only after a step, and only those that `run.infos` names.
+    first, second = ((state, step._replace(infos=None)) for state, step in (first, second))
     masks = {name: mask for name, mask in blank.masks.items() if name in first[1].masks}
     metrics = dict.fromkeys(first[1].metrics, np.float32(0))
     expected = blank._replace(masks=masks, metrics=metrics, waiting=None, away=None)

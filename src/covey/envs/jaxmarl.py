@@ -19,6 +19,7 @@ from covey.system.importing import call_factory
 from covey.types import Action, Actions, TimeStep, Tree
 
 WORLD_STATE, SHAPED_REWARD = "world_state", "shaped_reward"
+CLOCKS = "step", "steps", "time", "outer_t"  # as the fields of its states are named
 OPPONENTS = ("enemy", "adversary", "leadadversary", "eve")  # roles that play against the rest
 # Arguments that JaxMARL takes as objects, and the tables in which it has them by name.
 _BY_NAME = {
@@ -71,6 +72,9 @@ class JaxMARLEnv(Env):
             sides=[side for side in sides if side],
             state_size=seen[WORLD_STATE].size if WORLD_STATE in seen else 0,
         )
+        # This environment moves its prey by a script, whatever they choose.
+        self.scripted = ("agent",) if hasattr(env, "_prey_policy") else ()
+        self._has_clock = any(_is_clock(*leaf) for leaf in jax.tree.leaves_with_path(state))
         self._legal_actions = _mask_method(env, state)
 
         def first_infos(state: Tree, key: Array) -> Tree:
@@ -95,12 +99,16 @@ class JaxMARLEnv(Env):
         }
         # JaxMARL's `step` would reset, and drop the final observation.
         seen, state, rewards, dones, infos = self._env.step_env(key, world.state, chosen)
-        # JaxMARL has one `done` flag. An episode that ends at `max_steps` counts as truncated.
+        # JaxMARL has one `done` flag. It is a termination if it comes with the clock turned back.
+        early = self._env.step_env(key, _rewound(world.state), chosen)[3]
         time, over = world.time + 1, dones["__all__"]
-        timed_out = over & (time >= getattr(self._env, "max_steps", np.inf))
-        ended = world.ended | ((self._stacked(dones, self.spec.agents) | over) & ~timed_out)
+        ended = self._stacked(early, self.spec.agents) | early["__all__"]
+        if not self._has_clock:
+            ended &= time < getattr(self._env, "max_steps", np.inf)
+        ended |= world.ended
         reward = self._stacked(rewards, self.spec.agents)
-        step = self._time_step(seen, state, reward=reward, terminated=ended, truncated=timed_out)
+        step = self._time_step(seen, state, reward=reward, terminated=ended, truncated=over)
+        step = step._replace(infos=self._numbers(infos) or None)
         if self.spec.shaped:
             shaping = self._stacked(infos[SHAPED_REWARD], self.spec.agents)
             step = step._replace(shaping=shaping.astype(jnp.float32))
@@ -121,7 +129,33 @@ class JaxMARLEnv(Env):
             masks = {g.name: self._stacked(legal, g.agents) for g in groups if g.action.heads}
         features = {g.name: self._stacked(seen, g.agents) for g in groups}
         world_state = seen[WORLD_STATE].ravel() if self.spec.state_size else None
-        return self.time_step(features, masks=masks, state=world_state, **more)
+        metrics, battle = {}, state.state if hasattr(state, "state") else state
+        if hasattr(battle, "unit_alive"):  # SMAX
+            allies, enemies = jnp.split(battle.unit_alive, [self._env.num_allies])
+            metrics["win_rate"] = allies.any() & ~enemies.any()
+        return self.time_step(features, masks=masks, state=world_state, metrics=metrics, **more)
+
+    def _numbers(self, infos: Mapping[Any, Any]) -> dict[str, Array]:
+        """The infos that are one number, or one for each agent."""
+        agents, found = self.spec.agents, {}
+        for name, x in infos.items():
+            if isinstance(x, Mapping) and all(
+                getattr(x.get(a), "shape", None) == () for a in self._env.agents
+            ):
+                x = self._stacked(x, agents)
+            if getattr(x, "shape", None) in ((), (len(agents),)):
+                found[name] = jnp.broadcast_to(x, len(agents)).astype(jnp.float32)
+        return found
+
+
+def _is_clock(path: tuple, x: Any) -> bool:
+    return bool(path) and getattr(path[-1], "name", None) in CLOCKS and not x.shape
+
+
+def _rewound(state: Tree) -> Tree:
+    return jax.tree.map_with_path(
+        lambda at, x: jnp.full_like(x, -1) if _is_clock(at, x) else x, state
+    )
 
 
 def _mask_method(env: Any, state: Tree) -> Any:

@@ -7,11 +7,14 @@ import jax
 import numpy as np
 from gymnasium import spaces
 from jax import Array
+from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
 from covey.envs.base import Env
 from covey.envs.window import Window
 from covey.errors import InputError, unknown
 from covey.hosts.adapters.base import ByAgent, SpacesByAgent
+from covey.spaces import kinds
 from covey.spaces.agents import AgentCodec
 from covey.spaces.text import from_text
 from covey.system.compiler import single_precision
@@ -21,12 +24,44 @@ RENDER_MODES = ["human", "rgb_array"]
 FRAMES_PER_SECOND = 10
 
 
+def to_gymnasium(space: Any) -> spaces.Space:
+    match space:
+        case kinds.Box():
+            return spaces.Box(space.low, space.high, space.shape, space.dtype.type)
+        case kinds.Discrete():
+            return spaces.Discrete(space.n, start=space.start)
+        case kinds.MultiDiscrete():
+            return spaces.MultiDiscrete(space.nvec, space.dtype.type, start=space.start)
+        case kinds.MultiBinary():
+            return spaces.MultiBinary(space.n)
+        case kinds.Tuple():
+            return spaces.Tuple(map(to_gymnasium, space))
+        case kinds.Dict():
+            return spaces.Dict([(key, to_gymnasium(part)) for key, part in space.items()])
+    return space
+
+
+class AsPettingZoo(SpacesByAgent, BaseParallelWrapper):
+    """One of covey's adapters, as the real ParallelEnv that other libraries ask for."""
+
+    def __init__(self, adapter: Any) -> None:
+        BaseParallelWrapper.__init__(self, adapter)
+        self.observation_spaces, self.action_spaces = (
+            {agent: to_gymnasium(space) for agent, space in each.items()}
+            for each in (adapter.observation_spaces, adapter.action_spaces)
+        )
+
+    @property
+    def unwrapped(self) -> Any:
+        return getattr(self.env, "unwrapped", self.env)
+
+
 class Observer:
     """Turns one copy's time step into PettingZoo's observations and infos."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self.spec, self._codec = spec, AgentCodec(spec)
-        self._spaces = {g.name: from_text(g.observation_space) for g in spec.groups}
+        self._spaces = {g.name: to_gymnasium(from_text(g.observation_space)) for g in spec.groups}
 
     def observe(self, now: Any, agents: Iterable[str]) -> tuple[ByAgent, ByAgent]:
         observations: ByAgent = {}
@@ -40,12 +75,13 @@ class Observer:
                 info["action_mask"] = now.masks[group.name][row].astype(np.int8)
             if now.position.size:
                 info["position"] = now.position[column].copy()
+            info |= {name: float(x[column]) for name, x in (now.infos or {}).items()}
             if now.metrics and not now.acting.any():
                 info["metrics"] = {name: float(value) for name, value in now.metrics.items()}
         return observations, infos
 
 
-class CompiledParallelEnv(SpacesByAgent):
+class CompiledParallelEnv(SpacesByAgent, ParallelEnv):
     def __init__(self, env: Env, name: str, render_mode: str | None = None) -> None:
         if render_mode not in (None, *RENDER_MODES):
             raise unknown("render_mode", str(render_mode), RENDER_MODES)
@@ -60,8 +96,10 @@ class CompiledParallelEnv(SpacesByAgent):
         self.possible_agents = list(env.spec.agents)
         self.agents: list[str] = []
         groups = {agent: group for group in env.spec.groups for agent in group.agents}
-        self.observation_spaces = {a: from_text(g.observation_space) for a, g in groups.items()}
-        self.action_spaces = {a: from_text(g.action_space) for a, g in groups.items()}
+        self.observation_spaces = {
+            a: to_gymnasium(from_text(g.observation_space)) for a, g in groups.items()
+        }
+        self.action_spaces = {a: to_gymnasium(from_text(g.action_space)) for a, g in groups.items()}
         state_size = env.spec.state_size or sum(g.observation_size for g in groups.values())
         self.state_space = spaces.Box(-np.inf, np.inf, (state_size,), np.float32)
 

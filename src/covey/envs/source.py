@@ -1,29 +1,39 @@
 """Opens an environment of any kind, from its name or from a callable."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
 from covey.envs.base import Env
-from covey.envs.battle.data import BATTLES
+from covey.envs.battle.data import BATTLES, smacv2_settings
 from covey.envs.catalogue import BATTLE, make_compiled
 from covey.envs.conformance import check_shapes
+from covey.envs.jaxmarl import JaxMARLEnv
 from covey.envs.parallel import RENDER_MODES, CompiledParallelEnv
 from covey.errors import InputError, unknown
 from covey.hosts.adapters.gym import make_gymnasium
-from covey.hosts.adapters.smac import StarCraft
+from covey.hosts.adapters.smac import StarCraft, StarCraftV2
+from covey.hosts.adapters.vmas import make_vmas
 from covey.hosts.probe import probe
 from covey.hosts.recipe import Recipe
+from covey.spaces.declared import with_declared
 from covey.spaces.images import images_of
 from covey.system.importing import anchor, split_target
 from covey.types import EnvSpec
+from covey.workers.launcher import where_it_is_made
 
 Environment = str | Callable[..., Any]
 CALLABLE = "callable:"
-KINDS = ["pettingzoo:", "gymnasium:", "jaxmarl:", "jax:", "battle:", "smac:"]
+REAL_GAMES = "smac:", "smacv2:"
+WITH_CODE = "pettingzoo:", "gymnasium:", "vmas:", "jax:"  # these may name a user's file
+KINDS = [*WITH_CODE, "jaxmarl:", "battle:", *REAL_GAMES]
 
 
 @dataclass(frozen=True)
@@ -34,11 +44,12 @@ class Source:
     recipe: Recipe  # makes it as a PettingZoo environment, whatever its kind
     compiled: Env | None = None
     heavy: bool = False  # each copy is a whole game, which takes a core and minutes to start
+    scripted: tuple[str, ...] = ()  # the roles whose actions it ignores
     draws: bool = True  # whether it has a picture to render
 
     @property
     def is_built_in(self) -> bool:
-        return ":" not in self.name or self.name.startswith(("battle:", "smac:"))
+        return ":" not in self.name or self.name.startswith(("battle:", *REAL_GAMES))
 
     @property
     def label(self) -> str:
@@ -65,14 +76,24 @@ def environment_name(name: str) -> str:
 
 
 def open_source(
-    environment: Environment, arguments: Mapping[str, Any], with_state: bool = False
+    environment: Environment,
+    arguments: Mapping[str, Any],
+    with_state: bool = False,
+    python: str = "",
+    turn_based: bool | None = None,
 ) -> Source:
-    """Unless `with_state`, a Python environment's `state()` isn't called, and is left out."""
+    """Unless `with_state`, a Python environment's `state()` isn't called, and is left out.
+
+    `python` is `run.python`, and `turn_based` is how a stored run has played it.
+    """
 
     def hosted(name: str, factory: Environment) -> Source:
-        recipe = Recipe(factory, dict(arguments))
-        spec, draws = probe(recipe, with_state)
-        return Source(name, recipe.arguments, spec, recipe, draws=draws)
+        recipe = Recipe(factory, dict(arguments), python)
+        probed = where_it_is_made(recipe, partial(probe, recipe, with_state, turn_based))
+        if probed.warning:
+            warnings.warn(probed.warning, stacklevel=1)
+        spec, recipe = with_declared(probed.spec, probed.entities), replace(recipe, **probed.found)
+        return Source(name, recipe.arguments, spec, recipe, draws=probed.draws)
 
     arguments = dict(arguments)
     if not isinstance(environment, str):
@@ -81,12 +102,19 @@ def open_source(
                 "The environment must be a name, or a callable that makes one, such as "
                 f"`lambda: {type(environment).__name__}()`: covey needs several copies."
             )
+        if python:
+            raise InputError(
+                "A callable can't be sent to run.python. Keep the factory in a file, and name it "
+                "as pettingzoo:FILE.py:NAME."
+            )
         name = CALLABLE + getattr(environment, "__name__", type(environment).__name__)
         return hosted(name, environment)
 
     environment = anchored(environment)
     kind, colon, target = environment.partition(":")
-    if not colon or kind in ("jaxmarl", "jax", "battle"):
+    if python:
+        refuse_workers("run.python", environment)
+    if is_compiled(environment):
         return _compiled(environment, arguments)
     if kind + colon == CALLABLE:
         raise InputError(
@@ -96,10 +124,44 @@ def open_source(
     if kind == "pettingzoo":
         return hosted(environment, target)
     if kind == "gymnasium":
-        return hosted(environment, partial(make_gymnasium, target))
-    if kind == "smac":
-        return replace(hosted(environment, partial(StarCraft, target)), heavy=True, draws=False)
+        return hosted(
+            environment, partial(make_gymnasium, target if python else registered(target))
+        )
+    if kind == "vmas":
+        return hosted(environment, partial(make_vmas, target))
+    if kind + colon in REAL_GAMES:
+        game = (
+            partial(StarCraft, target)
+            if kind == "smac"
+            else partial(StarCraftV2, smacv2_settings(target))
+        )
+        return replace(hosted(environment, game), heavy=True, draws=False)
     raise unknown("kind of environment", kind + colon, KINDS)
+
+
+def refuse_workers(asked_by: str, environment: Environment) -> None:
+    if is_compiled(environment):
+        raise InputError(
+            f"{asked_by} is for the workers of a Python environment. {label_of(str(environment))} "
+            "is compiled, and runs inside the training program."
+        )
+
+
+def is_compiled(environment: Environment) -> bool:
+    return isinstance(environment, str) and (
+        ":" not in environment or environment.startswith(("jaxmarl:", "jax:", "battle:"))
+    )
+
+
+def registered(target: str) -> Any:
+    """What this process has registered under an ID, which a worker may not have. Or the target."""
+    entry = gymnasium.registry.get(target)
+    if not entry or str(entry.entry_point).startswith("gymnasium."):
+        return target
+    names = "entry_point", "vector_entry_point"
+    in_script = [name for name in names if str(getattr(entry, name)).startswith("__main__:")]
+    loaded: dict[str, Any] = {name: load_env_creator(getattr(entry, name)) for name in in_script}
+    return replace(entry, **loaded)
 
 
 def anchored(name: str) -> str:
@@ -107,19 +169,21 @@ def anchored(name: str) -> str:
     kind, _, target = name.partition(":")
     if kind == "battle":
         return f"{kind}:{Path(target).expanduser().resolve()}"
-    return f"{kind}:{anchor(target)}" if kind in ("pettingzoo", "gymnasium", "jax") else name
+    return f"{kind}:{anchor(target)}" if f"{kind}:" in WITH_CODE else name
 
 
 def twin_of(name: str) -> str:
     """The built-in environment of which this is the original, or else its own name."""
     mpe2 = re.fullmatch(r"pettingzoo:(?:mpe2|pettingzoo\.mpe)\.(\w+)_v\d+(:\w+)?", name)
-    return mpe2[1] if mpe2 else name.removeprefix("smac:")
+    if name.startswith(REAL_GAMES):
+        return name.partition(":")[2]
+    return mpe2[1] if mpe2 else name
 
 
 def preset_name(name: str) -> str:
     """The name by which presets know it. A user's own environment is known only by its kind."""
     kind, colon, _ = twin_of(name).partition(":")
-    if name.startswith("smac:"):
+    if name.startswith(REAL_GAMES):
         return BATTLE
     return BATTLE + name if name in BATTLES else kind + colon
 
@@ -140,4 +204,6 @@ def _compiled(name: str, arguments: dict[str, Any]) -> Source:
         images = tuple(image for group in spec.groups for image in images_of(group))
         spec = replace(spec, masked=bool(check_shapes(env).masks), images=images)
     recipe = Recipe(partial(CompiledParallelEnv, env, name))
-    return Source(name, arguments, spec, recipe, env, draws=type(env).draw is not Env.draw)
+    scripted = env.scripted if isinstance(env, JaxMARLEnv) else ()
+    draws = type(env).draw is not Env.draw
+    return Source(name, arguments, spec, recipe, env, scripted=scripted, draws=draws)

@@ -1,1 +1,1 @@
-"""Python environments, stepped here or in worker processes. Nothing in it imports JAX."""
+"""Plays Python environments. It needs only NumPy, since it may run in a simulator's own Python."""

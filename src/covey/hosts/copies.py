@@ -1,16 +1,17 @@
 """Steps several copies of a PettingZoo environment one by one, and stacks their time steps."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from numbers import Real
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.errors import InputError
+from covey.hosts.adapters.base import ParallelEnv, close
 from covey.hosts.episode import Episode
-from covey.hosts.probe import read_sized_state
-from covey.hosts.recipe import Recipe, close
+from covey.hosts.infos import mean_metrics
+from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule, RulePlay
+from covey.hosts.state import read_sized_state
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, EnvSpec, TimeStep
 
@@ -24,7 +25,7 @@ class StepResult(NamedTuple):
 class Copies:
     def __init__(self, recipe: Recipe, spec: EnvSpec, count: int) -> None:
         self.codec = AgentCodec(spec)
-        self.envs = [recipe.make() for _ in range(count)]
+        self.envs = [self._make(recipe) for _ in range(count)]
         self.episodes: dict[int, Episode] = {}  # by copy, those under way
         self._respawns = spec.respawns
 
@@ -52,6 +53,9 @@ class Copies:
         for env in self.envs:
             close(env)
 
+    def _make(self, recipe: Recipe) -> ParallelEnv:
+        return recipe.make()
+
     def _blank(self) -> StepResult:
         count = len(self.envs)
         metrics: list[dict[str, float]] = [{} for _ in self.envs]
@@ -76,7 +80,7 @@ class Copies:
         result.first[copy] = False
         self._write(result.step, copy)
         if not episode.alive:
-            result.metrics[copy] = _mean_metrics(episode.infos)
+            result.metrics[copy] = mean_metrics(episode.infos)
             del self.episodes[copy]
 
     def _write(self, step: TimeStep, copy: int) -> None:
@@ -90,17 +94,31 @@ class Copies:
             play.write(step.ruled, copy)
 
 
+class Drawn(Copies):
+    """One copy, which draws itself."""
+
+    def __init__(self, recipe: Recipe, spec: EnvSpec) -> None:
+        super().__init__(recipe, spec, 1)
+
+    def frames_a_second(self) -> float | None:
+        return getattr(self.envs[0], "metadata", {}).get("render_fps")
+
+    def picture(self) -> np.ndarray:
+        try:
+            picture: Any = self.envs[0].render() if hasattr(self.envs[0], "render") else None
+        except NotImplementedError:
+            picture = None
+        if np.ndim(picture) != 3:
+            raise InputError(
+                "The environment gave no picture. With render_mode='rgb_array', its render() must "
+                "return an array of height x width x 3."
+            )
+        return np.asarray(picture, np.uint8)
+
+    def _make(self, recipe: Recipe) -> ParallelEnv:
+        return recipe.make_to_render()
+
+
 def next_seed(random: np.random.Generator) -> int:
     """What a copy's next `reset` is given."""
     return int(random.integers(2**31))
-
-
-def _mean_metrics(infos: Mapping[Any, Any]) -> dict[str, float]:
-    reported = defaultdict(list)
-    for info in infos.values():
-        metrics = info.get("metrics") if isinstance(info, Mapping) else None
-        for name, value in metrics.items() if isinstance(metrics, Mapping) else ():
-            value = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
-            if isinstance(value, Real) and np.isfinite(float(value)):
-                reported[str(name)].append(float(value))
-    return {name: float(np.mean(values)) for name, values in reported.items()}

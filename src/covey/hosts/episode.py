@@ -5,9 +5,10 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from pettingzoo import ParallelEnv
 
 from covey.errors import InputError, brief
+from covey.hosts.adapters.base import ParallelEnv
+from covey.hosts.infos import read_info
 from covey.spaces.agents import AgentCodec
 from covey.types import Actions, TimeStep
 
@@ -77,6 +78,7 @@ class Episode:
         self.ruled: dict[Any, Any] = {}  # the next actions of the agents that rules play
         self.acting: list[Any] = []
         self.waiting: list[Any] = []
+        self._told: list[Any] = []  # the agents whose infos are of the latest step
         self._listed: set[Any] = set()
         self._ended: set[Any] = set()
         self._update_agents({}, {})
@@ -101,7 +103,15 @@ class Episode:
             )
         self.rewards = {a: _number(a, reward) for a, reward in rewards.items() if a != EVERYONE}
         self.infos = infos or {}
+        before = self.alive
         self._update_agents(terminated, truncated)
+        self._told = [a for a in dict.fromkeys(before + self.acting) if a not in self.waiting]
+
+    def numbers(self, name: str) -> dict[Any, np.ndarray]:
+        """By agent, the latest step's info of that name. One that waits has its own on its turn."""
+        shared = getattr(self.env, "shared_info", None) or self.infos
+        found = read_info(name, self.env.possible_agents, self.infos, shared)
+        return {agent: found[agent] for agent in self._told if agent in found}
 
     def write(self, step: TimeStep, copy: int) -> None:
         """Fill in one copy's observations, rewards and flags."""
@@ -111,6 +121,9 @@ class Episode:
             codec.write_observation(step, copy, agent, self.observations[agent], info)
         for agent, reward in self.rewards.items():
             step.reward[copy, codec.place(agent).column] = reward
+        for name, numbers in (step.infos or {}).items():
+            for agent, number in self.numbers(name).items():
+                numbers[copy, codec.place(agent).column] = number
         known = self._listed | self._ended
         away = [agent for agent in self.env.possible_agents if agent not in known]
         codec.write_attendance(step, copy, self.acting, self.waiting, away)

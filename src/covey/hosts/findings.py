@@ -9,7 +9,7 @@ import numpy as np
 
 from covey.errors import InputError, brief
 from covey.hosts.episode import Episode
-from covey.hosts.probe import read_sized_state
+from covey.hosts.state import read_sized_state
 from covey.spaces.agents import finite_observations
 from covey.spaces.masks import find_mask, has_switches, switch_heads
 from covey.spaces.observations import within
@@ -35,6 +35,7 @@ class Findings:
     masked: bool = False
     respawns: bool = False
     must_render: bool = False  # its images change only when it has a render mode
+    infos: set[str] = field(default_factory=set)  # those of `run.infos` that were seen
     had_a_choice: dict[Any, bool] = field(default_factory=dict)  # of agents with switches
     far: dict[str, list[np.ndarray]] = field(default_factory=dict)  # NaN where a value isn't
 
@@ -51,6 +52,7 @@ class Findings:
         self._check_attendance(episode, acted)
         if acted:
             self._check_rewards(episode)
+            self.infos.update(filter(episode.numbers, episode.codec.spec.infos))
             self.rewards.append(np.asarray(step.reward[0]))
         elif episode.acting:
             self._look_for_unread_masks(episode)
@@ -94,7 +96,7 @@ class Findings:
     def _check_observations(self, episode: Episode, step: TimeStep) -> None:
         finite = finite_observations(step, episode.codec.spec)[0]
         for agent in episode.acting + episode.final:
-            space = episode.env.observation_space(agent)
+            space = episode.codec.observation_space(agent)
             if not finite[episode.codec.place(agent).column]:
                 self.faults.setdefault("nan", f"An observation of {agent} holds NaN or infinity.")
             elif "outside" not in self.risks and not within(space, episode.observations[agent]):
@@ -112,7 +114,7 @@ class Findings:
             self.masked |= not mask.all()
             if not min(legal):
                 self.risks.setdefault("mask", f"The mask of {agent} once allowed no action.")
-            if has_switches(episode.env.action_space(agent)):
+            if has_switches(episode.codec.action_codec(agent).space):
                 free = np.array(legal)[switch_heads(from_text(group.action_space))].max() > 1
                 self.had_a_choice[agent] = self.had_a_choice.get(agent) or bool(free)
 

@@ -11,20 +11,19 @@ from itertools import islice
 from time import perf_counter
 
 import numpy as np
-from pettingzoo import ParallelEnv
 
 from covey.errors import InputError
+from covey.hosts.adapters.base import ParallelEnv, close, unwrapped
 from covey.hosts.episode import Episode
 from covey.hosts.findings import Findings
-from covey.hosts.recipe import Recipe, close
+from covey.hosts.recipe import RENDERING, Recipe
 from covey.spaces.agents import AgentCodec
 from covey.system.importing import blame
-from covey.types import Actions, EnvSpec, TimeStep
+from covey.types import EnvSpec, TimeStep
 
 QUICK_STEPS, QUICK_SECONDS = 16, 0.5  # for each of the quick part's plays
 EPISODES, MOST_STEPS, MOST_SECONDS = 5, 10_000, 10.0
 SEEDED_STEPS = 200
-RENDERING = {"render_mode": "rgb_array"}
 MUST_RENDER = (
     "Its images change only when it renders, so training makes it with render_mode='rgb_array'. "
     "Do the same wherever you play the policy."
@@ -74,24 +73,34 @@ class Inspection:
         try:
             first = self._record()
             if found.respawns:  # found out part-way, so a replay would differ
-                first = self._record()
+                first = (self._renew() if share_a_process else self)._record()
             if self._codec.spec.images and len(first.pictures) == 1:
                 first = self._try_rendering(first)
             if share_a_process and not found.faults:
                 self._try_beside_another(first)
             if whole_episodes:
-                self._play_whole_episodes(first)
+                self._play_whole_episodes(first, anew=share_a_process)
                 self._try_seeds(anew=share_a_process)
         except InputError as error:
             found.faults["input"] = str(error)
         except Exception as error:
             found.faults["raised"] = f"The environment raised {blame(error)}."
+        for name in (x for x in self._codec.spec.infos if x not in found.infos):
+            found.risks[f"info {name}"] = (
+                f"run.infos names {name!r}, which no step's infos had in a short random play. "
+                "It counts as 0 wherever it is missing."
+            )
         found.conclude(whole_episodes)
         return found
 
     def close(self) -> None:
         while self._envs:
             close(self._envs.pop())
+
+    def _renew(self) -> "Inspection":
+        self.close()
+        self.open()
+        return self
 
     def _try_rendering(self, still: Trace) -> Trace:
         """Some environments, such as pistonball, draw what agents see only when they render."""
@@ -119,7 +128,11 @@ class Inspection:
         return still
 
     def _try_beside_another(self, alone: Trace) -> None:
-        """If a replay repeats when it is alone, but not beside a second copy, they share state."""
+        """If a new copy repeats the play alone, but not beside a second copy, they share state.
+
+        The copies are new, since an episode may depend a little on the one before.
+        """
+        self._renew()
         try:
             self.open()
         except InputError as error:
@@ -132,12 +145,12 @@ class Inspection:
             with _own_generators(1):  # sharing those does no harm
                 next(beside, None)
 
-        shared = getattr(env, "unwrapped", env) is getattr(other, "unwrapped", other)
+        shared = unwrapped(env) is unwrapped(other)
         try:
             shared = shared or not alone.agrees_with(self._record(step_the_other))
         except Exception:
             shared = True  # unless it fails alone too, just below
-        if shared and (env is other or alone.agrees_with(self._record())):
+        if shared and (env is other or alone.agrees_with(self._renew()._record())):
             self._found.faults = {
                 "shared": "Two copies in one process disturb each other: stepping one changed "
                 f"what the other saw. {ONE_PROCESS_EACH}"
@@ -148,8 +161,10 @@ class Inspection:
                 "disturb each other. If they share a simulator, set run.workers to run.num_envs."
             )
 
-    def _play_whole_episodes(self, first: Trace) -> None:
+    def _play_whole_episodes(self, first: Trace, anew: bool) -> None:
         found, spent = self._found, 0.0
+        if anew:
+            self._renew()
         if not first.agrees_with(self._record(global_seed=1)):
             found.risks.setdefault("seed", IGNORES_SEED)
         for seed in range(EPISODES):
@@ -170,8 +185,7 @@ class Inspection:
         distinct: list[Trace] = []
         for seed in range(EPISODES):
             if anew:
-                self.close()
-                self.open()
+                self._renew()
             played = self._record(global_seed=seed, seed=seed)
             if not any(map(played.agrees_with, distinct)):
                 distinct.append(played)
@@ -197,21 +211,11 @@ class Inspection:
         episode = Episode(env, self._codec, seed, found.respawns)
         yield (step := found.read(episode, []))
         while episode.alive:
-            acted, actions = episode.acting, self._random_actions(step, choices)
+            acted, actions = episode.acting, self._codec.random_actions(step, choices)
             started = perf_counter()
             episode.step(actions, 0)
             found.seconds += perf_counter() - started
             yield (step := found.read(episode, acted))
-
-    def _random_actions(self, step: TimeStep, choices: np.random.Generator) -> Actions:
-        actions = self._codec.blank_actions(1)
-        for group in self._codec.spec.groups:
-            discrete, continuous = actions[group.name]
-            continuous[:] = choices.uniform(-1, 1, continuous.shape)
-            if group.action.heads:
-                scores = step.masks[group.name] + choices.random(step.masks[group.name].shape)
-                discrete[:] = np.stack([x.argmax(-1) for x in group.action.by_head(scores)], -1)
-        return actions
 
 
 @contextmanager

@@ -1,19 +1,22 @@
-"""Learns an environment's spec by making one copy and starting an episode."""
+"""Learns what an environment is, by making one copy and starting an episode."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
-from gymnasium import spaces
-from pettingzoo import AECEnv, ParallelEnv
 
-from covey.errors import CoveyError, InputError, brief
+from covey.errors import CoveyError, InputError
+from covey.hosts import turn_order
+from covey.hosts.adapters.base import ParallelEnv, close, unwrapped
+from covey.hosts.adapters.rllib import RLlibAgents
 from covey.hosts.adapters.turns import TurnTaking
+from covey.hosts.adapters.vector import SAME_STEP, OneCopy
 from covey.hosts.episode import start
-from covey.hosts.recipe import Recipe, close
-from covey.spaces.entities import with_declared
+from covey.hosts.recipe import Recipe
+from covey.hosts.state import read_state, state_is_observations
+from covey.spaces import kinds
+from covey.spaces.agents import AgentCodec
 from covey.spaces.images import images_of
 from covey.spaces.layout import group_agents, role_of
 from covey.spaces.masks import find_mask, mask_order
@@ -24,13 +27,27 @@ from covey.types import EnvSpec, Origin
 
 LARGE = 1e5  # above this, float32 can't resolve a hundredth
 FAINTEST = 3  # a uint8 array whose largest value is at most this holds flags, not pixels
+# The modules of the base classes, whose `render` draws nothing.
+BLANK = "pettingzoo.utils.env", "gymnasium.core", "gymnasium.vector.vector_env", "gym.core"
+STALE_VIEW = (
+    "A player of this game sees earlier moves of the round on its turn, and aec_to_parallel hides "
+    "those. To play it by turns, name the factory of the game itself, such as FILE.py:env."
+)
 
 
-def probe(recipe: Recipe, with_state: bool) -> tuple[EnvSpec, bool]:
-    """Its spec, and whether it can draw a picture."""
+class Probed(NamedTuple):
+    spec: EnvSpec
+    entities: Any  # as its metadata declares them
+    draws: bool  # whether it has a picture to render
+    found: dict[str, Any]  # the fields of its recipe
+    warning: str = ""
+
+
+def probe(recipe: Recipe, with_state: bool, turn_based: bool | None = None) -> Probed:
+    """Unless `turn_based` is known, a game that leaves it open is played a little to find out."""
     env = recipe.make()
     try:
-        return _read_spec(env, with_state), _draws(env)
+        return _probed(recipe, env, with_state, turn_based)
     except CoveyError:
         raise
     except Exception as error:
@@ -39,17 +56,54 @@ def probe(recipe: Recipe, with_state: bool) -> tuple[EnvSpec, bool]:
         close(env)
 
 
-def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
+def _probed(recipe: Recipe, env: ParallelEnv, with_state: bool, turn_based: bool | None) -> Probed:
+    spec = _read_spec(env, with_state, isinstance(env, TurnTaking))
+    found, warning, by_turns = _batching(recipe, env), "", False
+    if isinstance(env, RLlibAgents):
+        known = turn_based is not None
+        by_turns = (
+            bool(turn_based) if known else turn_order.moves_one_at_a_time(env, AgentCodec(spec))
+        )
+    elif turn_based is not False and turn_order.may_hide_turns(env):
+        vars(env.aec_env).pop("last", None)
+        turns = TurnTaking(env.aec_env)
+        if turn_based or turn_order.shows_moves_within_a_round(turns, AgentCodec(spec)):
+            by_turns = found["by_turns"] = "converted_by_covey" in vars(env)
+            env, warning = (turns, "") if by_turns else (env, STALE_VIEW)
+    if by_turns:
+        spec = _read_spec(env, with_state, turn_based=True)
+    if (
+        spec.turn_based
+        and len(spec.agents) > 1
+        and turn_order.pays_all_alike(env, AgentCodec(spec))
+    ):
+        spec = replace(spec, sides=(spec.roles,))
+    if isinstance(env, OneCopy):
+        spec = replace(spec, pauses=env.vector.restarts == SAME_STEP)
+    entities = (getattr(env, "metadata", None) or {}).get("entities")
+    return Probed(spec, entities, _draws(env), found, warning)
+
+
+def _batching(recipe: Recipe, env: ParallelEnv) -> dict[str, Any]:
+    if not isinstance(env, OneCopy):
+        return {}
+    copies = env.vector.copies
+    if copies == 1:  # as we asked, or by chance
+        close(other := recipe.make_batch(2))
+        copies = 0 if other.copies == 2 else 1
+    return {"batched": True, "fixed_copies": copies, "seeds_episodes": env.vector.seeds_each}
+
+
+def _read_spec(env: ParallelEnv, with_state: bool, turn_based: bool) -> EnvSpec:
     given, all_infos = start(env, 0)
     if not hasattr(env, "possible_agents"):
         raise InputError("The environment must list every agent it may have in possible_agents.")
-    agents, turn_based = env.possible_agents, isinstance(env, TurnTaking)
+    agents = env.possible_agents
     observations = {agent: given[agent] for agent in agents if agent in given}
     infos = {agent: all_infos.get(agent) or {} for agent in observations}
     positions = {_size_of_position(info.get("position")) for info in infos.values()}
-    state = read_state(env) if with_state and not _state_is_observations(env) else None
-    unwrapped = getattr(env, "unwrapped", env)
-    limit = getattr(env, "max_cycles", None) or getattr(unwrapped, "max_cycles", 0)
+    state = read_state(env) if with_state and not state_is_observations(env) else None
+    limit = getattr(env, "max_cycles", None) or getattr(unwrapped(env), "max_cycles", 0)
     groups = group_agents(
         {str(agent): env.observation_space(agent) for agent in agents},
         {str(agent): env.action_space(agent) for agent in agents},
@@ -62,8 +116,8 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         _holds_pixels(env.observation_space(a), x) for a, x in observations.items()
     ):
         images = tuple(replace(image, dtype="float32") for image in images)
-    orders = ((str(agent), mask_order(env.action_space(agent))) for agent in agents)
-    spec = EnvSpec(
+    orders = ((str(agent), mask_order(kinds.read(env.action_space(agent)))) for agent in agents)
+    return EnvSpec(
         groups,
         sides=tuple((role,) for role in roles) if turn_based else (roles,),
         state_size=0 if state is None else state.size,
@@ -72,7 +126,7 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         images=images,
         turn_based=turn_based,
         masked=any(find_mask(observations[agent], infos[agent]) is not None for agent in infos),
-        dead_action=getattr(unwrapped, "dead_action", None),
+        dead_action=getattr(unwrapped(env), "dead_action", None),
         origins=tuple(
             origin
             for agent, observation in observations.items()
@@ -80,21 +134,20 @@ def _read_spec(env: ParallelEnv, with_state: bool) -> EnvSpec:
         ),
         mask_orders=tuple((agent, order) for agent, order in orders if order),
     )
-    return with_declared(spec, getattr(env, "metadata", None) or {})
 
 
 def _draws(env: ParallelEnv) -> bool:
-    method = getattr(type(getattr(env, "unwrapped", env)), "render", None)
+    method = getattr(type(unwrapped(env)), "render", None)
     modes = (getattr(env, "metadata", None) or {}).get("render_modes")
-    is_own = method not in (None, ParallelEnv.render, AECEnv.render, gymnasium.Env.render)
+    is_own = method is not None and getattr(method, "__module__", "") not in BLANK
     return is_own and (not modes or "rgb_array" in modes)
 
 
-def _holds_pixels(space: spaces.Space, observation: Any) -> bool:
+def _holds_pixels(space: Any, observation: Any) -> bool:
     """Whether images hold real pixels, and not fractions or flags that uint8 would round away."""
     if not space.contains(observation):
         return False
-    pairs = leaves_with_values(without_mask(space), observation)
+    pairs = leaves_with_values(without_mask(kinds.read(space)), observation)
     return not any(np.ndim(x) > 1 and 0 < np.max(x, initial=0) <= FAINTEST for _, x in pairs)
 
 
@@ -104,52 +157,13 @@ def _size_of_position(position: Any) -> int:
     return values.size if all(isinstance(x, int | float | np.number) for x in values.flat) else 0
 
 
-def _origins(agent: str, space: spaces.Space, observation: Any) -> Iterator[Origin]:
+def _origins(agent: str, space: Any, observation: Any) -> Iterator[Origin]:
     """Find large values, such as a clock's, to subtract before float32 rounds their changes."""
     start = 0
-    for leaf, value in leaves_with_values(without_mask(from_text(to_text(space))), observation):
-        if isinstance(leaf, spaces.Box) and leaf.dtype.itemsize >= 4 and leaf.dtype != "float32":
+    stored = from_text(to_text(kinds.read(space)))
+    for leaf, value in leaves_with_values(without_mask(stored), observation):
+        if isinstance(leaf, kinds.Box) and leaf.dtype.itemsize >= 4 and leaf.dtype != "float32":
             values = np.asarray(value, float).ravel()
             for i in np.flatnonzero(np.isfinite(values) & (abs(values) > LARGE)).tolist():
                 yield Origin(agent, start + i, values[i].item())
-        start += spaces.flatdim(leaf)
-
-
-def _state_is_observations(env: ParallelEnv) -> bool:
-    """Whether `state()` is mpe2's, which only joins the observations and costs a tenth more."""
-    method = getattr(getattr(env, "unwrapped", env), "state", None)
-    return str(getattr(method, "__module__", "")).startswith("mpe2.")
-
-
-def read_state(env: ParallelEnv) -> np.ndarray | None:
-    """`state()` as a vector, or None where the environment has none."""
-    # A wrapper always has the method, though what it wraps may use the name for a variable.
-    if not all(
-        callable(getattr(each, "state", None)) for each in (env, getattr(env, "unwrapped", env))
-    ):
-        return None
-    try:
-        state = env.state()
-        return None if state is None else _numbers(state)
-    except NotImplementedError:
-        return None
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"state() must take no arguments and give numbers, but: {brief(error)}. "
-            "If it isn't meant for central critics, set algo.use_state=false."
-        ) from error
-
-
-def read_sized_state(env: ParallelEnv, size: int) -> np.ndarray:
-    state = read_state(env)
-    if state is None or state.shape != (size,):
-        raise InputError(f"state() must always give {size} numbers. Or set algo.use_state=false.")
-    return state
-
-
-def _numbers(value: Any) -> np.ndarray:
-    if isinstance(value, Mapping):
-        value = tuple(value[key] for key in sorted(value, key=str))
-    if isinstance(value, tuple):
-        return np.concatenate([np.zeros(0, np.float32), *map(_numbers, value)])
-    return np.asarray(value, np.float32).ravel()
+        start += kinds.flat_size(leaf)

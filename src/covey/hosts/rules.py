@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from covey.errors import InputError, brief, unknown
+from covey.spaces import kinds
 from covey.spaces.actions import pair_leaves
 from covey.spaces.agents import AgentCodec
 from covey.spaces.masks import find_mask
@@ -141,7 +141,7 @@ class RulePlay:
         for leaf, part in pair_leaves(codec.space, action):
             if part is None:
                 raise ValueError("it is missing")
-            if isinstance(leaf, spaces.Box) and not _is_within(leaf, part):
+            if isinstance(leaf, kinds.Box) and not _is_within(leaf, part):
                 raise ValueError(f"{part!r} is outside {leaf}")
         discrete, continuous = codec.from_space(action)
         if mask is not None and group.action.heads:
@@ -157,6 +157,6 @@ def _fault(rule: Rule, what: str) -> InputError:
     return InputError(f"The rule {short_name(rule.name)} {what}")
 
 
-def _is_within(box: spaces.Box, value: Any) -> bool:
+def _is_within(box: kinds.Box, value: Any) -> bool:
     x, slack = np.reshape(value, box.shape), ROUNDING * (box.high.astype(float) - box.low)
     return bool(((x >= box.low - slack) & (x <= box.high + slack)).all())

@@ -62,16 +62,16 @@ class Decisions(NamedTuple):
 
 
 def find_decisions(
-    lives: Lives, earlier: Pending, gamma: float, turn_based: bool
+    lives: Lives, earlier: Pending, gamma: float, by_turn: bool
 ) -> tuple[Decisions, Pending]:
     """The decisions of T + 1 rows, and those of them that are still open at the last.
 
     They come in 1 + T rows. The first holds those that were open before the rollout began.
-    The discount applies once a round, or in a turn-based game once for each of an agent's turns.
+    The discount applies once a round, or if `by_turn` once for each of an agent's turns.
     """
 
     def discount_over(rows: Array) -> Array:
-        return jnp.where(rows == 0, 1, jnp.where(turn_based | (rows == 1), gamma, gamma**rows))
+        return jnp.where(rows == 0, 1, jnp.where(by_turn | (rows == 1), gamma, gamma**rows))
 
     def advance(before: Pending, transition: tuple[Array, Lives]) -> tuple[Pending, tuple]:
         acted, then = transition
@@ -79,7 +79,7 @@ def find_decisions(
         earned = jnp.where(stepped, then.reward, 0)
         is_open = before.open | (acted & stepped)
         age, settled = before.age + is_open, before.settled
-        reward = before.reward + (earned if turn_based else discount_over(before.age) * earned)
+        reward = before.reward + (earned if by_turn else discount_over(before.age) * earned)
         span = jnp.where(is_open & ~settled & stepped & then.present, age, before.span)
         over = then.first | then.last
         settled |= is_open & (then.present | ~then.has_future | over)

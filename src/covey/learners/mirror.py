@@ -32,7 +32,7 @@ def exchanged(frame: Frame, a: Team, b: Team) -> Frame:
         return frame
     order, step = np.arange(len(a.spec.agents)), frame.step
     order[a.columns], order[b.columns] = b.columns, a.columns
-    flags = "present", "acting", "reward", "waiting", "away", "shaping"
+    flags = "present", "acting", "reward", "waiting", "away", "shaping", "infos"
     by_agent = {name: getattr(step, name) for name in flags}
     step = step._replace(
         features=_renamed(step.features, a, b),

@@ -108,11 +108,12 @@ class OffPolicyLearner(Learner):
     def rows_for(self, steps: int) -> int:
         """How many rows it takes to hold so many of an agent's own steps."""
         spec = self.team.spec
-        return steps * len(spec.agents) if spec.turn_based else steps
+        return steps * (len(spec.agents) if spec.turn_based else 2 if spec.pauses else 1)
 
     def decisions(self, state: OffPolicyState, rollout: Rollout) -> tuple[Decisions, Pending]:
         lives = Lives.of(self.team, rollout.frames, self.pools_rewards)
-        return find_decisions(lives, state.pending, self.settings.gamma, self.team.spec.turn_based)
+        by_turn = self.team.spec.discounts_by_turn
+        return find_decisions(lives, state.pending, self.settings.gamma, by_turn)
 
     def store(
         self, state: OffPolicyState, rollout: Rollout, window: replay.Window

@@ -236,7 +236,7 @@ def _choose_last_row(
 def _kept(frames: Frame) -> Frame:
     """Who waits or is away is in the decisions already."""
     return frames._replace(
-        step=frames.step._replace(metrics={}, waiting=None, away=None, shaping=None)
+        step=frames.step._replace(metrics={}, infos=None, waiting=None, away=None, shaping=None)
     )
 
 

@@ -86,10 +86,10 @@ class Player:
         algorithm = find_algorithm(self.algorithm)
         settings = algorithm.parse(self.settings)
         learner, size = algorithm.learner(settings, team), getattr(settings, "ensemble", 1)
-        if spec.turn_based and not algorithm.lineage:
+        if spec.discounts_by_turn and not algorithm.lineage:
             raise InputError(
                 f"{self.algorithm} learns from single steps, so it would miss what an agent is "
-                "paid between its turns. For a turn-based game, use ippo, mappo or iql."
+                "paid while it waits, as it does here. Use ippo, mappo or iql."
             )
         return EnsembleLearner(learner, size) if size > 1 else learner
 

@@ -92,9 +92,8 @@ def count_episodes(checksums: np.ndarray, copies: int) -> tuple[int, int]:
 
 def evaluation_copies(source: Source, spec: EnvSpec, run: RunSettings, episodes: int) -> int:
     compiled = runs_compiled(source, spec)
-    return min(
-        episodes, MOST_COMPILED_COPIES if compiled else min(MOST_HOSTED_COPIES, run.num_envs)
-    )
+    hosted = run.num_envs if source.recipe.batched else max(MOST_HOSTED_COPIES, run.workers)
+    return min(episodes, MOST_COMPILED_COPIES if compiled else min(hosted, run.num_envs))
 
 
 class Tally(NamedTuple):
@@ -120,9 +119,7 @@ class Evaluator:
     ) -> None:
         self.episodes, self.limit = episodes, Limit.of(source, run)
         copies = evaluation_copies(source, spec, run, episodes)
-        self.backend = backend or open_backend(
-            source, spec, copies, run.worker_settings, traced=traced
-        )
+        self.backend = backend or open_backend(source, spec, copies, run, traced=traced)
         self._program = self.backend.program(self._play, static_argnames=("purpose", "sample"))
 
     def play(self, policies: Policies, seed: int, purpose: Purpose, sample: bool) -> Played:

@@ -13,8 +13,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from covey.hosts.copies import Copies, next_seed
-from covey.hosts.pool import Pool
+from covey.hosts.copies import next_seed
 from covey.nn.kernels import library as kernels
 from covey.play.stepper import (
     Backend,
@@ -28,9 +27,11 @@ from covey.play.stepper import (
     rules_of,
 )
 from covey.spaces.agents import AgentCodec
+from covey.system import stopping
 from covey.system.compiler import program, single_precision
 from covey.system.keys import Integer, Purpose, seeds_for
 from covey.types import Actions, EnvSpec, TimeStep, Tree
+from covey.workers.pool import Pool
 
 
 @cache
@@ -57,21 +58,23 @@ class PythonLoops(Backend):
 
 
 class HostedBackend(PythonLoops):
-    """`open_copies` is given a seed, when the first episodes start.
+    """`open_copies` is given a seed when the first episodes start, and returns a `Pool`.
 
     Copies may play `in_halves` only if all that the policies keep and give has the copies first.
     """
 
     def __init__(
         self,
-        open_copies: Callable[[int], Pool | Copies],
+        open_copies: Callable[[int], Any],
         spec: EnvSpec,
         copies: int,
         in_halves: bool = False,
+        seeds_episodes: bool = True,
     ) -> None:
         self.spec, self.copies, self._open = spec, copies, open_copies
-        self._in_halves = in_halves
-        self._pool: Pool | Copies | None = None
+        self._in_halves, self._seeds_episodes = in_halves, seeds_episodes
+        self._sums = np.zeros((len(spec.infos), copies))  # of the infos, in the episodes under way
+        self._pool: Pool | None = None
         self._latest_metrics: list[dict[str, float]] = []
         self._episode_metrics = defaultdict[int, list[dict[str, float]]](list)  # by half
 
@@ -105,8 +108,14 @@ class HostedBackend(PythonLoops):
         self, state: RolloutState, actions: Actions, key: None, restart: bool
     ) -> tuple[Tree, TimeStep, Any]:
         assert self._pool
+        stopping.leave_if_asked(0)  # a slow simulator's rollout may outlast a scheduler's patience
         half = state.world
         step, first, metrics = self._pool.step(actions, restart, *half)
+        for name, sums in zip(self.spec.infos, self._sums, strict=True):
+            sums = sums[half[0]] if half else sums
+            sums[:] = np.where(first, 0, sums + (step.infos or {})[name].mean(-1))
+            for copy in np.flatnonzero(step.last & ~first):
+                metrics[copy][name] = float(sums[copy])
         self._latest_metrics = metrics
         if restart:
             self._episode_metrics[half[0].start if half else 0].extend(filter(None, metrics))
@@ -122,7 +131,7 @@ class HostedBackend(PythonLoops):
 
         So one half steps while the other is acted for. A half's `world` says which it is.
         """
-        halves = self._pool.halves if self._in_halves and isinstance(self._pool, Pool) else []
+        halves = self._pool.halves if self._in_halves and self._pool else []
         if not halves:
             return stacked_rows(body, start, zip(np.asarray(noise), repeat(None)))
         start, draws = jax.tree.map(np.asarray, (start, noise))
@@ -139,7 +148,8 @@ class HostedBackend(PythonLoops):
         return _joined(ends, 0), _joined(rows, 1)
 
     def episode_seeds(self, seed: int, purpose: Purpose, count: int) -> list[int]:
-        return [next_seed(np.random.default_rng(x)) for x in seeds_for(seed, purpose, 0, count)]
+        seeds = seeds_for(seed, purpose, 0, count) if self._seeds_episodes else []
+        return [next_seed(np.random.default_rng(x)) for x in seeds]
 
     def take_episode_metrics(self) -> list[dict[str, float]]:
         taken, self._episode_metrics = self._episode_metrics, defaultdict(list)
@@ -150,7 +160,7 @@ class HostedBackend(PythonLoops):
             self._pool.close()
 
     def _reset(self, policies: Policies, seeds: list[int], pool_seed: int) -> TimeStep:
-        self._pool = self._pool or self._open(pool_seed)
+        self._pool, self._sums[:] = self._pool or self._open(pool_seed), 0
         step, _, self._latest_metrics = self._pool.reset(seeds, rules_of(policies))
         return step
 

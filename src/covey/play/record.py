@@ -90,6 +90,7 @@ def _named(spec: EnvSpec, before: TimeStep, actions: Actions, after: TimeStep, c
                     group, jax.tree.map(lambda x, i=row: x[:, i], actions[group.name]), acted
                 ),
             }
+            own |= {f"infos/{name}": x[:, column] for name, x in (after.infos or {}).items()}
             for prefix, step in [("", before), ("next_", after)]:
                 own |= {prefix + name: x for name, x in _seen(spec, group, step, row, column)}
             found |= {f"{name}/{agent}": x for name, x in own.items()}

@@ -1,6 +1,7 @@
 """Plays episodes and turns them into an animation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -8,66 +9,78 @@ from typing import Any
 
 import jax
 import numpy as np
-from pettingzoo import ParallelEnv
 from PIL import Image
 
 from covey.envs.window import Window
 from covey.errors import InputError
-from covey.hosts.copies import Copies
+from covey.hosts.copies import Drawn, StepResult
 from covey.hosts.recipe import Recipe
+from covey.hosts.rules import Rule
 from covey.learners.teams import StoredPolicy
 from covey.play.hosted import HostedBackend
 from covey.play.stepper import advance, begin
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.system import machine
 from covey.system.keys import Purpose
+from covey.types import Actions, EnvSpec
+from covey.workers.launcher import Launcher
+from covey.workers.pool import sendable
+from covey.workers.worker import EnvironmentFailed, WorkerLost
 
 PAUSE = 8  # frames for which an episode's end is held
 LARGEST_SIDE = 720
 
 
-def make_for_rendering(recipe: Recipe) -> ParallelEnv:
-    try:
-        return recipe.make(render_mode="rgb_array")
-    except InputError:
-        env = recipe.make()  # its factory takes no render_mode, but it may draw all the same
-        getattr(env, "unwrapped", env).render_mode = "rgb_array"
-        return env
+class Stage:
+    """One copy of an environment, which draws itself where it can be made."""
+
+    def __init__(self, recipe: Recipe, spec: EnvSpec, seconds: float) -> None:
+        self._recipe, self._seconds, launcher = recipe, seconds, Launcher(recipe, workers=0)
+        self._worker, self._is_apart = (
+            launcher.start(partial(Drawn, recipe, spec), 0),
+            launcher.is_apart,
+        )
+        self.close = self._worker.close
+
+    def reset(self, seeds: Sequence[int], rules: Sequence[Rule]) -> StepResult:
+        return self._ask("reset", seeds, sendable(rules, self._recipe) if self._is_apart else rules)
+
+    def step(self, actions: Actions, restart: bool) -> StepResult:
+        return self._ask("step", actions, restart)
+
+    def frames_a_second(self) -> float:
+        return self._ask("frames_a_second") or 10
+
+    def picture(self) -> np.ndarray:
+        image = Image.fromarray(self._ask("picture")).convert("RGB")
+        image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+        return np.asarray(image)
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        try:
+            return self._worker.call(self._seconds, method, *arguments)()
+        except WorkerLost as loss:
+            raise EnvironmentFailed(f"The worker that drew the environment {loss}.") from None
 
 
 def play(
-    env: ParallelEnv, policy: StoredPolicy, episodes: int, seed: int, sample: bool, limit: int
+    stage: Stage, policy: StoredPolicy, episodes: int, seed: int, sample: bool, limit: int
 ) -> Iterator[np.ndarray]:
     spec, policies = policy.teams.spec, jax.device_put(policy.policies)
-    backend = HostedBackend(lambda _: Copies(Recipe(lambda: env), spec, 1), spec, 1)
+    backend = HostedBackend(lambda _: stage, spec, 1)
     for episode in range(episodes):
         world, step, randomness = backend.start_evaluation(
             policies, seed, Purpose.EVALUATE, episode, 1
         )
-        state, picture = begin(backend, policies, world, step), _picture(env)
+        state, picture = begin(backend, policies, world, step), stage.picture()
         for time in range(limit):
             yield picture
             noise, key = randomness(time)
             state, _ = advance(backend, policies, state, noise, key, explore=sample, restart=False)
-            picture = _picture(env)
+            picture = stage.picture()
             if state.frame.step.last.all():
                 break
         yield from [picture] * PAUSE
-
-
-def _picture(env: ParallelEnv) -> np.ndarray:
-    try:
-        picture: Any = env.render() if hasattr(env, "render") else None
-    except NotImplementedError:
-        picture = None
-    if np.ndim(picture) != 3:
-        raise InputError(
-            "The environment gave no picture. With render_mode='rgb_array', its render() must "
-            "return an array of height x width x 3."
-        )
-    image = Image.fromarray(np.asarray(picture, np.uint8)).convert("RGB")
-    image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
-    return np.asarray(image)
 
 
 def check_destination(path: Path) -> None:
@@ -79,18 +92,18 @@ def check_destination(path: Path) -> None:
 
 def write_animation(path: Path, pictures: Iterator[np.ndarray], rate: float) -> None:
     first = next(pictures)
-    with replacing(path) as partial:
+    with replacing(path) as unfinished:
         if path.suffix.lower() == ".gif":
             rest = map(Image.fromarray, _while_they_fit(pictures))
             duration = max(20, round(1000 / rate))  # browsers slow down anything quicker
             Image.fromarray(first).save(
-                partial, save_all=True, append_images=rest, duration=duration, loop=0
+                unfinished, save_all=True, append_images=rest, duration=duration, loop=0
             )
             return
         import imageio_ffmpeg
 
         size = first.shape[1::-1]
-        writer = imageio_ffmpeg.write_frames(partial, size, fps=rate, macro_block_size=2)
+        writer = imageio_ffmpeg.write_frames(unfinished, size, fps=rate, macro_block_size=2)
         writer.send(None)
         try:
             for picture in chain([first], pictures):

@@ -1,25 +1,24 @@
-"""Converts actions between a Gymnasium space and an `ActionSpec`."""
+"""Converts actions between a space and an `ActionSpec`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import reduce
-from itertools import islice
 from math import prod
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from covey.errors import InputError, brief
-from covey.spaces.observations import leaves_of, parts_of
+from covey.spaces import kinds
+from covey.spaces.kinds import leaves_of, parts_of
 from covey.types import ActionSpec
 
 HUGE_BOUND = 1e12
 
 
-def action_spec(space: spaces.Space) -> ActionSpec:
-    boxes = [leaf for leaf in leaves_of(space) if isinstance(leaf, spaces.Box)]
+def action_spec(space: kinds.Space) -> ActionSpec:
+    boxes = [leaf for leaf in leaves_of(space) if isinstance(leaf, kinds.Box)]
     for box in boxes:
-        if not box.is_bounded() or _has_huge_bounds(box):
+        if _has_huge_bounds(box):
             raise InputError(
                 f"The action space {brief(box)} is unbounded, or as good as. Give it finite "
                 "bounds: the range in which actions make sense."
@@ -31,19 +30,19 @@ def action_spec(space: spaces.Space) -> ActionSpec:
     )
 
 
-def _has_huge_bounds(box: spaces.Box) -> bool:
-    """Whether a bound only stands for infinity, as a dtype's largest number does."""
+def _has_huge_bounds(box: kinds.Box) -> bool:
+    """Whether a bound is infinite, or only stands for that, as a dtype's largest number does."""
     bounds = abs(np.concatenate([box.low.ravel(), box.high.ravel()], dtype=float))
     return bool(((bounds >= HUGE_BOUND) | np.isin(bounds, [2**31 - 1, 2**31, 2**32 - 1])).any())
 
 
-def heads_of(leaf: spaces.Space | None) -> list[int]:
+def heads_of(leaf: kinds.Space | None) -> list[int]:
     match leaf:
-        case spaces.Discrete():
-            return [int(leaf.n)]
-        case spaces.MultiDiscrete():
+        case kinds.Discrete():
+            return [leaf.n]
+        case kinds.MultiDiscrete():
             return leaf.nvec.ravel().tolist()
-        case spaces.MultiBinary():
+        case kinds.MultiBinary():
             return [2] * prod(leaf.shape)
     return []
 
@@ -55,19 +54,20 @@ class ActionCodec:
     Discrete cut into heads, the first varying fastest, or a Box whose tail holds one-hot heads.
     """
 
-    def __init__(self, space: spaces.Space, spec: ActionSpec) -> None:
+    def __init__(self, space: kinds.Space, spec: ActionSpec) -> None:
         self.space, self.spec = space, spec
-        self._factored = isinstance(space, spaces.Discrete) and len(spec.heads) > 1
-        self._one_hot_tail = isinstance(space, spaces.Box) and bool(spec.heads)
+        self._factored = isinstance(space, kinds.Discrete) and len(spec.heads) > 1
+        self._one_hot_tail = isinstance(space, kinds.Box) and bool(spec.heads)
 
     def to_space(self, discrete: np.ndarray, continuous: np.ndarray) -> Any:
-        """Build a new value of the space from an action's discrete and continuous parts."""
+        """Build a new value of the space from an action's parts. Any axis of copies is kept."""
+        heads = self.spec.heads
         if self._factored:
-            discrete = np.array([np.ravel_multi_index(tuple(discrete), self.spec.heads, order="F")])
+            discrete = np.ravel_multi_index(tuple(discrete.T), heads, order="F")[..., None]
         elif self._one_hot_tail:
-            tail = [np.arange(n) == i for n, i in zip(self.spec.heads, discrete, strict=True)]
-            continuous = np.concatenate([continuous, *tail])
-        return _assemble(self.space, iter(discrete.tolist()), iter(continuous.tolist()))
+            tail = [np.arange(n) == discrete[..., i, None] for i, n in enumerate(heads)]
+            continuous = np.concatenate([continuous, *tail], -1)
+        return _assemble(self.space, [discrete, continuous])
 
     def probabilities_in_space(self, choices: np.ndarray) -> np.ndarray:
         """Turn the heads' probabilities into joint ones, if the heads make up one Discrete."""
@@ -79,8 +79,8 @@ class ActionCodec:
         discrete: list[Any] = []
         continuous: list[Any] = []
         for leaf, part in pair_leaves(self.space, value):
-            flat = np.reshape(part, prod(leaf.shape or ()))
-            if isinstance(leaf, spaces.Box):
+            flat = np.reshape(part, prod(leaf.shape))
+            if isinstance(leaf, kinds.Box):
                 continuous.extend(flat.clip(leaf.low.ravel(), leaf.high.ravel()))
             else:
                 index = flat - np.ravel(getattr(leaf, "start", 0))
@@ -96,26 +96,25 @@ class ActionCodec:
         return np.array(discrete, np.int32), np.array(continuous, np.float32)
 
 
-def _assemble(space: spaces.Space, discrete: Iterator[int], continuous: Iterator[float]) -> Any:
-    match space:
-        case spaces.Discrete():
-            return int(space.start) + next(discrete)
-        case spaces.Dict():
-            return {key: _assemble(part, discrete, continuous) for key, part in space.items()}
-        case spaces.Tuple():
-            return tuple(_assemble(part, discrete, continuous) for part in space.spaces)
-    shape = space.shape or ()
-    if isinstance(space, spaces.Box):
-        values = np.reshape(list(islice(continuous, prod(shape))), shape)
-        if not np.issubdtype(space.low.dtype, np.floating):
-            values = values.round()
-        return np.asarray(values.clip(space.low, space.high), space.dtype)
-    values = np.reshape(list(islice(discrete, prod(shape))), shape)
-    return np.asarray(values + getattr(space, "start", 0), space.dtype)
+def _assemble(space: kinds.Space, unused: list[np.ndarray]) -> Any:
+    """Each leaf takes its numbers from the front of the discrete or continuous ones in `unused`."""
+    if isinstance(space, kinds.Dict):
+        return {key: _assemble(part, unused) for key, part in space.items()}
+    if isinstance(space, kinds.Tuple):
+        return tuple(_assemble(part, unused) for part in space)
+    which, size = isinstance(space, kinds.Box), prod(space.shape)
+    values, unused[which] = unused[which][..., :size], unused[which][..., size:]
+    values = values.reshape(values.shape[:-1] + space.shape)
+    if isinstance(space, kinds.Discrete):
+        return values.astype(np.int64) + space.start if values.ndim else int(values) + space.start
+    if isinstance(space, kinds.Box):
+        values = values if space.dtype.kind == "f" else values.round()
+        return np.array(values.clip(space.low, space.high), space.dtype)
+    return np.array(values + getattr(space, "start", 0), space.dtype)
 
 
-def pair_leaves(space: spaces.Space, value: Any) -> list[tuple[spaces.Space, Any]]:
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
+def pair_leaves(space: kinds.Space, value: Any) -> list[tuple[kinds.Leaf, Any]]:
+    if not isinstance(space, kinds.Dict | kinds.Tuple):
         return [(space, value)]
     if isinstance(value, Mapping):
         return [p for key, part in parts_of(space) for p in pair_leaves(part, value.get(key))]

@@ -8,11 +8,13 @@ import numpy as np
 from covey.errors import InputError, unknown
 from covey.spaces.actions import ActionCodec
 from covey.spaces.images import shrink, split_flat
-from covey.spaces.masks import find_mask, flatten_mask
+from covey.spaces.kinds import Space
+from covey.spaces.masks import find_mask, flatten_mask, flatten_masks
 from covey.spaces.observations import flatten, split, without_mask
 from covey.spaces.text import from_text
 from covey.types import Action, Actions, EnvSpec, Group, TimeStep
 
+EVERY_COPY = slice(None)
 _zeros: Any = np.zeros  # the fields that it fills are typed as JAX arrays, and JAX takes either
 
 
@@ -77,6 +79,7 @@ class AgentCodec:
                 for g in spec.groups
                 if (images := spec.images_in(g))
             },
+            infos={name: _zeros(everyone, np.float32) for name in spec.infos} or None,
         )
 
     def blank_actions(self, copies: int) -> Actions:
@@ -88,39 +91,75 @@ class AgentCodec:
             for g in self.spec.groups
         }
 
+    def random_actions(self, step: TimeStep, choices: np.random.Generator) -> Actions:
+        actions = self.blank_actions(len(step.acting))
+        for group in self.spec.groups:
+            discrete, continuous = map(np.asarray, actions[group.name])
+            continuous[:] = choices.uniform(-1, 1, continuous.shape)
+            if group.action.heads:
+                scores = step.masks[group.name] + choices.random(step.masks[group.name].shape)
+                discrete[:] = np.stack([x.argmax(-1) for x in group.action.by_head(scores)], -1)
+        return actions
+
+    def keep_present(self, step: Any, present: np.ndarray) -> None:
+        """Blank the observations of all but the agents that are `present` [copies, N]."""
+        step.present[:], step.position[~present], step.state[~present.any(-1)] = present, 0, 0
+        for group, slot in () if present.all() else self.spec.slots():
+            absent = ~present[:, slot]
+            for held in step.features[group.name], *step.images.get(group.name, {}).values():
+                held[absent] = 0
+            if group.name in step.masks:
+                step.masks[group.name][absent] = True
+
     def write_observation(
-        self, step: TimeStep, copy: int, agent: Hashable, observation: Any, info: Mapping[str, Any]
+        self,
+        step: TimeStep,
+        copy: int | slice,
+        agent: Hashable,
+        observation: Any,
+        info: Mapping[str, Any],
     ) -> None:
-        """Mark an agent present, with its observation, its mask and any position that it has."""
+        """Mark an agent present, with its observation, its mask and any position that it has.
+
+        If `copy` is `EVERY_COPY`, those are a batched simulator's, with its copies first.
+        """
         group, row, column = self.place(agent)
+        outer = step.present.shape[:1] if copy is EVERY_COPY else ()
         mask, what = find_mask(observation, info), "observation"
         try:
             space, images = self._seen[group.name], self._images[group.name]
             origin = self._origins.get(group.name)
             dtype = np.float32 if origin is None else np.float64
             if images and step.images:
-                vector, apart = split(space, observation, images, dtype)
+                vector, apart = split(space, observation, images, dtype, outer)
                 for start, held in step.images[group.name].items():
                     held[copy, row] = shrink(_checked(apart[start], held.dtype), images[start])
             else:
-                vector = flatten(space, observation, dtype)
+                vector = flatten(space, observation, dtype, outer)
             step.features[group.name][copy, row] = vector if origin is None else vector - origin
             what = "action mask"
             if mask is not None and group.action.heads:
-                step.masks[group.name][copy, row] = self.read_mask(agent, mask)
+                step.masks[group.name][copy, row] = self.read_mask(agent, mask, *outer)
             what = "position"
             if self.spec.position_size and "position" in info:
-                step.position[copy, column] = np.reshape(info["position"], self.spec.position_size)
+                shape = *outer, self.spec.position_size
+                step.position[copy, column] = np.reshape(info["position"], shape)
         except (ValueError, TypeError, LookupError) as error:
             reason = f"it has no part {error}" if isinstance(error, KeyError) else error
             raise InputError(f"The {what} of {agent} doesn't fit: {reason}.") from None
         step.present[copy, column] = True
 
+    def observation_space(self, agent: Hashable) -> Space:
+        """Without its mask."""
+        return self._seen[self.place(agent).group.name]
+
     def action_codec(self, agent: Hashable) -> ActionCodec:
         return self._actions[self.place(agent).group.name]
 
-    def read_mask(self, agent: Hashable, mask: Any) -> np.ndarray:
+    def read_mask(self, agent: Hashable, mask: Any, copies: int = 0) -> np.ndarray:
         codec, order = self.action_codec(agent), self._mask_orders.get(str(agent), ())
+        if copies:
+            return flatten_masks(codec.space, mask, codec.spec.choices, order, copies)
         return flatten_mask(codec.space, mask, codec.spec.choices, order)
 
     def write_attendance(
@@ -142,7 +181,9 @@ class AgentCodec:
         group, row, _ = self.place(agent)
         return self._actions[group.name].probabilities_in_space(found[group.name][copy, row])
 
-    def read_actions(self, actions: Actions, copy: int, agents: Iterable[Any]) -> dict[Any, Any]:
+    def read_actions(
+        self, actions: Actions, copy: int | slice, agents: Iterable[Any]
+    ) -> dict[Any, Any]:
         """The learners' actions as an environment takes them, in arrays that it may keep."""
         chosen = {}
         for agent in agents:

@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-
-from gymnasium import spaces
-from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from covey.errors import InputError, unknown
+from covey.spaces import kinds
 from covey.spaces.observations import flat_layout
 from covey.types import Entities, EnvSpec, Group
 
 BOX = "part "  # how the names of sets that nobody declared begin
-_DECLARED = TypeAdapter(dict[str, list[Entities]], config=ConfigDict(extra="forbid"))
 
 
 def with_entities(spec: EnvSpec, by_role: Mapping[str, Sequence[Entities]]) -> EnvSpec:
@@ -27,27 +23,6 @@ def with_entities(spec: EnvSpec, by_role: Mapping[str, Sequence[Entities]]) -> E
     return replace(spec, entities=tuple(found))
 
 
-def with_declared(spec: EnvSpec, metadata: Mapping[str, Any]) -> EnvSpec:
-    """Add the entities in a Python environment's metadata: one list for all, or lists by role.
-
-    The key may mean something else, so an error is stored until an entity network needs them.
-    """
-    given = metadata.get("entities", {})
-    by_role = given if isinstance(given, Mapping) else dict.fromkeys(spec.roles, given)
-    try:
-        return with_entities(spec, _DECLARED.validate_python(by_role))
-    except ValidationError as error:
-        first = error.errors()[0]
-        fault = (
-            "Each entry has a name, start, count and size, and may have a first_action, "
-            "position_size, origin and blank. "
-            f"At {list(first['loc'])}: {first['msg']}."
-        )
-    except InputError as error:
-        fault = str(error)
-    return replace(spec, entity_fault=f"The environment's metadata['entities'] is faulty. {fault}")
-
-
 def fewest_declared(spec: EnvSpec) -> int:
     """The fewest entities that any agent sees. A 2-D Box doesn't count, since it may be a board."""
     counts = ({x.name: x.count for x in spec.entities_in(group)} for group in spec.groups)
@@ -60,7 +35,7 @@ def have_positions(spec: EnvSpec) -> bool:
 
 def _sets_from_boxes(group: Group) -> Iterator[Entities]:
     for number, (start, leaf) in enumerate(flat_layout(group.observation_space)):
-        if isinstance(leaf, spaces.Box) and len(leaf.shape) == 2 and leaf.shape[1]:
+        if isinstance(leaf, kinds.Box) and len(leaf.shape) == 2 and leaf.shape[1]:
             yield Entities(f"{BOX}{number}", start, *leaf.shape)
 
 

@@ -11,8 +11,8 @@ from math import log, prod
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
+from covey.spaces import kinds
 from covey.spaces.observations import flat_layout
 from covey.types import Group, Image
 
@@ -23,7 +23,7 @@ MOST_COLOURS = 4
 def images_of(group: Group) -> Iterator[Image]:
     """Find the images in a group's observation, at their full size."""
     for start, leaf in flat_layout(group.observation_space):
-        if isinstance(leaf, spaces.Box) and _is_image(leaf):
+        if isinstance(leaf, kinds.Box) and _is_image(leaf):
             # A grid of counts or flags would be rounded away as it is shrunk.
             dtype = "uint8" if leaf.dtype == "uint8" and leaf.high.max() > 127 else "float32"
             top = _row_axis(leaf.shape)
@@ -38,7 +38,7 @@ def at_most(image: Image, longer_side: int) -> Image:
 
 def shrink(pixels: Any, image: Image) -> Any:
     """Average blocks of pixels, from [..., *image.shape] to [..., height, width, channels]."""
-    xp, top = pixels.__array_namespace__(), image.row_axis
+    xp, top = _namespace(pixels), image.row_axis
     outer, (rows, columns) = pixels.shape[: -len(image.shape)], image.shape[top : top + 2]
     x = pixels.reshape(*outer, prod(image.shape[:top]), rows, columns, -1)
     if (rows, columns) != (image.height, image.width):
@@ -56,8 +56,13 @@ def split_flat(flat: Any, images: Sequence[Image]) -> tuple[Any, dict[int, Any]]
         before, stop = flat[..., : image.start], image.start + prod(image.shape)
         pixels = flat[..., image.start : stop].reshape(*flat.shape[:-1], *image.shape)
         held[image.start] = shrink(pixels, image)
-        flat = flat.__array_namespace__().concatenate([before, flat[..., stop:]], axis=-1)
+        flat = _namespace(flat).concatenate([before, flat[..., stop:]], axis=-1)
     return flat, held
+
+
+def _namespace(x: Any) -> Any:
+    """NumPy or JAX's. A worker may have NumPy 1, whose arrays don't say."""
+    return np if isinstance(x, np.ndarray) else x.__array_namespace__()
 
 
 def _block_sums(x: Any, height: int, width: int) -> Any:
@@ -78,7 +83,7 @@ def _row_sums(x: Any, blocks: int) -> Any:
     return (counted @ x[..., rows, :].astype("float32"))[..., 0, :]
 
 
-def _is_image(space: spaces.Box) -> bool:
+def _is_image(space: kinds.Box) -> bool:
     shape = space.shape
     if len(shape) == 2:  # other tables of that size are mostly a row for each entity
         return min(shape) >= SMALLEST_GREY and (shape[0] == shape[1] or space.dtype == "uint8")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
-
-from gymnasium import spaces
+from typing import Any
 
 from covey.errors import InputError
+from covey.spaces import kinds
 from covey.spaces.actions import action_spec
 from covey.spaces.entities import aimed_sets, with_entities
 from covey.spaces.observations import flat_layout
@@ -23,8 +23,8 @@ def role_of(agent: str) -> str:
 
 
 def make_spec(
-    observation_spaces: Mapping[str, spaces.Space],
-    action_spaces: Mapping[str, spaces.Space],
+    observation_spaces: Mapping[str, Any],
+    action_spaces: Mapping[str, Any],
     *,
     sides: Sequence[Sequence[str]] = (),
     state_size: int = 0,
@@ -32,9 +32,10 @@ def make_spec(
     max_steps: int = 0,
     entities: Mapping[str, Sequence[Entities]] | None = None,
 ) -> EnvSpec:
-    """Describe an environment by its agents' spaces. Without `sides`, all roles play together.
+    """Describe an environment by its agents' Gymnasium spaces.
 
-    `entities` are the sets in each role's observations, for `algo.network=entity`.
+    Without `sides`, all roles play together. `entities` are the sets in each role's observations,
+    for `algo.network=entity`.
     """
     groups = group_agents(observation_spaces, action_spaces, role_of)
     roles = list(dict.fromkeys(group.role for group in groups))
@@ -46,8 +47,8 @@ def make_spec(
 
 
 def group_agents(
-    observation_spaces: Mapping[str, spaces.Space],
-    action_spaces: Mapping[str, spaces.Space],
+    observation_spaces: Mapping[str, Any],
+    action_spaces: Mapping[str, Any],
     role_for: Callable[[str], str],
 ) -> tuple[Group, ...]:
     if not observation_spaces:
@@ -55,12 +56,14 @@ def group_agents(
 
     @cache
     def describe(observation: str, action: str) -> Group:
-        size = sum(spaces.flatdim(leaf) for _, leaf in flat_layout(observation))
+        size = sum(kinds.flat_size(leaf) for _, leaf in flat_layout(observation))
         return Group("", "", (), size, action_spec(from_text(action)), observation, action)
 
     by_agent = {}
     for agent, space in observation_spaces.items():
-        kind = describe(to_text(space), to_text(action_spaces[agent]))
+        seen = kinds.read(space, f"The observation space of {agent}")
+        moves = kinds.read(action_spaces[agent], f"The action space of {agent}")
+        kind = describe(to_text(seen), to_text(moves))
         if not kind.action.width:
             raise InputError(f"{agent} has an empty action space. Give it Discrete(1).")
         by_agent[agent] = replace(kind, role=role_for(agent))
@@ -137,9 +140,9 @@ def differ_only_in_number(trained: EnvSpec, offered: EnvSpec, as_sets: bool) -> 
         for first, each in aimed_sets(sets):
             aims.append((each.name, first - (group.action.choices - choices)))
             choices -= each.count
-        kinds = [(each.name, each.size, each.aimed_if is None) for each in sets]
+        sorts = [(each.name, each.size, each.aimed_if is None) for each in sets]
         bounds = len(group.action.heads), group.action.low, group.action.high
-        return group.name, own, kinds, aims, choices, bounds
+        return group.name, own, sorts, aims, choices, bounds
 
     was, now = ([form(spec, group) for group in spec.groups] for spec in (trained, offered))
     return was == now

@@ -6,10 +6,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from covey.spaces.actions import heads_of, pair_leaves
-from covey.spaces.observations import MASK_KEYS, leaves_of, parts_of
+from covey.spaces import kinds
+from covey.spaces.actions import ActionCodec, action_spec, heads_of, pair_leaves
+from covey.spaces.batches import pick
+from covey.spaces.kinds import leaves_of, parts_of
+from covey.spaces.observations import MASK_KEYS
 
 MASKED_LOGIT = -100.0  # in an additive mask, this or less marks an illegal action
 FORMS = "Give a flag for each action, 1 where it is legal, and not a list of the legal ones"
@@ -24,13 +26,13 @@ def find_mask(observation: Any, info: Mapping[str, Any]) -> Any:
 
 
 def flatten_mask(
-    space: spaces.Space, mask: Any, choices: int, order: tuple[int, ...] = ()
+    space: kinds.Space, mask: Any, choices: int, order: tuple[int, ...] = ()
 ) -> np.ndarray:
     """Return a flag for each choice, from a mask that is flat or nested as `Space.sample` takes.
 
     `order` is the `mask_order` of the environment's own action space.
     """
-    nested = isinstance(space, spaces.Dict | spaces.Tuple) and _is_nested(mask)
+    nested = isinstance(space, kinds.Dict | kinds.Tuple) and _is_nested(mask)
     if nested:
         _check_keys(space, mask)
     pairs = pair_leaves(space, mask) if nested else [(space, mask)]
@@ -41,34 +43,54 @@ def flatten_mask(
     return flat[list(order)] if order and not nested else flat
 
 
-def mask_order(space: spaces.Space) -> tuple[int, ...]:
+def flatten_masks(
+    space: kinds.Space, masks: Any, choices: int, order: tuple[int, ...], copies: int
+) -> np.ndarray:
+    """The same for a batched simulator's masks, which have its copies first."""
+    is_table = isinstance(masks, np.ndarray) and masks.dtype != object
+    if is_table and masks.shape == (copies, choices) and not (order or has_switches(space)):
+        return masks if masks.dtype == bool else _flags(masks)
+    each = (pick(masks, copy, copies) for copy in range(copies))
+    legal = np.ones(choices, bool)
+    return np.array([legal if x is None else flatten_mask(space, x, choices, order) for x in each])
+
+
+def first_legal(space: kinds.Space, mask: Any) -> Any:
+    """An action that a mask allows, in the environment's own space."""
+    spec = action_spec(space)
+    legal = np.ones(spec.choices, bool) if mask is None else flatten_mask(space, mask, spec.choices)
+    discrete = np.array([head.argmax() for head in spec.by_head(legal)], int)
+    return ActionCodec(space, spec).to_space(discrete, np.array(spec.low))
+
+
+def mask_order(space: kinds.Space) -> tuple[int, ...]:
     """Each choice's index in the environment's flat mask, or () if its Dict keys are sorted."""
 
-    def places(part: spaces.Space, start: int) -> list[int]:
-        if not isinstance(part, spaces.Dict | spaces.Tuple):
+    def places(part: kinds.Space, start: int) -> list[int]:
+        if not isinstance(part, kinds.Dict | kinds.Tuple):
             return list(range(start, start + sum(heads_of(part))))
         parts = parts_of(part)
         starts = accumulate((len(places(inner, 0)) for _, inner in parts), initial=start)
         found = {key: places(inner, at) for (key, inner), at in zip(parts, starts, strict=False)}
-        keys = sorted(found, key=str) if isinstance(part, spaces.Dict) else list(found)
+        keys = sorted(found, key=str) if isinstance(part, kinds.Dict) else list(found)
         return [place for key in keys for place in found[key]]
 
     order = places(space, 0)
     return () if order == sorted(order) else tuple(order)
 
 
-def has_switches(space: spaces.Space) -> bool:
-    return any(isinstance(leaf, spaces.MultiBinary) for leaf in leaves_of(space))
+def has_switches(space: kinds.Space) -> bool:
+    return any(isinstance(leaf, kinds.MultiBinary) for leaf in leaves_of(space))
 
 
-def switch_heads(space: spaces.Space) -> list[bool]:
+def switch_heads(space: kinds.Space) -> list[bool]:
     """For each head, whether it is a MultiBinary's."""
     return [has_switches(leaf) for leaf in leaves_of(space) for _ in heads_of(leaf)]
 
 
-def _check_keys(space: spaces.Space, mask: Any) -> None:
+def _check_keys(space: kinds.Space, mask: Any) -> None:
     """Refuse unknown keys. A part may have no mask, so a misspelt key would leave it unmasked."""
-    if isinstance(space, spaces.Dict | spaces.Tuple) and isinstance(mask, Mapping):
+    if isinstance(space, kinds.Dict | kinds.Tuple) and isinstance(mask, Mapping):
         parts = dict(parts_of(space))
         for key, own in mask.items():
             if key not in parts:
@@ -82,13 +104,13 @@ def _is_nested(mask: Any) -> bool:
     return isinstance(mask, Mapping)
 
 
-def _flatten_leaf(leaf: spaces.Space | None, mask: Any) -> np.ndarray:
-    if mask is None or isinstance(leaf, spaces.Box):
+def _flatten_leaf(leaf: kinds.Space | None, mask: Any) -> np.ndarray:
+    if mask is None or isinstance(leaf, kinds.Box):
         return np.ones(sum(heads_of(leaf)), bool)
     if _is_nested(mask):
         return np.concatenate([_flatten_leaf(None, part) for part in mask])
     flat = np.ravel(mask)
-    if isinstance(leaf, spaces.MultiBinary) and flat.size == prod(leaf.shape):
+    if isinstance(leaf, kinds.MultiBinary) and flat.size == prod(leaf.shape):
         if _is_additive(flat) or not np.isin(flat, (0, 1, 2)).all():
             flat = _flags(flat)
         # Booleans say which may be on. Gymnasium's 0 or 1 fixes a switch, and its 2 leaves it free.

@@ -1,10 +1,11 @@
 """The spaces of a battle, which the simulator and the real game must agree on."""
 
 import numpy as np
-from gymnasium import spaces
+
+from covey.spaces import kinds
 
 NO_OP = 0  # the only action of the dead, and illegal for the living
-ByAgent = dict[str, spaces.Space]
+ByAgent = dict[str, kinds.Space]
 
 
 def smac_spaces(
@@ -12,6 +13,6 @@ def smac_spaces(
 ) -> tuple[ByAgent, ByAgent]:
     names = [f"{role}_{i}" for i in range(agents)]
     return (
-        {name: spaces.Box(-np.inf, np.inf, (observation_size,), np.float32) for name in names},
-        {name: spaces.Discrete(actions) for name in names},
+        {name: kinds.box(-np.inf, np.inf, (observation_size,)) for name in names},
+        {name: kinds.Discrete(actions) for name in names},
     )

@@ -36,7 +36,14 @@ _EMPTY_IN_7 = r"/landmarks_covered$|/endings/"
 _UNITS = "rollout_state/world/units/"
 _OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
 _OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
-_OLD_RUN |= {"presets": True, "kernels": "auto", "width": 1, "eval_env": {}}
+_OLD_RUN |= {
+    "presets": True,
+    "kernels": "auto",
+    "width": 1,
+    "eval_env": {},
+    "python": "",
+    "infos": [],
+}
 
 _OLD_WORLD = {"arena": 1.0, "physics": "mpe2"}
 _OLD_SIGHT = {"num_agent_neighbors": 0, "num_landmark_neighbors": 0}
@@ -163,6 +170,9 @@ def upgrade_checkpoint(
         tensors = _state_from_4(tensors, header.pop("first", []), skeleton, len(teams.players))
     if contents.format < 8:
         shapes = {name: x for name, x in by_name(skeleton).items() if re.search(_EMPTY_IN_7, name)}
+        tensors = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()} | tensors
+    if contents.format < 9:  # SMAX had no win_rate
+        shapes = {k: x for k, x in by_name(skeleton).items() if k.endswith("/metrics/win_rate")}
         tensors = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()} | tensors
     return Contents(tensors, header, FORMAT)
 

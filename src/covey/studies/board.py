@@ -22,6 +22,7 @@ class Board:
         self._console, self._lock = Console(stderr=True), Lock()
         self._bars = make_bars(self._console) if self._console.is_terminal and not quiet else None
         self._tasks: dict[str, TaskID] = {}
+        self.passed: set[str] = set()
         self._latest: dict[str, str] = {}
         self._printed: dict[str, float] = {}
         self._print(f"{printable(title)}: {runs} {'run' if runs == 1 else 'runs'} to train")
@@ -57,6 +58,11 @@ class Board:
                 self._bars.update(self._whole, completed=self._ended, description=f"{count} runs")
                 if name in self._tasks:
                     self._bars.remove_task(self._tasks.pop(name))
+
+    def pass_over(self, name: str) -> None:
+        """Another process has the run, or has finished it."""
+        with self._lock:
+            self.passed.add(name)
 
     def close(self) -> None:
         if self._bars:

@@ -11,7 +11,7 @@ from covey.config.inherit import inherited_policies
 from covey.config.memory import memory_limit
 from covey.config.plan import plan_run
 from covey.config.teams import may_need_rule
-from covey.envs.source import open_source
+from covey.envs.source import is_compiled
 from covey.errors import CoveyError, InputError, Interrupted, RunError
 from covey.learners.algorithms import find_algorithm
 from covey.store.folder import RunFolder
@@ -45,9 +45,8 @@ def suits(configs: Sequence[Config]) -> bool:
     return (
         _has_devices()
         and len(set(map(shape_of, configs))) == 1
-        and not first.environment.startswith("callable:")
         and not any(map(may_need_rule, first.teams.values()))
-        and open_source(first.environment, first.env).compiled is not None
+        and is_compiled(first.environment)
     )
 
 
@@ -80,6 +79,9 @@ def in_lockstep(
             sessions = dict[str, Session]()
             while waiting and (not sessions or len(sessions) < min(room // sizes[0], MOST_AT_ONCE)):
                 trial = waiting.pop(0)
+                if not stack.enter_context(trial.claimed()):
+                    board.pass_over(trial.name)
+                    continue
                 try:
                     opening = launch.resuming(_created(trial), None, None, sizes.append, like=first)
                     session = sessions[trial.name] = stack.enter_context(opening)

@@ -33,6 +33,7 @@ from covey.system import machine
 from covey.system.compiler import single_precision
 from covey.system.sources import pinning
 from covey.training import launch
+from covey.training.on_cluster import ONE_RUN
 from covey.training.session import Callback
 
 
@@ -79,8 +80,11 @@ class Seeds(Sequence[Run]):
         callback: Callback | None = None,
         quiet: bool = False,
         accept_changes: bool = False,
+        ray: str | None = None,
     ) -> "Seeds":
         """Train every seed that isn't finished. See `Run.resume`."""
+        if ray:
+            raise InputError(ONE_RUN)
         if self._suffix:
             raise InputError(f"Only whole runs can be resumed. Leave out {self._suffix}.")
         again = command("resume", self.path)
@@ -123,6 +127,7 @@ class Seeds(Sequence[Run]):
         if missing := [seed for seed in listed.seeds if seed not in self._folders]:
             named = code.places_in(config.model_dump()) if env else trust.code_of(config)
             trust.require(RunFolder(self.path), config, named)
+            trust.require_interpreter(RunFolder(self.path), config)
             places.look_where_started(config)
             plan = plan_run(config.algorithm, self._env or config.environment, config.model_dump())
             plan = replace(plan, config=config.model_copy(update={"files": plan.config.files}))

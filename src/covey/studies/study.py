@@ -30,6 +30,7 @@ from covey.training.signals import Stop, stop_requests
 Failures = dict[str, str]  # by the trial's name
 Runner = Callable[[Sequence[Trial], Board, Stop], Failures]
 RETRIES = 3
+SHARING_SECONDS = 30  # to wait while other processes of a sweep write its lists of seeds
 PROCESS_BYTES = 600 * 2**20  # of Python, JAX and the compiled programs
 
 
@@ -78,6 +79,9 @@ def in_processes(
         if stop.is_set():
             return
         with ExitStack() as seat, ExitStack() as held:
+            if not seat.enter_context(trial.claimed()):
+                board.pass_over(trial.name)
+                return
             seat.callback(free.put, variables := free.get())
             listener = Listener(
                 board.lane(trial.name).update,
@@ -116,13 +120,23 @@ def _persevere(trial: Trial, train: Callable[[], None], room: ExitStack) -> None
 def run_study(
     path: Path, trials: Sequence[Trial], runner: Runner, again: str, quiet: bool = False
 ) -> Failures:
-    """A failed trial doesn't stop the rest. `again` is the command that goes on."""
-    with stop_requests() as stop, RunFolder(path).locked():
+    """A failed trial doesn't stop the rest. `again` is the command that goes on.
+
+    Trials that have claims are shared with any other process that runs the same study.
+    """
+    shared, failures = any(trial.claim for trial in trials), Failures()
+    with ExitStack() as lock, stop_requests() as stop:
+        lock.enter_context(RunFolder(path).locked(SHARING_SECONDS if shared else 0))
         _store_seeds_files(trials)
+        if shared:
+            lock.close()
         due = [replace(trial, sources=dict(PINNED)) for trial in trials if not trial.finished]
         _check_code(due)
         with closing(Board(str(path), len(due), quiet)) as board:
-            failures = runner(due, board, stop) if due else {}
+            while due and not stop.is_set():  # the process that had a trial may have died since
+                board.passed.clear()
+                failures |= runner(due, board, stop)
+                due = [trial for trial in due if trial.name in board.passed and trial.is_free]
     if stop.is_set():
         kept = (
             f"These failed:{_reasons(failures)}\n"
@@ -143,6 +157,7 @@ def _check_code(trials: Sequence[Trial]) -> None:
         except InputError:  # it hasn't begun, or its own trial tells of the damage
             continue
         trust.require(folder, config, trust.code_of(config))
+        trust.require_interpreter(folder, config)
 
 
 def _store_seeds_files(trials: Sequence[Trial]) -> None:

@@ -11,10 +11,12 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import cloudpickle
+import gymnasium
 
 from covey.config import trust
 from covey.config.places import look_where_started, read_run_config
 from covey.config.plan import plan_run
+from covey.envs.source import registered
 from covey.errors import InputError, Interrupted, RunError
 from covey.hosts.rules import GIVEN
 from covey.learners.algorithms import ALGORITHMS
@@ -25,6 +27,7 @@ from covey.system.compiler import single_precision
 from covey.system.processes.child import Child, Died, Failed, Silent
 from covey.system.processes.serve import Parent
 from covey.system.sources import pin
+from covey.system.stopping import SIGNAL_SECONDS
 from covey.training import launch
 from covey.training.loop import train_alone
 from covey.training.progress import Display
@@ -52,7 +55,9 @@ class Listener(NamedTuple):
 def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[str, str]) -> None:
     """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
     try:
-        make = cloudpickle.dumps(partial(TrialProcess, trial, ALGORITHMS, PARTS, GIVEN))
+        make = cloudpickle.dumps(
+            partial(TrialProcess, trial, ALGORITHMS, PARTS, GIVEN, _registered(trial))
+        )
     except Exception as error:
         raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
     child = Child(TrialProcess.__module__, make, {**os.environ, **ONE_CORE, **variables}, PATIENCE)
@@ -62,11 +67,11 @@ def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[s
             if stop.is_set():
                 child.hang_up()
             with suppress(Silent):
-                if (interruption := child.answer(0.2, listener)) and not stop.is_set():
+                if (interruption := child.answer(0.2, listener)) and not stop.wait(SIGNAL_SECONDS):
                     raise RunError(interruption)
                 return
     except Died as death:
-        if not stop.is_set():
+        if not stop.wait(SIGNAL_SECONDS):
             raise TrialLost(f"Its process {death}.") from None
     except Failed as failure:
         raise RunError(str(failure)) from None
@@ -78,14 +83,24 @@ def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[s
         child.kill()
 
 
+def _registered(trial: Trial) -> dict[str, Any]:
+    """Its environment, if this process has that in Gymnasium's registry."""
+    with suppress(InputError):
+        name = (trial.config or read_run_config(RunFolder(trial.path))).environment
+        if not isinstance(entry := registered(name.removeprefix("gymnasium:")), str):
+            return {entry.id: entry}
+    return {}
+
+
 class TrialProcess(Display):
     """What the trial's process serves. It takes over all that its parent had registered."""
 
     def __init__(
-        self, trial: Trial, algorithms: dict, parts: dict, rules: dict, parent: Parent
+        self, trial: Trial, algorithms: dict, parts: dict, rules: dict, ids: dict, parent: Parent
     ) -> None:
         self._trial, self._parent, self._reported = trial, parent, 0.0
         pin(trial.sources)
+        gymnasium.registry.update(ids)
         GIVEN.update(rules)
         ALGORITHMS.update(algorithms)
         PARTS.update(parts)

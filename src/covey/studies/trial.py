@@ -1,9 +1,12 @@
 """One run of a study."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from covey.config.file import Config, read_config
 from covey.envs.source import Environment
@@ -22,6 +25,28 @@ class Trial:
     environment: Environment | None = None  # a callable, which no config can name
     sources: dict[str, bytes] = field(default_factory=dict)  # see `versions.pinning`
     afresh: bool = False  # if it was killed it starts over, since it wouldn't go on exactly
+    size: int = 0  # the bytes that it needs, where that is known
+    claim: Path | None = None  # the lock by which processes share out a sweep
+
+    @contextmanager
+    def claimed(self) -> Iterator[bool]:
+        """Whether it is ours to train. The claim ends with this process, even if it is killed."""
+        if not self.claim:
+            yield True
+            return
+        with ExitStack() as held:
+            self.claim.parent.mkdir(exist_ok=True)
+            try:
+                held.enter_context(FileLock(self.claim, timeout=0))
+            except Timeout:
+                yield False
+            else:
+                yield not self.finished
+
+    @property
+    def is_free(self) -> bool:
+        with self.claimed() as ours:
+            return ours
 
     def to_start(self) -> Config | None:
         """The config to start with. The trial's own process asks for it, at the last moment."""

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 import warnings
@@ -17,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from covey.errors import CoveyError, InputError, unknown
-from covey.system.sources import exists, files_run_by, source_of
+from covey.system.sources import exists, files_run_by, is_installed, mirrored, source_of
 
 _FOLDERS: list[str] = []  # those of the users' files, the latest last
 _ADDED: set[str] = set()  # to sys.path, by covey
@@ -32,8 +33,15 @@ def anchor(target: str) -> str:
     return f"{place}:{name}" if name else place
 
 
+def interpreter(given: str) -> str:
+    """`run.python`, so that it works from any folder. A link stays, as it picks the packages."""
+    has_folder = Path(given).name != given
+    return os.path.normpath(Path(given).expanduser().absolute()) if has_folder else given
+
+
 def import_place(place: str) -> ModuleType:
     """A module by name, or a file."""
+    place = str(mirrored(place)) if place.endswith(".py") else place
     with _users_code(f"Importing {place}"):
         _forget_if_edited(files_run_by(place))
         return _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
@@ -101,7 +109,9 @@ def find_factory(target: str, *defaults: str) -> Callable[..., Any]:
     return factory
 
 
-def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any], **offered: Any) -> Any:
+    """It is given those of `offered` that it names, unless `arguments` have them."""
+    config = None
     try:
         parameters = inspect.signature(factory).parameters
     except ValueError:  # a compiled callable that doesn't say what it takes
@@ -114,8 +124,14 @@ def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> A
             for key in arguments:
                 if key not in parameters:
                     raise unknown("setting", key, parameters, "env.")
+        arguments = {key: x for key, x in offered.items() if key in parameters} | dict(arguments)
     with _users_code("Making the environment"):
-        return factory(**arguments)
+        try:
+            return factory(**arguments)
+        except (AttributeError, TypeError):
+            if arguments or not config:
+                raise
+            return factory(**{config.name: {}})  # RLlib always gives a dict, and some count on it
 
 
 def _sole_config(parameters: Mapping[str, inspect.Parameter]) -> inspect.Parameter | None:
@@ -229,6 +245,12 @@ def also_look_in(folder: Path) -> None:
 def own_search_path() -> list[str]:
     """Where the user has Python look for modules, without the working folder."""
     return [x for x in sys.path if x not in _ADDED and Path(x).resolve() != Path.cwd()]
+
+
+def users_search_path() -> list[str]:
+    """The folders of `sys.path` that hold no installed packages, which any Python may use."""
+    folders = [Path(each).absolute() for each in sys.path]
+    return [str(folder) for folder in folders if folder.is_dir() and not is_installed(folder)]
 
 
 def _look_in(folder: Path) -> None:

@@ -14,6 +14,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 PINNED: dict[str, bytes] = {}  # by path: what is imported, whatever the file holds by now
+MIRROR: list[str] = []  # on another machine, the folder that stands for the root of the user's
 _PINNING: list[bool] = []  # an entry for each `pinning` that is open
 _SEEN: dict[str, tuple[ModuleSpec | None, bytes]] = {}
 _NOT_THE_USERS = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1]
@@ -23,6 +24,13 @@ def source_of(path: Path) -> bytes:
     if _PINNING and str(path) not in PINNED:
         pin({str(path): path.read_bytes()})
     return PINNED[str(path)] if str(path) in PINNED else path.read_bytes()
+
+
+def mirrored(path: str | Path, mirror: str = "") -> Path:
+    """Where a file of the user's machine is on this one."""
+    mirror, path = mirror or "".join(MIRROR), Path(path)
+    is_there = not (mirror and path.is_absolute()) or path.is_relative_to(mirror)
+    return path if is_there else Path(mirror, *path.parts[1:])
 
 
 def exists(path: Path) -> bool:

@@ -38,6 +38,8 @@ def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
     offered, spec = plan.offered, plan.teams.spec
     found = inspect(plan.source, plan.run, whole_episodes=True)
     facts = [*_reading(spec, offered), *_playing(found, compiled=bool(plan.source.compiled))]
+    if plan.source.recipe.batched:
+        facts.append(f"It is stepped as a batch, by default of {plan.run.num_envs} copies.")
     facts.append(
         f"Action masks: {'in use' if found.masked else 'none seen'}. "
         f"Positions for graph networks: {'given' if offered.position_size else 'none'}."
@@ -51,7 +53,13 @@ def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
 def _reading(spec: EnvSpec, offered: EnvSpec) -> list[str]:
     facts = [image.description for image in spec.images]
     if spec.turn_based:
-        facts.append("It is turn-based. Each agent is a team of its own, and a step is one move.")
+        alike = len(spec.sides) == 1 < len(spec.agents)
+        teams = (
+            "Its players are paid alike, as one team"
+            if alike
+            else "Each agent is a team of its own"
+        )
+        facts.append(f"It is turn-based. {teams}, and a step is one move.")
     if spec.state_size:
         return [*facts, f"Central critics and mixers read state(), of {spec.state_size:,} numbers."]
     facts.append("Central critics and mixers read the joined observations.")

@@ -34,6 +34,7 @@ from covey.training.progress import make_display
 from covey.training.session import Callback, Session
 from covey.training.signals import Stop
 from covey.training.trainer import Trainer
+from covey.workers import cluster
 
 Admit = Callable[[int], Any]  # is told the bytes that a run needs, before it takes any
 
@@ -143,8 +144,10 @@ def amended(
     needed = code.places_in(old.model_dump()) if moved_to else trust.code_of(old)
     named = place_of(new.environment) if moved_to else ""
     trust.require(folder, old, [x for x in needed if x != named])
+    trust.require_interpreter(folder, old)
     places.look_where_started(new)
-    for place in trust.code_of(new):  # a file may add to sys.path, and so decide what it imports
+    importable = code.places_in(new.model_dump()) if new.run.get("python") else trust.code_of(new)
+    for place in importable:  # a file may add to sys.path, and so decide what it imports
         with suppress(InputError):
             import_place(place)
     files = versions.files_of(new, environment)
@@ -181,7 +184,11 @@ def _checked_trainer(plan: Plan) -> tuple[Trainer, int]:
         shapes = trainer.shapes
     leaves = by_name((shapes.learners, shapes.league))
     weights = sum(x.size * x.dtype.itemsize for name, x in leaves.items() if "/replay/" not in name)
-    run = plan.run.model_copy(update={"workers": 0}) if plan.source.compiled else plan.run
+    run = (
+        plan.run.model_copy(update={"workers": 0})
+        if plan.source.compiled or cluster.in_use()
+        else plan.run
+    )
     return trainer, check_memory(plan.teams, run, weights, _growth(plan))
 
 

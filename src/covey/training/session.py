@@ -18,6 +18,7 @@ from covey.play.evaluate import Evaluator, Figures, Played
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.system.keys import Purpose
+from covey.system.stopping import Stopped
 from covey.system.trees import from_tensors, to_tensors
 from covey.training.health import NotFinite, check_state
 from covey.training.progress import Display
@@ -141,6 +142,8 @@ class Session:
                 finish = self._recorder.write_summary if at_once else self._recorder.conclude
                 finish(status, self._saved_steps)
         self.status, self.error = status, error
+        if isinstance(error, Stopped):
+            self.error = Interrupted(self._where_it_stands())
         if isinstance(error, RunError | InputError):
             saved, kind = self._saved_steps, RunError if isinstance(error, RunError) else InputError
             kept = f"step {saved:,} of {self.folder.path}" if saved else "none was due yet"

@@ -1,4 +1,4 @@
-"""Turns Ctrl-C, SIGTERM and SIGHUP into a request, which the loop meets between chunks."""
+"""Turns Ctrl-C and the signals that end a job into a request, which the loop then meets."""
 
 import os
 import signal
@@ -10,6 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
+from covey.system import stopping
+
+# A scheduler sends one of these some time before a job's limit.
+WARNINGS = [] if sys.platform == "win32" else [signal.SIGUSR1, signal.SIGUSR2]
 INTERRUPTED = 130  # the exit status
 _REPORT_STOP = ContextVar[Callable[[str], None] | None]("report_stop", default=None)
 
@@ -67,13 +71,21 @@ def stop_requests() -> Iterator[Stop]:
         # Only the flag: the rest of `set` may wait for a lock that this thread holds.
         threading.Event.set(stop)
 
+    def pass_on(number: int, handler: Callable[..., Any]) -> None:
+        if number in received:
+            handler(number, None)
+
     with ExitStack() as undo:
+        undo.callback(stopping.REQUESTS.remove, stop)
+        stopping.REQUESTS.append(stop)
         if threading.current_thread() is threading.main_thread():
             numbers = [signal.SIGINT, signal.SIGTERM]
             if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
                 numbers.append(signal.SIGHUP)  # unless under nohup
-            for number in numbers:
+            for number in (numbers := [*numbers, *WARNINGS]):
                 before = signal.signal(number, handle)
+                if number in WARNINGS and callable(before):  # such as submitit's, which requeues
+                    undo.callback(pass_on, number, before)
                 undo.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
             if _REPORT_STOP.get():
                 undo.enter_context(_listening_in_a_thread(numbers, stop))

@@ -92,7 +92,7 @@ class Trainer:
             plan.source,
             plan.teams.spec,
             run.num_envs,
-            run.worker_settings,
+            run,
             in_halves,
             plan.is_traced,
         )

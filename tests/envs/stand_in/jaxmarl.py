@@ -1,8 +1,10 @@
 """The part of JaxMARL's interface that covey uses. `make test-outside` runs the real package."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 
-registered_envs = ["kitchen"]
+registered_envs = ["kitchen", "duel"]
 
 
 class Discrete:
@@ -39,5 +41,27 @@ class Kitchen:
         return self.look(time), time, actions, dones, {"shaped_reward": shaped}
 
 
+class Battle(NamedTuple):
+    step: jnp.ndarray
+    unit_alive: jnp.ndarray
+
+
+class Duel(Kitchen):
+    """Its limit of 3 steps is not max_steps. Of its `burns_at` enemies, one falls at each step."""
+
+    max_steps, num_allies = 99, 2
+
+    def get_avail_actions(self, state):
+        raise NotImplementedError
+
+    def reset(self, key):
+        return self.look(0), Battle(jnp.int32(0), jnp.arange(2 + self.burns_at) >= 0)
+
+    def step_env(self, key, state, actions):
+        alive = state.unit_alive.at[state.unit_alive.sum() - 1].set(False)
+        dones = dict.fromkeys([*self.agents, "__all__"], (state.step == 2) | (alive.sum() == 2))
+        return self.look(0), Battle(state.step + 1, alive), actions, dones, {"noise": actions}
+
+
 def make(name, **arguments):
-    return Kitchen(**arguments)
+    return {"kitchen": Kitchen, "duel": Duel}[name](**arguments)

@@ -1,28 +1,34 @@
 """Gymnasium's environments: one agent, or several in Tuple spaces."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium import spaces
 
 from covey.errors import InputError
-from covey.hosts.adapters.base import Adapter, ByAgent
+from covey.hosts.adapters.base import Adapter, ByAgent, is_one_agent
+from covey.hosts.adapters.joint import Joint
 from covey.hosts.episode import check_reset, check_step
-from covey.spaces.observations import MASK_KEYS
 from covey.system.importing import call_factory, find_factory, import_place, split_target
 
 
-def make_gymnasium(target: str, /, **arguments: Any) -> Any:
-    """Make an environment from ID, or from an ID or a factory's name after MODULE: or FILE.py:."""
-    place, name = split_target(target)
+def make_gymnasium(target: Any, /, *, _copies: int = 1, **arguments: Any) -> Any:
+    """Make an environment from ID, or from an ID or a factory's name after MODULE: or FILE.py:.
+
+    `target` may also be what Gymnasium's registry holds for an ID.
+    """
+    place, name = split_target(target) if isinstance(target, str) else ("", target)
     if not name:
         place, name = (place, "make_env") if place.endswith(".py") else ("", place)
-    if place:
-        module = import_place(place)
-        if name not in gymnasium.registry and (hasattr(module, name) or name.isidentifier()):
-            return call_factory(find_factory(target, name), arguments)
+    module = import_place(place) if place else None
+    if module and not _is_registered(name) and (hasattr(module, name) or name.isidentifier()):
+        return call_factory(find_factory(target, name), arguments, num_envs=_copies)
+    gymnasium = import_module("gymnasium")
+    entry = gymnasium.registry.get(name) if isinstance(name, str) else name
+    if entry and not entry.entry_point:  # it comes only as a batch
+        return gymnasium.make_vec(name, **{"num_envs": _copies} | arguments)
     try:
         # Gymnasium's checker is for one agent, and warns of a list of rewards.
         return gymnasium.make(name, **{"disable_env_checker": True} | arguments)
@@ -31,80 +37,48 @@ def make_gymnasium(target: str, /, **arguments: Any) -> Any:
         raise InputError(f"{error}{cure}") from None
 
 
-class GymAgents(Adapter):
-    """Has several agents if both spaces are Tuples or lists of one length, and otherwise one."""
+def _is_registered(name: str) -> bool:
+    return name in getattr(sys.modules.get("gymnasium"), "registry", ())
 
+
+class GymAgents(Adapter):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        seen, moves = env.observation_space, env.action_space
-        tuples = all(isinstance(each, spaces.Tuple | list | tuple) for each in (seen, moves))
-        self._several = tuples and len(seen) == len(moves)
-        if not self._several:
-            seen, moves = [seen], [moves]
-        self.possible_agents = [f"agent_{i}" for i in range(len(seen))]
-        self.observation_spaces, self.action_spaces = self._named(seen), self._named(moves)
+        joint = self._joint = Joint(env.observation_space, env.action_space, is_one_agent(env))
+        self.possible_agents = joint.agents
+        self.observation_spaces, self.action_spaces = joint.observation_spaces, joint.action_spaces
         self._actions: ByAgent = {}
         self.max_cycles = getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         observation, info = check_reset(self.env.reset(seed=seed))
         self.agents = list(self.possible_agents)
-        return self._observations(observation), self._infos(info)
+        return self._joint.split(observation), self._infos(info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         # The environment needs every agent's action, so an agent that has ended repeats its last.
         self._actions |= actions
-        joint = tuple(self._actions[agent] for agent in self.possible_agents)
-        observation, *rest, info = check_step(self.env.step(joint if self._several else joint[0]))
+        seen, *rest, info = check_step(self.env.step(self._joint.join(self._actions)))
         rewards, terminated, truncated = map(self._broadcast, rest, ("reward", "flag", "flag"))
         self.agents = [a for a in self.agents if not (terminated[a] or truncated[a])]
-        return self._observations(observation), rewards, terminated, truncated, self._infos(info)
-
-    def _named(self, values: Any) -> ByAgent:
-        return dict(zip(self.possible_agents, values, strict=True))
-
-    def _observations(self, observation: Any) -> ByAgent:
-        if self._several and len(observation) != len(self.possible_agents):
-            raise InputError(
-                f"The environment gave {len(observation)} observations, but its space has "
-                f"{len(self.possible_agents)} agents."
-            )
-        return self._named(observation if self._several else [observation])
+        return self._joint.split(seen), rewards, terminated, truncated, self._infos(info)
 
     def _broadcast(self, value: Any, what: str) -> ByAgent:
         """Give each agent its own entry of `value`, or all of them its single value."""
+        if isinstance(value, int | float):
+            return dict.fromkeys(self.possible_agents, value)
         values, agents = np.ravel(value), len(self.possible_agents)
         if values.size not in (1, agents) or values.dtype == object:
             raise InputError(
                 f"step() gave the {what} {value!r}, which is neither one value nor one for each of "
                 f"its {agents} agents. Several agents need two Tuple spaces of one length."
             )
-        return self._named(np.broadcast_to(values, agents).tolist())
-
-    def _by_agent(self, values: Any) -> ByAgent:
-        """Key values by agent, from a dict by name or number, or a list with one for each."""
-        agents = self.possible_agents
-        if isinstance(values, Mapping):
-            return {a: values[k] for i, a in enumerate(agents) for k in (a, i) if k in values}
-        fits = hasattr(values, "__len__") and len(values) == len(agents)
-        return self._named(values) if fits else {}
+        return self._joint.by_agent(np.broadcast_to(values, agents).tolist())
 
     def _infos(self, info: Any) -> ByAgent:
-        if isinstance(info, Sequence) and len(info) == len(self.possible_agents):
-            return self._named(info)
-        info = dict(info) if isinstance(info, Mapping) else {}
-        if hasattr(self.env, "has_wrapper_attr") and self.env.has_wrapper_attr("action_masks"):
-            masks = self.env.get_wrapper_attr("action_masks")  # as Stable-Baselines3 asks
-            info.setdefault("action_mask", masks() if callable(masks) else masks)
-        if not self._several:
-            return self._named([info])
-        infos = {agent: {"metrics": info.get("metrics")} for agent in self.possible_agents}
-        for agent, own in self._by_agent(info).items():
-            infos[agent] |= own if isinstance(own, Mapping) else {}
-        for key in (*MASK_KEYS, "position"):
-            if len(each := self._by_agent(values := info.get(key))) == len(infos):
-                for agent, value in each.items():
-                    infos[agent][key] = value
-            elif values is not None and key in MASK_KEYS:
-                raise InputError(f"info[{key!r}] must hold one mask for each agent.")
-        return infos
+        if not isinstance(info, list | tuple):
+            self.shared_info = info = dict(info) if isinstance(info, Mapping) else {}
+            if hasattr(self.env, "has_wrapper_attr") and self.env.has_wrapper_attr("action_masks"):
+                masks = self.env.get_wrapper_attr("action_masks")  # as Stable-Baselines3 asks
+                info.setdefault("action_mask", masks() if callable(masks) else masks)
+        return self._joint.infos(info)

@@ -3,32 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gymnasium import spaces
-
-from covey.errors import InputError
-from covey.hosts.adapters.base import Adapter, ByAgent
-from covey.hosts.episode import check_reset, check_step, endings
+from covey.errors import InputError, brief
+from covey.hosts.adapters.base import (
+    Adapter,
+    ByAgent,
+    are_agents,
+    is_one_agent,
+    members,
+    shared_keys,
+    unwrapped,
+)
+from covey.hosts.episode import EVERYONE, check_reset, check_step, endings
+from covey.spaces.kinds import is_a
 
 _AGENT_LISTS = ("possible_agents", "_agent_ids")
 
 
 def looks_like_rllib(env: Any) -> bool:
     """Whether it has the attributes of RLlib's MultiAgentEnv. Ray needn't be installed."""
-    inner = getattr(env, "unwrapped", env)
+    inner = unwrapped(env)
     seen, moves = (_spaces_of(env, name) for name in ("observation_space", "action_space"))
     if seen is None or moves is None:
-        return False
+        return hasattr(inner, "get_action_space")
+    derived = is_a(inner, "MultiAgentEnv")
     named = any(getattr(inner, name, None) for name in _AGENT_LISTS)
-    derived = any(kind.__name__ == "MultiAgentEnv" for kind in type(inner).__mro__)
-    if isinstance(seen, spaces.Tuple | list) and isinstance(moves, spaces.Tuple | list):
-        return derived and isinstance(seen, spaces.Tuple)  # otherwise their entries are agents
-    return named or derived or bool(_shared_keys(seen, moves))
-
-
-def _shared_keys(seen: Any, moves: Any) -> list[Any]:
-    """The keys of the observation and action spaces if they match, since they then name agents."""
-    keyed = isinstance(seen, Mapping) and isinstance(moves, Mapping) and set(seen) == set(moves)
-    return list(seen) if keyed else []
+    if all(isinstance(members(each), tuple | list) for each in (seen, moves)):
+        return derived and is_a(seen, "Tuple")  # otherwise their entries are agents
+    return named or derived or are_agents(len(shared_keys(seen, moves)), is_one_agent(env))
 
 
 def _spaces_of(env: Any, name: str) -> Any:
@@ -48,11 +49,14 @@ class RLlibAgents(Adapter):
         inner = self.unwrapped
         agent_lists = [getattr(inner, name, None) for name in _AGENT_LISTS]
         # `agents` may be only those who start, so the spaces' own keys come before it.
-        agent_lists += [_shared_keys(seen, moves), getattr(inner, "agents", None)]
+        agent_lists += [shared_keys(seen, moves), getattr(inner, "agents", None)]
         if not (named := next(filter(None, agent_lists), None)):
             raise InputError("The environment must list all its agents in possible_agents.")
         self.possible_agents = sorted(named, key=str) if isinstance(named, set) else list(named)
-        self.observation_spaces, self.action_spaces = map(self._by_agent, (seen, moves))
+        self.observation_spaces, self.action_spaces = (
+            self._by_agent(seen, "observation"),
+            self._by_agent(moves, "action"),
+        )
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         observations, infos = check_reset(self.env.reset(seed=seed))
@@ -61,15 +65,30 @@ class RLlibAgents(Adapter):
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         observations, rewards, terminated, truncated, infos = check_step(self.env.step(actions))
+        self.shared_info = (infos or {}).get("__common__") or infos or {}
+        if not isinstance(rewards, Mapping):
+            raise InputError(
+                f"step() must return its rewards as a dict by agent, not {brief(rewards)}. If the "
+                "keys of its spaces are one agent's parts, give it the attribute n_agents = 1."
+            )
+        rewards = {agent: x for agent, x in rewards.items() if x is not None}
+        # Some give one flag for the whole episode.
+        terminated, truncated = (
+            dict(x) if isinstance(x, Mapping) else {EVERYONE: x} for x in (terminated, truncated)
+        )
         here = list(dict.fromkeys([*self.agents, *observations]))
         ended = set().union(*endings(here, terminated, truncated))
         self.agents = [agent for agent in here if agent not in ended]
         return observations, rewards, terminated, truncated, infos
 
-    def _by_agent(self, declared: Any) -> ByAgent:
-        agents = self.possible_agents
-        if isinstance(declared, Mapping) and set(agents) <= set(declared):
+    def _by_agent(self, declared: Any, kind: str) -> ByAgent:
+        agents, method = self.possible_agents, f"get_{kind}_space"
+        # RLlib's own method only looks in the attributes, but a subclass may know better.
+        own = getattr(getattr(type(self.unwrapped), method, None), "__module__", "ray.rllib.env")
+        if not own.startswith("ray.rllib.env"):
+            return {agent: getattr(self.unwrapped, method)(agent) for agent in agents}
+        if isinstance(members(declared), Mapping) and set(agents) <= set(members(declared)):
             return {agent: declared[agent] for agent in agents}
-        if not isinstance(declared, spaces.Space):
+        if not is_a(declared, "Space"):
             raise InputError(f"The environment's spaces must name each of its agents: {agents}.")
         return dict.fromkeys(agents, declared)

@@ -1,6 +1,7 @@
-"""The real StarCraft II, through the `smac` package, as a PettingZoo environment."""
+"""The real StarCraft II, through the `smac` or `smacv2` package, as a PettingZoo environment."""
 
 from contextlib import suppress
+from copy import deepcopy
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -11,9 +12,9 @@ import numpy as np
 from covey.errors import InputError, RunError, unknown
 from covey.hosts.adapters.base import ByAgent, SpacesByAgent
 from covey.spaces.smac import NO_OP, smac_spaces
-from covey.system.importing import blame, call_factory
+from covey.system.importing import blame, call_factory, import_place
 
-INSTALL = "pip install git+https://github.com/oxwhirl/smac.git"
+INSTALL = "pip install git+https://github.com/oxwhirl/{}.git"
 DIFFICULTIES, TRIES = tuple("123456789A"), 3
 
 
@@ -27,13 +28,13 @@ class StarCraft(SpacesByAgent):
         # Without continuing_episode, SMAC's info doesn't tell a time-out from a loss.
         self._arguments = _as_text(arguments) | {"map_name": map_name, "continuing_episode": True}
         try:
-            self._game = call_factory(_game_class(), self._arguments)
+            self._game = call_factory(self._game_class(), deepcopy(self._arguments))
         except InputError as error:
             if isinstance(error.__cause__, KeyError) and error.__cause__.args == (map_name,):
                 raise unknown("map", map_name, _maps(), "smac:") from None
             raise
         info = self._game.get_env_info()
-        size = info["obs_shape"] + bool(arguments.get("obs_timestep_number"))  # SMAC leaves it out
+        size = info["obs_shape"] + self._uncounted(arguments)
         self.observation_spaces, self.action_spaces = smac_spaces(
             info["n_agents"], size, info["n_actions"]
         )
@@ -86,12 +87,28 @@ class StarCraft(SpacesByAgent):
             self._finished_one, self.agents = False, []
             self._game.close()
 
+    def _game_class(self) -> Any:
+        _require("smac")
+        try:
+            return import_module("smac.env").StarCraft2Env
+        except Exception as error:
+            if isinstance(error, AttributeError) or not _has_games():
+                raise InputError(
+                    "The installed `smac` is PyPI's optimiser of that name, not the StarCraft "
+                    f"package. Run: pip uninstall smac && {INSTALL.format('smac')}"
+                ) from None
+            raise InputError(f"Importing smac failed: {blame(error)}") from error
+
+    def _uncounted(self, arguments: dict[str, Any]) -> int:
+        """How many numbers of an observation SMAC leaves out of its size."""
+        return bool(arguments.get("obs_timestep_number"))
+
     def _start_episode(self, seed: int | None) -> bool:
         """Reset the game. Return False if it crashed, since SMAC then keeps the old units."""
         if not self._finished_one:
             # Until an episode ends, each reset starts a game and inflates the reward's scale.
             self._game.close()
-            self._game = _game_class()(**{"seed": seed} | self._arguments)
+            self._game = self._game_class()(**{"seed": seed} | deepcopy(self._arguments))
         crashes = getattr(self._game, "force_restarts", 0)
         try:
             self._game.reset()
@@ -116,6 +133,21 @@ class StarCraft(SpacesByAgent):
         return dict(zip(agents, self._observations, strict=True)), infos
 
 
+class StarCraftV2(StarCraft):
+    """`published` has the settings of one of SMACv2's scenarios, and `arguments` lie over them."""
+
+    def __init__(self, published: dict[str, Any], /, **arguments: Any) -> None:
+        settings = published | arguments
+        super().__init__(settings.pop("map_name"), **settings)
+
+    def _game_class(self) -> Any:
+        _require("smacv2")
+        return import_place("smacv2.env.starcraft2.wrapper").StarCraftCapabilityEnvWrapper
+
+    def _uncounted(self, arguments: dict[str, Any]) -> int:
+        return 0
+
+
 def _as_text(arguments: dict[str, Any]) -> dict[str, Any]:
     """Make sure `game_version` and `difficulty` are text, since `--set` reads digits as numbers."""
     if isinstance(arguments.get("game_version"), int | float):  # 4.10 has become 4.1 by now
@@ -133,21 +165,13 @@ def _maps() -> list[str]:
     return []
 
 
-def _game_class() -> Any:
-    if not find_spec("smac"):
+def _require(package: str) -> None:
+    if not find_spec(package):
         raise InputError(
-            f"The real game needs the SMAC package, and StarCraft II itself: {INSTALL}. "
-            "Without smac: in its name, a map runs in covey's simulator, which needs neither."
+            f"The real game needs the {package} package, and StarCraft II itself: "
+            f"{INSTALL.format(package)}. It may have a Python of its own, which run.python names. "
+            f"Without {package}: in its name, a battle runs in covey's own simulator."
         )
-    try:
-        return import_module("smac.env").StarCraft2Env
-    except Exception as error:
-        if isinstance(error, AttributeError) or not _has_games():
-            raise InputError(
-                "The installed `smac` is PyPI's optimiser of that name, not the StarCraft package. "
-                f"Run: pip uninstall smac && {INSTALL}"
-            ) from None
-        raise InputError(f"Importing smac failed: {blame(error)}") from error
 
 
 def _has_games() -> bool:

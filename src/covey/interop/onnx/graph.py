@@ -262,10 +262,20 @@ def _reshape(g: Graph, s: Call) -> Value:
     return g.reshape(s.inputs[0], s.shapes[-1].shape)
 
 
+def _round(g: Graph, s: Call) -> Value:
+    """ONNX takes a half to the even neighbour, and `lax.round` by default away from zero."""
+    (x,), even = s.inputs, g.add("Round", *s.inputs)
+    if s.params["rounding_method"] == jax.lax.RoundingMethod.TO_NEAREST_EVEN:
+        return even
+    half = np.array(0.5, s.shapes[0].dtype)
+    is_half = g.add("Equal", g.add("Abs", g.add("Sub", x, even)), half)
+    return g.add("Where", is_half, g.add("Add", x, g.add("Mul", g.add("Sign", x), half)), even)
+
+
 _DIRECT = (
     "abs:Abs add:Add and:And cos:Cos copy:Identity div:Div eq:Equal erf:Erf exp:Exp floor:Floor "
     "ge:GreaterOrEqual gt:Greater le:LessOrEqual log:Log logistic:Sigmoid lt:Less max:Max min:Min "
-    "mul:Mul neg:Neg not:Not or:Or pow:Pow round:Round sign:Sign sin:Sin sqrt:Sqrt "
+    "mul:Mul neg:Neg not:Not or:Or pow:Pow sign:Sign sin:Sin sqrt:Sqrt "
     "optimization_barrier:Identity stop_gradient:Identity sub:Sub tanh:Tanh"
 )
 RULES: dict[str, Rule] = {
@@ -291,6 +301,7 @@ RULES: dict[str, Rule] = {
     "reduce_or": _reduce("ReduceMax"),
     "reduce_sum": _reduce("ReduceSum"),
     "reshape": _reshape,
+    "round": _round,
     "rsqrt": lambda g, s: g.add("Reciprocal", g.add("Sqrt", *s.inputs)),
     "select_n": _select,
     "slice": _slice,

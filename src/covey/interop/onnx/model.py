@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium import spaces
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.interpreters.partial_eval import dce_jaxpr
@@ -22,14 +21,17 @@ from covey.learners.teams import StoredPolicy
 from covey.nn.heads import one_hot
 from covey.nn.kernels.library import XLA, using
 from covey.play.stepper import Memory, noise_size, respond, ruled_agents
+from covey.spaces import kinds
+from covey.spaces.actions import heads_of
 from covey.spaces.agents import AgentCodec
 from covey.spaces.images import split_flat
-from covey.spaces.observations import parts_of, without_mask
+from covey.spaces.kinds import flat_size, parts_of
+from covey.spaces.observations import without_mask
 from covey.spaces.text import from_text
 from covey.store.files import write_bytes
 from covey.types import Action, Group
 
-FORMAT = 2  # of the model's inputs, outputs and metadata
+FORMAT = 3  # of the model's inputs, outputs and metadata
 IR_VERSION = 9  # the first that has this opset, so that older runtimes can read the file
 Arrays = dict[str, Any]
 
@@ -66,7 +68,7 @@ class Exported:
         for g in self.spec.groups:
             space = without_mask(from_text(g.observation_space))
             for agent in g.agents:
-                seen = f"{space}, flat as gymnasium.spaces.flatten makes it, with keys sorted."
+                seen = f"{space}, flat as gymnasium.spaces.flatten makes it."
                 inputs[f"{agent}.observation"] = Port(np.zeros(g.observation_size, f32), seen)
                 here = "False while the agent is out of the episode."
                 inputs[f"{agent}.present"] = Port(np.array(True), here, True)
@@ -127,23 +129,25 @@ def export(policy: StoredPolicy, path: Path) -> None:
     traced, shapes = _trace(exported, {name: each.example for name, each in inputs.items()})
     given = {name: Value(name) if x.example.size else x.example for name, x in inputs.items()}
     given |= {name: graph.or_default(name, x.example) for name, x in inputs.items() if x.optional}
-    for group in exported.spec.groups:  # JAX has no float64, so this step isn't traced
-        if (origin := exported.spec.origin_of(group)) is not None:
-            for name in (f"{agent}.observation" for agent in group.agents):
-                inputs[name] = inputs[name]._replace(example=np.zeros_like(origin))
-                given[name] = graph.cast(graph.add("Sub", given[name], origin), np.float32)
+    always = {"memory"}
+    for group in exported.spec.groups:  # JAX has no 64 bits, so this isn't traced
+        origin = exported.spec.origin_of(group)
+        dtype = np.dtype(np.float32 if origin is None else np.float64)
+        for name in (f"{agent}.observation" for agent in group.agents):
+            whole = inputs.pop(name)._replace(example=np.zeros(group.observation_size, dtype))
+            ports, flat = _observation(graph, name, group, whole)
+            given[name] = (
+                flat if origin is None else graph.cast(graph.add("Sub", flat, origin), np.float32)
+            )
+            inputs, always = inputs | ports, always | ports.keys()
     results = graph.run(traced, list(given.values()))
     outputs = {}
     for (name, shape), result in zip(sorted(shapes.items()), results, strict=True):
-        dtype = np.int64 if shape.dtype.kind == "i" else np.float32
+        dtype = np.dtype(np.int64 if shape.dtype.kind == "i" else np.float32)
         graph.cast(result, dtype, name)
         outputs[name] = Port(np.zeros(shape.shape, dtype), exported.meanings[name])
     nodes, constants, read = graph.needed_for(list(shapes))
-    inputs = {
-        name: x
-        for name, x in inputs.items()
-        if name in read or name.endswith(("observation", "memory"))
-    }
+    inputs = {name: inputs[name] for name in sorted(inputs) if name in read | always}
     input_infos = [port.value_info(name) for name, port in inputs.items()]
     output_infos = [port.value_info(name) for name, port in outputs.items()]
     model = helper.make_model(
@@ -165,6 +169,46 @@ def export(policy: StoredPolicy, path: Path) -> None:
     write_bytes(path, model.SerializeToString())
 
 
+def _observation(graph: Graph, name: str, group: Group, whole: Port) -> tuple[dict[str, Port], Any]:
+    """An agent's inputs, and its flat observation. A Dict has no order, so its parts go by name."""
+    space, dtype = without_mask(from_text(group.observation_space)), whole.example.dtype
+    if not _has_choice_of_order(space):
+        return {name: whole}, Value(name) if whole.example.size else whole.example
+    ports, flat = {}, []
+    for part, leaf in _named_leaves(name, space):
+        if not (size := flat_size(leaf)):
+            continue
+        is_index = isinstance(leaf, kinds.Discrete | kinds.MultiDiscrete)
+        ports[part] = Port(np.zeros(leaf.shape, np.int64 if is_index else dtype), f"In {leaf}.")
+        value = graph.reshape(Value(part), [prod(leaf.shape)])
+        if is_index:
+            counts, starts = heads_of(leaf), np.ravel(getattr(leaf, "start", 0)).tolist()
+            choices = np.concatenate(
+                [x + np.arange(n) for x, n in zip(starts, counts, strict=True)]
+            )
+            value = graph.add("Gather", value, np.repeat(np.arange(len(counts)), counts))
+            value = graph.cast(graph.add("Equal", value, choices), dtype)
+        flat.append(graph.reshape(value, [size]))
+    return ports, graph.add("Concat", *flat, axis=0)
+
+
+def _has_choice_of_order(space: kinds.Space) -> bool:
+    parts = (
+        [part for _, part in parts_of(space)] if isinstance(space, kinds.Dict | kinds.Tuple) else []
+    )
+    return (isinstance(space, kinds.Dict) and len(parts) > 1) or any(
+        map(_has_choice_of_order, parts)
+    )
+
+
+def _named_leaves(name: str, space: kinds.Space) -> Iterator[tuple[str, Any]]:
+    if not isinstance(space, kinds.Dict | kinds.Tuple):
+        yield name, space
+        return
+    for key, part in parts_of(space):
+        yield from _named_leaves(f"{name}.{key}", part)
+
+
 def _trace(function: Callable[[Arrays], Arrays], examples: Arrays) -> tuple[Any, Arrays]:
     """Trace to a jaxpr, and prune what only a learner needs, such as actions' probabilities."""
     with using(XLA):  # ONNX has nodes only for the plain layers
@@ -173,29 +217,22 @@ def _trace(function: Callable[[Arrays], Arrays], examples: Arrays) -> tuple[Any,
     return traced.replace(jaxpr=pruned), shapes
 
 
-def _in_space(name: str, group: Group, action: Action) -> Iterator[tuple[str, spaces.Space, Array]]:
+def _in_space(name: str, group: Group, action: Action) -> Iterator[tuple[str, kinds.Space, Array]]:
     """Yield each leaf of the action space with its value: a traceable `ActionCodec.to_space`."""
     spec, whole = group.action, from_text(group.action_space)
     discrete, continuous = action.discrete, spec.to_bounds(action.continuous)
-    if isinstance(whole, spaces.Discrete):
+    if isinstance(whole, kinds.Discrete):
         strides = np.cumprod([1, *spec.heads[:-1]])
         discrete = (discrete * strides).sum(keepdims=True)
-    elif isinstance(whole, spaces.Box):
+    elif isinstance(whole, kinds.Box):
         continuous = jnp.concatenate([continuous, one_hot(spec, discrete)])
     numbers = {False: iter(discrete), True: iter(continuous)}
-
-    def parts(name: str, space: Any) -> Iterator[tuple[str, spaces.Space, Array]]:
-        if isinstance(space, spaces.Dict | spaces.Tuple):
-            for key, part in parts_of(space):
-                yield from parts(f"{name}.{key}", part)
-            return
-        is_box = isinstance(space, spaces.Box)
+    for part, space in _named_leaves(name, whole):
+        is_box = isinstance(space, kinds.Box)
         value = jnp.stack(list(islice(numbers[is_box], prod(space.shape)))).reshape(space.shape)
         if is_box and space.dtype.kind != "f":
             value = value.round().astype(jnp.int32)
-        yield name, space, value + getattr(space, "start", 0)
-
-    return parts(name, whole)
+        yield part, space, value + getattr(space, "start", 0)
 
 
 def _pack(tree: Any) -> Array:

@@ -153,8 +153,8 @@ class PPOLearner(Learner):
         s, held = self.settings, state.held
         carries = rollout.carry.network, state.critic_carry
         rows, values, critic_carry = self._rows(state, rollout)
-        lives, turn_based = Lives.of(self.team, rollout.frames), self.team.spec.turn_based
-        decisions, pending = find_decisions(lives, state.pending, s.gamma, turn_based)
+        lives, by_turn = Lives.of(self.team, rollout.frames), self.team.spec.discounts_by_turn
+        decisions, pending = find_decisions(lives, state.pending, s.gamma, by_turn)
         valid, reward, discount, span = decisions
 
         # Row 0 has the decisions of earlier rollouts. Count their spans from there.

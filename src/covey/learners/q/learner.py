@@ -119,7 +119,7 @@ class QLearner(OffPolicyLearner):
         return linear_schedule(s.epsilon_start, s.epsilon_end, clock.progress / s.epsilon_fraction)
 
     def window(self, peers: Sequence[TeamPolicy], rows: int) -> Window:
-        s, longest = self.settings, self.team.spec.max_steps
+        s, longest = self.settings, self.rows_for(self.team.spec.max_steps)
         # In a shorter ring, an episode's start would be overwritten before its end was drawn.
         if not s.window and 0 < longest <= LONGEST_WHOLE_EPISODE and rows >= 2 * (longest + 1):
             # A sequence isn't padded after a short episode: it runs on into the next ones.

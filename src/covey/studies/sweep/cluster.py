@@ -1,34 +1,26 @@
 """Trials as Ray tasks. Each task supervises a trial's process, as a local sweep's threads do."""
 
-import logging
-import os
-import signal
-import site
-import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from importlib.util import find_spec
+from math import inf
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
 from covey.errors import InputError, RunError
 from covey.studies.board import Board
-from covey.studies.study import Failures, Runner, in_processes
+from covey.studies.study import PROCESS_BYTES, Failures, Runner, in_processes
 from covey.studies.supervise import Listener, TrialLost, supervise
 from covey.studies.sweep.file import RaySettings
 from covey.studies.trial import Trial
-from covey.system import machine
 from covey.training.recorder import History
 from covey.training.signals import Stop
+from covey.workers.connection import LOCAL, connected, require_ray
 
-# The second keeps a cluster on one machine on the loopback address, on Linux too.
-PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}  # Ray's num_gpus=0 hides none
 SAVING_SECONDS = 120
-HOMES = ("HOME", "USERPROFILE")
+UNSHARED = "can't see {}. All nodes must share it, at this path."
 
 
 @contextmanager
@@ -39,14 +31,13 @@ def running(
     if not address:
         yield here
         return
-    if not find_spec("ray"):
-        raise InputError("--ray needs covey's ray extra: pip install '.[ray]'.")
+    require_ray()
     # A file in the study's folder, which every node sees. No other driver's can be taken for it.
     flag = folder.absolute() / f".stop-{token_hex(4)}"
     with ExitStack() as stack:
         stack.callback(lambda: flag.unlink() if flag.exists() else None)
-        connect = cache(lambda: stack.enter_context(_connected(address)))
-        yield partial(_on_ray, connect, address == "local", settings, flag)
+        connect = cache(lambda: stack.enter_context(connected(address)))
+        yield partial(_on_ray, connect, address == LOCAL, settings, flag)
 
 
 def _on_ray(
@@ -63,13 +54,19 @@ def _on_ray(
     if is_local and (settings.cpus > offered["CPU"] or settings.gpus > offered.get("GPU", 0)):
         raise InputError("A trial asks for more than this machine has. Lower [ray] cpus or gpus.")
     variables = home | ({} if settings.gpus else NO_GPU)
-    task = ray.remote(_train).options(
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    _require_shared(ray, nodes, flag.with_suffix(".seen"))
+    task = ray.remote(
         num_cpus=settings.cpus,
         num_gpus=settings.gpus,
         max_retries=settings.retries,
         retry_exceptions=[TrialLost],
-    )
-    waiting = {task.remote(trial, flag, variables): trial.name for trial in trials}
+    )(_train)
+    most = max((node["Resources"].get("memory", 0) for node in nodes), default=inf)
+    waiting = {}
+    for trial in trials:  # no more than a node has, or it would wait for ever
+        placed = task.options(memory=int(min(trial.size + PROCESS_BYTES, most)))
+        waiting[placed.remote(trial, flag, variables)] = trial.name
     while waiting and not stop.is_set():
         for done in ray.wait(list(waiting), timeout=0.5)[0]:
             name = waiting.pop(done)
@@ -84,11 +81,25 @@ def _on_ray(
     return failures
 
 
+def _require_shared(ray: Any, nodes: Sequence[dict[str, Any]], token: Path) -> None:
+    """Trials write their own folders, so every node must see the study's."""
+    on = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    look = ray.remote(num_cpus=0)(lambda: token.exists())
+    token.touch()
+    try:
+        asked = [
+            look.options(scheduling_strategy=on(x["NodeID"], soft=True)).remote() for x in nodes
+        ]
+        seen = ray.get(asked)
+    finally:
+        token.unlink()
+    if blind := [node["NodeManagerAddress"] for node, x in zip(nodes, seen, strict=True) if not x]:
+        raise InputError(f"The Ray node {blind[0]} {UNSHARED.format(token.parent)}")
+
+
 def _train(trial: Trial, flag: Path, variables: dict[str, str]) -> None:
-    if not flag.parent.is_dir():
-        raise RunError(
-            f"A Ray node can't see {flag.parent}. All nodes must share it, at this path."
-        )
+    if not flag.parent.is_dir():  # it has joined since the start
+        raise RunError(f"A Ray node {UNSHARED.format(flag.parent)}")
     stop = Stop()
 
     def watch(history: History, total: int) -> None:
@@ -97,56 +108,3 @@ def _train(trial: Trial, flag: Path, variables: dict[str, str]) -> None:
 
     if not flag.exists():
         supervise(trial, Listener(watch), stop, variables)
-
-
-def local_variables(home: str) -> dict[str, str]:
-    """For a Ray with another home folder, whose workers must still find our packages."""
-    packages = {"PYTHONUSERBASE": site.getuserbase(), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-    return PRIVATE | packages | {"RAY_worker_niceness": "0"} | dict.fromkeys(HOMES, home)
-
-
-@contextmanager
-def _connected(address: str) -> Iterator[tuple[Any, dict[str, str]]]:
-    """Ray, and the variables that trials need back."""
-    home: dict[str, str] = {}
-    options: dict[str, Any] = {}
-    with tempfile.TemporaryDirectory() as blank:
-        changed = {}
-        if address == "local":
-            # Even with usage reports off, Ray asks the cloud providers' metadata services where
-            # it is, unless it finds a cluster config in the home folder. So it gets a blank one.
-            Path(blank, "ray_bootstrap_config.yaml").write_text("{}")
-            home = dict.fromkeys(HOMES, str(Path.home()))
-            changed = local_variables(blank)
-            options = {
-                "include_dashboard": False,
-                "num_cpus": machine.cores(),
-                "_node_ip_address": "127.0.0.1",
-            }
-            options["object_store_memory"] = 2**27  # only configs pass through it
-        on_term = signal.getsignal(signal.SIGTERM)
-        with _variables(changed), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "os.fork")  # JAX's; Ray's forks only start programs
-            import ray
-
-            try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise InputError(f"Can't reach Ray at {address}: {error}") from None
-        try:
-            signal.signal(signal.SIGTERM, on_term)  # Ray's own would exit at once
-            yield ray, home
-        finally:
-            ray.shutdown()
-
-
-@contextmanager
-def _variables(changed: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in changed if name in os.environ}
-    os.environ.update(changed)
-    try:
-        yield
-    finally:
-        for name in changed:
-            del os.environ[name]
-        os.environ.update(before)

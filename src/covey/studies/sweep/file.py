@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from decimal import Decimal
 from itertools import product
 from math import prod
@@ -135,7 +136,7 @@ def plan_trials(
 ) -> list[tuple[Trial, Table]]:
     """Every trial, validated, with what it varies. Its name depends on its own settings alone."""
     seeds = range(sweep.seeds) if isinstance(sweep.seeds, int) else dict.fromkeys(sweep.seeds)
-    variants, configs, varying = _variants(sweep), {}, []
+    variants, configs, varying, sizes = _variants(sweep), {}, [], []
     if len(variants) > MANY_VARIANTS:
         _try_each_value(variants.values())
         if not quiet:
@@ -146,7 +147,7 @@ def plan_trials(
             given = merge(NARROW, given)
         with variant.blamed():
             plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
-            launch.validate(plan)
+            sizes.append(launch.validate(plan).size)
         label = folder_name(plan.source.label)
         name = f"{short_name(algorithm)}-{label}-{zlib.crc32(identity.encode()):08x}"
         configs[name] = plan.config
@@ -155,8 +156,11 @@ def plan_trials(
         folder_for(out, name, config): config for name, config in configs.items()
     }
     trials = [
-        [(seed_trial(out, name, config, s), varied | {"seed": s}) for s in seeds]
-        for (name, config), varied in zip(folders.items(), varying, strict=True)
+        [
+            (replace(seed_trial(out, name, config, s), size=size), varied | {"seed": s})
+            for s in seeds
+        ]
+        for (name, config), varied, size in zip(folders.items(), varying, sizes, strict=True)
     ]
     # Each variant's first seed goes first, and its others then find the program compiled.
     return [trial for same_seed in zip(*trials, strict=True) for trial in same_seed]

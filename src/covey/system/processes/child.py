@@ -1,17 +1,19 @@
 """The parent's handle on a fresh Python process, and on the object that it serves."""
 
 import os
+import pickle
 import queue
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from threading import Thread
 from time import monotonic
 from typing import IO, Any
 
-from covey.system.processes import serve
+from covey.system.importing import users_search_path
+from covey.system.processes import boot, wire
 
 EXIT_SECONDS = 2.0
 
@@ -32,33 +34,69 @@ class Failed(Exception):
         self.blames_input = blames_input
 
 
-class Child(subprocess.Popen):
-    """`make` is a pickled function, which is given the `Parent` and makes what is served.
+class Spawned(subprocess.Popen):
+    """A fresh Python that serves an object over `streams`, once it has been sent a `greeting`.
 
     Unlike multiprocessing's, it doesn't import the user's main script. Its own process group keeps
     Ctrl-C from it, and lets us end what it starts. If we die, it has `patience` seconds to end.
     """
 
-    stdin: IO[bytes]
-
     def __init__(
-        self, name: str, make: bytes, variables: Mapping[str, str], patience: int = 0
+        self, name: str, streams: int, variables: Mapping[str, str], patience: int, python: str
     ) -> None:
         watched, lifeline = os.pipe()
+        self._lifeline = os.fdopen(lifeline, "wb")
         apart: dict[str, Any] = {"start_new_session": True, "pass_fds": [watched]}
         if sys.platform == "win32":
             apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-        command = [sys.executable, "-P", serve.__file__, name, str(watched), str(patience)]
-        pipe = subprocess.PIPE
-        super().__init__(command, stdin=pipe, stdout=pipe, env=variables, **apart)
-        os.close(watched)
-        self._lifeline = os.fdopen(lifeline, "wb")
+        command = [python or sys.executable, boot.__file__, name, str(watched), str(patience)]
+        try:
+            super().__init__(command, stdin=streams, stdout=streams, env=variables, **apart)
+        finally:
+            os.close(watched)
+
+    def kill(self) -> None:
+        """End it now, with all that it started."""
+        if self._lifeline.closed:
+            return
+        with suppress(OSError):
+            if sys.platform == "win32":
+                super().kill()
+            else:
+                os.killpg(self.pid, signal.SIGKILL)
+        self.wait()
+        self._lifeline.close()
+
+
+def greeting(make: bytes, path: Sequence[str], keeps_own_path: bool) -> bytes:
+    """`make` is a pickled function, which is given the `Parent` and makes what is served.
+
+    Modules are looked for in `path`, after any own path. A Python that is too old can read this.
+    """
+    return pickle.dumps((keeps_own_path, list(path), make), 3)
+
+
+class Child(Spawned):
+    """One that is spoken to through pipes."""
+
+    stdin: IO[bytes]
+
+    def __init__(
+        self,
+        name: str,
+        make: bytes,
+        variables: Mapping[str, str],
+        patience: int = 0,
+        python: str = "",
+    ) -> None:
+        super().__init__(name, subprocess.PIPE, variables, patience, python)
         self._inbox = queue.SimpleQueue[Any]()
-        Thread(target=serve.read_messages, args=(self.stdout, self._inbox), daemon=True).start()
-        serve.send(self.stdin, sys.path, make)
+        Thread(target=wire.read_messages, args=(self.stdout, self._inbox.put), daemon=True).start()
+        path = users_search_path() if python else sys.path
+        wire.write(self.stdin, greeting(make, path, bool(python)))
 
     def call(self, method: str, *arguments: Any) -> None:
-        serve.send(self.stdin, method, arguments)
+        wire.send(self.stdin, method, arguments)
 
     def answer(self, seconds: float, listener: Any = None) -> Any:
         """The result of the oldest call. Until then, the child may call `listener`'s methods."""
@@ -76,7 +114,7 @@ class Child(subprocess.Popen):
                 case ("tell", method, arguments):
                     getattr(listener, method)(*arguments)
                 case ("ask", method, arguments):
-                    serve.send(self.stdin, getattr(listener, method)(*arguments))
+                    wire.send(self.stdin, getattr(listener, method)(*arguments))
                 case None:
                     self._inbox.put(None)
                     with suppress(subprocess.TimeoutExpired):
@@ -88,14 +126,5 @@ class Child(subprocess.Popen):
             self.stdin.close()
 
     def kill(self) -> None:
-        """End it now, with all that it started."""
-        if self._lifeline.closed:
-            return
-        with suppress(OSError):
-            if sys.platform == "win32":
-                super().kill()
-            else:
-                os.killpg(self.pid, signal.SIGKILL)
-        self.wait()
-        self._lifeline.close()
+        super().kill()
         self.hang_up()

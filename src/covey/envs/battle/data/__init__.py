@@ -189,6 +189,27 @@ DRAFTS = {
 BATTLES: dict[str, Map | Draft] = {**MAPS, **DRAFTS}
 
 
+def smacv2_settings(name: str) -> Table:
+    """A scenario as SMACv2's own package takes it."""
+    if name not in DRAFTS:
+        raise unknown("scenario", name, DRAFTS, "smacv2:")
+    draft, race = DRAFTS[name], DRAFTS[name].race
+    teams = {"dist_type": "weighted_teams", "observe": True}
+    teams |= {"unit_types": list(race.units), "weights": list(race.weights)}
+    teams |= {} if race.last_stands_alone else {"exception_unit_types": [race.units[-1]]}
+    places = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32}
+    drawn = {"n_units": draft.allies, "n_enemies": draft.enemies}
+    return {
+        "map_name": f"10gen_{name.partition('_')[0]}",
+        "capability_config": drawn | {"team_gen": teams, "start_positions": places},
+        "obs_own_pos": True,
+        "use_unit_ranges": True,
+        "min_attack_range": 2,
+        "conic_fov": False,
+        "prob_obs_enemy": 1.0,
+    }
+
+
 def read_map(path: Path) -> Map:
     table = read_toml(path)
     with prefaced(f"In {path}:"):

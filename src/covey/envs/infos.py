@@ -1,0 +1,59 @@
+"""Keeps those of a compiled environment's infos that `run.infos` names, and sums them."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jax import Array
+
+from covey.envs.base import Env
+from covey.errors import unknown
+from covey.types import Actions, TimeStep, Tree
+
+
+def keeping_infos(env: Env, names: tuple[str, ...]) -> Env:
+    return Summing(env, names) if names else Dropping(env)
+
+
+@dataclass
+class Dropping(Env):
+    """Its state is the environment's own, so that a run without infos stores nothing more."""
+
+    env: Env
+
+    def __post_init__(self) -> None:
+        self.spec = self.env.spec
+
+    def reset(self, key: Array) -> tuple[Tree, TimeStep]:
+        state, step = self.env.reset(key)
+        return state, step._replace(infos=None)
+
+    def step(self, state: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
+        state, step = self.env.step(state, actions, key)
+        return state, step._replace(infos=None)
+
+
+@dataclass
+class Summing(Dropping):
+    """Each info's sum over the episode, averaged over agents, is a metric of the same name."""
+
+    names: tuple[str, ...]
+
+    def reset(self, key: Array) -> tuple[Tree, TimeStep]:
+        state, step = self.env.reset(key)
+        nothing = dict.fromkeys(self.names, jnp.zeros_like(step.reward))
+        return self._summed(state, step, nothing, dict.fromkeys(self.names, jnp.float32(0)))
+
+    def step(self, state: Tree, actions: Actions, key: Array) -> tuple[Tree, TimeStep]:
+        inner, sums, were_in = state
+        inner, step = self.env.step(inner, actions, key)
+        given = step.infos or {}
+        for name in (name for name in self.names if name not in given):
+            raise unknown("info in run.infos,", name, given)
+        infos = {name: jnp.where(were_in | step.acting, given[name], 0) for name in self.names}
+        return self._summed(inner, step, infos, sums)
+
+    def _summed(
+        self, state: Tree, step: TimeStep, infos: dict, sums: dict
+    ) -> tuple[Tree, TimeStep]:
+        sums = {name: sums[name] + x.mean() for name, x in infos.items()}
+        return (state, sums, step.acting), step._replace(infos=infos, metrics=step.metrics | sums)

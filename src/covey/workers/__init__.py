@@ -1,0 +1,1 @@
+"""Starts the processes that step Python environments, here or on a cluster, and minds them."""

@@ -1,0 +1,57 @@
+"""Decides where a worker runs: in this process, in one of its own, or on a cluster."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import cloudpickle
+
+from covey.errors import InputError
+from covey.hosts.recipe import Recipe
+from covey.hosts.served import Function, Setup
+from covey.system.processes import wire
+from covey.system.sources import PINNED
+from covey.workers import cluster
+from covey.workers.worker import InProcess, Process, Worker, WorkerLost
+
+OPENING_SECONDS = 1800.0
+
+
+def pack(value: object, python: str = "") -> bytes:
+    """A lambda or a notebook's class goes whole, which only the same Python can read."""
+    try:
+        return wire.dumps(value) if python else cloudpickle.dumps(value)
+    except Exception as error:
+        raise InputError(
+            f"The environment can't be sent to a worker process ({error}). Set run.workers=0."
+        ) from error
+
+
+class Launcher:
+    """For so many workers. With none, a copy stays in this process, if it can be made here."""
+
+    def __init__(self, recipe: Recipe, workers: int) -> None:
+        self._python, self._cluster = recipe.python, cluster.in_use()
+        self.on_cluster = bool(self._cluster)
+        self.is_apart = bool(workers or self._python or self._cluster)
+        self._cpus = self._cluster.cpus_for_each(max(workers, 1)) if self._cluster else 0
+
+    def start(self, make: Callable[[], Any], seed: int, replaces: bool = False) -> Worker:
+        if not self.is_apart:
+            return InProcess(make)
+        packed = pack(make, self._python)
+        if self._cluster:  # the CPUs of a lost node are gone, and the run shouldn't wait for more
+            return self._cluster.start(packed, seed, self._python, 0 if replaces else self._cpus)
+        return Process(packed, Setup(seed, PINNED), self._python)
+
+
+def where_it_is_made(recipe: Recipe, function: Callable[[], Any]) -> Any:
+    """The result of a function that makes the environment."""
+    if not (launcher := Launcher(recipe, workers=0)).is_apart:
+        return function()
+    with closing(launcher.start(partial(Function, function), seed=0)) as worker:
+        try:
+            return worker.call(OPENING_SECONDS, "run")()
+        except WorkerLost as loss:
+            raise InputError(f"The worker that opened the environment {loss}.") from None

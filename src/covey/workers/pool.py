@@ -1,0 +1,186 @@
+"""Spreads copies of an environment over workers, and replaces workers that are lost."""
+
+import pickle
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.errors import InputError
+from covey.hosts.copies import StepResult
+from covey.hosts.recipe import Recipe
+from covey.hosts.rules import Rule
+from covey.hosts.served import Shares
+from covey.spaces.batches import each_array
+from covey.system import stopping
+from covey.types import Action, Actions, EnvSpec
+from covey.workers.launcher import Launcher, pack
+from covey.workers.worker import Answer, EnvironmentFailed, Worker, WorkerLost
+
+ALL_COPIES = slice(None)
+
+
+class WorkerSettings(NamedTuple):
+    workers: int = 0  # 0 steps the copies in this process
+    timeout: float = 60.0
+    restarts: int = 0
+
+
+class Share(NamedTuple):
+    """The copies that one call steps."""
+
+    start: int
+    stop: int
+    worker: int
+    number: int  # among that worker's shares
+
+
+class _ByValue:
+    """Arrives in a worker as its value, which may be a lambda, or a class from a notebook."""
+
+    def __init__(self, value: object, python: str) -> None:
+        self._packed = pack(value, python)
+
+    def __reduce__(self) -> tuple:
+        return pickle.loads, (self._packed,)
+
+
+class Pool:
+    def __init__(
+        self, recipe: Recipe, spec: EnvSpec, copies: int, worker_settings: WorkerSettings, seed: int
+    ) -> None:
+        self.copies = copies
+        self._recipe, self._spec, self._settings = recipe, spec, worker_settings
+        self._launcher = Launcher(recipe, min(worker_settings.workers, copies))
+        self._random = np.random.default_rng(seed)
+        self._restarts, self._closing, self._lock = Counter[int](), False, Lock()
+        self._shares = share_out(
+            copies, max(worker_settings.workers, 1), recipe.fixed_copies, self._launcher.on_cluster
+        )
+        self._begun_by: dict[Share, Worker] = {}
+        self._workers: list[Worker] = []
+        try:
+            for i in sorted({share.worker for share in self._shares}):
+                self._workers.append(self._start_worker(i))
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seeds: Sequence[int], rules: Sequence[Rule] = ()) -> StepResult:
+        self._rules = sendable(rules, self._recipe) if self._launcher.is_apart else rules
+        return self._gather({x: self._begin(x, seeds[x.start : x.stop]) for x in self._shares})
+
+    def step(self, actions: Actions, restart: bool, copies: slice = ALL_COPIES) -> StepResult:
+        """Step all copies, or one of the `halves`. Two threads may each step a half at once."""
+        among, asked = range(self.copies)[copies], {}
+        for share in (share for share in self._shares if share.start in among):
+            if (worker := self._begun_by[share]) is not self._workers[share.worker]:
+                asked[share] = self._begin_anew(share)  # the other half found it lost
+                continue
+            rows = slice(share.start - among.start, share.stop - among.start)
+            own = {
+                name: Action(a.discrete[rows], a.continuous[rows]) for name, a in actions.items()
+            }
+            asked[share] = self._call(worker, share, "step", own, restart)
+        return self._gather(asked)
+
+    @property
+    def halves(self) -> list[slice]:
+        """Two parts of the copies that can be stepped apart, if there are."""
+        half = len(self._workers) // 2
+        later = (x.number if self._interleaves else x.worker >= half > 0 for x in self._shares)
+        middle = next((x.start for x, late in zip(self._shares, later, strict=True) if late), 0)
+        return [slice(0, middle), slice(middle, self.copies)] if middle else []
+
+    def close(self) -> None:
+        self._closing, workers, self._workers = True, self._workers, []
+        if len(workers) == 1:
+            return workers[0].close()
+        with ThreadPoolExecutor(len(workers) or 1) as threads:
+            list(threads.map(lambda worker: worker.close(), workers))
+
+    @property
+    def _interleaves(self) -> bool:
+        return self._launcher.on_cluster and self._shares[-1].number > 0
+
+    def _start_worker(self, i: int, replaces: bool = False) -> Worker:
+        counts = [share.stop - share.start for share in self._shares if share.worker == i]
+        make = partial(Shares, self._recipe, self._spec, counts, self._interleaves)
+        return self._launcher.start(make, int(self._random.integers(2**32)), replaces)
+
+    def _call(self, worker: Worker, share: Share, method: str, *arguments: Any) -> Answer:
+        return worker.call(self._settings.timeout, "run", share.number, method, *arguments)
+
+    def _begin(self, share: Share, seeds: Sequence[int]) -> Answer:
+        worker = self._begun_by[share] = self._workers[share.worker]
+        return self._call(worker, share, "reset", seeds, self._rules)
+
+    def _begin_anew(self, share: Share) -> Answer:
+        """No transition leads into these, so the broken episodes end truncated."""
+        with self._lock:
+            seeds = self._random.integers(2**63, size=share.stop - share.start)
+        return self._begin(share, seeds.tolist())
+
+    def _gather(self, asked: dict[Share, Answer]) -> StepResult:
+        results = dict[Share, Any].fromkeys(asked)
+        while asked:
+            lost = []
+            for share, answer in asked.items():
+                try:
+                    results[share] = answer()
+                except WorkerLost as loss:
+                    self._replace(share, loss)
+                    lost.append(share)
+            asked = {share: self._begin_anew(share) for share in lost}
+        steps, firsts, metrics = zip(*results.values(), strict=True)
+        if len(steps) == 1:
+            return StepResult(steps[0], firsts[0], metrics[0])
+        step = each_array(lambda *parts: np.concatenate(parts), *steps)
+        return StepResult(step, np.concatenate(firsts), [x for each in metrics for x in each])
+
+    def _replace(self, share: Share, loss: WorkerLost) -> None:
+        stopping.leave_if_asked()  # a scheduler signals every process of a job at once
+        with self._lock:
+            if self._closing:  # the other half has failed
+                raise loss
+            if (worker := self._begun_by[share]) is not self._workers[share.worker]:
+                return
+            worker.kill()
+            limit, count = self._settings.restarts, self._restarts[share.worker] + 1
+            if count > limit:
+                raise EnvironmentFailed(
+                    f"A worker {loss}, and the {limit} restarts that run.worker_restarts "
+                    "allows are used up."
+                ) from None
+            self._restarts[share.worker] = count
+            warnings.warn(f"A worker {loss}. Restart {count} of {limit}.", stacklevel=1)
+            self._workers[share.worker] = self._start_worker(share.worker, replaces=True)
+
+
+def sendable(rules: Sequence[Rule], recipe: Recipe) -> Any:
+    if recipe.python and (given := [rule.name for rule in rules if rule.given]):
+        raise InputError(
+            f"The rule {given[0]} can't be sent to run.python. Keep it in a file, and name it as "
+            "FILE.py:NAME."
+        )
+    return _ByValue(rules, recipe.python)
+
+
+def share_out(copies: int, workers: int, fixed: int, two_each: bool) -> list[Share]:
+    """A batch of `fixed` size is a share. With `two_each`, the first half of the shares are
+    each worker's first, so that a worker steps one share while the other's actions travel.
+    """
+    doubled = two_each and not fixed and copies >= 2 * workers
+    count = -(-copies // fixed) if fixed else min(workers * (1 + doubled), copies)
+    sizes = [fixed] * count if fixed else [len(x) for x in np.array_split(range(copies), count)]
+    edges = np.cumsum([0, *sizes]).clip(max=copies).tolist()
+    owners = [i % workers if two_each else i * min(workers, count) // count for i in range(count)]
+    return [
+        Share(edges[i], edges[i + 1], owner, owners[:i].count(owner))
+        for i, owner in enumerate(owners)
+    ]
