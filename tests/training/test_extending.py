@@ -117,7 +117,7 @@ def test_a_learner_of_ones_own():
         assert float(logged(run.path)[-1]["learn/agent/seen"]) > 1000
         for built_in in ("simple_spread", "simple_adversary", "3m"):  # whose presets it lacks
             assert plan_run("stubborn", built_in, {}).config.algo == {"choice": 0}
-        with pytest.raises(covey.InputError, match="while it waits.*Use ippo"):
+        with pytest.raises(covey.InputError, match=r"while it waits.*Use ippo"):
             plan_run("stubborn", hosted("Nim"), {})
     finally:
         del ALGORITHMS["stubborn"]

@@ -9,8 +9,6 @@ from covey.hosts.adapters.base import Adapter, ByAgent
 class TurnTaking(Adapter):
     """An agent earns what `last()` would show it, as PettingZoo's own loop sums that."""
 
-    turn_based = True
-
     def __init__(self, game: Any) -> None:
         super().__init__(game)
         self.game = game
