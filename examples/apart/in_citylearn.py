@@ -1,7 +1,7 @@
 """CityLearn's buildings, an agent for each. `env.schema` is a data set's name, or a schema.json.
 
 covey train mappo gymnasium:examples/apart/in_citylearn.py \
-    --set run.python=.venv-citylearn/bin/python
+    --set run.python=.venv-citylearn/bin/python --set run.num_envs=4
 """
 
 from citylearn.citylearn import CityLearnEnv

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 import psutil
 import pytest
-from support import ROOT, spawn
+from support import ROOT, flags, spawn
 
 import covey
 from covey.config.plan import plan_run
@@ -99,7 +99,7 @@ def city(tmp_path):
             r"(?<=predicted_)\d+h", lambda x: str(int(x[0][:-1]) // 12 + 1), file.read_text()
         )
         (tmp_path / file.name).write_text(text)
-    return ["--set", f"env.schema={tmp_path / 'schema.json'}", "--set", "env.offline=true"]
+    return flags({"env.schema": tmp_path / "schema.json", "env.offline": "true", "run.num_envs": 4})
 
 
 @pytest.mark.slow
