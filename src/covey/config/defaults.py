@@ -74,7 +74,7 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
     yield from entries("defaults", "compiled" if compiled else "Python")
     if not source:
         return
-    if source.recipe.batched and not source.recipe.seeds_episodes:
+    if source.recipe.steps_at_once:
         yield from entries("defaults", "batched")
     if cluster.in_use():
         yield from entries("defaults", "cluster")

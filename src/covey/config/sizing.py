@@ -25,10 +25,8 @@ def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: 
         copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), COPIES_OF_A_CROWD)
         episodes = fit_episodes(read, run)
     else:
-        is_native = source.recipe.batched and not source.recipe.seeds_episodes
-        step = (5e-4 if spec.images else 5e-6 if is_native else 1e-4) * len(
-            spec.agents
-        ) + 1e-8 * numbers
+        of_an_agent = 5e-4 if spec.images else 5e-6 if source.recipe.steps_at_once else 1e-4
+        step = of_an_agent * len(spec.agents) + 1e-8 * numbers
         most_steps, episode = int(RUN_SECONDS / step), step * (spec.max_steps or UNKNOWN_EPISODE)
         episodes = halved(episodes, int(EVALUATION_SECONDS / episode), 2)
     sizes = {

@@ -13,7 +13,7 @@ from pettingzoo.utils import BaseParallelWrapper
 from covey.envs.base import Env
 from covey.envs.window import Window
 from covey.errors import InputError, unknown
-from covey.hosts.adapters.base import ByAgent, SpacesByAgent
+from covey.hosts.adapters.base import ByAgent, SpacesByAgent, unwrapped
 from covey.spaces import kinds
 from covey.spaces.agents import AgentCodec
 from covey.spaces.text import from_text
@@ -53,7 +53,7 @@ class AsPettingZoo(SpacesByAgent, BaseParallelWrapper):
 
     @property
     def unwrapped(self) -> Any:
-        return getattr(self.env, "unwrapped", self.env)
+        return unwrapped(self.env)
 
 
 class Observer:

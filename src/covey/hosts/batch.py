@@ -121,7 +121,7 @@ class Batch:
         vector = self._vector
         if self._comes_in_arrays(vector.seen.info):
             self._write_seen(step, EVERY_COPY, vector.seen, stepped)
-            which = ended & (vector.restarts == SAME_STEP or vector.seeds_each)
+            which = ended & (vector.restarts == SAME_STEP)
         for copy in np.flatnonzero(which).tolist():
             seen = vector.final(copy) if ended[copy] else vector.of(copy)
             self._write_seen(step, copy, seen, stepped)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from covey.errors import InputError, brief
+from covey.hosts.adapters.base import unwrapped
 from covey.hosts.episode import Episode
 from covey.hosts.state import read_sized_state
 from covey.spaces.agents import finite_observations
@@ -130,7 +131,7 @@ class Findings:
             for key in (holder if isinstance(holder, Mapping) else ())
             if LIKE_A_MASK.fullmatch(str(key)) and holder[key] is not None
         ]
-        if hasattr(getattr(episode.env, "unwrapped", episode.env), "action_masks"):
+        if hasattr(unwrapped(episode.env), "action_masks"):
             places.append("action_masks()")
         if places:
             self.risks["unread"] = (

@@ -40,9 +40,7 @@ def read_info(
     for agent in agents:
         own = infos.get(agent)
         value = common.get(agent) if isinstance(common, Mapping) else common
-        if value is None and isinstance(own, Mapping):
-            value = own.get(name)
-        elif isinstance(own, Mapping) and own is not shared:
+        if isinstance(own, Mapping):
             value = own.get(name, value)
         if value is not None:
             found[agent] = _numbers(name, agent, value, outer)

@@ -32,6 +32,11 @@ class Recipe:
     fixed_copies: int = 0  # of a batch whose factory doesn't take `num_envs`
     seeds_episodes: bool = True  # an episode follows from a seed of its own
 
+    @property
+    def steps_at_once(self) -> bool:
+        """Whether it is written for batches. A `SyncVectorEnv` only loops over single copies."""
+        return self.batched and not self.seeds_episodes
+
     def make(self, **more: Any) -> ParallelEnv:
         """One copy."""
         made = self.make_batch(1, **more)

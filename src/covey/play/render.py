@@ -24,7 +24,6 @@ from covey.system import machine
 from covey.system.keys import Purpose
 from covey.types import Actions, EnvSpec
 from covey.workers.launcher import Launcher
-from covey.workers.pool import sendable
 from covey.workers.worker import EnvironmentFailed, WorkerLost
 
 PAUSE = 8  # frames for which an episode's end is held
@@ -35,15 +34,12 @@ class Stage:
     """One copy of an environment, which draws itself where it can be made."""
 
     def __init__(self, recipe: Recipe, spec: EnvSpec, seconds: float) -> None:
-        self._recipe, self._seconds, launcher = recipe, seconds, Launcher(recipe, workers=0)
-        self._worker, self._is_apart = (
-            launcher.start(partial(Drawn, recipe, spec), 0),
-            launcher.is_apart,
-        )
+        self._launcher, self._seconds = Launcher(recipe, workers=0), seconds
+        self._worker = self._launcher.start(partial(Drawn, recipe, spec), seed=0)
         self.close = self._worker.close
 
     def reset(self, seeds: Sequence[int], rules: Sequence[Rule]) -> StepResult:
-        return self._ask("reset", seeds, sendable(rules, self._recipe) if self._is_apart else rules)
+        return self._ask("reset", seeds, self._launcher.sendable(rules))
 
     def step(self, actions: Actions, restart: bool) -> StepResult:
         return self._ask("step", actions, restart)

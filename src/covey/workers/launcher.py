@@ -1,6 +1,7 @@
 """Decides where a worker runs: in this process, in one of its own, or on a cluster."""
 
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import cloudpickle
 
 from covey.errors import InputError
 from covey.hosts.recipe import Recipe
+from covey.hosts.rules import Rule
 from covey.hosts.served import Function, Setup
 from covey.system.processes import wire
 from covey.system.sources import PINNED
@@ -28,6 +30,16 @@ def pack(value: object, python: str = "") -> bytes:
         ) from error
 
 
+class _ByValue:
+    """Arrives in a worker as its value, which may be a lambda, or a class from a notebook."""
+
+    def __init__(self, value: object, python: str) -> None:
+        self._packed = pack(value, python)
+
+    def __reduce__(self) -> tuple:
+        return pickle.loads, (self._packed,)
+
+
 class Launcher:
     """For so many workers. With none, a copy stays in this process, if it can be made here."""
 
@@ -44,6 +56,15 @@ class Launcher:
         if self._cluster:  # the CPUs of a lost node are gone, and the run shouldn't wait for more
             return self._cluster.start(packed, seed, self._python, 0 if replaces else self._cpus)
         return Process(packed, Setup(seed, PINNED), self._python)
+
+    def sendable(self, rules: Sequence[Rule]) -> Any:
+        """The rules, as an argument of a call to one of its workers."""
+        if self._python and (given := [rule.name for rule in rules if rule.given]):
+            raise InputError(
+                f"The rule {given[0]} can't be sent to run.python. Keep it in a file, and name it "
+                "as FILE.py:NAME."
+            )
+        return _ByValue(rules, self._python) if self.is_apart else rules
 
 
 def where_it_is_made(recipe: Recipe, function: Callable[[], Any]) -> Any:

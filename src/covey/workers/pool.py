@@ -1,6 +1,5 @@
 """Spreads copies of an environment over workers, and replaces workers that are lost."""
 
-import pickle
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.errors import InputError
 from covey.hosts.copies import StepResult
 from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule
@@ -19,7 +17,7 @@ from covey.hosts.served import Shares
 from covey.spaces.batches import each_array
 from covey.system import stopping
 from covey.types import Action, Actions, EnvSpec
-from covey.workers.launcher import Launcher, pack
+from covey.workers.launcher import Launcher
 from covey.workers.worker import Answer, EnvironmentFailed, Worker, WorkerLost
 
 ALL_COPIES = slice(None)
@@ -38,16 +36,6 @@ class Share(NamedTuple):
     stop: int
     worker: int
     number: int  # among that worker's shares
-
-
-class _ByValue:
-    """Arrives in a worker as its value, which may be a lambda, or a class from a notebook."""
-
-    def __init__(self, value: object, python: str) -> None:
-        self._packed = pack(value, python)
-
-    def __reduce__(self) -> tuple:
-        return pickle.loads, (self._packed,)
 
 
 class Pool:
@@ -72,7 +60,7 @@ class Pool:
             raise
 
     def reset(self, seeds: Sequence[int], rules: Sequence[Rule] = ()) -> StepResult:
-        self._rules = sendable(rules, self._recipe) if self._launcher.is_apart else rules
+        self._rules = self._launcher.sendable(rules)
         return self._gather({x: self._begin(x, seeds[x.start : x.stop]) for x in self._shares})
 
     def step(self, actions: Actions, restart: bool, copies: slice = ALL_COPIES) -> StepResult:
@@ -160,15 +148,6 @@ class Pool:
             self._restarts[share.worker] = count
             warnings.warn(f"A worker {loss}. Restart {count} of {limit}.", stacklevel=1)
             self._workers[share.worker] = self._start_worker(share.worker, replaces=True)
-
-
-def sendable(rules: Sequence[Rule], recipe: Recipe) -> Any:
-    if recipe.python and (given := [rule.name for rule in rules if rule.given]):
-        raise InputError(
-            f"The rule {given[0]} can't be sent to run.python. Keep it in a file, and name it as "
-            "FILE.py:NAME."
-        )
-    return _ByValue(rules, recipe.python)
 
 
 def share_out(copies: int, workers: int, fixed: int, two_each: bool) -> list[Share]:

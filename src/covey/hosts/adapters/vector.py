@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.errors import InputError
-from covey.hosts.adapters.base import Adapter, ByAgent, is_one_agent
+from covey.hosts.adapters.base import Adapter, ByAgent, is_one_agent, unwrapped
 from covey.hosts.adapters.joint import AGENTS_OWN, Joint
 from covey.hosts.episode import check_reset, check_step
 from covey.spaces import kinds
@@ -178,7 +178,7 @@ class GymVector(Vector):
 
 def _mode_of(env: Any) -> str:
     mode = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
-    mode = getattr(getattr(env, "unwrapped", env), "autoreset_mode", mode) or mode
+    mode = getattr(unwrapped(env), "autoreset_mode", mode) or mode
     if mode is None:
         version = getattr(sys.modules.get("gymnasium"), "__version__", "0")
         return SAME_STEP if version.startswith("0") else NEXT_STEP  # each was then the only one
