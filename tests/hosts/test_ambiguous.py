@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from gymnasium import Env, spaces
+from gymnasium.vector import SyncVectorEnv
 from pettingzoo import AECEnv
 from pettingzoo.utils import conversions
 from support import TESTS
@@ -145,6 +146,11 @@ class Arm(Env):
 @pytest.mark.parametrize("keyed", [False, True])
 def test_one_agent_with_paired_spaces_can_say_that_it_is_one(keyed):
     assert [len(spec_of(Arm, n_agents=n, keyed=keyed).agents) for n in (None, 1)] == [2, 1]
+
+
+def test_an_attribute_named_envs_is_read_only_from_a_sync_vector_env():
+    assert len(spec_of(type("Own", (Arm,), {"envs": {}})).agents) == 2
+    assert len(spec_of(lambda: SyncVectorEnv([lambda: Arm(n_agents=1)])).agents) == 1
 
 
 def test_copies_whose_reset_depends_on_the_episode_before_dont_disturb_each_other():

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from covey.spaces.kinds import is_a
+
 ByAgent = dict[Any, Any]
 ParallelEnv = Any  # PettingZoo's, or anything with its interface
 
@@ -51,7 +53,7 @@ def close(env: Any) -> None:
 
 def is_one_agent(env: Any) -> bool:
     """Whether it says so, since its Tuple or Dict spaces would otherwise be read as several."""
-    first = getattr(unwrapped(env), "envs", [env])[0]  # of a SyncVectorEnv
+    first = unwrapped(env).envs[0] if is_a(unwrapped(env), "SyncVectorEnv") else env
     return any(getattr(x, "n_agents", None) == 1 for x in (env, unwrapped(env), unwrapped(first)))
 
 
