@@ -131,9 +131,14 @@ class Helpful(extend.MAPPO):
 
 
 class Unhooked(extend.MAPPO):
+    def explore(self, outputs, batch):
+        explore = super().explore(outputs, batch)
+        return explore + batch["explore"]
+
+
+class Averaged(extend.MAPPO):
     def policy_loss(self, ratio, advantage, batch):
-        policy_loss = super().policy_loss(ratio, advantage, batch)
-        return policy_loss + batch["policy_loss"]
+        return -(ratio * advantage).mean()
 
 
 class Plain(extend.Network):
@@ -155,3 +160,22 @@ class Plain(extend.Network):
 
     def __call__(self, carry, inputs):
         return carry, {name: self.mlps[name](x) for name, x in inputs.features.items()}
+
+
+class Answering(extend.JointNetwork):
+    """Each agent reads its own observation, and the sum of the actions before its own."""
+
+    uses_positions = False
+    head: extend.Linear
+    value: extend.Linear
+
+    def __init__(self, spec, key):
+        self.team, size = spec.team, spec.inputs["agent"]
+        width = spec.team.groups[0].action.width
+        self.head = extend.Linear(size + width, spec.outputs["agent"] - 1, key)
+        self.value = extend.Linear(size, 1, key)
+
+    def __call__(self, carry, inputs):
+        seen, taken = inputs.features["agent"], inputs.actions["agent"]
+        before = jnp.tri(taken.shape[-2], k=-1) @ jnp.where(inputs.present[..., None], taken, 0)
+        return carry, {"agent": jnp.concatenate([self.head((seen, before)), self.value(seen)], -1)}

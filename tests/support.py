@@ -1,10 +1,12 @@
 """Helpers that several test files use."""
 
 import csv
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +22,8 @@ from covey.config.plan import plan_run
 from covey.config.request import gather
 from covey.learners import replay
 from covey.learners.algorithms import find_algorithm
+from covey.learners.batches import Context
+from covey.learners.off_policy import UpdateBatch
 from covey.learners.teams import StoredPolicy
 from covey.play.policy import Policy
 from covey.spaces.layout import make_spec
@@ -30,6 +34,7 @@ from covey.types import Clock, Team
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 CLOCK = Clock(np.float32(1e6), np.float32(0))
+CONTEXT = Context(SimpleNamespace(extra=None), np.float32(0), jax.random.key(0))
 
 FLAT = {"algo.network": "mlp"}  # in place of a preset's entity network
 
@@ -39,7 +44,7 @@ REPLAY = {"algo.hidden": [32, 32], "algo.warmup": 200, "algo.replay_size": 5000,
 DDPG = REPLAY | {"algo.batch_size": 64, "algo.update_interval": 10, "algo.actor_rate": 0.003}
 Q = REPLAY | {"algo.batch_size": 32, "algo.update_interval": 20, "algo.learning_rate": 0.005}
 QUICK = {"mappo": PPO, "ippo": PPO, "maddpg": DDPG, "ddpg": DDPG, "qmix": Q, "vdn": Q, "iql": Q}
-QUICK |= {"happo": PPO, "masac": DDPG, "isac": DDPG, "qplex": Q}
+QUICK |= {"happo": PPO, "mat": PPO, "sable": PPO, "masac": DDPG, "isac": DDPG, "qplex": Q}
 QUICK["pqn"] = {"algo.hidden": [32, 32], "algo.learning_rate": 0.005, "algo.minibatches": 4}
 
 
@@ -75,6 +80,23 @@ def tiny(algorithm, **more):
 def tiny_run(algorithm, env, settings=None, steps=600, **more):
     settings = tiny(algorithm, **(settings or {}))
     return covey.train(algorithm, env, steps=steps, settings=settings, quiet=True, **more)
+
+
+def check_exact_resume(algorithm, env, settings, **more):
+    """Its folder is copied half way, as a crash would leave it, and the copy is resumed."""
+
+    def copy_once(figures):
+        if not Path("halted").exists():
+            shutil.copytree("whole", "halted")
+
+    whole = tiny_run(algorithm, env, settings, out="whole", callback=copy_once, **more)
+    halted = covey.open("halted")
+    assert 0 < halted.summary["steps"] < whole.summary["steps"]
+    halted.resume(quiet=True)
+    assert same(newest_checkpoint(halted.path), newest_checkpoint(whole.path))
+    assert logged(halted.path) == logged(whole.path)
+    assert any(key.startswith("learn/") for key in logged(whole.path)[-1])
+    return whole
 
 
 def flags(settings):
@@ -119,6 +141,20 @@ def batch_of(trainer, state, size=16, rollout=None):
         return replay.sample(ring, rollout.frames, key, size, window, all_act)
 
     return jax.jit(draw)(state.learners[0], rollout)
+
+
+def update_batch(batch, own, peers=(), number=0):
+    return UpdateBatch(batch, own.state_stats, peers, CONTEXT, number, None)
+
+
+def critic_target(learner, own, training, given):
+    """A DDPG learner's one-step target."""
+    now, then = learner.rows(own.policy, given)
+    _, reward, discount, _ = given.batch.decisions
+    next_value = learner.bootstrap_value(training, then, None, given, CONTEXT.key)
+    return learner.checked_td_target(
+        reward, discount, next_value, learner.batch_for_hooks(None, now, given)
+    )
 
 
 def team_of(agents, size=2, action=None):

@@ -12,15 +12,23 @@ from covey.learners.algorithms import ALGORITHMS, RESERVED, Algorithm
 from covey.learners.base import Learner
 from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
-from covey.learners.losses import clipped_surrogate, huber_loss, masked_mean, squared_loss
+from covey.learners.losses import (
+    clipped_surrogate,
+    huber_loss,
+    masked_mean,
+    squared_loss,
+    standardised,
+)
 from covey.learners.parts import PARTS
 from covey.learners.policy import TeamPolicy
 from covey.learners.ppo.happo import HAPPO
+from covey.learners.ppo.joint import MAT, Sable
 from covey.learners.ppo.learner import IPPO, MAPPO
 from covey.learners.q.learner import IQL, QMIX, VDN
 from covey.learners.q.pqn import PQN
 from covey.learners.q.qplex import QPLEX
 from covey.nn.gru import GRU
+from covey.nn.joint import JointNetwork
 from covey.nn.layers import MLP, Linear
 from covey.nn.mixers import Mixer
 from covey.nn.networks import Network
@@ -38,6 +46,7 @@ __all__ = [
     "MADDPG",
     "MAPPO",
     "MASAC",
+    "MAT",
     "MATD3",
     "MLP",
     "PQN",
@@ -48,12 +57,14 @@ __all__ = [
     "Agents",
     "Entities",
     "Env",
+    "JointNetwork",
     "Landmarks",
     "Learner",
     "Linear",
     "Mixer",
     "Network",
     "Rollout",
+    "Sable",
     "Scenario",
     "Settings",
     "TeamPolicy",
@@ -67,6 +78,7 @@ __all__ = [
     "register_mixer",
     "register_network",
     "squared_loss",
+    "standardised",
 ]
 
 

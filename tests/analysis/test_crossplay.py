@@ -28,9 +28,9 @@ def test_rows_and_columns_each_supply_their_team(capsys, tmp_path):
     assert Image.open(tmp_path / "crossplay.png").width > 500
 
 
-def test_one_role_is_refused(spread_run, capsys):
-    status, _, errors = cli(capsys, "crossplay", spread_run.path, spread_run.path)
-    assert (status, "needs two roles" in errors) == (2, True)
+def test_like_agents_are_not_rated_against_each_other(spread_run, capsys):
+    status, _, errors = cli(capsys, "rate", spread_run.path, f"{spread_run.path}@0")
+    assert (status, "trained as one" in errors) == (2, True)
 
 
 def test_every_run_of_the_paper_is_valid_and_has_the_measures_of_its_table():

@@ -42,6 +42,10 @@ def leaves(name, action):
         ("iql", "simple_spread", NEAR | {"algo.network": "gcn", "algo.position_slice": [2, 4]}),
         ("ippo", "simple_spread", CONTINUOUS | {"env.N": 5, "algo.nearest": 3}),
         ("masac", probe("Mixed"), {}),
+        ("mat", "simple_speaker_listener", {"algo.blocks": 2}),
+        ("sable", hosted("Dozen"), {"algo.attention_heads": 2}),
+        slow("mat", "3m", {}),
+        slow("sable", "simple_spread", CONTINUOUS),
         ("pqn", "simple_speaker_listener", {"algo.network": "gru"}),
         slow("isac", "3m", {}),
         slow("happo", "simple_tag", {}),
@@ -64,6 +68,7 @@ def test_an_exported_policy_acts_as_the_loaded_one(algorithm, env, settings, tmp
     described = {key: json.loads(x) for key, x in model.get_modelmeta().custom_metadata_map.items()}
     ports, env, seen = described["inputs"], plan.source.recipe.make(), set()
     assert ("noise" in ports) == ("algo.ensemble" in settings)
+    assert bool(described["central"]) == (algorithm in ("mat", "sable"))
     for episode in range(2):
         observations, infos = env.reset(seed=episode)
         policy.reset(seed=episode)

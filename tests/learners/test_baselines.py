@@ -4,10 +4,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, collect, floats, iterate, probe, slow, start, tiny, train, train_seeds
+from support import (
+    CLOCK,
+    CONTEXT,
+    collect,
+    floats,
+    iterate,
+    probe,
+    slow,
+    start,
+    tiny,
+    train,
+    train_seeds,
+)
 
 from covey.learners.actor import replaced
-from covey.learners.base import no_extra_loss
 from covey.learners.ddpg.learner import Step
 from covey.learners.ddpg.sac import Sample, Temperature
 from covey.learners.ppo.happo import Agent, Sequential
@@ -190,7 +201,7 @@ def test_each_turn_weighs_the_next_agents_advantages_by_its_new_ratios(clash):
 
     @jax.jit
     def after_turn_of(row):
-        agent, (_, batches) = Agent(group, row, row), learner.prepare(own, rollout)
+        agent, (_, batches) = Agent(group, row, row), learner.prepare(own, rollout, CONTEXT)
         turns = Sequential(
             own.policy.network,
             own.optimiser[0],
@@ -200,9 +211,7 @@ def test_each_turn_weighs_the_next_agents_advantages_by_its_new_ratios(clash):
         def jump(loss, weights, optimiser, batches):
             return agent.weights(target), optimiser, {}
 
-        return learner.update_agent(agent, turns, batches, jump, no_extra_loss)[0], batches[
-            0
-        ].samples
+        return learner.update_agent(agent, turns, batches, jump, CONTEXT)[0], batches[0].samples
 
     for row in (0, 1):
         turns, samples = after_turn_of(row)

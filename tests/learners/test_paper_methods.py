@@ -4,13 +4,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, advance, collect, iterate, probe, same, slow, start, tiny
+from support import (
+    CLOCK,
+    advance,
+    collect,
+    critic_target,
+    iterate,
+    probe,
+    same,
+    slow,
+    start,
+    tiny,
+    update_batch,
+)
 
 from covey.learners import replay
 from covey.learners.actor import replaced
 from covey.learners.ensemble import EnsemblePolicy
 from covey.learners.fixed import FrozenPolicy
-from covey.learners.off_policy import UpdateBatch
 from covey.learners.teams import StoredPolicy
 from covey.play.policy import Policy
 
@@ -121,10 +132,9 @@ def test_a_critic_expects_the_opposing_member_that_played_the_episode(frozen):
         (who,) = batch.played
         if frozen:
             other, batch = FrozenPolicy(peer.team, (other,)), batch._replace(played=((who,),))
-        given = UpdateBatch(batch, own.state_stats, [other], 0.0, 0, KEY, None)
-        _, then = learner.rows(own.policy, given)
+        given = update_batch(batch, own, [other])
         who = jnp.where(batch.decisions.made[..., 0], who, 0)
-        return who[0], learner.critic_target(own.training, then, None, given, KEY)[0, :, 0]
+        return who[0], critic_target(learner, own, own.training, given)[0, :, 0]
 
     (who, one), (_, other) = targets(1), targets(5)
     assert set(who.tolist()) >= {1, 2}

@@ -5,7 +5,7 @@ from support import probe, start, team_of, tiny
 
 from covey.learners import replay
 from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
-from covey.learners.targets import n_step_return
+from covey.learners.targets import as_one_step, td_target
 from covey.types import Frame, Rollout, TimeStep
 
 STEPS, COPIES, BLOCKS = 4, 2, 3
@@ -124,7 +124,7 @@ def test_a_several_step_target_follows_an_episode_as_far_as_the_ring_holds_it():
     starts = batch.frames.step.features["a"][1, :, 0, 0]
     ends = batch.bootstrap_frames.step.features["a"][:, :, 0, 0]
     made, reward, discount, _ = batch.decisions
-    found = n_step_return(reward, discount, made, ends[-1, :, None])[:, 0]
+    found = td_target(*as_one_step(reward, discount, made), ends[-1, :, None])[:, 0]
     counted = np.flatnonzero(batch.weights[0, :, 0])
     got = {int(starts[i]): (int(ends[-1, i]), float(found[i])) for i in counted}
     assert got.keys() == {*range(7), 100, 101, *range(103, 107)}

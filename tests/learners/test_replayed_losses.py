@@ -1,16 +1,26 @@
 """The targets and losses of Q-learning and DDPG, with networks whose outputs are known."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import batch_of, collect, floats, probe, start, tiny
+from support import (
+    CONTEXT,
+    batch_of,
+    collect,
+    critic_target,
+    floats,
+    probe,
+    start,
+    tiny,
+    update_batch,
+)
 
 from covey.extend import Mixer, Network
 from covey.learners import replay
-from covey.learners.off_policy import UpdateBatch
 from covey.learners.q.learner import Model
 
 KEY = jax.random.key(0)
@@ -77,7 +87,9 @@ def test_the_vdn_target_by_hand(double_q, mask, next_value):
     inputs = own.policy.preprocessor.inputs(batch.frames.step.features, batch.frames)
     model = Model(Table(jnp.zeros((2, 2))), own.training.mixer)
     target = model._replace(network=Table(floats([1, 5], [7, 2])))
-    loss, _ = jax.jit(learner.loss)(model, target, inputs, jnp.zeros((2, 4, 1)), batch)
+    loss, _ = jax.jit(partial(learner.loss, context=CONTEXT))(
+        model, target, inputs, jnp.zeros((2, 4, 1)), batch
+    )
     assert loss == (1 + 0.5 * next_value) ** 2
 
 
@@ -86,7 +98,7 @@ def vdn():
     trainer, state = start("vdn", probe("Counter"), tiny("vdn", **PAIR, **{"algo.double_q": False}))
     batch, own = batch_of(trainer, state, 4), state.learners[0]
     inputs = own.policy.preprocessor.inputs(batch.frames.step.features, batch.frames)
-    return jax.jit(trainer.learners[0].loss), inputs, batch
+    return jax.jit(partial(trainer.learners[0].loss, context=CONTEXT)), inputs, batch
 
 
 def test_the_target_mixer_reads_the_next_state_and_only_the_agents_that_are_there(vdn):
@@ -127,7 +139,7 @@ def test_matd3_bootstraps_from_the_lower_of_its_target_critics():
     settings["algo.dueling_critic"] = False  # so that a critic says its one bias
     trainer, state = start("matd3", probe("Counter"), settings)
     learner, own = trainer.learners[0], state.learners[0]
-    given = UpdateBatch(batch_of(trainer, state), own.state_stats, [], 0.0, 0, KEY, None)
+    given = update_batch(batch_of(trainer, state), own)
 
     def saying(value):
         def fill(path, x):
@@ -138,7 +150,7 @@ def test_matd3_bootstraps_from_the_lower_of_its_target_critics():
     @jax.jit
     def target(critics):
         training = own.training._replace(target_critics=critics)
-        return learner.critic_target(training, learner.rows(own.policy, given)[1], None, given, KEY)
+        return critic_target(learner, own, training, given)
 
     for values in [(4, 10), (10, 4)]:
         found = target(tuple(map(saying, values)))
@@ -153,8 +165,8 @@ def ddpg_targets(trainer, state, batch, value_of):
     training = own.training._replace(target_critics=(critic,), target_network=silent)
 
     def targets(batch):
-        given = UpdateBatch(batch, own.state_stats, [], 0.0, 0, KEY, None)
-        return learner.critic_target(training, learner.rows(own.policy, given)[1], None, given, KEY)
+        given = update_batch(batch, own)
+        return critic_target(learner, own, training, given)
 
     return jax.jit(targets)(batch)[batch.decisions.made]
 
@@ -196,7 +208,7 @@ def test_the_actors_loss_by_hand_counts_only_the_agents_that_acted(maddpg):
 
     @jax.jit
     def loss(batch):
-        now, _ = learner.rows(own.policy, UpdateBatch(batch, own.state_stats, [], 0, 0, KEY, None))
+        now, _ = learner.rows(own.policy, update_batch(batch, own))
         acted = batch.acted.at[..., 1].set(False)
         _, outputs = Table(floats([1, 5], [7, 2]))((), now.inputs)
         training = own.training._replace(critics=(critic,))

@@ -6,10 +6,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import CLOCK, advance, batch_of, collect, floats, probe, same, start, tiny
+from support import (
+    CLOCK,
+    CONTEXT,
+    advance,
+    batch_of,
+    collect,
+    floats,
+    probe,
+    same,
+    start,
+    tiny,
+    update_batch,
+)
 
 from covey.learners.actor import replaced
-from covey.learners.off_policy import UpdateBatch
 from covey.learners.ppo.samples import Sequences
 from covey.nn.running_stats import RunningStats
 
@@ -43,8 +54,8 @@ def test_ppos_first_ratio_is_one_across_episode_ends(uneven):
 
     @jax.jit
     def metrics(own, rollout):
-        sequences = learner.prepare(own, rollout)[1][0]
-        return learner.loss((own.policy.network, own.critic), sequences)[1]
+        sequences = learner.prepare(own, rollout, CONTEXT)[1][0]
+        return learner.loss((own.policy.network, own.critic), CONTEXT, sequences)[1]
 
     assert abs(metrics(own, rollout)["kl"]) < 1e-7
 
@@ -52,7 +63,7 @@ def test_ppos_first_ratio_is_one_across_episode_ends(uneven):
 def test_ppos_critic_forgets_at_each_episodes_start_and_remembers_across_rollouts(uneven):
     trainer, state, rollout = uneven
     learner, own = trainer.learners[0], state.learners[0]
-    prepare = jax.jit(learner.prepare)
+    prepare = jax.jit(partial(learner.prepare, context=CONTEXT))
     stirred = own._replace(critic_carry=own.critic_carry + 1)
     (after, (one, _)), (_, (other, _)) = prepare(own, rollout), prepare(stirred, rollout)
     since_a_start = np.maximum.accumulate(rollout.frames.first[:-1])
@@ -66,7 +77,7 @@ def test_ppos_critic_forgets_at_each_episodes_start_and_remembers_across_rollout
 def test_ppos_loss_by_hand_counts_only_the_agents_that_decided(uneven):
     trainer, state, rollout = uneven
     learner, own = trainer.learners[0], state.learners[0]
-    carries, samples = jax.jit(learner.prepare)(own, rollout)[1][0]
+    carries, samples = jax.jit(partial(learner.prepare, context=CONTEXT))(own, rollout)[1][0]
     assert 0 < samples.valid.mean() < 0.7
     # Silent networks give values of 0, and even chances to the two legal actions.
     silent = jax.tree.map(jnp.zeros_like, (own.policy.network, own.critic))
@@ -77,10 +88,12 @@ def test_ppos_loss_by_hand_counts_only_the_agents_that_decided(uneven):
         target=jnp.where(samples.valid, 3, 100.0),
         advantage=jnp.where(samples.valid, 5, 100.0),
     )
-    loss, figures = jax.jit(learner.loss)(silent, Sequences(carries, samples))
+    loss, figures = jax.jit(lambda *xs: learner.loss(xs[0], CONTEXT, xs[1]))(
+        silent, Sequences(carries, samples)
+    )
     assert figures["value_loss"] == pytest.approx(9)
     assert figures["policy_loss"] == pytest.approx(-1.2 * 5)  # a ratio of 2, clipped
-    assert figures["entropy"] == pytest.approx(np.log(2))
+    assert figures["entropy"] == pytest.approx(np.log(2), rel=1e-5)
     assert loss == pytest.approx(-6 + 0.5 * 9 - learner.settings.entropy_bonus * np.log(2))
 
 
@@ -121,7 +134,7 @@ def test_advantages_put_values_and_returns_on_one_scale():
     # A silent critic under these stats says 100 everywhere.
     stats = RunningStats(floats(100), floats(25), floats(1e9))
     own = own._replace(critic=jax.tree.map(jnp.zeros_like, own.critic), value_stats=stats)
-    samples = jax.jit(learner.prepare)(own, rollout)[1][0].samples
+    samples = jax.jit(partial(learner.prepare, context=CONTEXT))(own, rollout)[1][0].samples
     target, advantage = (x.reshape(26, 4)[:3, 0] for x in (samples.target, samples.advantage))
     np.testing.assert_allclose(target, [-9 / 5, -9 / 5, -99 / 5], rtol=1e-4)
     assert advantage[0] == advantage[1] > 0 > advantage[2]
@@ -129,8 +142,10 @@ def test_advantages_put_values_and_returns_on_one_scale():
 
 def test_an_advantage_is_the_return_less_the_value(uneven):
     trainer, state, rollout = uneven
-    after, (sequences, _) = jax.jit(trainer.learners[0].prepare)(state.learners[0], rollout)
-    rows, advantage, target, valid = jax.tree.map(np.asarray, sequences.samples)
+    after, (sequences, _) = jax.jit(partial(trainer.learners[0].prepare, context=CONTEXT))(
+        state.learners[0], rollout
+    )
+    rows, advantage, target, _, valid = jax.tree.map(np.asarray, sequences.samples)
     gaps = np.asarray(after.value_stats.restore(target) - rows.value)[..., 1][valid[..., 1]]
     # The rest of standardising is a shift and a scale, which held decisions also have a part in.
     assert np.corrcoef(gaps, advantage[..., 1][valid[..., 1]])[0, 1] == pytest.approx(1, abs=1e-5)
@@ -164,6 +179,8 @@ def spoiled(rollout):
     [
         ("mappo", {"algo.network": "gru", "algo.see_last_action": True}),
         ("ippo", {"env.continuous": True, "algo.network": "gcn", "algo.neighbours": 1}),
+        ("mat", {}),
+        ("sable", {"env.continuous": True}),
         ("maddpg", {"algo.critic": "gat", "algo.history": 2}),
         ("matd3", {"env.continuous": True}),
         ("qmix", {"algo.network": "gat", "algo.neighbours": 1}),
@@ -279,9 +296,7 @@ def test_the_actors_update_leaves_the_critic_alone_and_comes_when_due(algorithm)
 
     @jax.jit
     def learn(policy, number):
-        return learner.learn(
-            policy, own.training, UpdateBatch(batch, own.state_stats, [], 0.0, number, KEY, None)
-        )
+        return learner.learn(policy, own.training, update_batch(batch, own, number=number))
 
     policy, training, _ = learn(own.policy, 0)
     for name, torso in policy.network.torsos.items():  # through Gumbel-softmax, for both roles

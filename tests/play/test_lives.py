@@ -8,7 +8,7 @@ import pytest
 import random_envs
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import lively, play, play_turns
+from support import CONTEXT, lively, play, play_turns
 
 from covey.learners import replay
 from covey.learners.decisions import Lives, Pending, find_decisions
@@ -110,10 +110,10 @@ def ppo_targets(game, length):
 
     @jax.jit
     def prepare(state, rollout):
-        state, batches = learner.prepare(state, rollout)
+        state, batches = learner.prepare(state, rollout, CONTEXT)
         parameters = state.policy.network, state.critic
         samples = [(each.samples.target, each.samples.valid) for each in batches]
-        return state, samples, learner.loss(parameters, *batches)[1]
+        return state, samples, learner.loss(parameters, CONTEXT, *batches)[1]
 
     return jax.jit(learner.init), prepare
 

@@ -1,10 +1,7 @@
 """Every algorithm with every network trains and resumes exactly, or is refused up front."""
 
-import shutil
-from pathlib import Path
-
 import pytest
-from support import logged, newest_checkpoint, play, probe, same, tiny_run
+from support import check_exact_resume, play, probe, tiny_run
 
 import covey
 from covey.learners.algorithms import ALGORITHMS
@@ -17,24 +14,11 @@ REFUSED = {
     for name in ("maddpg", "ddpg", "matd3", "masac", "isac")
 }
 REFUSED |= {("happo", network): "each needs a network of its own" for network in ("gcn", "gat")}
-PAIRS = [(a, network) for a in ALGORITHMS for network in ("mlp", "gru", "gcn", "gat")]
-
-
-def check_exact_resume(algorithm, env, settings, **more):
-    """Its folder is copied half way, as a crash would leave it, and the copy is resumed."""
-
-    def copy_once(figures):
-        if not Path("halted").exists():
-            shutil.copytree("whole", "halted")
-
-    whole = tiny_run(algorithm, env, settings, out="whole", callback=copy_once, **more)
-    halted = covey.open("halted")
-    assert 0 < halted.summary["steps"] < whole.summary["steps"]
-    halted.resume(quiet=True)
-    assert same(newest_checkpoint(halted.path), newest_checkpoint(whole.path))
-    assert logged(halted.path) == logged(whole.path)
-    assert any(key.startswith("learn/") for key in logged(whole.path)[-1])
-    return whole
+JOINT = "mat", "sable"  # each has a network of its own
+PAIRS = [(a, x) for a in ALGORITHMS if a not in JOINT for x in ("mlp", "gru", "gcn", "gat")]
+PAIRS += zip(JOINT, JOINT, strict=True)
+QUICK |= {("sable", "sable")}
+REFUSED |= {("mat", "gru"): "make no joint policy", ("qmix", "mat"): "only the algorithms mat and"}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from support import (
     QUICK,
     ROOT,
     TESTS,
+    check_exact_resume,
     cli,
     flags,
     logged,
@@ -27,7 +28,6 @@ from support import (
     tiny_run,
     train,
 )
-from test_combinations import check_exact_resume
 
 import covey
 from covey import extend
@@ -234,7 +234,8 @@ def test_list_shows_a_classs_own_settings_first(capsys):
         (":Functional", "", "init_extra must return only arrays, and its .activation is"),
         (":Helpful", "", "Helpful.loss replaces a method that covey calls"),
         (":Misspelt", "", "Nothing calls Misspelt.reward, so it would change nothing"),
-        (":Unhooked", "", "Nothing calls Unhooked.policy_loss"),
+        (":Unhooked", "", "Nothing calls Unhooked.explore, so it would change nothing"),
+        (":Averaged", "", "Averaged.policy_loss must return an array of shape (1, 52, 1)"),
         (":Branching", "", "ideas.py, line"),
     ],
 )

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
-from covey.analysis.crossplay import open_together
+from covey.analysis.crossplay import open_together, playing
 from covey.envs.source import Environment
 from covey.errors import InputError
 from covey.playable import Dotted, Play
@@ -64,9 +64,10 @@ def rate(
     if (size := len(players)) ** 2 * asked.episodes > machine.memory() // 8:
         raise InputError("So many matches don't fit in memory. Lower --episodes.")
     policies, teams, stage = open_together(players, env, settings)
-    seats = [[each.only(team.roles).policies for team in teams] for each in policies]
+    seats = [[playing(team, each) for team in teams] for each in policies]
     overlap = any(
-        len(a) + len(b) > len(p.policies) for (a, b), p in zip(seats, policies, strict=True)
+        len(a.sources) + len(b.sources) > len(p.policies)
+        for (a, b), p in zip(seats, policies, strict=True)
     )
     if overlap or (len(stage.source.spec.sides) < 2 and stage.source.is_built_in):
         raise InputError(
@@ -76,7 +77,7 @@ def rate(
     outcomes, counts = np.zeros((size, size, asked.episodes), np.int8), np.ones((size, size), int)
     with stage.evaluator(asked.episodes) as evaluator:
         for i, j in combinations(range(size), 2):
-            lineups = seats[i][0] + seats[j][1], seats[j][0] + seats[i][1]
+            lineups = (seats[i][0], seats[j][1]), (seats[j][0], seats[i][1])
             both = [
                 evaluator.play(x, asked.seed, Purpose.EVALUATE, sample is not False)
                 for x in lineups

@@ -236,9 +236,12 @@ def export(
 ) -> None:
     """Write a run's greedy policy as an ONNX model."""
     from covey.interop.onnx import export_run
+    from covey.learners.teams import CENTRAL
 
-    export_run(run, out)
+    central = export_run(run, out)
     print(f"Wrote {out}")
+    for team in central:
+        print(f"The team {printable(team)} acts centrally: {CENTRAL}")
 
 
 @app.command()

@@ -179,7 +179,16 @@ def crossplay(result: "Crossplay", heat_map: Path) -> str:
         kind, _, subject = name.partition("/")
         title = f"Episode return of one {subject}" if kind == "return" else subject
         rows = [(n, *(cell.text() for cell in row)) for n, row in zip(numbers, grid, strict=True)]
-        parts.append(f"{title}:\n{table([('', *numbers), *rows])}")
+        heading, below = ("", *numbers), ""
+        if strangers := result.strangers.get(name):
+            heading = *heading, "with strangers"
+            pairs = zip(rows, result.strangers_by_row, strict=True)
+            rows = [(*row, means[name].text()) for row, means in pairs]
+            own = result.own[name].text()
+            below = (
+                f"\n  In all, {own} with a run's own team, and {strangers.text()} with strangers"
+            )
+        parts.append(f"{title}:\n{table([heading, *rows])}{below}")
     return "\n\n".join([*parts, f"The heat map is {heat_map}"])
 
 

@@ -11,9 +11,10 @@ TOPICS = {
     "momentum max_grad_norm weight_decay epochs minibatches run.horizon",
     "Exploring": "entropy_bonus distribution epsilon* noise* ou_theta temperature* *_entropy",
     "Replay and target networks": "replay_size warmup batch_size window burn_in update_interval "
-    "updates_per_round tau target_* actor_delay",
+    "updates_per_round priority_* tau target_* actor_delay",
     "Agents' networks": "network hidden layer_norm share_parameters dueling ensemble",
-    "Graph networks": "recurrent neighbours position_slice graph_layers attention_heads",
+    "Graph and joint networks": "recurrent neighbours position_slice graph_layers "
+    "attention_heads blocks decay",
     "Critics and mixers": "critic* *_critic twin_critics infer_policies mixer* use_state",
     "What agents see": "see_* nearest history normalise_observations encoder image_size",
     "Collecting": "run.num_envs run.rollout_length run.width run.worker* run.python "

@@ -60,7 +60,7 @@ class RunSettings(Settings):
     pool_share: Fraction = 0.25
     """In self-play, the part of the copies in which a side plays past snapshots."""
     pool_size: Annotated[Count, Field(le=1000)] = 32
-    """How many snapshots are kept. They are taken at even steps over the horizon."""
+    """How many snapshots self-play keeps, or --team takes from a folder of seeds."""
     shaping: Fraction = 0.6
     """The part of the horizon over which an environment's shaped reward fades; 0 ignores it."""
     presets: bool = True

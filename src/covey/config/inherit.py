@@ -1,6 +1,7 @@
 """Weights that a new run takes from earlier ones: frozen teams, and `--init`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import jax
 
@@ -11,13 +12,18 @@ from covey.errors import InputError, prefaced
 from covey.learners.algorithms import RESERVED
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.policy import TeamPolicy
+from covey.learners.pool import Population
 from covey.learners.refit import refitted
 from covey.learners.teams import Player, StoredPolicy, Teams
 from covey.settings.text import Table
+from covey.spaces.regroup import act_alike
+from covey.store.seeds import population
 from covey.system.trees import from_tensors, to_tensors
+from covey.types import EnvSpec, Team
 
 SHAPING = (
     *("network", "hidden", "layer_norm", "dueling", "nearest"),
+    *("attention_heads", "blocks", "decay"),
     *("see_number", "see_last_action", "history", "normalise_observations"),
 )
 
@@ -45,8 +51,7 @@ def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int
     policies: dict[int, TeamPolicy] = {}
     for i, (player, team) in enumerate(zip(teams.players, teams, strict=True)):
         if player.source:
-            frozen = read_alike(config.teams[team.name], source, player.roles)
-            policies[i] = FrozenPolicy(team, frozen.policies)
+            policies[i] = _frozen(config, team, player, source)
         elif player.learns and start and not player.mirrors:
             earlier = start.only(player.roles)
             if earlier.teams.players[0].mirrors:
@@ -64,6 +69,18 @@ def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int
     return policies
 
 
+def _frozen(config: Config, team: Team, player: Player, source: Source) -> TeamPolicy:
+    who = config.teams[team.name]
+    names = population(who, config.run["pool_size"])[: player.population]
+    stored = [read_alike(name, source, player.roles) for name in names or [who]]
+    members = [FrozenPolicy(team, each.policies) for each in stored]
+    if len({jax.tree.structure(member) for member in members}) > 1:
+        raise InputError(
+            f"The seeds in {who} differ in their settings, so they make no population."
+        )
+    return Population.of(members) if names else members[0]
+
+
 def _adopt(skeleton: TeamPolicy, player: Player, start: StoredPolicy) -> TeamPolicy:
     trained, earlier = start.policies[0], start.teams.players[0]
     if trained.team.roles != skeleton.team.roles:
@@ -75,31 +92,42 @@ def _adopt(skeleton: TeamPolicy, player: Player, start: StoredPolicy) -> TeamPol
     continuous = any(group.action.continuous for group in trained.team.groups)
     if continuous and distribution != player.settings.get("distribution"):
         raise ValueError(f"that run has algo.distribution={distribution}")
-    normalised = earlier.settings.get("layer_norm")
-    if normalised != player.settings.get("layer_norm"):
-        raise ValueError(f"that run has algo.layer_norm={str(normalised).lower()}")
+    of_joint = ("attention_heads", "decay") if trained.acts_centrally else ()
+    for key in ("layer_norm", *of_joint):
+        if (was := earlier.settings.get(key)) != player.settings.get(key):
+            raise ValueError(f"that run has algo.{key}={str(was).lower()}")
     return from_tensors(skeleton, to_tensors(trained))
 
 
 def read_fitting(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
-    """With `roles`, only the teams that play them."""
+    """With `roles`, only the teams that play them. Those may have had other roles in their run."""
     policy = read_run_policy(run)
-    policy = fitted(run, policy.only(roles) if roles else policy, source)
+    policy = fitted(run, policy.of(Team(source.spec, tuple(roles))) if roles else policy, source)
     check_rules(run, policy.teams)
-    if policy.teams.spec.groups != source.spec.groups:
+    theirs, ours = policy.teams.spec, source.spec
+    if not (act_alike(theirs, ours) if roles else theirs.groups == ours.groups):
         raise InputError(
             f"The policy of {run} can play {source.label} only in `covey eval` and `covey render`. "
             "Its own environment orders the agents or splits their actions differently, or it "
-            "had other run.roles."
+            "had other roles, as run.roles gives them, or a --team of single agents."
         )
     return policy
 
 
 def read_alike(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
     """A policy that can share rollouts with others, which read the environment as `source` does."""
+
+    def reading(spec: EnvSpec) -> tuple:
+        images = {
+            (agent, replace(image, group=""))
+            for group in spec.groups
+            for agent in group.agents
+            for image in spec.images_in(group)
+        }
+        return images, spec.origins
+
     policy = read_fitting(run, source, roles)
-    theirs, ours = policy.teams.spec, source.spec
-    if (theirs.images, theirs.origins) != (ours.images, ours.origins):
+    if reading(policy.teams.spec) != reading(source.spec):
         raise InputError(
             f"The policy of {run} reads its observations otherwise than the rest. All must have "
             "one algo.encoder and algo.image_size, and any clock in them must start alike."

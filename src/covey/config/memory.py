@@ -22,6 +22,7 @@ LARGEST_SHARE, SHARES = GIB, 6
 WORKING_COPIES = 6  # of the observations that are learnt from, counting their gradients
 FEWEST_COPIES, SMALLEST_BATCH, SHORTEST_WINDOW = 2, 4, 8
 WORKER_BYTES, LARGE_STEP = 50 * MIB, MIB // 10
+JOINT_LAYERS = 30
 FAR_ABOVE_DEFAULT = 4  # times
 _NETWORK = tuple(
     f"algo.{key}" for key in ("hidden", "history", "graph_layers", "mixer_width", "image_size")
@@ -107,6 +108,11 @@ def _parts(teams: Teams, run: RunSettings, weights: int) -> Iterator[Need]:
             rows = algo["batch_size"] * _window(spec, algo)
             knobs = "algo.batch_size", "algo.window", "algo.burn_in", *_NETWORK
         width = sum(algo["hidden"]) + algo["hidden"][0] * (algo["graph_layers"] - 1)
+        if blocks := algo.get("blocks"):  # a joint network's layers, and what its tokens read
+            width += blocks * (JOINT_LAYERS * algo["hidden"][0] + 3 * len(spec.agents))
+        if blocks and "decay" in algo:  # Sable's memory, before each row that may be held over
+            size = 3 * blocks * 4 * algo["hidden"][0] ** 2 // algo["attention_heads"]
+            yield Need(size * (run.num_envs if spec.all_act else steps), "Sable's memory", knobs)
         activations = 2 * 4 * (width + algo.get("mixer_width", 0)) * len(spec.agents)
         row = _row_bytes(spec) * algo["history"] + activations
         yield Need(rows * row, "an update's batch", knobs)

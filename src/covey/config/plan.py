@@ -18,7 +18,7 @@ from covey.errors import InputError, command, prefaced
 from covey.hosts.inspection import MUST_RENDER
 from covey.hosts.recipe import RENDERING
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
-from covey.learners.teams import RANDOM, Teams
+from covey.learners.teams import CENTRAL, RANDOM, Teams
 from covey.nn.kernels import library as kernels
 from covey.settings.text import Table, flatten, merge
 from covey.spaces.layout import describe_mismatch, with_roles
@@ -127,6 +127,7 @@ class Plan:
             )
         if (spec := self.teams.spec).turn_based and len(spec.sides) == 1 < len(spec.agents):
             notes.append(ONE_TEAM)
+        notes += [f"The team {name} acts centrally: {CENTRAL}" for name in self.teams.central]
         if self.run.self_play:
             shared = any(player.mirrors for player in self.teams.players)
             sides = " against ".join(learner.team.name for learner in self.teams.learning)
@@ -207,8 +208,9 @@ def draft_run(
     source = open_source(environment, env, with_state, python)
     named = {role.strip() for roles in teams for role in roles.split(",")}
     teams = {role: RANDOM for role in source.scripted if role not in named} | teams
-    roles = run.roles
-    if run.self_play and not (source.is_built_in or roles) and len(source.spec.roles) == 1:
+    apart = named.difference(with_roles(source.spec, run.roles).roles)  # agents, and not roles
+    roles = {agent: agent for agent in source.spec.agents if agent in apart} | run.roles
+    if run.self_play and not (source.is_built_in or run.roles) and len(source.spec.roles) == 1:
         roles = {agent: agent for agent in source.spec.agents}  # each agent is a side
     source = replace(source, spec=with_roles(source.spec, roles))
     needs_folder = not source.is_built_in or code.places_in(given)
@@ -250,7 +252,9 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
     for roles, who in assign_roles(config, stored.spec, run.self_play).items():
         player = make_player(config, roles, who, {})
         if was := before.get(roles):  # a frozen team plays from the run's own copy of it
-            player = replace(player, source=was.source, mirrors=was.mirrors)
+            player = replace(
+                player, source=was.source, population=was.population, mirrors=was.mirrors
+            )
         players.append(player)
     known = {
         name: getattr(source.spec, name) for name in ("all_act", "masked", "mask_orders", "pauses")

@@ -17,6 +17,7 @@ from covey.envs.source import Source
 from covey.learners.algorithms import find_algorithm, is_algorithm
 from covey.learners.teams import FROZEN, Player, Teams
 from covey.settings.text import Table, flatten, merge
+from covey.store.seeds import one_of, population
 from covey.types import EnvSpec
 
 FITTED, WIDENED, GIVEN = "fitted", "widened", "given"
@@ -29,7 +30,7 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     assigned = assign_roles(asked, source.spec, flags.self_play)
     start = read_fitting(asked.init, source).teams if asked.init else None
     frozen = {
-        roles: read_fitting(who, source, roles).teams
+        roles: read_fitting(one_of(who), source, roles).teams
         for roles, who in assigned.items()
         if not is_algorithm(who) and make_player(asked, roles, who, {}).algorithm == FROZEN
     }
@@ -45,7 +46,8 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
             layers[roles].append(Layer(FITTED, {"algo": reading_defaults(source.spec, earlier)}))
             layers[roles].append(Layer("--init", {"algo": inherited}))
         player = make_player(asked, roles, who, _merged(layers[roles]).get("algo", {}))
-        players[roles] = replace(player, source=frozen.get(roles))
+        members = len(population(who, flags.pool_size)) if roles in frozen else 0
+        players[roles] = replace(player, source=frozen.get(roles), population=members)
     teams = Teams(source.spec, tuple(players[roles] for roles in assigned))
     spec = as_read(teams, earlier, bool(source.compiled))
 

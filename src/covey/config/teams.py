@@ -13,6 +13,7 @@ from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.mirror import are_alike
 from covey.learners.teams import FROZEN, RANDOM, RULE, Player
 from covey.settings.text import Table, merge
+from covey.store.seeds import one_of
 from covey.types import EnvSpec, Team
 
 Roles = tuple[str, ...]
@@ -66,7 +67,7 @@ def may_need_rule(who: str) -> bool:
     if who == RANDOM or is_algorithm(who):
         return False
     with suppress(InputError):  # the run has its own copy of one that has gone
-        return names_rule(who) or bool(read_run_policy(who).teams.rules)
+        return names_rule(who) or bool(read_run_policy(one_of(who)).teams.rules)
     return True
 
 

@@ -17,6 +17,7 @@ from covey.learners.parts import PARTS
 from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder, locate_policy
 from covey.store.policies import code_in
+from covey.store.seeds import one_of
 from covey.system import sources
 from covey.system.sources import digest, source_of
 
@@ -100,7 +101,7 @@ def as_imported(*things: Any) -> AbstractContextManager:
 def _of_frozen(who: str) -> list[str]:
     """A frozen run still needs its rules and networks to play."""
     with suppress(InputError, OSError):  # it is no run, or it has gone
-        if who not in ALGORITHMS and (path := locate_policy(who)[1]).is_file():
+        if who not in ALGORITHMS and (path := locate_policy(one_of(who))[1]).is_file():
             return code_in(path)
     return []
 

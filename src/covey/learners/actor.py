@@ -53,8 +53,7 @@ class Actor(TeamPolicy):
         self, spec: ActionSpec, outputs: Array, mask: Array | None
     ) -> Array:
         """For each discrete choice, its chance when the policy explores."""
-        logits = heads.mask_logits(outputs[..., : spec.choices], mask)
-        return jnp.exp(heads.log_probabilities(spec, logits))
+        return heads.probabilities(spec, outputs, mask)
 
     @abstractmethod
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, Tree]:
@@ -74,6 +73,10 @@ class Actor(TeamPolicy):
         everyone_hears = self.settings.neighbours >= self.team.size - 1
         return bool(self.settings.uses_positions and given and not everyone_hears)
 
+    @property
+    def acts_centrally(self) -> bool:
+        return self.settings.acts_centrally
+
     def initial_carry(self, copies: int) -> ActorCarry:
         drift = {g.name: jnp.zeros((copies, g.size, g.action.continuous)) for g in self.team.groups}
         return ActorCarry(
@@ -83,19 +86,12 @@ class Actor(TeamPolicy):
     def act(
         self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool
     ) -> tuple[ActorCarry, Actions, Tree]:
-        history, remembered, outputs = self._outputs(carry, frame)
-        fresh = self.team.take(frame.fresh)
+        given = self._given(carry, frame, noise)
+        history, remembered, outputs = self._outputs(carry, frame, given, explore)
         actions, drift, extras = {}, {}, {}
-        for group, slot in self.team.slots():
-            name, size = group.name, self.noise_per_agent(group.action)
-            own_noise, noise = jnp.split(noise, [group.size * size], -1)
-            arrays = (
-                outputs[name],
-                frame.step.masks.get(name),
-                own_noise.reshape(len(noise), group.size, size),
-                jnp.where(fresh[:, slot, None], 0, carry.exploration[name]),
-            )
-            chosen = self.choose(ActionInputs(group.action, *as_rows(arrays, 2)), explore)
+        for group in self.team.groups:
+            name, arrays = group.name, as_rows((outputs[group.name], *given[group.name]), 2)
+            chosen = self.choose(ActionInputs(group.action, *arrays), explore)
             actions[name], drift[name], extras[name] = jax.tree.map(
                 lambda x, n=group.size: x.reshape(len(x) // n, n, *x.shape[1:]), chosen
             )
@@ -106,19 +102,38 @@ class Actor(TeamPolicy):
     ) -> ByGroup:
         if not explore:
             return super().probabilities(carry, frame, noise, explore)
-        outputs, masks = self._outputs(carry, frame)[2], frame.step.masks
+        outputs = self._outputs(carry, frame, self._given(carry, frame, noise), explore)[2]
+        masks = frame.step.masks
         return {
             g.name: self.exploring_probabilities(g.action, outputs[g.name], masks.get(g.name))
             for g in self.team.groups
         }
 
-    def _outputs(self, carry: ActorCarry, frame: Frame) -> tuple[ByGroup, Tree, ByGroup]:
+    def _given(self, carry: ActorCarry, frame: Frame, noise: Array) -> dict[str, tuple]:
+        """By group [copies, n, ...]: the mask, the noise and the drift."""
+        given, fresh = {}, self.team.take(frame.fresh)
+        for group, slot in self.team.slots():
+            name, size = group.name, self.noise_per_agent(group.action)
+            own, noise = jnp.split(noise, [group.size * size], -1)
+            drift = jnp.where(fresh[:, slot, None], 0, carry.exploration[name])
+            given[name] = frame.step.masks.get(name), own.reshape(-1, group.size, size), drift
+        return given
+
+    def _outputs(
+        self, carry: ActorCarry, frame: Frame, given: dict[str, tuple], explore: bool
+    ) -> tuple[ByGroup, Tree, ByGroup]:
         """The next history, the network's next carry, and its outputs [copies, n, size]."""
+
+        def pick(group: Group, row: Array | int, outputs: Array) -> Array:
+            own = jax.tree.map(lambda x: x[:, row], given[group.name])
+            action = self.choose(ActionInputs(group.action, outputs, *own), explore)[0]
+            return heads.as_vector(group.action, action, acting[group.name][:, row])
+
+        acting = {g.name: frame.step.acting[:, slot] for g, slot in self.team.spec.slots()}
         frames = jax.tree.map(lambda x: x[None], frame)
         history, observed = self.preprocessor.observe(carry.history, frames)
-        remembered, outputs = self.network(
-            carry.network, self.preprocessor.inputs(observed, frames)
-        )
+        inputs = self.preprocessor.inputs(observed, frames)
+        remembered, outputs = self.network.while_acting(carry.network, inputs, pick)
         return history, remembered, {name: x[0] for name, x in outputs.items()}
 
 

@@ -10,6 +10,7 @@ from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
 from covey.learners.parts import PARTS, find_part, settings_of
 from covey.learners.ppo.happo import HAPPO
+from covey.learners.ppo.joint import MAT, Sable
 from covey.learners.ppo.learner import IPPO, MAPPO
 from covey.learners.q.learner import IQL, QMIX, VDN
 from covey.learners.q.pqn import PQN
@@ -25,7 +26,11 @@ from covey.system.importing import (
     split_target,
 )
 
-BUILT_IN = MADDPG, DDPG, MATD3, MASAC, ISAC, MAPPO, IPPO, HAPPO, QMIX, VDN, IQL, QPLEX, PQN
+BUILT_IN = (
+    *(MADDPG, DDPG, MATD3, MASAC, ISAC),
+    *(MAPPO, IPPO, HAPPO, MAT, Sable),
+    *(QMIX, VDN, IQL, QPLEX, PQN),
+)
 
 
 class Algorithm(NamedTuple):

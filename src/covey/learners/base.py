@@ -1,8 +1,8 @@
 """What a learner is, with the hooks that a user's subclass may override."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -10,30 +10,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
+from covey.learners.batches import Context, Minibatch
 from covey.learners.policy import TeamPolicy
-from covey.nn.networks import ByGroup, Network
-from covey.types import Actions, Clock, Rollout, Team, Tree
+from covey.nn.networks import ByGroup
+from covey.types import Clock, Rollout, Team, Tree
 
 Metrics = dict[str, Array]
-HOOKS = "rewards", "extra_loss", "init_extra", "update_extra", "metrics"
+HOOKS = (
+    *("rewards", "extra_loss", "init_extra", "update_extra", "metrics"),
+    *("td_target", "advantage", "policy_loss", "value_loss", "td_loss", "explore", "priority"),
+)
 EXTRA_KEY = 2**31 - 1  # folded in, and far from any update's number
-
-
-class Minibatch(NamedTuple):
-    """What one gradient step of the agents' network is about. Arrays are [time, batch, ...]."""
-
-    network: Network
-    features: ByGroup  # [..., n, inputs]
-    outputs: ByGroup  # [..., n, outputs]
-    actions: Actions  # those that were taken
-    acted: Array  # bool [..., the team's agents]
-
-
-ExtraLoss = Callable[[Minibatch], Metrics]  # its one figure is added to the loss, and logged
-
-
-def no_extra_loss(batch: Minibatch) -> Metrics:
-    return {}
 
 
 class Learner(ABC):
@@ -119,6 +106,10 @@ class Learner(ABC):
     def policy(self, state: Any) -> TeamPolicy:
         return state.policy
 
+    def behaviour_policy(self, state: Any, progress: Array) -> TeamPolicy:
+        """The policy as it collects rollouts."""
+        return self.policy(state)
+
     def target_policy(self, state: Any) -> TeamPolicy:
         """What other teams' critics should expect this team to do next."""
         return self.policy(state)
@@ -126,16 +117,26 @@ class Learner(ABC):
     def check(self, copies: int, rollout_length: int) -> None:  # noqa: B027
         """Raise `InputError` if rollouts of this shape won't do."""
 
-    def extra_loss_at(self, state: Any) -> ExtraLoss:
-        def loss(batch: Minibatch) -> Metrics:
-            if (value := self.extra_loss(state, batch)) is None or jnp.ndim(value):
-                given = value if value is None else f"{value.shape} of them. Take their masked_mean"
-                raise InputError(
-                    f"{self._name('extra_loss')} must return a single number, and returned {given}."
-                )
-            return {"extra_loss": jnp.float32(value)}
+    def call_hook(self, name: str, shape: tuple[int, ...], *arguments: Any) -> Array:
+        """What a hook returns. Any other shape would be broadcast into a wrong result."""
+        result = getattr(self, name)(*arguments)
+        if (given := getattr(result, "shape", None)) != shape:
+            raise InputError(
+                f"{self._name(name)} must return an array of shape {shape}, and returned "
+                f"{result if given is None else f'one of {given}'}. covey does the averaging."
+            )
+        return result.astype(jnp.float32)
 
-        return no_extra_loss if type(self).extra_loss is Learner.extra_loss else loss
+    def extra_losses(self, context: Context, batch: Minibatch) -> Metrics:
+        """Any extra loss, under the name by which it is logged."""
+        if type(self).extra_loss is Learner.extra_loss:
+            return {}
+        if (value := self.extra_loss(context.state, batch)) is None or jnp.ndim(value):
+            given = value if value is None else f"{value.shape} of them. Take their masked_mean"
+            raise InputError(
+                f"{self._name('extra_loss')} must return a single number, and returned {given}."
+            )
+        return {"extra_loss": jnp.float32(value)}
 
     def _with_own_rewards(self, state: Any, rollout: Rollout) -> Rollout:
         if type(self).rewards is Learner.rewards:

@@ -98,6 +98,11 @@ class EnsembleLearner(Learner):
     def policy(self, state: tuple) -> EnsemblePolicy:
         return EnsemblePolicy(self.team, tuple(map(self.learner.policy, state)))
 
+    def behaviour_policy(self, state: tuple, progress: Array) -> EnsemblePolicy:
+        return EnsemblePolicy(
+            self.team, tuple(self.learner.behaviour_policy(x, progress) for x in state)
+        )
+
     def target_policy(self, state: tuple) -> EnsemblePolicy:
         return EnsemblePolicy(self.team, tuple(map(self.learner.target_policy, state)))
 

@@ -8,11 +8,14 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from covey.errors import InputError
 from covey.hosts.rules import Rule
 from covey.learners.base import Learner, Metrics
 from covey.learners.policy import TeamPolicy, act_together, probabilities_together
+from covey.learners.pool import Population
 from covey.nn import heads
 from covey.spaces.agents import AgentCodec
+from covey.spaces.regroup import regrouped, reordered, restacked
 from covey.types import Action, Actions, Clock, Frame, Rollout, Team, Tree
 
 
@@ -43,8 +46,7 @@ class RandomPolicy(TeamPolicy):
         found = {}
         for g in self.team.groups:
             even = jnp.zeros((len(noise), g.size, g.action.choices))
-            logits = heads.mask_logits(even, frame.step.masks.get(g.name))
-            found[g.name] = jnp.exp(heads.log_probabilities(g.action, logits))
+            found[g.name] = heads.probabilities(g.action, even, frame.step.masks.get(g.name))
         return found
 
 
@@ -74,10 +76,25 @@ class RulePolicy(TeamPolicy):
 
 
 class FrozenPolicy(TeamPolicy):
-    """Plays a team's roles as the teams of an earlier run played them in evaluation."""
+    """Plays a team's agents as the teams of an earlier run played them in evaluation.
+
+    Those may have grouped the agents otherwise, and may choose for others too, who don't obey.
+    """
 
     sources: tuple[TeamPolicy, ...]
     may_explore: bool = eqx.field(static=True, default=False)  # or it is always greedy
+
+    def __check_init__(self) -> None:
+        for source in self.sources:
+            if source.acts_centrally and not set(source.team.agents) <= set(self.team.agents):
+                raise InputError(
+                    f"The team {source.team.name} has a joint policy, in which each agent answers "
+                    "the actions of those before it. So its agents can't play apart."
+                )
+
+    @property
+    def acts_centrally(self) -> bool:
+        return any(source.acts_centrally for source in self.sources)
 
     @property
     def noise_size(self) -> int:
@@ -114,15 +131,28 @@ class FrozenPolicy(TeamPolicy):
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Tree, Actions, Tree]:
         explore = explore and self.may_explore
-        carry, actions, _ = act_together(self.sources, carry, frame, noise, explore)
-        return carry, {group.name: actions[group.name] for group in self.team.groups}, ()
+        carry, actions, _ = act_together(self.sources, carry, self._theirs(frame), noise, explore)
+        return carry, self._ours(actions), ()
 
     def probabilities(
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> dict[str, Array]:
         explore = explore and self.may_explore
-        found = probabilities_together(self.sources, carry, frame, noise, explore)
-        return {group.name: found[group.name] for group in self.team.groups}
+        found = probabilities_together(self.sources, carry, self._theirs(frame), noise, explore)
+        return self._ours(found)
+
+    def _theirs(self, frame: Frame) -> Frame:
+        ours, theirs = self.team.spec, self.sources[0].team.spec
+        if ours.groups == theirs.groups:
+            return frame
+        return Frame(
+            regrouped(frame.step, ours, theirs, 1),
+            reordered(frame.fresh, ours, theirs, 1),
+            restacked(frame.previous, ours, theirs.groups, 1),
+        )
+
+    def _ours(self, by_group: dict[str, Tree]) -> dict[str, Tree]:
+        return restacked(by_group, self.sources[0].team.spec, self.team.groups, 1)
 
 
 class FixedState(NamedTuple):
@@ -132,16 +162,19 @@ class FixedState(NamedTuple):
 class FixedLearner(Learner):
     """Plays at random, by a rule, or as the learners in `sources` once taught their teams to."""
 
-    def __init__(self, team: Team, sources: Sequence[Learner] = (), rule: str = "") -> None:
+    def __init__(
+        self, team: Team, sources: Sequence[Learner] = (), rule: str = "", population: int = 0
+    ) -> None:
         super().__init__(None, team)
-        self.sources, self.rule = sources, rule
+        self.sources, self.rule, self.population = sources, rule, population
 
     def new_policy(self, key: Array) -> TeamPolicy:
         if self.rule:
             return RulePolicy(self.team, self.rule)
         if not self.sources:
             return RandomPolicy(self.team)
-        return FrozenPolicy(self.team, tuple(source.new_policy(key) for source in self.sources))
+        frozen = FrozenPolicy(self.team, tuple(source.new_policy(key) for source in self.sources))
+        return Population.of([frozen] * self.population) if self.population else frozen
 
     def init(self, policy: TeamPolicy, example: Rollout, key: Array) -> FixedState:
         return FixedState(policy)

@@ -1,7 +1,9 @@
 """What DDPG, SAC and Q-learning share: store a rollout, then make the updates now due."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import reduce
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -10,13 +12,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners import replay
+from covey.learners import losses, priorities, replay, targets
 from covey.learners.actor import Actor, replaced
-from covey.learners.base import ExtraLoss, Learner, Metrics, no_extra_loss
+from covey.learners.base import Learner, Metrics
+from covey.learners.batches import Context, Minibatch
 from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
+from covey.learners.exploring import WRONG_CHANCES, Explorer, Exploring
+from covey.learners.optimise import linear_schedule
 from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.heads import unmask_if_empty
+from covey.nn.networks import join
 from covey.nn.running_stats import RunningStats
 from covey.system.compiler import across_seeds, repeat
 from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
@@ -39,6 +45,7 @@ class OffPolicyState(NamedTuple):
     endings: RunningStats  # of whether a step ends its episode
     extra: Tree = None  # a subclass's own
     reward_stats: RunningStats | None = None  # with algo.normalise_rewards
+    priorities: Array | None = None  # with algo.priority_exponent
 
 
 class UpdateBatch(NamedTuple):
@@ -47,11 +54,9 @@ class UpdateBatch(NamedTuple):
     batch: replay.Batch
     state_stats: RunningStats
     peers: Sequence[TeamPolicy]
-    progress: Array
+    context: Context
     number: Array
-    key: Array
     newest: Callable[[], replay.Batch]  # draws another batch, from the latest rollout alone
-    extra_loss: ExtraLoss = no_extra_loss
 
 
 class Updates(NamedTuple):
@@ -64,6 +69,25 @@ class Updates(NamedTuple):
 
 
 class OffPolicyLearner(Learner):
+    # The steps that a subclass may replace. docs/your-idea.md shows them in their loop.
+
+    def explore(self, outputs: Array, batch: Exploring) -> Array:
+        """The chance of each discrete choice, and then the continuous part of the action."""
+        return batch.policy.explore(outputs, batch)
+
+    def td_target(
+        self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
+    ) -> Array:
+        return targets.td_target(reward, discount, next_value)
+
+    def td_loss(self, value: Array, target: Array, batch: Minibatch) -> Array:
+        return losses.squared_loss(value - target)
+
+    def priority(self, error: Array, batch: Minibatch) -> Array:
+        """For each replayed window, mostly its largest error (Kapturowski et al. 2019)."""
+        mean = abs(error).sum((0, 2)) / jnp.maximum(batch.valid.sum((0, 2)), 1)
+        return 0.9 * abs(error).max((0, 2)) + 0.1 * mean
+
     @abstractmethod
     def start_training(self, policy: Any, key: Array) -> Tree: ...
 
@@ -85,17 +109,52 @@ class OffPolicyLearner(Learner):
                 f"algo.replay_size ({self.settings.replay_size}) is less than "
                 f"algo.batch_size ({self.settings.batch_size}). Raise it."
             )
+        has_own = type(self).priority is not OffPolicyLearner.priority
+        if has_own and not self.settings.priority_exponent:
+            warnings.warn(
+                f"{self._name('priority')} changes nothing while algo.priority_exponent is 0.",
+                stacklevel=1,
+            )
+
+    def behaviour_policy(self, state: OffPolicyState, progress: Array) -> TeamPolicy:
+        policy = self.policy(state)
+        if type(self).explore is OffPolicyLearner.explore:  # the policy has that already
+            return policy
+        return replaced(policy, explorer=Explorer(self._explore, progress, state.extra))
+
+    def _explore(self, outputs: Array, batch: Exploring) -> Array:
+        return self.call_hook("explore", (len(outputs), batch.spec.width), outputs, batch)
+
+    def checked_td_target(
+        self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
+    ) -> Array:
+        batch = batch._replace(rewards=reward, discounts=discount, next_values=next_value)
+        found = self.call_hook("td_target", reward.shape, reward, discount, next_value, batch)
+        return jax.lax.stop_gradient(jnp.where(batch.valid, found, 0))
+
+    def td_regression(
+        self, values: Sequence[Array], target: Array, weights: Array, batch: Minibatch
+    ) -> tuple[Array, Metrics]:
+        """The loss of each of the `values`, summed. Any new priorities are among the metrics."""
+        batch = batch._replace(values=values[0], returns=target)
+        errors = [self.call_hook("td_loss", target.shape, value, target, batch) for value in values]
+        metrics = {"value": losses.weighted_mean(values[0], weights)}
+        if self.settings.priority_exponent:
+            error = jnp.where(batch.valid, target - values[0], 0)
+            metrics["priority"] = self.call_hook("priority", error.shape[1:2], error, batch)
+        return losses.weighted_mean(reduce(jnp.add, errors), weights), metrics
 
     def new_replay(self, policy: Any, example: Rollout, deciders: int) -> Tree:
         return replay.new_ring(example, deciders, self.settings.replay_size)
 
     def start(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
         deciders = 1 if self.pools_rewards else self.team.size
+        ring: Any = self.new_replay(policy, example, deciders)
         return OffPolicyState(
             policy,
             self.start_training(policy, key),
             RunningStats.start(self.team.spec.state_size),
-            self.new_replay(policy, example, deciders),
+            ring,
             Pending.none(example.acted.shape[1], deciders),
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
@@ -103,6 +162,7 @@ class OffPolicyLearner(Learner):
             has_terminated=jnp.bool(False),
             endings=RunningStats.start(1),
             reward_stats=RunningStats.start(1) if self.settings.normalise_rewards else None,
+            priorities=jnp.zeros(ring.starts.shape) if self.settings.priority_exponent else None,
         )
 
     def rows_for(self, steps: int) -> int:
@@ -140,16 +200,28 @@ class OffPolicyLearner(Learner):
         due = across_seeds(state.steps_since_update + due)
         rounds, steps_since_update = jnp.divmod(due, s.update_interval)
 
-        def draw(ring: replay.Ring, key: Array) -> replay.Batch:
-            all_act = self.team.spec.all_act
+        all_act, lottery = self.team.spec.all_act, None
+        if state.priorities is not None:
+            lottery = priorities.Lottery.of(priorities.with_newest(state.priorities, ring), ring)
+            state = state._replace(priorities=lottery.priorities)
+
+        def evenly(ring: replay.Ring, key: Array) -> replay.Batch:
             return replay.sample(ring, rollout.frames, key, s.batch_size, window, all_act)
+
+        def draw(number: Array, key: Array) -> replay.Batch:
+            if not lottery:
+                return evenly(ring, key)
+            correction = linear_schedule(s.priority_correction, 1, clock.progress)
+            places, weights = lottery.draw(key, s.batch_size, correction)
+            batch = replay.windows_at(places, ring, rollout.frames, key, window, all_act)
+            return batch._replace(weights=batch.weights * weights[:, None])
 
         # The ring is read from outside the loop of updates: carrying it would copy it.
         batches = Updates(
             rounds * s.updates_per_round,
             ceil(rollout.stepped.size / s.update_interval) * s.updates_per_round,
-            lambda _, key: draw(ring, key),
-            lambda _, key: draw(replay.newest(ring), key),
+            draw,
+            lambda _, key: evenly(replay.newest(ring), key),
         )
         state = state._replace(replay=ring, pending=pending, steps_since_update=steps_since_update)
         return state, batches
@@ -162,7 +234,7 @@ class OffPolicyLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[OffPolicyState, Metrics]:
-        s, extra_loss = self.settings, self.extra_loss_at(state)
+        s, before = self.settings, state
         state, found = self.add_to_replay(state, rollout, peers, clock, key)
         updates, most, draw, draw_newest = found
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
@@ -190,7 +262,7 @@ class OffPolicyLearner(Learner):
             gamma = rising_gamma(lowest, s.gamma, clock.progress)
             shortening = jnp.where(has_terminated, 1, gamma / s.gamma)
 
-        def learn(i: Array, network: Tree, training: Tree) -> tuple[Tree, Tree, Metrics]:
+        def learn(i: Array, network: Tree, training: Tree, ranked: Tree) -> tuple:
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
             batch = draw(i, batch_key)
             decisions = batch.decisions._replace(
@@ -201,29 +273,33 @@ class OffPolicyLearner(Learner):
                 batch._replace(decisions=decisions),
                 stats,
                 peers,
-                clock.progress,
+                Context(before, clock.progress, own_key),
                 across_seeds(state.updates) + i,
-                own_key,
                 lambda: draw_newest(i, batch_key),
-                extra_loss,
             )
             trained, training, metrics = self.learn(
                 replaced(policy, network=network), training, given
             )
-            return trained.network, training, metrics
+            if batch.places and ranked is not None:
+                found = metrics.pop("priority")
+                ranked = priorities.updated(ranked, batch.places, found, s.priority_exponent)
+            return trained.network, training, ranked, metrics
 
         def add_up(i: Array, carried: tuple) -> tuple:
-            network, training, metrics = traced(i, *carried[:2])
-            return network, training, jax.tree.map(jnp.add, carried[2], metrics)
+            *learnt, metrics = traced(i, *carried[:-1])
+            return *learnt, jax.tree.map(jnp.add, carried[-1], metrics)
 
         traced = jax.jit(learn)  # so that finding the metrics' names costs no second trace
-        start = (policy.network, state.training)
-        zeros = jax.tree.map(jnp.zeros_like, traced.eval_shape(jnp.int32(0), *start)[2])
-        network, training, sums = repeat(updates, most, add_up, (*start, zeros))
+        start = (policy.network, state.training, state.priorities)
+        zeros = jax.tree.map(jnp.zeros_like, traced.eval_shape(jnp.int32(0), *start)[-1])
+        network, training, ranked, sums = repeat(updates, most, add_up, (*start, zeros))
         metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
         metrics["value"] /= scale
         if policy.exploration is not None:
             metrics["exploration"] = policy.exploration
+        if type(self).explore is not OffPolicyLearner.explore:
+            wrong = join(self.team, rollout.extras, -1) & self.team.take(rollout.acted)
+            metrics[WRONG_CHANCES] = jnp.where(wrong.any(), jnp.nan, 0)
         state = state._replace(
             policy=replaced(policy, network=network),
             training=training,
@@ -233,6 +309,7 @@ class OffPolicyLearner(Learner):
             has_terminated=has_terminated,
             endings=endings,
             reward_stats=reward_stats,
+            priorities=ranked,
         )
         return state, metrics | {"updates": updates}
 

@@ -7,8 +7,10 @@ from typing import Any
 from covey.errors import InputError, unknown
 from covey.nn.critics import FlatValue
 from covey.nn.entities import EntityCritic, EntityMixer, EntityNetwork
+from covey.nn.mat import Transformer
 from covey.nn.mixers import Mixer, MonotonicMixer, SumMixer
 from covey.nn.networks import GAT, GCN, Independent, Network, Recurrent
+from covey.nn.sable import Retentive
 from covey.settings.base import Settings
 from covey.system.importing import find_class, names_code
 
@@ -22,6 +24,8 @@ PARTS: dict[str, dict[str, Part]] = {
         "entity": EntityNetwork,
         "gcn": GCN,
         "gat": GAT,
+        "mat": Transformer,
+        "sable": Retentive,
     },
     "critic": {"mlp": FlatValue, "entity": EntityCritic, "gcn": GCN, "gat": GAT},
     "mixer": {"qmix": MonotonicMixer, "vdn": lambda *_: SumMixer(), "entity": EntityMixer},
@@ -32,6 +36,7 @@ ASSUMED = {
     "uses_positions": True,
     "reads_state": True,  # as a critic or a mixer
     "reads_entities": False,
+    "joint": False,  # each agent's outputs depend on the actions of those before it
     "attends": False,  # with algo.attention_heads
 }
 

@@ -36,6 +36,11 @@ class TeamPolicy(eqx.Module):
         return False
 
     @property
+    def acts_centrally(self) -> bool:
+        """Whether an agent's action depends on those that its team-mates take at the same step."""
+        return False
+
+    @property
     def rules(self) -> tuple[Rule, ...]:
         """Those that must play beside the environment, for this policy to act."""
         return ()
@@ -98,6 +103,10 @@ class Wrapper(TeamPolicy):
     @property
     def needs_positions(self) -> bool:
         return self.inner.needs_positions
+
+    @property
+    def acts_centrally(self) -> bool:
+        return self.inner.acts_centrally
 
     @property
     def rules(self) -> tuple[Rule, ...]:

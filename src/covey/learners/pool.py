@@ -1,5 +1,6 @@
-"""Prioritised fictitious self-play: a bounded pool of past snapshots, and how they play."""
+"""Snapshots from which one is drawn for each episode: partners, and self-play's past opponents."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -27,6 +28,8 @@ class Record(NamedTuple):
 
 
 class Pool(NamedTuple):
+    """That of prioritised fictitious self-play."""
+
     snapshots: TeamPolicy  # each array has one more axis, of slots
     added: Array  # how many ever were; a new one takes the oldest one's slot
     wins: Record  # [slots]
@@ -46,9 +49,6 @@ class Pool(NamedTuple):
         weights = jnp.where(jnp.arange(len(rate)) < self.added, rate**2, 0)
         return weights / weights.sum()
 
-    def snapshot(self, slot: Array) -> TeamPolicy:
-        return jax.tree.map(lambda x: x[slot], self.snapshots)
-
     def scored(self, slots: Array, won: Array, ended: Array) -> Self:
         """With the results of the episodes that `ended`. All three have one shape."""
         none = jnp.zeros_like(self.wins.total)
@@ -65,6 +65,76 @@ class Pool(NamedTuple):
         return type(self)(jax.tree.map(put, self.snapshots, policy), self.added + due, wins)
 
 
+class Drawn(NamedTuple):
+    carry: Tree  # [copies, 1, ...]
+    slot: Array  # [copies]: who plays each one's episode
+
+
+class Population(Wrapper):
+    """Each episode is played by one of the members, which is drawn at its start.
+
+    Each copy takes out one member's weights, so their number costs no time.
+    """
+
+    members: TeamPolicy  # each array has one more axis, of slots
+    chances: Array
+    played: Array | None = None  # who must play, as `playing` gives it; 0 leaves it to chance
+
+    @classmethod
+    def of(cls, members: Sequence[TeamPolicy]) -> Self:
+        stacked = jax.tree.map(lambda *xs: jnp.stack(xs), *members)
+        return cls(stacked.team, stacked, jnp.full(len(members), 1 / len(members), jnp.float32))
+
+    @property
+    def inner(self) -> TeamPolicy:
+        return self.members
+
+    @property
+    def noise_size(self) -> int:
+        return 1 + self.members.noise_size
+
+    def member(self, slot: Array | int) -> TeamPolicy:
+        return jax.tree.map(lambda x: jnp.take(x, slot, 0, mode="clip"), self.members)
+
+    def initial_carry(self, copies: int) -> Drawn:
+        carry = jax.tree.map(lambda x: x[:, None], self.member(0).initial_carry(copies))
+        return Drawn(carry, jnp.zeros(copies, jnp.int32))
+
+    def playing(self, carry: Drawn) -> Array:
+        return 1 + carry.slot
+
+    def as_played(self, playing: Array) -> "Population":
+        return replace(self, played=playing)
+
+    def act(
+        self, carry: Drawn, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Drawn, Actions, Tree]:
+        slot, (own, actions, _) = self._each("act", carry, frame, noise, explore)
+        return Drawn(own, slot), jax.tree.map(lambda x: x[:, 0], actions), ()
+
+    def probabilities(
+        self, carry: Drawn, frame: Frame, noise: Array, explore: bool
+    ) -> dict[str, Array]:
+        _, found = self._each("probabilities", carry, frame, noise, explore)
+        return {name: x[:, 0] for name, x in found.items()}
+
+    def _each(
+        self, method: str, carry: Drawn, frame: Frame, noise: Array, explore: bool
+    ) -> tuple[Array, Tree]:
+        """Who plays each copy, and what that member's method returns for it alone."""
+
+        def call(slot: Array, *own: Tree) -> Tree:
+            return getattr(self.member(slot), method)(*own, explore)
+
+        edges = self.chances.cumsum()
+        new = (noise[:, :1] * edges[-1] > edges).sum(-1, dtype=jnp.int32)
+        slot = jnp.where(frame.first, new, carry.slot)
+        if self.played is not None:
+            slot = jnp.where(self.played > 0, self.played - 1, slot)
+        own = jax.tree.map(lambda x: x[:, None], (frame, noise[:, 1:]))
+        return slot, jax.vmap(call)(slot, carry.carry, *own)
+
+
 class PoolCarry(NamedTuple):
     latest: Tree
     past: Tree  # [the pool's copies, 1, ...]
@@ -72,10 +142,7 @@ class PoolCarry(NamedTuple):
 
 
 class PoolPolicy(Wrapper):
-    """In some copies, each episode is played by a snapshot. The latest policy plays the rest.
-
-    Each of those copies takes out one snapshot's weights, so the pool's size costs no time.
-    """
+    """In some copies, each episode is played by a snapshot. The latest policy plays the rest."""
 
     latest: TeamPolicy
     pool: Pool
@@ -89,6 +156,10 @@ class PoolPolicy(Wrapper):
     @property
     def noise_size(self) -> int:
         return 1 + self.latest.noise_size
+
+    @property
+    def past(self) -> Population:
+        return Population(self.team, self.pool.snapshots, self.pool.chances, self.played)
 
     def initial_carry(self, copies: int) -> PoolCarry:
         count = len(self.copies)
@@ -105,28 +176,17 @@ class PoolPolicy(Wrapper):
 
     def act_after(self, frames: Frame, key: Array) -> Actions:
         """In each replayed episode, the policy that played it acts."""
-
-        def replay(slot: Array, own: Frame, key: Array) -> Actions:
-            return self.pool.snapshot(slot).act_after(jax.tree.map(lambda x: x[:, None], own), key)
-
         assert self.played is not None
-        slots = self.played - 1
-        past = jax.vmap(replay, (0, 1, 0))(slots, frames, jax.random.split(key, len(slots)))
-        latest, is_past = self.latest.act_after(frames, key), slots[:, None, None] >= 0
-        return jax.tree.map(lambda old, new: jnp.where(is_past, old[:, 0], new), past, latest)
+        past, latest = self.past.act_after(frames, key), self.latest.act_after(frames, key)
+        is_past = self.played[:, None, None] > 0
+        return jax.tree.map(lambda old, new: jnp.where(is_past, old, new), past, latest)
 
     def act(
         self, carry: PoolCarry, frame: Frame, noise: Array, explore: bool
     ) -> tuple[PoolCarry, Actions, Tree]:
         latest, actions, extras = self.latest.act(carry.latest, frame, noise[:, 1:], explore)
-        rows, edges = np.array(self.copies), self.pool.chances.cumsum()
-        new = (noise[rows, :1] * edges[-1] > edges).sum(-1, dtype=jnp.int32)
-        drawn = jnp.where(frame.first[rows], new, carry.drawn)
-
-        def play(slot: Array, carry: Tree, frame: Frame, noise: Array) -> tuple[Tree, Actions]:
-            return self.pool.snapshot(slot).act(carry, frame, noise, explore)[:2]
-
-        own = jax.tree.map(lambda x: x[rows, None], (frame, noise[:, 1:]))
-        past, chosen = jax.vmap(play)(drawn, carry.past, *own)
-        actions = jax.tree.map(lambda x, some: x.at[rows].set(some[:, 0]), actions, chosen)
-        return PoolCarry(latest, past, drawn), actions, extras
+        rows = np.array(self.copies)
+        own = jax.tree.map(lambda x: x[rows], (frame, noise))
+        past, chosen, _ = self.past.act(Drawn(carry.past, carry.drawn), own[0], own[1], explore)
+        actions = jax.tree.map(lambda x, some: x.at[rows].set(some), actions, chosen)
+        return PoolCarry(latest, *past), actions, extras

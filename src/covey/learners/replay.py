@@ -36,6 +36,13 @@ class Window(NamedTuple):
     lead: int = 0  # further rows that a window of one decision may follow, for its target
 
 
+class Places(NamedTuple):
+    """Indices into a ring's `starts`."""
+
+    block: Array
+    number: Array
+
+
 class Batch(NamedTuple):
     """Windows, time first. All but `frames` have only the rows of the decisions."""
 
@@ -48,6 +55,7 @@ class Batch(NamedTuple):
     carry: Tree = None  # the team's memory before the first frame, where that is known
     # With a `lead`: the frames of the last decision followed. `decisions` then has a row for each.
     later: Frame | None = None
+    places: Places | None = None  # where each window was drawn from
 
     @property
     def bootstrap_frames(self) -> Frame:
@@ -137,25 +145,38 @@ def newest(ring: Ring) -> Ring:
     return ring._replace(counts=ring.counts * (jnp.arange(blocks) == (ring.written - 1) % blocks))
 
 
-def sample(ring: Ring, like: Frame, key: Array, size: int, window: Window, all_act: bool) -> Batch:
-    """Windows whose starts are uniform among those allowed.
-
-    Rows that were overwritten, or aren't written yet, hold nobody. So an episode that is still
-    going on reads as truncated at its newest row.
-    """
-    blocks = len(ring.counts)
-    steps, ends = ring.rows // blocks, ring.counts.cumsum()
+def uniform_places(ring: Ring, key: Array, size: int) -> Places:
+    ends = ring.counts.cumsum()
     pick = below(key, size, ends[-1])
-    block = jnp.searchsorted(ends, pick, side="right", method="scan_unrolled").clip(max=blocks - 1)
-    step, copy = jnp.divmod(ring.starts[block, ends[block] - 1 - pick], len(ring.decisions.made))
+    block = jnp.searchsorted(ends, pick, side="right", method="scan_unrolled")
+    block = block.clip(max=len(ends) - 1)
+    return Places(block, ends[block] - 1 - pick)
+
+
+def sample(ring: Ring, like: Frame, key: Array, size: int, window: Window, all_act: bool) -> Batch:
+    """Windows whose starts are uniform among those allowed."""
+    return windows_at(uniform_places(ring, key, size), ring, like, key, window, all_act)
+
+
+def windows_at(
+    places: Places, ring: Ring, like: Frame, key: Array, window: Window, all_act: bool
+) -> Batch:
+    """Rows that were overwritten, or aren't written yet, hold nobody.
+
+    So an episode that is still going on reads as truncated at its newest row.
+    """
+    blocks, block = len(ring.counts), places.block
+    steps = ring.rows // blocks
+    step, copy = jnp.divmod(ring.starts[places], len(ring.decisions.made))
     # No row can be read if there was no start to pick.
-    age = jnp.where(ends[-1] > 0, ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step, -1)
+    age = ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step
+    age = jnp.where(ring.counts[block] > 0, age, -1)
 
     def read(shift: Array | int, window: Window, all_act: bool) -> Batch:
         starts = Starts(copy, block * steps + step + shift, age - shift)
         return _read(ring, like, starts, key, window, all_act)
 
-    batch = read(0, window, all_act)
+    batch = read(0, window, all_act)._replace(places=places)
     if not window.lead:
         return batch
     ahead = read(0, Window(0, 1 + window.lead), True)

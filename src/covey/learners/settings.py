@@ -1,7 +1,7 @@
 """The `algo.*` settings that all learners have, and those of the ones that replay."""
 
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,15 +19,18 @@ from covey.settings.base import (
 
 CENTRAL_PARTS = "critic", "mixer"
 Width = Annotated[Count, Field(le=65_536)]
+Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
 
 
 class LearnerSettings(Settings):
+    acts_centrally: ClassVar[bool] = False  # each action depends on those chosen before it
+
     gamma: Fraction = 0.997
     """The discount. Where the length of episodes is known, the default follows it."""
     network: str = "mlp"
     """The agents' network: mlp, gru, entity, gcn, gat or FILE.py:CLASS. Graphs let agents talk."""
-    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)] = (128, 64)
+    hidden: Widths = (128, 64)
     """The widths of the hidden layers. Where there is a GRU, it is the last of them."""
     layer_norm: bool = True
     """Normalise each hidden layer of the MLPs, before its ReLU."""
@@ -75,6 +78,16 @@ class LearnerSettings(Settings):
         for kind in CENTRAL_PARTS:
             if self.has_trait(kind, "reads_entities") and not self.reads_entities:
                 raise ValueError(f"algo.{kind}={getattr(self, kind)} needs algo.network=entity.")
+        if self.has_trait("network", "joint") and not self.acts_centrally:
+            raise ValueError(
+                f"algo.network={self.network} reads its team's actions, and only the algorithms "
+                "mat and sable give it those. Train one of them."
+            )
+        if self.acts_centrally and not self.has_trait("network", "joint"):
+            raise ValueError(
+                f"The agents of algo.network={self.network} don't see one another's actions, so "
+                "they make no joint policy. Leave it out, or use mappo."
+            )
         attends = any(self.has_trait(kind, "attends") for kind in self.named_parts)
         if attends and self.hidden[0] % self.attention_heads:
             raise ValueError(
@@ -174,3 +187,7 @@ class ReplaySettings(OffPolicySettings):
     """Steps between rounds of updates."""
     updates_per_round: Annotated[Count, Field(le=10_000)] = 1
     """Updates in each round."""
+    priority_exponent: Fraction = 0.0
+    """Prioritised replay: draw in proportion to errors to this power, such as 0.6. 0 is uniform."""
+    priority_correction: Fraction = 0.4
+    """The power of its importance weights at first. It rises to 1 over run.horizon."""

@@ -13,7 +13,7 @@ from covey.learners.base import HOOKS, Learner
 from covey.system.importing import is_users
 from covey.types import Rollout
 
-HOOK_WORDS = "reward", "loss", "extra", "metric"
+HOOK_WORDS = "reward", "loss", "extra", "metric", "advantage", "explore", "exploration", "priority"
 READS = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
 ANY_NAME = "*"  # what `getattr(self, ...)` may read
 
@@ -28,10 +28,11 @@ def check_subclass(learner: type[Learner], parent: type[Learner]) -> None:
         if isfunction(ours := getattr(parent, name, None)) and not name.startswith("__"):
             _check_arguments(f"{learner.__name__}.{name}", method, ours)
         elif _is_like_a_hook(name) and not _may_be_called(learner, name):
-            hook = get_close_matches(name, HOOKS, 1, 0)[0]
+            hooks = [each for each in HOOKS if hasattr(parent, each)]
             raise InputError(
                 f"Nothing calls {learner.__name__}.{name}, so it would change nothing. Did you "
-                f"mean {hook}? The hooks are {', '.join(HOOKS)}."
+                f"mean {get_close_matches(name, hooks, 1, 0)[0]}? {parent.__name__}'s hooks are "
+                f"{', '.join(hooks)}."
             )
 
 

@@ -42,17 +42,17 @@ def lambda_returns(
     return jax.lax.scan(earlier, end, (reward, discount, next_value, span, valid), reverse=True)[1]
 
 
-def n_step_return(
+def as_one_step(
     reward: Float[Array, "rows *batch"],
     discount: Float[Array, "rows *batch"],
     valid: Bool[Array, "rows *batch"],
-    last_value: Values,
-) -> Values:
-    """The first row's return through the valid rows. `last_value` follows the last of those."""
-    target = last_value
-    for row in reversed(range(len(valid))):
-        target = jnp.where(valid[row], td_target(reward[row], discount[row], target), target)
-    return jnp.where(valid[0], target, 0)
+) -> tuple[Values, Values]:
+    """For an n-step target: the valid rows' discounted reward, and the discount of what follows."""
+    total, left = jnp.zeros_like(reward[0]), jnp.ones_like(discount[0])
+    for row in range(len(valid)):
+        total += jnp.where(valid[row], left * reward[row], 0)
+        left *= jnp.where(valid[row], discount[row], 1)
+    return jnp.where(valid[0], total, 0), jnp.where(valid[0], left, 0)
 
 
 def clipped_double_q(values: Sequence[Values]) -> Values:

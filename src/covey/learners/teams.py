@@ -22,6 +22,9 @@ from covey.system.importing import is_users, moved, names_code, split_target
 from covey.types import EnvSpec, Team
 
 RANDOM, FROZEN, RULE = "random", "frozen", "a rule"
+CENTRAL = (
+    "each action depends on every agent's observation, and on the actions of the agents before it."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Player:
     source: Teams | None = None  # a frozen team's: the teams that had these roles in their run
     mirrors: tuple[str, ...] = ()  # in self-play, the roles of the team whose policy it shares
     rule: str = ""
+    population: int = 0  # how many policies of the `source` there are to draw from, if several
 
     @property
     def learns(self) -> bool:
@@ -80,7 +84,8 @@ class Player:
     def learner(self, spec: EnvSpec) -> Learner:
         team = Team(spec, self.roles)
         if not self.learns:
-            return FixedLearner(team, self.source.learners if self.source else (), self.rule)
+            sources = self.source.learners if self.source else ()
+            return FixedLearner(team, sources, self.rule, self.population)
         if self.mirrors:
             return MirrorLearner(team, replace(self, roles=self.mirrors, mirrors=()).learner(spec))
         algorithm = find_algorithm(self.algorithm)
@@ -126,6 +131,16 @@ class Teams:
         )
 
     @property
+    def central(self) -> list[str]:
+        """The names of the teams whose agents can't act apart."""
+        return [
+            team.name
+            for team, player, learner in zip(self, self.players, self.learners, strict=True)
+            if getattr(learner.settings, "acts_centrally", False)
+            or (player.source and player.source.central)
+        ]
+
+    @property
     def any_from_scratch(self) -> bool:
         """Whether a learner descends from none of the built-in algorithms."""
         return any(p.learns and not find_algorithm(p.algorithm).lineage for p in self.players)
@@ -163,6 +178,8 @@ class Teams:
 
     def on(self, spec: EnvSpec) -> Teams:
         """The same players in another environment."""
+        if any(p.source and p.source.spec.roles != self.spec.roles for p in self.players):
+            raise ValueError("a frozen team had other roles in its own run")
         players = (replace(p, source=p.source and p.source.on(spec)) for p in self.players)
         return Teams(spec, tuple(players))
 
@@ -181,6 +198,13 @@ class StoredPolicy(NamedTuple):
     teams: Teams
     policies: tuple[TeamPolicy, ...]
     steps: int
+
+    def of(self, team: Team) -> StoredPolicy:
+        """The teams that play its agents, or its roles if it has other agents than these had."""
+        spec = self.teams.spec
+        if set(spec.agents) != set(team.spec.agents):
+            return self.only(team.roles)
+        return self.only([g.role for g in spec.groups if set(g.agents) & set(team.agents)])
 
     def only(self, roles: Sequence[str]) -> StoredPolicy:
         """The teams that play any of these roles."""

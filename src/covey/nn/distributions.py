@@ -30,7 +30,10 @@ class Gaussian(eqx.Module):
         return self.mean
 
     def sample(self, noise: Array) -> Array:
-        return self.mean + jnp.exp(self.log_deviation) * normal(noise)
+        return self.at(normal(noise))
+
+    def at(self, deviations: Array) -> Array:
+        return self.mean + jnp.exp(self.log_deviation) * deviations
 
     def log_density(self, x: Array) -> Array:
         z = (x - self.mean) * jnp.exp(-self.log_deviation)
@@ -119,7 +122,8 @@ class Distribution:
     """A distribution over whole actions, from logits and then two outputs per continuous number."""
 
     def __init__(self, spec: ActionSpec, kind: str, outputs: Array, mask: Array | None) -> None:
-        logits, *parameters = jnp.split(outputs, [spec.choices, spec.width], -1)
+        edges = spec.choices, spec.width, spec.width + spec.continuous  # a value may follow
+        logits, *parameters, _ = jnp.split(outputs, edges, -1)
         self.spec = spec
         self.logits = heads.mask_logits(logits, mask)
         self.log_probabilities = heads.log_probabilities(spec, self.logits)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.nn.critics import Critic, CriticInput
 from covey.nn.layers import Linear
-from covey.nn.networks import ByGroup, Inputs, Network
+from covey.nn.networks import ByGroup, Inputs, Network, Pick
 from covey.types import EnvSpec, Group, Image, Team, Tree
 
 Pixels = Float[Array, "batch height width channels"]
@@ -130,6 +130,9 @@ class EncodedNetwork(Network):
 
     def __call__(self, carry: Tree, inputs: Inputs) -> tuple[Tree, ByGroup]:
         return self.network(carry, self.encoded(inputs))
+
+    def while_acting(self, carry: Tree, inputs: Inputs, pick: Pick) -> tuple[Tree, ByGroup]:
+        return self.network.while_acting(carry, self.encoded(inputs), pick)
 
     def encoded(self, inputs: Inputs) -> Inputs:
         assert inputs.images

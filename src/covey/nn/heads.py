@@ -75,6 +75,11 @@ def log_probabilities(spec: ActionSpec, logits: Array) -> Array:
     return jnp.concatenate([logits[..., :0], *map(log_softmax, spec.by_head(logits))], -1)
 
 
+def probabilities(spec: ActionSpec, outputs: Array, mask: Array | None) -> Array:
+    """Of each discrete choice, from outputs that begin with logits."""
+    return jnp.exp(log_probabilities(spec, mask_logits(outputs[..., : spec.choices], mask)))
+
+
 def gumbel_softmax(spec: ActionSpec, logits: Array, noise: Array, hard: bool) -> Array:
     """A relaxed sample for each head. A `hard` one is one-hot, with the relaxed one's gradient."""
     scores = logits + gumbel(noise)

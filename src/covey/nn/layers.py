@@ -71,19 +71,26 @@ def _through(layers: Sequence[Linear], x: Input, rectified: bool, normalised: bo
             y, multiply = bias, _narrow_product if len(bias) <= NARROW and on_cpu() else jnp.matmul
             for part, (start, stop) in zip(rows, edges, strict=True):
                 y = multiply(part, weight[start:stop]) + y
-            rows = [jax.nn.relu(_normalised(y) if normalised else y)]
+            rows = [jax.nn.relu(layer_norm(y) if normalised else y)]
         y = rows[0] if rectified else y
     return y.reshape(*batch, y.shape[-1])
 
 
-def _normalised(rows: Array) -> Array:
-    def mean(x: Array) -> Array:
-        # On a CPU, XLA's sums along a row are several times slower than a product.
-        each = np.full((x.shape[1], 1), 1 / x.shape[1], np.float32)
-        return x @ each if on_cpu() else x.mean(1, keepdims=True)
+def layer_norm(x: Array) -> Array:
+    """Each row brought to mean 0 and variance 1. It has no weights of its own."""
+    rows = rows_of(x)
+    return rms_norm(rows - _mean(rows)).reshape(x.shape)
 
-    centred = rows - mean(rows)
-    return centred * jax.lax.rsqrt(mean(jnp.square(centred)) + 1e-5)
+
+def rms_norm(x: Array) -> Array:
+    rows = rows_of(x)
+    return (rows * jax.lax.rsqrt(_mean(jnp.square(rows)) + 1e-5)).reshape(x.shape)
+
+
+def _mean(rows: Array) -> Array:
+    # On a CPU, XLA's sums along a row are several times slower than a product.
+    each = np.full((rows.shape[1], 1), 1 / rows.shape[1], np.float32)
+    return rows @ each if on_cpu() else rows.mean(1, keepdims=True)
 
 
 def check_chain(inputs: int, layers: Sequence[Linear]) -> None:

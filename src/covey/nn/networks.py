@@ -14,9 +14,11 @@ from jax import Array
 from covey.nn.graph import GraphAttention, GraphConvolution, nearest_neighbours
 from covey.nn.layout import Layout
 from covey.nn.torsos import GroupTorso, Torso
-from covey.types import Team, Tree
+from covey.types import Group, Team, Tree
 
 ByGroup = dict[str, Array]
+# From an agent's group, its row in that and its outputs [B, size], its action [B, width].
+Pick = Callable[[Group, Array | int, Array], Array]
 
 
 class Images(NamedTuple):
@@ -36,6 +38,8 @@ class Inputs(NamedTuple):
     waiting: Array | None = None  # bool [T, B, N]: memory must stay as it is over this step
     images: Images | None = None
     state: Array | None = None  # [T, B, size]: the global state, for a central critic alone
+    # For a joint network, [T, B, n, width]: one-hot heads and the continuous part, or else zeros.
+    actions: ByGroup | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,10 @@ class Network(eqx.Module):
     @abstractmethod
     def __call__(self, carry: Tree, inputs: Inputs) -> tuple[Tree, ByGroup]:
         """The carry after the last step, and outputs [T, B, n, outputs] by group."""
+
+    def while_acting(self, carry: Tree, inputs: Inputs, pick: Pick) -> tuple[Tree, ByGroup]:
+        """The same for one step, whose actions aren't chosen yet."""
+        return self(carry, inputs)
 
 
 MakeTorso = Callable[[NetworkSpec, str, Array], eqx.Module]  # for a group, by its name

@@ -140,6 +140,9 @@ def _upgrade_algo(algo: Any, version: int) -> None:
         algo.setdefault("straight_through", True)
         algo.setdefault("n_step", 1)
         algo.setdefault("epsilon", 0.0)
+    if "replay_size" in algo:
+        algo.setdefault("priority_exponent", 0.0)
+        algo.setdefault("priority_correction", 0.4)
     if "double_q" in algo:
         algo.setdefault("action_gap", 0.0)
     if "epsilon_end" not in algo:

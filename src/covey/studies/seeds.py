@@ -24,6 +24,7 @@ from covey.run import Run
 from covey.settings.base import Count, Settings
 from covey.store.folder import Place, RunFolder
 from covey.store.logs import as_columns, read_metrics
+from covey.store.seeds import seed_folders, split_at
 from covey.studies import lockstep
 from covey.studies.reuse import differences
 from covey.studies.seeds_file import MOST_SEEDS, SeedsFile, read_seeds_file, write_seeds_file
@@ -45,7 +46,7 @@ class Seeds(Sequence[Run]):
     """The runs of `covey.train(..., seeds=K)`, in the order of their seeds."""
 
     def __init__(self, path: Place, env: Environment | None = None) -> None:
-        (self.path, self._suffix), self._env = _split(path), env
+        (self.path, self._suffix), self._env = split_at(path), env
         self._name = str(self.path) + self._suffix
         self._look()
 
@@ -181,7 +182,7 @@ def pool(by_seed: dict[int, Figures]) -> Figures:
 
 
 def seeds_to_pool(path: Place) -> list[str]:
-    return [f"{folder}{_split(path)[1]}" for folder in _to_pool(path).values()]
+    return [f"{folder}{split_at(path)[1]}" for folder in _to_pool(path).values()]
 
 
 def _to_pool(path: Place) -> dict[int, Path]:
@@ -200,29 +201,20 @@ def _to_pool(path: Place) -> dict[int, Path]:
     return trained
 
 
-def seed_folders(path: Place) -> dict[int, Path]:
-    """By seed, the runs in a folder that isn't a run itself."""
-    parent = _split(path)[0]
-    if RunFolder(parent).config.exists():
-        return {}
-    found = {file.parent.name[5:]: file.parent for file in parent.glob("seed-*/config.toml")}
-    return dict(sorted((int(seed), folder) for seed, folder in found.items() if seed.isdecimal()))
-
-
 def holds_seeds(path: Place) -> bool:
-    return bool(seed_folders(path)) or RunFolder(_split(path)[0]).seeds_file.exists()
+    return bool(seed_folders(path)) or RunFolder(split_at(path)[0]).seeds_file.exists()
 
 
 def each_run(path: Place) -> list[str]:
     """The run itself, or each of its seeds that has a policy to show."""
     if not holds_seeds(path):
         return [str(path)]
-    return [f"{folder}{_split(path)[1]}" for folder in _trained(path).values()]
+    return [f"{folder}{split_at(path)[1]}" for folder in _trained(path).values()]
 
 
 def _trained(path: Place) -> dict[int, Path]:
     """The seeds that have been evaluated. It warns of any that aren't finished."""
-    folders, parent = seed_folders(path), _split(path)[0]
+    folders, parent = seed_folders(path), split_at(path)[0]
     trained = {s: f for s, f in folders.items() if any(RunFolder(f).snapshot_steps())}
     again = command("resume", parent)
     if not trained:
@@ -268,10 +260,3 @@ def _create(path: Path, plan: Plan, inherited: dict[int, TeamPolicy], seeds: Ite
             )
         with folder.writing():
             launch.create(folder, replace(plan, config=config), inherited)
-
-
-def _split(path: Place) -> tuple[Path, str]:
-    """The folder, and any @best or @STEP after it."""
-    whole = Path(path).expanduser()
-    place, at, which = str(whole).rpartition("@")
-    return (Path(place), at + which) if at and not whole.exists() else (whole, "")

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from covey.errors import RunError
+from covey.learners.exploring import WRONG_CHANCES
 from covey.learners.teams import Teams
 from covey.system.compiler import across_seeds, branch
 from covey.system.trees import by_name
@@ -68,6 +69,11 @@ class Health(NamedTuple):
         for what, agent in np.argwhere(self.culprits):
             culprit = f"The environment's {CULPRITS[what]} for {spec.agents[agent]}"
             return NotFinite(culprit, steps, "`covey check` may find out why.")
+        if metric.endswith(f"/{WRONG_CHANCES}"):
+            cure = (
+                "It must return probabilities, and none may be negative. Take a softmax of logits."
+            )
+            return NotFinite("The logarithm of a chance from your `explore`", steps, cure)
         return NotFinite(metric, steps)
 
     def warnings(self, teams: Teams, steps: int, total: int) -> Iterator[tuple[str, str]]:

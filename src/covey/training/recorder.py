@@ -140,6 +140,8 @@ class Recorder:
             "device": device.device_kind,
             "kernels": "xla" if self.plan.instructions == XLA else "native",
         }
+        if central := self.plan.teams.central:
+            summary["central"] = central
         text = json.dumps(summary, indent=2).encode() + b"\n"
         self._write_log(self.folder.summary, lambda path: write_bytes(path, text))
 

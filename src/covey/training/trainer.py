@@ -143,9 +143,8 @@ class Trainer:
 
     def collect(self, state: State) -> tuple[RolloutState, Experience]:
         assert isinstance(state.rollout_state, RolloutState)
-        policies = self.acting(self.policies(state), state.league)
         return self.collector.collect(
-            policies, state.rollout_state, state.seed, state.clock.iteration
+            self.behaviours(state), state.rollout_state, state.seed, state.clock.iteration
         )
 
     def learn(self, state: State, experience: Experience) -> tuple[State, MetricSums]:
@@ -190,6 +189,14 @@ class Trainer:
     def policies(self, state: State) -> tuple[TeamPolicy, ...]:
         return self.plan.teams.with_mirrors(lambda i: self.learners[i].policy(state.learners[i]))
 
+    def behaviours(self, state: State) -> tuple[TeamPolicy, ...]:
+        """The policies that collect the next rollout."""
+        progress = state.clock.reading.progress
+        own = self.plan.teams.with_mirrors(
+            lambda i: self.learners[i].behaviour_policy(state.learners[i], progress)
+        )
+        return self.acting(own, state.league)
+
     def acting(self, policies: Policies, league: League | None) -> tuple[TeamPolicy, ...]:
         """The policies as they play in training, where the pool takes some copies."""
         if self.self_play and league:
@@ -230,7 +237,7 @@ class Trainer:
 
         def act_and_learn(state: State) -> Tree:
             assert isinstance(state.rollout_state, RolloutState)
-            policies = self.acting(self.policies(state), state.league)
+            policies = self.behaviours(state)
             _, frame, carries = state.rollout_state
             noise = jnp.zeros((run.num_envs, noise_size(policies)))
             move = act(policies, carries, frame, noise, True, spec)

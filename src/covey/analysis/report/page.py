@@ -115,6 +115,7 @@ class Report:
         return {
             "title": task.title,
             "sampled": [v.label for v in variants if v.settings.get("run.eval_sample")],
+            "central": [v.label for v in variants if any(run.central for run in v.runs)],
             "unplayed": {label: x for label, x in baselines.items() if label not in played},
             "scores": scores,
             "labels": [variant.label for variant in variants],

@@ -50,6 +50,7 @@ class Logged:
     rows: list[Row]
     label: str = ""  # as the user gave it
     levels: dict[str, Row] = field(default_factory=dict)
+    central: bool = False  # whether any of its teams acts centrally
 
     @property
     def finished(self) -> bool:
@@ -158,12 +159,11 @@ def find_comparisons(places: Iterable[Place]) -> dict[Path, str]:
 
 
 def _read(folder: RunFolder, label: str) -> Logged:
-    levels = {}
+    summary = {}
     with suppress(CoveyError):  # a run that was killed early has no summary
-        levels = read_summary(folder).get("levels", {})
-    return Logged(
-        folder.path, read_config(folder.config), read_metrics(folder.metrics), label, levels
-    )
+        summary = read_summary(folder)
+    config, rows = read_config(folder.config), read_metrics(folder.metrics)
+    return Logged(folder.path, config, rows, label, summary.get("levels", {}), "central" in summary)
 
 
 def _labelled(place: Place) -> tuple[str, str]:

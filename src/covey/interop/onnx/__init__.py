@@ -9,7 +9,8 @@ from covey.store.files import check_suffix, make_folder
 from covey.store.folder import Place
 
 
-def export_run(run: Place, out: Path) -> None:
+def export_run(run: Place, out: Path) -> list[str]:
+    """Returns the names of the teams that act centrally."""
     check_suffix(out, ".onnx")
     if not find_spec("onnx"):
         raise InputError("Exporting needs covey's onnx extra: pip install '.[onnx]'.")
@@ -18,3 +19,4 @@ def export_run(run: Place, out: Path) -> None:
     policy = read_run_policy(run)
     make_folder(out.parent)
     export(policy, out)
+    return policy.teams.central

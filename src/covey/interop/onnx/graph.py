@@ -94,8 +94,8 @@ class Graph:
 
     def _apply(self, equation: Any, inputs: list[Any]) -> list[Any]:
         name, params = equation.primitive.name, equation.params
-        if name == "scan" and params["length"] == 1:
-            return self._scan_once(equation, inputs)
+        if name == "scan":
+            return self._unrolled(equation, inputs)
         if name in ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call"):
             return self.run(params.get("jaxpr") or params["call_jaxpr"], inputs)
         if not any(var.aval.size for var in equation.outvars):
@@ -109,12 +109,31 @@ class Graph:
         result = RULES[name](self, Call(inputs, shapes, params))
         return result if isinstance(result, list) else [result]
 
-    def _scan_once(self, equation: Any, inputs: list[Any]) -> list[Any]:
-        body = equation.params["jaxpr"]
-        pairs = zip(inputs, body.in_avals, strict=True)
-        results = self.run(body, [self.reshape(x, aval.shape) for x, aval in pairs])
-        pairs = zip(results, equation.outvars, strict=True)
-        return [self.reshape(x, var.aval.shape) for x, var in pairs]
+    def _unrolled(self, equation: Any, inputs: list[Any]) -> list[Any]:
+        """A scan, with each of its steps written out."""
+        params, body = equation.params, equation.params["jaxpr"]
+        is_scanned = [
+            a.aval.ndim > b.ndim for a, b in zip(equation.invars, body.in_avals, strict=True)
+        ]
+        pairs = zip(equation.outvars, body.out_avals, strict=True)
+        carried, end = sum(a.aval.ndim == b.ndim for a, b in pairs), is_scanned.count(False)
+        constants, carry, rows = inputs[: end - carried], inputs[end - carried : end], {}
+        for i in sorted(range(params["length"]), reverse=params["reverse"]):
+            row = [
+                self.add("Gather", x, _ints(i)) if isinstance(x, Value) else x[i]
+                for x in inputs[end:]
+            ]
+            results = self.run(body, [*constants, *carry, *row])
+            carry, rows[i] = results[:carried], results[carried:]
+        columns = zip(*(rows[i] for i in sorted(rows)), strict=True)
+        return [*carry, *(self.stack(column, 0) for column in columns)]
+
+    def stack(self, parts: Sequence[Any], axis: int) -> Any:
+        if not any(isinstance(part, Value) for part in parts):
+            return np.stack(parts, axis)
+        return self.add(
+            "Concat", *(self.add("Unsqueeze", x, _ints([axis])) for x in parts), axis=axis
+        )
 
     def _name(self, x: Any) -> str:
         if isinstance(x, Value):
@@ -227,11 +246,6 @@ def _pad(g: Graph, s: Call) -> Value:
     return g.add("Pad", s.inputs[0], _ints([*before, *after]), s.inputs[1])
 
 
-def _stack(g: Graph, s: Call) -> Value:
-    axis = s.params["axis"]
-    return g.add("Concat", *(g.add("Unsqueeze", x, _ints([axis])) for x in s.inputs), axis=axis)
-
-
 def _unstack(g: Graph, s: Call) -> list[Value]:
     axis = s.params["axis"]
     return [
@@ -308,7 +322,7 @@ RULES: dict[str, Rule] = {
     "split": _split,
     "square": lambda g, s: g.add("Mul", *s.inputs, *s.inputs),
     "squeeze": _reshape,
-    "stack": _stack,
+    "stack": lambda g, s: g.stack(s.inputs, s.params["axis"]),
     "top_k": _top_k,
     "transpose": lambda g, s: g.add("Transpose", *s.inputs, perm=s.params["permutation"]),
     "unstack": _unstack,

@@ -31,7 +31,7 @@ from covey.spaces.text import from_text
 from covey.store.files import write_bytes
 from covey.types import Action, Group
 
-FORMAT = 3  # of the model's inputs, outputs and metadata
+FORMAT = 4  # of the model's inputs, outputs and metadata
 IR_VERSION = 9  # the first that has this opset, so that older runtimes can read the file
 Arrays = dict[str, Any]
 
@@ -115,8 +115,8 @@ class Exported:
         memory, actions = respond(self.policies, memory, step, noise, False, spec)
         outputs = {"next_memory": _pack(memory)}
         ruled = ruled_agents(self.policies)
-        for group in (group for group in spec.groups if group.agents[0] not in ruled):
-            for row, agent in enumerate(group.agents):
+        for group in spec.groups:
+            for row, agent in ((i, x) for i, x in enumerate(group.agents) if x not in ruled):
                 own = Action(*(part[0, row] for part in actions[group.name]))
                 for name, space, value in _in_space(f"{agent}.action", group, own):
                     outputs[name], self.meanings[name] = value, f"An action in {space}."
@@ -161,6 +161,7 @@ def export(policy: StoredPolicy, path: Path) -> None:
     described = {
         "format": FORMAT,
         "agents": exported.spec.agents,
+        "central": [team.team.agents for team in exported.policies if team.acts_centrally],
         "inputs": {name: x.metadata() | {"optional": x.optional} for name, x in inputs.items()},
         "outputs": {name: x.metadata() for name, x in outputs.items()},
     }

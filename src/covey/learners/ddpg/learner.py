@@ -1,7 +1,6 @@
 """Deep deterministic policy gradients, for several agents (Lowe et al. 2017)."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -11,7 +10,8 @@ from jax import Array
 
 from covey.learners import losses, targets
 from covey.learners.actor import Actor, actor_parts, replaced
-from covey.learners.base import Metrics, Minibatch
+from covey.learners.base import Metrics
+from covey.learners.batches import Minibatch
 from covey.learners.critic import make_critic
 from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
@@ -94,23 +94,27 @@ class DDPGLearner(OffPolicyLearner):
     def learn(
         self, policy: Actor, training: DDPGTraining, given: UpdateBatch
     ) -> tuple[Actor, DDPGTraining, Metrics]:
-        s = self.settings
-        target_key, actor_key, belief_key = jax.random.split(given.key, 3)
+        s, progress = self.settings, given.context.progress
+        target_key, actor_key, belief_key = jax.random.split(given.context.key, 3)
         now, then = self.rows(policy, given)
         beliefs = None
         accuracy: Metrics = {}
         if training.models:
             inference = Inference(s, policy.preprocessor)
-            models, accuracy = inference.fit(training.models, given.newest(), given.progress)
+            models, accuracy = inference.fit(training.models, given.newest(), progress)
             training = training._replace(models=models)
             beliefs = inference.predict(models, given.batch.bootstrap_frames, belief_key)
-        target = self.critic_target(training, then, beliefs, given, target_key)
+        seen = self.batch_for_hooks(policy.network, now, given)
+        made, reward, discount, _ = given.batch.decisions
+        reward, discount = targets.as_one_step(reward, discount, made)
+        next_value = self.bootstrap_value(training, then, beliefs, given, target_key)
+        target = self.checked_td_target(reward[None], discount[None], next_value, seen)
 
         gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
-            training.critics, now.critic_input, target, given.batch.weights
+            training.critics, now.critic_input, target, given.batch.weights, seen
         )
         critics, critic_optimiser = self.critic_optimiser.step(
-            training.critics, gradients, training.critic_optimiser, given.progress
+            training.critics, gradients, training.critic_optimiser, progress
         )
         training = training._replace(critics=critics, critic_optimiser=critic_optimiser)
 
@@ -140,13 +144,13 @@ class DDPGLearner(OffPolicyLearner):
         def loss(network: Network) -> tuple[Array, Metrics]:
             _, outputs = network(network.initial_carry(acted.shape[1]), now.inputs)
             own, metrics = self.actor_loss(outputs, training, now, acted, key)
-            seen = Minibatch(network, now.inputs.features, outputs, given.batch.actions, acted)
-            extra = given.extra_loss(seen)
+            seen = self.batch_for_hooks(network, now, given)._replace(outputs=outputs)
+            extra = self.extra_losses(given.context, seen)
             return sum(extra.values(), own), metrics | extra | {"actor_loss": own}
 
         gradients, metrics = jax.grad(loss, has_aux=True)(network)
         network, optimiser = self.actor_optimiser.step(
-            network, gradients, training.actor_optimiser, given.progress
+            network, gradients, training.actor_optimiser, given.context.progress
         )
         improved = training._replace(
             target_network=optax.incremental_update(network, training.target_network, tau),
@@ -174,7 +178,12 @@ class DDPGLearner(OffPolicyLearner):
         }
         return now._replace(critic_input=now.critic_input._replace(actions=taken)), then
 
-    def critic_target(
+    def batch_for_hooks(self, network: Network, now: Step, given: UpdateBatch) -> Minibatch:
+        batch = given.batch
+        flags = self.team.take(batch.acted), batch.decisions.made[:1]
+        return given.context.batch(network, now.inputs.features, batch.actions, now.masks, *flags)
+
+    def bootstrap_value(
         self,
         training: DDPGTraining,
         then: Step,
@@ -205,9 +214,7 @@ class DDPGLearner(OffPolicyLearner):
                 actions[g.name] = jnp.where(present, actions[g.name], 0)
             then = then._replace(critic_input=then.critic_input._replace(actions=actions))
             values = self.next_values(outputs, training, then, own_key)
-        made, reward, discount, _ = batch.decisions
-        last_value = targets.clipped_double_q(values)[0]
-        return targets.n_step_return(reward, discount, made, last_value)[None]
+        return targets.clipped_double_q(values)
 
     def next_values(
         self, outputs: ByGroup, training: DDPGTraining, then: Step, key: Array
@@ -216,12 +223,11 @@ class DDPGLearner(OffPolicyLearner):
         return [critic.values(then.critic_input) for critic in training.target_critics]
 
     def critic_loss(
-        self, critics: Critics, inputs: CriticInput, target: Array, weights: Array
+        self, critics: Critics, inputs: CriticInput, target: Array, weights: Array, seen: Minibatch
     ) -> tuple[Array, Metrics]:
         values = [critic.values(inputs) for critic in critics]
-        errors = reduce(jnp.add, [losses.squared_loss(value - target) for value in values])
-        loss = losses.weighted_mean(errors, weights)
-        return loss, {"critic_loss": loss, "value": losses.weighted_mean(values[0], weights)}
+        loss, metrics = self.td_regression(values, target, weights, seen)
+        return loss, metrics | {"critic_loss": loss}
 
     def actor_loss(
         self, outputs: ByGroup, training: DDPGTraining, now: Step, acted: Array, key: Array

@@ -1,54 +1,29 @@
 """A deterministic policy, which explores by adding noise."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.actor import ActionInputs, Actor
+from covey.learners.exploring import Exploring, OffPolicyActor, side_by_side
 from covey.nn import heads
-from covey.nn.noise import gumbel, normal
-from covey.types import Action, ActionSpec
+from covey.types import ActionSpec
 
 
-class ReplayActor(Actor):
-    """What DDPG's and SAC's policies share. They play at random while they warm up."""
+class DeterministicPolicy(OffPolicyActor):
+    @property
+    def noise_kept(self) -> float:
+        return 1 - self.settings.ou_theta if self.settings.noise == "ou" else 0
 
-    exploration: Any  # the standard deviation of DDPG's noise; None in SAC
-    warming_up: Array
+    def explore(self, outputs: Array, batch: Exploring) -> Array:
+        chances = self.exploring_probabilities(batch.spec, outputs, batch.mask)
+        noisy = jnp.tanh(outputs[..., batch.spec.choices :]) + self.exploration * batch.normal
+        return side_by_side(chances, noisy)
 
-    def noise_per_agent(self, spec: ActionSpec) -> int:
-        return spec.width
-
-    def exploring_probabilities(
-        self, spec: ActionSpec, outputs: Array, mask: Array | None
-    ) -> Array:
-        return super().exploring_probabilities(spec, jnp.where(self.warming_up, 0, outputs), mask)
-
-
-class DeterministicPolicy(ReplayActor):
     def exploring_probabilities(
         self, spec: ActionSpec, outputs: Array, mask: Array | None
     ) -> Array:
         own = super().exploring_probabilities(spec, outputs, mask)
-        even = super().exploring_probabilities(spec, jnp.zeros_like(outputs), mask)
+        even = heads.probabilities(spec, jnp.zeros_like(outputs), mask)
         return own + self.settings.epsilon * (even - own)
-
-    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
-        spec, drift = inputs.spec, inputs.drift
-        logits, unsquashed = jnp.split(inputs.outputs, [spec.choices], -1)
-        continuous = jnp.tanh(unsquashed)
-        if explore:
-            for_heads, uniform = jnp.split(inputs.noise, [spec.choices], -1)
-            chances = self.exploring_probabilities(spec, logits, inputs.mask)
-            logits = jnp.log(chances) + gumbel(for_heads)
-            # Gaussian noise is the case that keeps nothing. Either settles at a variance of 1.
-            kept = 1 - self.settings.ou_theta if self.settings.noise == "ou" else 0
-            drift = kept * drift + (1 - kept**2) ** 0.5 * normal(uniform)
-            noisy = (continuous + self.exploration * drift).clip(-1, 1)
-            continuous = jnp.where(self.warming_up, 2 * uniform - 1, noisy)
-        discrete = heads.best_choices(spec, heads.mask_logits(logits, inputs.mask))
-        return Action(discrete, continuous), drift, ()
 
 
 def differentiable_action(

@@ -9,31 +9,26 @@ import optax
 from jax import Array
 
 from covey.learners import losses
-from covey.learners.actor import ActionInputs, Actor, actor_parts
+from covey.learners.actor import Actor, actor_parts
 from covey.learners.base import Metrics
 from covey.learners.ddpg.learner import DDPG, MADDPG, Critics, DDPGLearner, DDPGTraining, Step
-from covey.learners.ddpg.policy import ReplayActor
 from covey.learners.ddpg.settings import ISACSettings, MASACSettings
+from covey.learners.exploring import Exploring, OffPolicyActor, side_by_side
 from covey.learners.off_policy import UpdateBatch
 from covey.nn import heads
 from covey.nn.distributions import Distribution, tanh_log_slope
 from covey.nn.networks import ByGroup, Network, join
 from covey.nn.noise import uniform
-from covey.types import Action, ActionSpec, Clock, Group, Tree
+from covey.types import ActionSpec, Clock, Group, Tree
 
 
-class SoftPolicy(ReplayActor):
+class SoftPolicy(OffPolicyActor):
     """Categorical heads, and a Gaussian that tanh squashes."""
 
-    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
-        outputs = jnp.where(self.warming_up, 0, inputs.outputs) if explore else inputs.outputs
-        distribution = Distribution(inputs.spec, "gaussian", outputs, inputs.mask)
-        discrete, drawn = distribution.sample(inputs.noise) if explore else distribution.mode()
-        continuous = jnp.tanh(drawn)
-        if explore:
-            anywhere = 2 * inputs.noise[..., inputs.spec.choices :] - 1
-            continuous = jnp.where(self.warming_up, anywhere, continuous)
-        return Action(discrete, continuous), inputs.drift, ()
+    def explore(self, outputs: Array, batch: Exploring) -> Array:
+        own = Distribution(batch.spec, "gaussian", outputs, batch.mask)
+        drawn = own.continuous.at(batch.normal)  # type: ignore[union-attr]
+        return side_by_side(jnp.exp(own.log_probabilities), jnp.tanh(drawn))
 
 
 class Temperature(NamedTuple):

@@ -10,15 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.actor import replaced
-from covey.learners.base import ExtraLoss, Metrics, Minibatch
-from covey.learners.ppo.learner import MAPPO, PPOState, RunEpochs
-from covey.learners.ppo.samples import Sequences
+from covey.learners.base import Metrics
+from covey.learners.batches import Context, Minibatch
+from covey.learners.ppo.learner import MAPPO, PPOState, RunEpochs, ratios
+from covey.learners.ppo.samples import Rows, Samples, Sequences
 from covey.learners.ppo.settings import HAPPOSettings
 from covey.nn.critics import Critic
-from covey.nn.distributions import Distribution
 from covey.nn.encoders import EncodedNetwork
-from covey.nn.layers import as_rows
-from covey.nn.networks import Network
+from covey.nn.networks import ByGroup, Inputs, Network
 from covey.types import Group, Tree
 
 
@@ -48,25 +47,30 @@ class HAPPO(MAPPO):
         state: PPOState,
         batches: list[Sequences],
         run_epochs: RunEpochs,
-        extra_loss: ExtraLoss,
+        context: Context,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
         def in_group(group: Group, first: int, so_far: Sequential, column: Array) -> tuple:
             agent = Agent(group, column - first, column)
-            return self.update_agent(agent, so_far, batches, run_epochs, extra_loss)
+            return self.update_agent(agent, so_far, batches, run_epochs, context)
 
         def next_agent(so_far: Sequential, column: Array) -> tuple[Sequential, Metrics]:
             branches = [partial(in_group, group, slot.start) for group, slot in self.team.slots()]
             number = sum(column >= slot.stop for _, slot in self.team.slots())
             return jax.lax.switch(number, branches, so_far, column)
 
+        def critic_loss(critic: Critic, context: Context, *minibatches: Sequences) -> tuple:
+            values = [critic(carries[1], x.rows.critic_input)[1] for carries, x in minibatches]
+            pairs = zip(minibatches, values, strict=True)
+            return self.critic_loss(
+                [self.batch_for_hooks(context, network, x.samples, None, own) for x, own in pairs]
+            )
+
         order = jax.random.permutation(jax.random.fold_in(key, 1), self.team.size)
         advantages = [each.samples.advantage for each in batches]
         start = Sequential(state.policy.network, state.optimiser[0], advantages)
         (network, optimisers, _), metrics = jax.lax.scan(next_agent, start, order)
-        critic, optimiser, more = run_epochs(
-            self.critic_loss, state.critic, state.optimiser[1], batches
-        )
+        critic, optimiser, more = run_epochs(critic_loss, state.critic, state.optimiser[1], batches)
         policy = replaced(state.policy, network=network)
         state = state._replace(policy=policy, critic=critic, optimiser=(optimisers, optimiser))
         return state, jax.tree.map(jnp.mean, metrics) | more
@@ -77,21 +81,16 @@ class HAPPO(MAPPO):
         so_far: Sequential,
         batches: list[Sequences],
         run_epochs: RunEpochs,
-        extra_loss: ExtraLoss,
+        context: Context,
     ) -> tuple[Sequential, Metrics]:
         """All of one agent's epochs. Its new ratios then weigh every later agent's advantages."""
-        name, spec = agent.group.name, agent.group.action
+        name = agent.group.name
 
-        def loss(weights: Tree, *minibatches: Sequences) -> tuple[Array, Metrics]:
-            views = [agent.view(so_far.network, weights, each) for each in minibatches]
-            sums = [self.policy_sums(spec, *rows) for _, rows in views]
-            return self.actor_loss(sums, extra_loss(views[0][0]))
+        def seen(weights: Tree, context: Context, batch: Sequences) -> Minibatch:
+            return self.batch_for_hooks(context, *agent.view(so_far.network, weights, batch))
 
-        def weighed(batch: Sequences, weights: Tree) -> Array:
-            outputs, mask, draw, _, valid = agent.view(so_far.network, weights, batch)[1]
-            distribution = Distribution(spec, self.settings.distribution, outputs, mask)
-            ratio = jnp.exp(self.log_ratio(distribution, draw, valid).clip(max=20))
-            return batch.samples.advantage * ratio.reshape(*batch.samples.valid.shape[:2], 1)
+        def loss(weights: Tree, context: Context, *minibatches: Sequences) -> tuple[Array, Metrics]:
+            return self.actor_loss(context, [seen(weights, context, x) for x in minibatches])
 
         batches = [
             each._replace(samples=each.samples._replace(advantage=advantage))
@@ -100,7 +99,7 @@ class HAPPO(MAPPO):
         start = agent.weights(so_far.network), agent.row_of(so_far.optimisers[name])
         weights, optimiser, metrics = run_epochs(loss, *start, batches)
         optimisers = so_far.optimisers | {name: agent.put(so_far.optimisers[name], optimiser)}
-        advantages = [weighed(each, weights) for each in batches]
+        advantages = [x.samples.advantage * ratios(seen(weights, context, x))[1] for x in batches]
         return Sequential(agent.within(so_far.network, weights), optimisers, advantages), metrics
 
 
@@ -127,19 +126,23 @@ class Agent:
         torso = self.put(self._parts(network)[0], torso) if self.group.size > 1 else torso
         return eqx.tree_at(self._parts, network, (torso, *encoder))
 
-    def view(self, network: Network, weights: Tree, batch: Sequences) -> tuple[Minibatch, tuple]:
-        """The batch as this agent alone has it, and the arguments of `policy_sums`."""
-        name, (rows, advantage, _, valid) = self.group.name, batch.samples
+    def view(
+        self, network: Network, weights: Tree, batch: Sequences
+    ) -> tuple[Network, Samples, ByGroup]:
+        """The network with these weights, and the samples and outputs of this agent alone."""
+        name, (rows, *scores) = self.group.name, batch.samples
         network, inputs = self.within(network, weights), rows.inputs
         if isinstance(network, EncodedNetwork):
             inputs = network.encoded(inputs)
-        by_row = inputs.features[name], rows.masks.get(name), rows.draws[name]
-        by_column = inputs.fresh, inputs.waiting, advantage, valid
-        features, mask, draw = jax.tree.map(lambda x: x[:, :, self.row, None], by_row)
-        *flags, advantage, valid = jax.tree.map(lambda x: x[:, :, self.column, None], by_column)
-        _, outputs = weights[0](batch.carries[0][name][:, self.row, None], features, *flags)
-        seen = Minibatch(network, {name: features}, {name: outputs}, {name: draw.action}, valid)
-        return seen, as_rows((outputs, mask, draw, advantage, valid), 3)
+        by_group = inputs.features, rows.masks, rows.draws
+        by_row = [{name: each[name]} if name in each else {} for each in by_group]
+        by_column = (inputs.fresh, inputs.present, inputs.position, inputs.waiting), scores
+        features, masks, draws = jax.tree.map(lambda x: x[:, :, self.row, None], by_row)
+        flags, scores = jax.tree.map(lambda x: x[:, :, self.column, None], by_column)
+        own = Inputs(features, *flags)
+        carry = batch.carries[0][name][:, self.row, None]
+        _, outputs = weights[0](carry, features[name], own.fresh, own.waiting)
+        return network, Samples(Rows(own, None, masks, draws), *scores), {name: outputs}
 
     def _parts(self, network: Any) -> tuple:
         if isinstance(network, EncodedNetwork):

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.decisions import Pending
-from covey.types import Tree
+from covey.learners.ppo.samples import Rows
+from covey.types import Team, Tree
 
 # Each row costs as much as one of a rollout. An agent needs one at most, and shares it with those
 # that left on the same step. Past this many, the oldest decisions are learnt from as they stand.
@@ -40,3 +41,22 @@ def hold(held: Held, rows: Tree, pending: Pending, next_value: Array) -> tuple[H
     rows = jax.tree.map(lambda old, new: jnp.concatenate([old, new])[newest], held.rows, rows)
     kept = Held(rows, holds[newest], jnp.where(is_open, next_value, 0).sum(0))
     return kept, is_open & kept.holds.any(0)
+
+
+def led_by_held(held: Held | None, rows: Rows, team: Team) -> tuple[Tree, Tree, Tree]:
+    """By group, the features, actions and masks of 1 + T decisions. The first are the held ones."""
+
+    def of(rows: Rows, name: str) -> Tree:
+        return rows.inputs.features[name], rows.draws[name].action, rows.masks.get(name)
+
+    found = {}
+    for group, slot in team.slots():
+        own = of(rows, group.name)
+        first = jax.tree.map(lambda x: jnp.zeros_like(x[:1]), own)
+        if held:
+            row = held.holds[..., slot].argmax(0)[None, ..., None]
+            kept = of(held.rows[1], group.name)
+            first = jax.tree.map(lambda x, row=row: jnp.take_along_axis(x, row, 0), kept)
+        found[group.name] = jax.tree.map(lambda *xs: jnp.concatenate(xs), first, own)
+    features, actions, masks = ({k: x[i] for k, x in found.items()} for i in range(3))
+    return features, actions, {name: x for name, x in masks.items() if x is not None}

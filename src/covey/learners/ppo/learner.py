@@ -1,32 +1,30 @@
 """Proximal policy optimisation."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners import losses, targets
+from covey.learners import losses
 from covey.learners.actor import actor_parts, replaced
-from covey.learners.base import ExtraLoss, Learner, Metrics, Minibatch, no_extra_loss
+from covey.learners.base import Learner, Metrics
+from covey.learners.batches import Context, Minibatch
 from covey.learners.critic import make_critic
 from covey.learners.decisions import Lives, Pending, at_next, find_decisions
 from covey.learners.optimise import Optimiser
 from covey.learners.policy import TeamPolicy
-from covey.learners.ppo.held import Held, hold, nothing_held
-from covey.learners.ppo.policy import Draw, StochasticPolicy
+from covey.learners.ppo.held import Held, hold, led_by_held, nothing_held
+from covey.learners.ppo.policy import Draw, StochasticPolicy, score
 from covey.learners.ppo.samples import Rows, Samples, Sequences, minibatch_indices, single_steps
-from covey.learners.ppo.settings import IPPOSettings, MAPPOSettings
+from covey.learners.ppo.settings import IPPOSettings, MAPPOSettings, PPOSettings
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.critics import Critic
-from covey.nn.distributions import Distribution
-from covey.nn.layers import as_rows
-from covey.nn.networks import Network
+from covey.nn.networks import ByGroup, Network
 from covey.nn.running_stats import RunningStats
-from covey.types import ActionSpec, Clock, Rollout, Tree
+from covey.types import Clock, Frame, Group, Rollout, Tree
 
 # From a loss, parameters, their optimiser's state and sequences: the next two, and the metrics.
 RunEpochs = Callable[[Callable, Tree, Tree, list[Sequences]], tuple[Tree, Tree, Metrics]]
@@ -34,7 +32,7 @@ RunEpochs = Callable[[Callable, Tree, Tree, list[Sequences]], tuple[Tree, Tree, 
 
 class PPOState(NamedTuple):
     policy: StochasticPolicy
-    critic: Critic
+    critic: Any  # None where the network gives the values
     critic_carry: Tree
     optimiser: Tree
     state_stats: RunningStats
@@ -45,7 +43,24 @@ class PPOState(NamedTuple):
 
 
 class PPOLearner(Learner):
-    settings: IPPOSettings
+    settings: PPOSettings
+
+    # The steps that a subclass may replace. docs/your-idea.md shows them in their loop.
+
+    def td_target(
+        self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
+    ) -> Array:
+        return batch.lambda_returns(reward, discount, next_value, self.settings.gae_lambda)
+
+    def advantage(self, returns: Array, value: Array, batch: Minibatch) -> Array:
+        # On the returns' own scale, tiny advantages stay above rounding.
+        return losses.standardised((returns - value) / batch.deviation, batch.valid)
+
+    def policy_loss(self, ratio: Array, advantage: Array, batch: Minibatch) -> Array:
+        return -losses.clipped_surrogate(ratio, advantage, self.settings.clip)
+
+    def value_loss(self, value: Array, target: Array, batch: Minibatch) -> Array:
+        return losses.squared_loss(value - target)
 
     @property
     def optimiser(self) -> Optimiser:
@@ -66,21 +81,23 @@ class PPOLearner(Learner):
             )
 
     def new_policy(self, key: Array) -> StochasticPolicy:
-        return StochasticPolicy(
-            *actor_parts(
-                self.team, self.settings, lambda g: g.action.width + g.action.continuous, 0.01, key
-            )
-        )
+        return StochasticPolicy(*actor_parts(self.team, self.settings, self.output_size, 0.01, key))
 
-    def start_optimiser(self, network: Network, critic: Critic) -> Tree:
+    def output_size(self, group: Group) -> int:
+        return group.action.width + group.action.continuous
+
+    def new_critic(self, policy: StochasticPolicy, key: Array) -> Critic | None:
+        return make_critic(policy.preprocessor, False, key)
+
+    def start_optimiser(self, network: Network, critic: Any) -> Tree:
         return self.optimiser.init((network, critic))
 
     def start(self, policy: StochasticPolicy, example: Rollout, key: Array) -> PPOState:
-        critic, copies = make_critic(policy.preprocessor, False, key), example.acted.shape[1]
+        critic, copies = self.new_critic(policy, key), example.acted.shape[1]
         state = PPOState(
             policy,
             critic,
-            critic.initial_carry(copies),
+            critic.initial_carry(copies) if critic else (),
             self.start_optimiser(policy.network, critic),
             RunningStats.start(self.team.spec.state_size),
             RunningStats.start(self.team.size),
@@ -106,23 +123,25 @@ class PPOLearner(Learner):
         key: Array,
     ) -> tuple[PPOState, Metrics]:
         s, copies = self.settings, rollout.acted.shape[1]
-        extra_loss = self.extra_loss_at(state)
-        state, batches = self.prepare(state, rollout)
+        context = Context(state, clock.progress, jax.random.fold_in(key, 2))
+        state, batches = self.prepare(state, rollout, context)
         sizes = [each.samples.valid.shape[1] for each in batches]
         orders = [minibatch_indices(size, copies, s.epochs, s.minibatches, key) for size in sizes]
 
         def run_epochs(loss: Callable, start: Tree, optimiser: Tree, batches: list) -> tuple:
-            def step(carried: tuple, chosen: list[Array]) -> tuple[tuple, Metrics]:
-                parameters, optimiser = carried
+            def step(carried: tuple, turn: tuple) -> tuple[tuple, Metrics]:
+                (parameters, optimiser), (number, chosen) = carried, turn
+                own = context._replace(key=jax.random.fold_in(context.key, number))
                 minibatches = map(Sequences.take, batches, chosen)
-                gradients, metrics = jax.grad(loss, has_aux=True)(parameters, *minibatches)
+                gradients, metrics = jax.grad(loss, has_aux=True)(parameters, own, *minibatches)
                 carried = self.optimiser.step(parameters, gradients, optimiser, clock.progress)
                 return carried, metrics
 
-            ended, metrics = jax.lax.scan(step, (start, optimiser), orders)
+            numbers = jnp.arange(len(orders[0]))
+            ended, metrics = jax.lax.scan(step, (start, optimiser), (numbers, orders))
             return *ended, jax.tree.map(jnp.mean, metrics)
 
-        state, metrics = self.improve(state, batches, run_epochs, extra_loss, key)
+        state, metrics = self.improve(state, batches, run_epochs, context, key)
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
@@ -135,17 +154,18 @@ class PPOLearner(Learner):
         state: PPOState,
         batches: list[Sequences],
         run_epochs: RunEpochs,
-        extra_loss: ExtraLoss,
+        context: Context,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
         """All the actors and the critic at once. `run_epochs` makes every epoch's updates."""
-        loss = partial(self.loss, extra_loss=extra_loss)
-        start = state.policy.network, state.critic
-        (network, critic), optimiser, metrics = run_epochs(loss, start, state.optimiser, batches)
+        start = (state.policy.network, state.critic), state.optimiser
+        (network, critic), optimiser, metrics = run_epochs(self.loss, *start, batches)
         policy = replaced(state.policy, network=network)
         return state._replace(policy=policy, critic=critic, optimiser=optimiser), metrics
 
-    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[PPOState, list[Sequences]]:
+    def prepare(
+        self, state: PPOState, rollout: Rollout, context: Context
+    ) -> tuple[PPOState, list[Sequences]]:
         """The state with the rollout taken in, and the sequences to learn from.
 
         Those are the rollout's own, and any held rows whose decisions have now closed.
@@ -171,11 +191,18 @@ class PPOLearner(Learner):
             valid = valid.at[0].set(valid[0] & held.holds.any(0)) & ~still_open
             state = state._replace(held=kept)
 
-        returns = targets.lambda_returns(reward, discount, next_value, span, valid, s.gae_lambda)
-        stats = state.value_stats
+        seen = led_by_held(held, rows, self.team)
+        batch = context.batch(state.policy.network, *seen, valid, valid)._replace(
+            values=value, rewards=reward, discounts=discount, next_values=next_value, spans=span
+        )
+        returns = self.call_hook("td_target", value.shape, reward, discount, next_value, batch)
+        returns, stats = jnp.where(valid, returns, 0), state.value_stats
         stats = stats.updated(returns, valid) if s.normalise_values else stats
-        advantages = (returns - value) / stats.deviation  # so that tiny ones stay above rounding
-        scores = losses.standardised(advantages, valid), stats.standardise(returns), valid
+        batch = batch._replace(returns=returns, deviation=stats.deviation)
+        advantage = jnp.where(
+            valid, self.call_hook("advantage", value.shape, returns, value, batch), 0
+        )
+        scores = advantage, stats.standardise(returns), stats.standardise(value), valid
         samples = Samples(rows, *(x[1:] for x in scores))
         if _has_memory(carries):
             batches = [Sequences(carries, samples)]
@@ -188,84 +215,101 @@ class PPOLearner(Learner):
         return state, batches
 
     def loss(
-        self,
-        parameters: tuple[Network, Critic],
-        *minibatches: Sequences,
-        extra_loss: ExtraLoss = no_extra_loss,
+        self, parameters: tuple[Network, Any], context: Context, *minibatches: Sequences
     ) -> tuple[Array, Metrics]:
-        (network, critic), sums, seen = parameters, [], []
-        for carries, (rows, advantage, _, valid) in minibatches:
-            _, outputs = network(carries[0], rows.inputs)
-            actions = {name: draw.action for name, draw in rows.draws.items()}
-            seen.append(Minibatch(network, rows.inputs.features, outputs, actions, valid))
-            for group, slot in self.team.slots():
-                own = outputs[group.name], rows.masks.get(group.name), rows.draws[group.name]
-                flat = as_rows((*own, advantage[..., slot], valid[..., slot]), valid.ndim)
-                sums.append(self.policy_sums(group.action, *flat))
-        actor_loss, metrics = self.actor_loss(sums, extra_loss(seen[0]))
-        critic_loss, more = self.critic_loss(critic, *minibatches)
+        (network, critic), batches = parameters, []
+        for carries, samples in minibatches:
+            _, outputs, values = self.outputs_and_values(network, critic, carries, samples.rows)
+            batches.append(self.batch_for_hooks(context, network, samples, outputs, values))
+        actor_loss, metrics = self.actor_loss(context, batches)
+        critic_loss, more = self.critic_loss(batches)
         return actor_loss + critic_loss, metrics | more
 
-    def actor_loss(self, sums: list[Metrics], extra: Metrics) -> tuple[Array, Metrics]:
-        totals = jax.tree.map(lambda *each: sum(each), *sums)
-        count = jnp.maximum(totals.pop("count"), 1)
-        mean = {name: total / count for name, total in totals.items()}
+    def outputs_and_values(
+        self, network: Network, critic: Any, carries: tuple, rows: Rows
+    ) -> tuple[tuple, ByGroup, Array]:
+        """The carries after the rows, the network's outputs, and the values."""
+        carry, outputs = network(carries[0], rows.inputs)
+        critic_carry, values = critic(carries[1], rows.critic_input)
+        return (carry, critic_carry), outputs, values
+
+    def rollout_values(self, state: PPOState, carry: Tree, rows: Rows) -> tuple[Tree, Array]:
+        """The critic's carry after all rows but the last, and its values in all."""
+        before, last = (jax.tree.map(cut, rows.critic_input) for cut in (_but_last, _last))
+        carry, values = state.critic(state.critic_carry, before)
+        return carry, jnp.concatenate([values, state.critic(carry, last)[1]])
+
+    def batch_for_hooks(
+        self,
+        context: Context,
+        network: Network,
+        samples: Samples,
+        outputs: ByGroup | None,
+        values: Array | None = None,
+    ) -> Minibatch:
+        """With the actions scored, in the groups that have `outputs`."""
+        rows, valid = samples.rows, samples.valid
+        actions = {name: draw.action for name, draw in rows.draws.items()}
+        batch = context.batch(
+            *(network, rows.inputs.features, actions, rows.masks, valid, valid, outputs, values),
+            returns=samples.target,
+            advantages=samples.advantage,
+            old_values=samples.old_value,
+        )
+        if not outputs:
+            return batch
+        groups = [group for group in self.team.groups if group.name in outputs]
+        new, old, entropy = score(
+            groups, self.settings.distribution, outputs, rows.masks, rows.draws
+        )
+        return batch._replace(log_probabilities=new, old_log_probabilities=old, entropy=entropy)
+
+    def actor_loss(self, context: Context, batches: list[Minibatch]) -> tuple[Array, Metrics]:
+        def terms(batch: Any) -> Metrics:
+            log_ratio, ratio = ratios(batch)
+            return {
+                "policy_loss": self.call_hook(
+                    "policy_loss", ratio.shape, ratio, batch.advantages, batch
+                ),
+                "entropy": batch.entropy,
+                "kl": ratio - 1 - log_ratio,
+                "clipped": (abs(ratio - 1) > self.settings.clip).astype(ratio.dtype),
+            }
+
+        mean, extra = _means(terms, batches), self.extra_losses(context, batches[0])
         loss = mean["policy_loss"] - self.settings.entropy_bonus * mean["entropy"]
         return sum(extra.values(), loss), mean | extra
 
-    def critic_loss(self, critic: Critic, *minibatches: Sequences) -> tuple[Array, Metrics]:
-        total = jnp.float32(0)
-        for carries, (rows, _, target, valid) in minibatches:
-            _, values = critic(carries[1], rows.critic_input)
-            total += jnp.where(valid, losses.squared_loss(values - target), 0).sum()
-        error = total / jnp.maximum(sum(each.samples.valid.sum() for each in minibatches), 1)
-        return self.settings.value_weight * error, {"value_loss": error}
+    def critic_loss(self, batches: list[Minibatch]) -> tuple[Array, Metrics]:
+        def terms(batch: Any) -> Metrics:
+            arguments = batch.values, batch.returns, batch
+            return {"value_loss": self.call_hook("value_loss", batch.valid.shape, *arguments)}
 
-    def log_ratio(self, distribution: Distribution, draw: Draw, valid: Array) -> Array:
-        """Of an action's probability now to that when it was drawn; 0 where none was."""
-        return jnp.where(valid, distribution.log_probability(draw.action) - draw.log_probability, 0)
-
-    def policy_sums(
-        self,
-        spec: ActionSpec,
-        outputs: Array,
-        mask: Array | None,
-        draw: Draw,
-        advantage: Array,
-        valid: Array,
-    ) -> Metrics:
-        s = self.settings
-        distribution = Distribution(spec, s.distribution, outputs, mask)
-        log_ratio = self.log_ratio(distribution, draw, valid)
-        ratio = jnp.exp(log_ratio.clip(max=20))
-        terms = {
-            "policy_loss": -losses.clipped_surrogate(ratio, advantage, s.clip),
-            "entropy": distribution.entropy(),
-            "kl": ratio - 1 - log_ratio,
-            "clipped": (abs(ratio - 1) > s.clip).astype(ratio.dtype),
-        }
-        sums = {name: jnp.where(valid, term, 0).sum() for name, term in terms.items()}
-        return sums | {"count": valid.sum()}
+        mean = _means(terms, batches)
+        return self.settings.value_weight * mean["value_loss"], mean
 
     def _rows(self, state: PPOState, rollout: Rollout) -> tuple[Rows, Array, Tree]:
         """The T rows, the values of all T + 1, and the critic's carry for the next rollout."""
         preprocessor, frames = state.policy.preprocessor, rollout.frames
         _, observed = preprocessor.observe(rollout.carry.history, frames)
-        all_rows = preprocessor.critic_input(observed, frames, state.state_stats)
-        inputs, critic_input, masks = jax.tree.map(
-            lambda x: x[:-1], (preprocessor.inputs(observed, frames), all_rows, frames.step.masks)
-        )
-        critic_carry, values = state.critic(state.critic_carry, critic_input)
-        _, last_value = state.critic(critic_carry, jax.tree.map(lambda x: x[-1:], all_rows))
-        values = state.value_stats.restore(jnp.concatenate([values, last_value]))
-        if self.settings.normalise_values:  # until a return has been seen, values have no scale
-            values = jnp.where(state.value_stats.count > 0, values, 0)
         acted = self.team.take(rollout.acted)
         draws = {
             group.name: _zero_unless(acted[..., slot], rollout.extras[group.name])
             for group, slot in self.team.slots()
         }
-        return Rows(inputs, critic_input, masks, draws, values[:-1]), values, critic_carry
+        rows = self.rollout_rows(state, observed, frames, draws)
+        critic_carry, values = self.rollout_values(state, rollout.carry.network, rows)
+        values = state.value_stats.restore(values)
+        if self.settings.normalise_values:  # until a return has been seen, values have no scale
+            values = jnp.where(state.value_stats.count > 0, values, 0)
+        rows = jax.tree.map(_but_last, rows._replace(value=values))
+        return rows._replace(draws=draws), values, critic_carry
+
+    def rollout_rows(self, state: PPOState, observed: ByGroup, frames: Frame, draws: dict) -> Rows:
+        """What the network and the critic read in T + 1 rows. The `draws` are of the first T."""
+        preprocessor = state.policy.preprocessor
+        critic_input = preprocessor.critic_input(observed, frames, state.state_stats)
+        return Rows(preprocessor.inputs(observed, frames), critic_input, frames.step.masks)
 
     def _carries_by_row(self, state: PPOState, carries: tuple, rows: Rows) -> tuple:
         """The network's and the critic's memory before each row."""
@@ -274,9 +318,9 @@ class PPOLearner(Learner):
 
         def advance(before: tuple, row: Rows) -> tuple[tuple, tuple]:
             row = jax.tree.map(lambda x: x[None], row)
-            network, _ = state.policy.network(before[0], row.inputs)
-            critic, _ = state.critic(before[1], row.critic_input)
-            return (network, critic), before
+            return self.outputs_and_values(state.policy.network, state.critic, before, row)[
+                0
+            ], before
 
         return jax.lax.scan(advance, carries, rows)[1]
 
@@ -291,6 +335,27 @@ class MAPPO(PPOLearner):
     """On-policy actors with a central critic."""
 
     Settings = MAPPOSettings
+
+
+def ratios(batch: Any) -> tuple[Array, Array]:
+    """Of each action's probability now to that when it was drawn: its logarithm, and itself."""
+    log_ratio = jnp.where(batch.valid, batch.log_probabilities - batch.old_log_probabilities, 0)
+    return log_ratio, jnp.exp(log_ratio.clip(max=20))
+
+
+def _means(terms: Callable[[Minibatch], Metrics], batches: list[Minibatch]) -> Metrics:
+    """Each term's mean over the valid decisions of all the batches."""
+    sums = [{k: jnp.where(b.valid, x, 0).sum() for k, x in terms(b).items()} for b in batches]
+    count = jnp.maximum(sum(batch.valid.sum() for batch in batches), 1)
+    return jax.tree.map(lambda *each: sum(each) / count, *sums)
+
+
+def _but_last(x: Array) -> Array:
+    return x[:-1]
+
+
+def _last(x: Array) -> Array:
+    return x[-1:]
 
 
 def _has_memory(carries: tuple) -> bool:

@@ -1,12 +1,16 @@
 """A stochastic policy: categorical heads, and a Beta or Gaussian for the continuous part."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.actor import ActionInputs, Actor
 from covey.nn.distributions import DISTRIBUTIONS, Distribution
-from covey.types import Action, ActionSpec
+from covey.nn.layers import as_rows
+from covey.nn.networks import ByGroup
+from covey.types import Action, ActionSpec, Group
 
 
 class Draw(NamedTuple):
@@ -28,3 +32,17 @@ class StochasticPolicy(Actor):
         drawn = distribution.sample(inputs.noise) if explore else distribution.mode()
         action = drawn._replace(continuous=drawn.continuous.clip(-1, 1))
         return action, inputs.drift, Draw(drawn, distribution.log_probability(drawn))
+
+
+def score(
+    groups: Sequence[Group], kind: str, outputs: ByGroup, masks: ByGroup, draws: dict[str, Draw]
+) -> list[Array]:
+    """Each action's log-probability now and when it was drawn, and the entropy, as [T, B, N]."""
+    each = []
+    for group in groups:
+        draw = draws[group.name]
+        own, mask, action = as_rows((outputs[group.name], masks.get(group.name), draw.action), 3)
+        now, old = Distribution(group.action, kind, own, mask), draw.log_probability
+        new, entropy = (x.reshape(old.shape) for x in (now.log_probability(action), now.entropy()))
+        each.append((new, old, entropy))
+    return [jnp.concatenate(parts, -1) for parts in zip(*each, strict=True)]

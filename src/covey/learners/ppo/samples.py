@@ -1,14 +1,12 @@
 """What PPO learns from, and how it is split into minibatches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.learners.ppo.policy import Draw
-from covey.nn.critics import CriticInput
 from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs
 from covey.nn.noise import uniform
@@ -18,10 +16,10 @@ class Rows(NamedTuple):
     """What the agents saw and did, as [T, B, ...]."""
 
     inputs: Inputs
-    critic_input: CriticInput
+    critic_input: Any  # a `CriticInput`, unless the network gives the values
     masks: ByGroup
-    draws: dict[str, Draw]
-    value: Array
+    draws: Any = None  # a `Draw` by group
+    value: Any = None
 
 
 class Samples(NamedTuple):
@@ -30,6 +28,7 @@ class Samples(NamedTuple):
     rows: Rows
     advantage: Array
     target: Array  # on the critic's own scale
+    old_value: Array  # likewise
     valid: Array
 
 

@@ -1,8 +1,8 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.learners.settings import CentralSettings, CriticSettings, LearnerSettings
+from covey.learners.settings import CentralSettings, CriticSettings, LearnerSettings, Widths
 from covey.settings.base import (
     Count,
     Fraction,
@@ -12,7 +12,7 @@ from covey.settings.base import (
 )
 
 
-class IPPOSettings(CriticSettings, LearnerSettings):
+class PPOSettings(LearnerSettings):
     final_rate_fraction: PositiveFraction = 0.02
     learning_rate: Rate = 3e-3
     """Adam's rate, for the actors and the critic."""
@@ -36,6 +36,10 @@ class IPPOSettings(CriticSettings, LearnerSettings):
     """The distribution of continuous actions."""
 
 
+class IPPOSettings(CriticSettings, PPOSettings):
+    pass
+
+
 class MAPPOSettings(CentralSettings, IPPOSettings):
     pass
 
@@ -52,3 +56,33 @@ class HAPPOSettings(MAPPOSettings):
                 "Set algo.share_parameters=false and algo.network=mlp, gru or entity, or use mappo."
             )
         return self
+
+
+class MATSettings(PPOSettings):
+    acts_centrally: ClassVar[bool] = True
+    network: str = "mat"
+    """The team's joint network: mat, sable or FILE.py:CLASS."""
+    hidden: Widths = (64, 64)
+    """The width of an agent's token, and then those of the heads' hidden layers."""
+    attention_heads: Annotated[Count, Field(le=1024)] = 1
+    """The heads of each attention or retention layer."""
+    learning_rate: Rate = 1e-3
+
+    @model_validator(mode="after")
+    def _is_one_network(self) -> Self:
+        if not self.share_parameters:
+            raise ValueError(
+                "A joint policy is one network for its whole team. Leave out "
+                "algo.share_parameters=false, or use happo."
+            )
+        if self.network in {"mat", "sable"} - {type(self).model_fields["network"].default}:
+            raise ValueError(
+                f"algo.network={self.network} belongs to the algorithm of that name. Train that."
+            )
+        if self.recurrent and self.network == "mat":
+            raise ValueError("MAT has no memory. Use sable, or set algo.history=4.")
+        return self
+
+
+class SableSettings(MATSettings):
+    network: str = "sable"

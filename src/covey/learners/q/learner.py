@@ -9,9 +9,10 @@ import optax
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners import losses, targets
+from covey.learners import losses
 from covey.learners.actor import actor_parts, replaced
-from covey.learners.base import ExtraLoss, Metrics, Minibatch, no_extra_loss
+from covey.learners.base import Metrics
+from covey.learners.batches import Context, Minibatch
 from covey.learners.decisions import at_next
 from covey.learners.off_policy import OffPolicyLearner, UpdateBatch
 from covey.learners.optimise import Optimiser, linear_schedule
@@ -98,6 +99,16 @@ class QLearner(OffPolicyLearner):
         self.pools_rewards = bool(settings.mixer)
         self.optimiser = Optimiser(settings, settings.learning_rate, settings.optimiser)
 
+    def td_target(
+        self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
+    ) -> Array:
+        returns = batch.lambda_returns(reward, discount, next_value, self.settings.td_lambda)
+        return returns - batch.gaps
+
+    def td_loss(self, value: Array, target: Array, batch: Minibatch) -> Array:
+        penalty = losses.huber_loss if self.settings.loss == "huber" else losses.squared_loss
+        return penalty(value - target)
+
     def new_policy(self, key: Array) -> GreedyPolicy:
         s = self.settings
         parts = actor_parts(self.team, s, lambda group: group.action.choices + s.dueling, 0.3, key)
@@ -142,9 +153,10 @@ class QLearner(OffPolicyLearner):
         model = Model(policy.network, training.mixer, training.encoder)
         gap = s.action_gap * jnp.interp(given.number, jnp.array(GAP_WIDENS), jnp.array([0.0, 1.0]))
         gradients, metrics = jax.grad(self.loss, has_aux=True)(
-            model, training.target, inputs, global_state, batch, given.extra_loss, gap
+            model, training.target, inputs, global_state, batch, given.context, gap
         )
-        model, optimiser = self.optimiser.step(model, gradients, training.optimiser, given.progress)
+        progress = given.context.progress
+        model, optimiser = self.optimiser.step(model, gradients, training.optimiser, progress)
         if target := training.target:
             due = (given.number + 1) % s.target_interval == 0
             target = optax.incremental_update(model, target, s.tau * due)
@@ -158,7 +170,7 @@ class QLearner(OffPolicyLearner):
         inputs: Inputs,
         global_state: Array,
         batch: Batch,
-        extra_loss: ExtraLoss = no_extra_loss,
+        context: Context,
         gap: Array | float = 0,
     ) -> tuple[Array, Metrics]:
         """`inputs` may start before `batch` does: those rows are the burn-in."""
@@ -182,19 +194,22 @@ class QLearner(OffPolicyLearner):
         later = self.value(target.mixer, best, target.state(global_state, inputs, then))
 
         made, reward, discount, span = batch.decisions
-        next_value = at_next(jax.lax.stop_gradient(later), span)
-        returns = targets.lambda_returns(reward, discount, next_value, span, made, s.td_lambda)
+        features = _rows(inputs.features, slice(-len(global_state), -1))
+        seen = context.batch(
+            *(model.network, features, batch.actions, taken.masks, taken.counted, made),
+            outputs=taken.values,
+            values=value,
+            spans=span,
+            next_outputs=best.values,
+            next_masks=best.masks,
+        )
         if s.action_gap:  # advantage learning (Bellemare et al. 2016)
             highest = self.value(model.mixer, taken.greedy(team, taken.values), state)
-            returns -= gap * jax.lax.stop_gradient(highest - value)
-        penalty = losses.huber_loss if s.loss == "huber" else losses.squared_loss
-        loss = losses.weighted_mean(penalty(value - returns), batch.weights)
-        features = _rows(inputs.features, slice(-len(global_state), -1))
-        extra = extra_loss(
-            Minibatch(model.network, features, taken.values, batch.actions, taken.counted)
-        )
-        metrics = {"loss": loss, "value": losses.weighted_mean(value, batch.weights)}
-        return sum(extra.values(), loss), metrics | extra
+            seen = seen._replace(gaps=gap * (highest - value))
+        returns = self.checked_td_target(reward, discount, at_next(later, span), seen)
+        loss, metrics = self.td_regression([value], returns, batch.weights, seen)
+        extra = self.extra_losses(context, seen._replace(returns=returns))
+        return sum(extra.values(), loss), metrics | {"loss": loss} | extra
 
     def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
         """The team's [..., 1], or without a mixer each agent's."""

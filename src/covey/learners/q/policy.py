@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.actor import ActionInputs, Actor
+from covey.learners.exploring import Exploring, OffPolicyActor
 from covey.nn import heads
-from covey.types import Action, ActionSpec
+from covey.types import ActionSpec
 
 
 def action_values(spec: ActionSpec, outputs: Array) -> Array:
@@ -16,25 +16,24 @@ def action_values(spec: ActionSpec, outputs: Array) -> Array:
     return jnp.concatenate(advantages, -1) + outputs[..., -1:] / len(spec.heads)
 
 
-class GreedyPolicy(Actor):
-    exploration: Array  # epsilon
-    warming_up: Array
-
+class GreedyPolicy(OffPolicyActor):
     def noise_per_agent(self, spec: ActionSpec) -> int:
         return spec.choices + 1
+
+    def scores(self, spec: ActionSpec, outputs: Array) -> Array:
+        return action_values(spec, outputs)
+
+    def explore(self, outputs: Array, batch: Exploring) -> Array:
+        best = _best(batch.spec, outputs, batch.mask)
+        return jnp.where(batch.uniform < self.exploration, 1, best)
 
     def exploring_probabilities(
         self, spec: ActionSpec, outputs: Array, mask: Array | None
     ) -> Array:
-        best = heads.best_choices(spec, heads.mask_logits(action_values(spec, outputs), mask))
         epsilon = jnp.where(self.warming_up, 1, self.exploration)
-        at_random = super().exploring_probabilities(spec, jnp.zeros_like(outputs), mask)
-        return (1 - epsilon) * heads.one_hot(spec, best) + epsilon * at_random
+        at_random = heads.probabilities(spec, jnp.zeros_like(outputs), mask)
+        return (1 - epsilon) * _best(spec, action_values(spec, outputs), mask) + epsilon * at_random
 
-    def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, tuple]:
-        scores = action_values(inputs.spec, inputs.outputs)
-        if explore:
-            at_random = self.warming_up | (inputs.noise[..., -1:] < self.exploration)
-            scores = jnp.where(at_random, inputs.noise[..., :-1], scores)
-        discrete = heads.best_choices(inputs.spec, heads.mask_logits(scores, inputs.mask))
-        return Action(discrete, scores[..., :0]), inputs.drift, ()
+
+def _best(spec: ActionSpec, values: Array, mask: Array | None) -> Array:
+    return heads.one_hot(spec, heads.best_choices(spec, heads.mask_logits(values, mask)))

@@ -70,6 +70,7 @@ class QPLEXSettings(QSettings):
 class PQNSettings(ValueSettings):
     mixer: ClassVar[str] = "vdn"
     warmup: ClassVar[int] = 0
+    priority_exponent: ClassVar[float] = 0.0
     action_gap: ClassVar[float] = 0.0
     # PQN has no replay to average over, and its targets count its own random moves.
     learning_rate: Rate = 1e-3
