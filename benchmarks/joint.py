@@ -13,21 +13,22 @@ from measure import train
 import covey
 
 ALGORITHMS = "mappo", "mat", "sable"
-GRID = "--steps=2M run.evaluations=20 run.team_reward=sum run.eval_sample=true"
+GRID = "run.evaluations=20 run.team_reward=sum run.eval_sample=true"
 TASKS = {
     "spread": "simple_spread --steps=2M",
     "3s5z": "3s5z --steps=1M run.evaluations=20",
-    "forage": f"Foraging-15x15-3p-5f {GRID} env.paper_food=true",
-    "rware": f"rware-tiny-4ag {GRID}",
+    "forage": f"Foraging-15x15-3p-5f --steps=1M {GRID} env.paper_food=true algo.nearest=6",
+    "rware": f"rware-tiny-4ag --steps=2M {GRID}",
 }
 LEVERS = f"jax:{Path(__file__).parents[1]}/examples/levers.py:Levers"
 LEVERS += " algo.see_number=false run.evaluations=4"
-GRAPH = "--steps=600k algo.critic=gcn algo.hidden=[64,64] algo.entropy_bonus=0.01"
+GRAPH = "algo.hidden=[64,64] algo.entropy_bonus=0.005 algo.graph_layers=3"
+NUMBER = "--steps=800k env.as_number=true"
 PULLERS = {
     "mat": f"mat {LEVERS} --steps=150k",
     "sable": f"sable {LEVERS} --steps=150k",
-    "gcn": f"mappo {LEVERS} {GRAPH} algo.network=gcn",
-    "gat": f"mappo {LEVERS} {GRAPH} algo.network=gat",
+    "gcn-number": f"mappo {LEVERS} {GRAPH} {NUMBER} algo.network=gcn",
+    "gat-number": f"mappo {LEVERS} {GRAPH} {NUMBER} algo.network=gat",
 }
 CROWD = "simple_spread env.num_agent_neighbors=6 env.num_landmark_neighbors=6 algo.see_number=false"
 
@@ -61,11 +62,13 @@ def compare(task, seed, out):
         )
 
 
-def cost(algorithm):
+def cost(algorithm, more):
     """Each agent sees six neighbours and six landmarks, so only the team's size changes."""
     for agents in (10, 30, 100):
         sizes = f"env.N={agents} run.num_envs=8 run.evaluations=1 run.eval_episodes=1"
-        summary = train(f"{algorithm} {CROWD} {sizes} --steps={100_000 // agents}", cold=False)
+        summary = train(
+            f"{algorithm} {CROWD} {sizes} {more} --steps={100_000 // agents}", cold=False
+        )
         print(f"{algorithm}, {agents} agents: {1e3 / summary['steps_per_second']:.2f} ms a step")
 
 
@@ -76,8 +79,10 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("runs/joint"))
     given = parser.parse_args()
     for part in given.parts:
-        for algorithm in ("sable", "mat") if part == "cost" else ():
-            cost(algorithm)
+        if part == "cost":
+            cost("sable", "")
+            cost("mat", "")
+            cost("ippo", "algo.network=mlp algo.hidden=[8]")  # mostly the environment's own cost
         for seed in given.seeds:
             if part in TASKS:
                 compare(part, seed, given.out)

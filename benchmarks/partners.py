@@ -1,7 +1,7 @@
 """With partners that it has never met: an agent trained with a population, and one of a pair.
 
 Pairs are trained from many seeds. The first few make the population, and the rest are strangers.
-Every agent has memory. A run that is in --out already isn't trained again.
+The agents that are compared have memory. A run that is in --out already isn't trained again.
 """
 
 import argparse
@@ -30,14 +30,14 @@ def main():
 
     def trained(name, more):
         if not (out := given.out / given.game / name).exists():
-            train(f"ippo {GAMES[given.game]} algo.network=gru {more}", out, cold=False)
+            train(f"ippo {GAMES[given.game]} {more}", out, cold=False)
         return out
 
     pairs = trained("pairs", f"--steps={steps} --seed=100 --seeds={known}")
     strangers = trained("strangers", f"--steps={steps} --seed=200 --seeds={unknown}")
     players = {}
     for seed in given.seeds:
-        own = f"--steps={longer} --seed={seed}"
+        own = f"--steps={longer} --seed={seed} algo.network=gru"
         players[f"pair, seed {seed}"] = trained(f"pair-{seed}", own)
         players[f"population, seed {seed}"] = trained(
             f"new-{seed}", f"{own} --team=agent_1={pairs}"

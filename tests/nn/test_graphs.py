@@ -10,6 +10,7 @@ from covey.learners.ddpg.settings import MADDPGSettings
 from covey.learners.preprocessor import Preprocessor
 from covey.nn.critics import CriticInput
 from covey.nn.graph import Graph, GraphAttention, GraphConvolution, nearest_neighbours
+from covey.nn.networks import GCN, Inputs
 
 KEY = jax.random.key(0)
 LINE = floats([0], [1], [3], [7])
@@ -74,6 +75,22 @@ def test_layers_are_permutation_equivariant_and_finite_for_loners(make):
         np.testing.assert_allclose(
             apply(nodes[order], position[order], present[order]), heard[order], atol=1e-5
         )
+
+
+@pytest.mark.parametrize("residual", [True, False])
+def test_between_rounds_agents_that_all_hear_all_keep_their_own_codes(residual):
+    """The first round says 0, so without its own code an agent has nothing to say in the second."""
+    team, settings = team_of(["a_0", "a_1"]), {"graph_layers": 2, "graph_residual": residual}
+    preprocessor = Preprocessor(team, MADDPGSettings(hidden=(8, 8), **settings))
+    network = GCN(preprocessor.network_spec({"a": 2}, {"a": 1}, 1.0), KEY)
+    network = eqx.tree_at(lambda x: x.layers[0].message.weight, network, jnp.zeros((8, 8)))
+    here, carry = jnp.ones((1, 1, 2), bool), network.initial_carry(1)
+
+    def first_agents(second_sees):
+        seen = {"a": floats([[1, 2], [second_sees, 1]])[None]}
+        return network(carry, Inputs(seen, ~here, here, jnp.zeros((1, 1, 2, 0))))[1]["a"][0, 0, 0]
+
+    assert (first_agents(3) != first_agents(-3)) == residual
 
 
 def critic_for(agents, **settings):

@@ -13,7 +13,7 @@ TOPICS = {
     "Replay and target networks": "replay_size warmup batch_size window burn_in update_interval "
     "updates_per_round priority_* tau target_* actor_delay",
     "Agents' networks": "network hidden layer_norm share_parameters dueling ensemble",
-    "Graph and joint networks": "recurrent neighbours position_slice graph_layers "
+    "Graph and joint networks": "recurrent neighbours position_slice graph_* "
     "attention_heads blocks decay",
     "Critics and mixers": "critic* *_critic twin_critics infer_policies mixer* use_state",
     "What agents see": "see_* nearest history normalise_observations encoder image_size",

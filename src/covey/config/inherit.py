@@ -23,7 +23,7 @@ from covey.types import EnvSpec, Team
 
 SHAPING = (
     *("network", "hidden", "layer_norm", "dueling", "nearest"),
-    *("attention_heads", "blocks", "decay"),
+    *("attention_heads", "blocks", "decay", "graph_residual"),
     *("see_number", "see_last_action", "history", "normalise_observations"),
 )
 

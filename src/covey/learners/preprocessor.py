@@ -211,6 +211,7 @@ class Preprocessor(eqx.Module):
             recurrent=s.has_memory,
             neighbours=s.neighbours,
             graph_layers=s.graph_layers,
+            graph_residual=s.graph_residual,
             attention_heads=s.attention_heads,
             layer_norm=s.layer_norm,
             layouts=self.layouts,

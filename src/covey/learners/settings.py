@@ -62,6 +62,8 @@ class LearnerSettings(Settings):
     """[start, stop] of the position in an observation; [0, 0] takes it from the environment."""
     graph_layers: Annotated[Count, Field(le=32)] = 1
     """Rounds of exchange between neighbours."""
+    graph_residual: bool = True
+    """Between those rounds, add what an agent has heard to its own code, and don't replace it."""
     attention_heads: Annotated[Count, Field(le=1024)] = 4
     """The heads of a gat layer."""
     ensemble: Annotated[Count, Field(le=16)] = 1

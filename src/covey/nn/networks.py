@@ -57,6 +57,7 @@ class NetworkSpec:
     graph_layers: int
     attention_heads: int
     layer_norm: bool = False
+    graph_residual: bool = True
     state_size: int = 0  # of `Inputs.state`
     layouts: dict[str, Layout] = field(default_factory=dict)  # by group, where inputs hold sets
 
@@ -135,6 +136,7 @@ class GCN(Network):
     layers: tuple[GraphConvolution | GraphAttention, ...]
     decoders: Independent
     neighbours: int = eqx.field(static=True)
+    residual: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -157,7 +159,7 @@ class GCN(Network):
         self.decoders = Independent(
             replace(spec, inputs=heard, hidden=spec.hidden[1:] or spec.hidden), decoder_key
         )
-        self.neighbours = spec.neighbours
+        self.neighbours, self.residual = spec.neighbours, spec.graph_residual
 
     def initial_carry(self, copies: int) -> ByGroup:
         return self.decoders.initial_carry(copies)
@@ -167,8 +169,12 @@ class GCN(Network):
         _, codes = self.encoders(self.encoders.initial_carry(inputs.fresh.shape[1]), inputs)
         own = heard = jax.nn.relu(join(team, codes))
         graph = nearest_neighbours(inputs.position, inputs.present, self.neighbours)
-        for layer in self.layers:
-            heard = jax.nn.relu(layer(heard, graph))
+        for layer in self.layers[:-1]:
+            if self.residual:  # otherwise agents that all hear all have nothing new to say
+                own = heard = jax.nn.relu(own + layer(own, graph))
+            else:
+                heard = jax.nn.relu(layer(heard, graph))
+        heard = jax.nn.relu(self.layers[-1](heard, graph))
         # A mean over neighbours forgets who is who, so each agent also keeps its own code.
         nodes = jnp.concatenate([own, heard], -1)
         features = {group.name: nodes[..., slot, :] for group, slot in team.slots()}

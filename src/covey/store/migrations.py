@@ -126,6 +126,7 @@ def _upgrade_algo(algo: Any, version: int) -> None:
         return
     algo.setdefault("layer_norm", False)
     algo.setdefault("nearest", 0)
+    algo.setdefault("graph_residual", algo.get("graph_layers") == 1)  # one round has no use for it
     if "shared_critic" in algo:
         algo.setdefault("critic_neighbours", 0)
     if "twin_critics" in algo:
