@@ -22,13 +22,12 @@ TASKS = {
 }
 LEVERS = f"jax:{Path(__file__).parents[1]}/examples/levers.py:Levers"
 LEVERS += " algo.see_number=false run.evaluations=4"
-GRAPH = "algo.hidden=[64,64] algo.entropy_bonus=0.005 algo.graph_layers=3"
-NUMBER = "--steps=800k env.as_number=true"
+GRAPH = "--steps=1500k algo.hidden=[64,64] algo.entropy_bonus=0.005 algo.graph_layers=3"
 PULLERS = {
     "mat": f"mat {LEVERS} --steps=150k",
     "sable": f"sable {LEVERS} --steps=150k",
-    "gcn-number": f"mappo {LEVERS} {GRAPH} {NUMBER} algo.network=gcn",
-    "gat-number": f"mappo {LEVERS} {GRAPH} {NUMBER} algo.network=gat",
+    "gcn": f"mappo {LEVERS} {GRAPH} algo.network=gcn",
+    "gat": f"mappo {LEVERS} {GRAPH} algo.network=gat",
 }
 CROWD = "simple_spread env.num_agent_neighbors=6 env.num_landmark_neighbors=6 algo.see_number=false"
 
@@ -46,18 +45,25 @@ def score(policy, grid=False):
     return figures["metrics"].get("win_rate", sum(returns) if grid else np.mean(returns))
 
 
-def compare(task, seed, out):
-    """At equal time, each has its last snapshot from within the time that the quickest took."""
-    lines = {name: f"{name} {TASKS[task]} --seed={seed}" for name in ALGORITHMS}
-    runs = {name: trained(line, out / f"{name}-{task}-{seed}") for name, line in lines.items()}
-    least, grid = min(run.metrics["seconds"][-1] for run in runs.values()), GRID in TASKS[task]
-    for name, run in runs.items():
-        steps, seconds = run.metrics["steps"], run.metrics["seconds"]
-        early, last = int(steps[seconds <= least][-1]), score(run.path, grid)
-        sooner = last if early == steps[-1] else score(f"{run.path}@{early}", grid)
+def compare(task, seeds, out):
+    """At equal time, each has its last snapshot from within the time that the quickest took.
+
+    Times are the first seed's, so that all seeds are scored at the same steps.
+    """
+    runs = {
+        name: [trained(f"{name} {TASKS[task]} --seed={x}", out / f"{name}-{task}-{x}") for x in seeds]
+        for name in ALGORITHMS
+    }
+    least, grid = min(each[0].metrics["seconds"][-1] for each in runs.values()), GRID in TASKS[task]
+    for name, each in runs.items():
+        seconds = each[0].metrics["seconds"]
+        row = np.flatnonzero(seconds <= least)[-1]
+        last = [score(run.path, grid) for run in each]
+        early = [f"{run.path}@{int(run.metrics['steps'][row])}" for run in each]
+        sooner = last if seconds[-1] == least else [score(policy, grid) for policy in early]
         print(
-            f"{task}, seed {seed}, {name}: {last:.3f} in {seconds[-1]:.0f} s; "
-            f"{sooner:.3f} in {least:.0f} s, at {early:,} steps",
+            f"{task}, {name}: {np.round(last, 3)} in {seconds[-1]:.0f} s; "
+            f"{np.round(sooner, 3)} in {least:.0f} s",
             flush=True,
         )
 
@@ -83,10 +89,10 @@ def main():
             cost("sable", "")
             cost("mat", "")
             cost("ippo", "algo.network=mlp algo.hidden=[8]")  # mostly the environment's own cost
-        for seed in given.seeds:
-            if part in TASKS:
-                compare(part, seed, given.out)
-            for name, line in PULLERS.items() if part == "levers" else ():
+        if part in TASKS:
+            compare(part, given.seeds, given.out)
+        for seed in given.seeds if part == "levers" else ():
+            for name, line in PULLERS.items():
                 run = trained(f"{line} --seed={seed}", given.out / f"{name}-levers-{seed}")
                 print(f"levers, seed {seed}, {name}: {score(run.path):.3f}", flush=True)
 

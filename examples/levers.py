@@ -16,27 +16,22 @@ class Levers(Env):
 
     All get the share of the levers that were pulled. Without communication, five agents from 500
     can expect at most 0.674. Set algo.see_number=false, or each is told which lever to take.
-    An identity is shown one-hot, or if `as_number` as one number from 0 to 1.
     """
 
-    def __init__(self, agents=5, crowd=500, as_number=False):
-        self.agents, self.crowd, self.as_number = agents, crowd, as_number
+    def __init__(self, agents=5, crowd=500):
+        self.agents, self.crowd = agents, crowd
         names = [f"agent_{i}" for i in range(agents)]
-        seen = spaces.Box(0, 1, (1,)) if as_number else spaces.Discrete(crowd)
-        levers = spaces.Discrete(agents)
+        seen, levers = spaces.Discrete(crowd), spaces.Discrete(agents)
         self.spec = make_spec(dict.fromkeys(names, seen), dict.fromkeys(names, levers), max_steps=1)
 
     def reset(self, key):
         _, drawn = jax.lax.top_k(jax.random.uniform(key, (self.crowd,)), self.agents)
-        return drawn, self.show(drawn)
+        return drawn, self.time_step({"agent": jax.nn.one_hot(drawn, self.crowd)})
 
     def step(self, drawn, actions, key):
         pulled = (actions["agent"].discrete == jnp.arange(self.agents)).any(0)
-        return drawn, self.show(drawn, reward=pulled.mean(), terminated=True)
-
-    def show(self, drawn, **more):
-        seen = drawn[:, None] / self.crowd if self.as_number else jax.nn.one_hot(drawn, self.crowd)
-        return self.time_step({"agent": seen}, **more)
+        seen = {"agent": jax.nn.one_hot(drawn, self.crowd)}
+        return drawn, self.time_step(seen, reward=pulled.mean(), terminated=True)
 
 
 class TenLevers(Env):
