@@ -51,7 +51,9 @@ def compare(task, seeds, out):
     Times are the first seed's, so that all seeds are scored at the same steps.
     """
     runs = {
-        name: [trained(f"{name} {TASKS[task]} --seed={x}", out / f"{name}-{task}-{x}") for x in seeds]
+        name: [
+            trained(f"{name} {TASKS[task]} --seed={x}", out / f"{name}-{task}-{x}") for x in seeds
+        ]
         for name in ALGORITHMS
     }
     least, grid = min(each[0].metrics["seconds"][-1] for each in runs.values()), GRID in TASKS[task]

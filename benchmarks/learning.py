@@ -42,6 +42,8 @@ CLAIMS = {
     "ensemble-spread-continuous": Claim(f"maddpg {SPREAD} {CONTINUOUS} algo.ensemble=3", -11),
     **{f"{name}-spread": Claim(f"{name} {SPREAD}", -9.0) for name in ("pqn", "qplex")},
     **{f"{name}-3m": Claim(f"{name} 3m", 0.95) for name in ("pqn", "qplex")},
+    **{f"{name}-spread": Claim(f"{name} {SPREAD}", -8.5) for name in ("mat", "sable")},
+    **{f"{name}-3s5z": Claim(f"{name} 3s5z", 0.9) for name in ("mat", "sable")},
     "happo-spread": Claim(f"happo {SPREAD}", -8.5),
     "masac-spread-continuous": Claim(f"masac {SPREAD} {CONTINUOUS}", -9.0),
     "qmix-3m": Claim("qmix 3m", 0.95),
