@@ -67,7 +67,10 @@ def test_check_describes_a_sound_environment(capsys):
     for words in ["agent~2", "Action masks: in use", "steps a second", "No problems found"]:
         assert words in report
     assert "fit: maddpg, ddpg, matd3, masac, isac, mappo, ippo, happo, mat, sable." in report
-    assert "happo, iql." in cli(capsys, "check", hosted("Rivals"), "--set", "env.limit=20")[1]
+    assert (
+        "happo, mat, sable, iql."
+        in cli(capsys, "check", hosted("Rivals"), "--set", "env.limit=20")[1]
+    )
     assert "No problems found" in cli(capsys, "check", "simple_tag")[1]
 
 
