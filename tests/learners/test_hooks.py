@@ -28,7 +28,7 @@ from covey import extend
 from covey.config.plan import plan_run
 from covey.learners.algorithms import ALGORITHMS, Algorithm
 
-IDEAS = ROOT / "examples/ideas"
+IDEAS = ROOT / "examples/variants"
 ON_POLICY = "td_target", "advantage", "policy_loss", "value_loss"
 OFF_POLICY = "td_target", "td_loss", "explore", "priority"
 PRIORITISED = {"algo.priority_exponent": 1.0, "algo.warmup": 0, "algo.update_interval": 30}

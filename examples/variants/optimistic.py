@@ -1,6 +1,6 @@
 """A weighted TD loss: errors count less where the team's value is too high.
 
-covey train examples/ideas/optimistic.py:Optimistic simple_spread --steps 100k
+covey train examples/variants/optimistic.py:Optimistic simple_spread --steps 100k
 """
 
 import jax.numpy as jnp

@@ -1,6 +1,6 @@
 """Prioritised replay, by a rule of one's own: replay most what turned out better than expected.
 
-covey train examples/ideas/prioritised.py:Hopeful simple_spread --steps 100k
+covey train examples/variants/prioritised.py:Hopeful simple_spread --steps 100k
 
 The usual rule needs no class, but only --set algo.priority_exponent=0.6.
 """

@@ -1,6 +1,6 @@
 """Another PPO loss: a quadratic penalty on the ratio, in place of clipping it.
 
-covey train examples/ideas/spo.py:Spo simple_spread --steps 300k
+covey train examples/variants/spo.py:Spo simple_spread --steps 300k
 """
 
 from covey.extend import MAPPO

@@ -1,6 +1,6 @@
 """Another advantage: the actors look a shorter way ahead than the critic's targets do.
 
-covey train examples/ideas/decoupled.py:Decoupled simple_spread --steps 300k
+covey train examples/variants/decoupled.py:Decoupled simple_spread --steps 300k
 """
 
 from covey.extend import MAPPO

@@ -1,6 +1,6 @@
 """Learned communication: each agent hears the mean of the messages of the others that are there.
 
-covey train mappo simple_spread --set algo.network=examples/ideas/commnet.py:CommNet --steps 300k
+covey train ippo simple_spread --set algo.network=examples/variants/commnet.py:CommNet --steps 300k
 """
 
 import equinox as eqx

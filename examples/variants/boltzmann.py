@@ -1,6 +1,6 @@
 """Boltzmann exploration: better actions are tried more often, and the temperature falls.
 
-covey train examples/ideas/boltzmann.py:Boltzmann simple_spread --steps 100k
+covey train examples/variants/boltzmann.py:Boltzmann simple_spread --steps 100k
 """
 
 import jax
