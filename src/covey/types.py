@@ -217,6 +217,10 @@ class Team:
         return len(self.agents)
 
     @property
+    def is_on_one_side(self) -> bool:
+        return any(set(self.roles) <= set(side) for side in self.spec.sides)
+
+    @property
     def columns(self) -> np.ndarray:
         """The team's places on the axis of all agents."""
         return np.array([self.spec.agents.index(agent) for agent in self.agents])

@@ -26,7 +26,7 @@ from covey.store.wandb import check_wandb
 from covey.system import machine
 from covey.system.compiler import on_cpu, unused_card
 from covey.system.importing import interpreter, short_name
-from covey.types import EnvSpec
+from covey.types import EnvSpec, Team
 from covey.workers.launcher import pack
 
 ONE_TEAM = (
@@ -95,10 +95,10 @@ class Plan:
     @property
     def rivals(self) -> dict[int, list[int]]:
         """By team number, the opposing teams that learn too, where there are any."""
-        roles = {i: set(p.roles) for i, p in enumerate(self.teams.players) if p.learns}
+        roles = {i: p.roles for i, p in enumerate(self.teams.players) if p.learns}
 
         def oppose(i: int, j: int) -> bool:
-            allied = any(roles[i] | roles[j] <= set(side) for side in self.teams.spec.sides)
+            allied = Team(self.teams.spec, (*roles[i], *roles[j])).is_on_one_side
             return i != j and (self.run.self_play or not allied)
 
         return {i: found for i in roles if (found := [j for j in roles if oppose(i, j)])}

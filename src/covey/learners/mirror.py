@@ -10,6 +10,7 @@ from jax import Array
 from covey.learners.base import Learner
 from covey.learners.fixed import FixedLearner
 from covey.learners.policy import TeamPolicy, Wrapper
+from covey.spaces.regroup import BY_AGENT
 from covey.types import Actions, Frame, Team, Tree
 
 
@@ -32,8 +33,7 @@ def exchanged(frame: Frame, a: Team, b: Team) -> Frame:
         return frame
     order, step = np.arange(len(a.spec.agents)), frame.step
     order[a.columns], order[b.columns] = b.columns, a.columns
-    flags = "present", "acting", "reward", "waiting", "away", "shaping", "infos"
-    by_agent = {name: getattr(step, name) for name in flags}
+    by_agent = {name: getattr(step, name) for name in BY_AGENT}
     step = step._replace(
         features=_renamed(step.features, a, b),
         masks=_renamed(step.masks, a, b),

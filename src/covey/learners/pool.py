@@ -162,9 +162,8 @@ class PoolPolicy(Wrapper):
         return Population(self.team, self.pool.snapshots, self.pool.chances, self.played)
 
     def initial_carry(self, copies: int) -> PoolCarry:
-        count = len(self.copies)
-        past = jax.tree.map(lambda x: x[:, None], self.latest.initial_carry(count))
-        return PoolCarry(self.latest.initial_carry(copies), past, jnp.zeros(count, jnp.int32))
+        past = self.past.initial_carry(len(self.copies))
+        return PoolCarry(self.latest.initial_carry(copies), *past)
 
     def playing(self, carry: PoolCarry) -> Array:
         """For each copy, 1 + the slot that plays it, or 0 for the latest policy."""

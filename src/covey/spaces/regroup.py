@@ -9,7 +9,8 @@ import numpy as np
 
 from covey.types import EnvSpec, Group, TimeStep, Tree
 
-BY_AGENT = "position", "present", "acting", "reward", "waiting", "away", "shaping", "infos"
+# The fields of a time step that have one number for each agent.
+BY_AGENT = "present", "acting", "reward", "waiting", "away", "shaping", "infos"
 
 
 def act_alike(a: EnvSpec, b: EnvSpec) -> bool:
@@ -53,5 +54,7 @@ def regrouped(step: TimeStep, old: EnvSpec, new: EnvSpec, axis: int) -> TimeStep
         masks=restacked(masks | step.masks, old, masked, axis),
         images=step.images and restacked(step.images, old, pictured, axis),
         ruled=step.ruled and restacked(step.ruled, old, new.groups, axis),
-        **reordered({name: getattr(step, name) for name in BY_AGENT}, old, new, axis),
+        **reordered(
+            {name: getattr(step, name) for name in ("position", *BY_AGENT)}, old, new, axis
+        ),
     )

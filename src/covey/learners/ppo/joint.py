@@ -25,7 +25,7 @@ class JointLearner(PPOLearner):
                 "A joint policy chooses the actions of agents that act at once, and in a "
                 "turn-based game only one acts at a time. Use mappo, ippo or iql."
             )
-        if not any(set(team.roles) <= set(side) for side in team.spec.sides):
+        if not team.is_on_one_side:
             raise InputError(
                 f"A joint policy's agents see one another's actions, but the roles {team.name} "
                 "are on opposing sides. Give each side a team of its own, or use mappo."

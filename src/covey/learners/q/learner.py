@@ -91,7 +91,7 @@ class QLearner(OffPolicyLearner):
                 "A mixer joins the values of agents that act at once, and in a turn-based game "
                 "only one acts at a time. Use iql, ippo or mappo."
             )
-        if settings.mixer and not any(set(team.roles) <= set(side) for side in team.spec.sides):
+        if settings.mixer and not team.is_on_one_side:
             raise InputError(
                 f"A mixer learns one reward for its team, but the roles {team.name} are on "
                 "opposing sides. Give each side a team of its own, or use iql, mappo or maddpg."
