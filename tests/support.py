@@ -72,7 +72,7 @@ def tiny(algorithm, **more):
     if "warmup" in find_algorithm(algorithm).settings.model_fields:
         settings |= {"algo.warmup": 100, "algo.batch_size": 4, "algo.replay_size": 300}
         settings |= {"algo.update_interval": 50}
-    else:
+    elif algorithm != "bc":
         settings |= {"algo.epochs": 1, "algo.minibatches": 2}
     return settings | more
 
@@ -136,7 +136,7 @@ def batch_of(trainer, state, size=16, rollout=None):
     rollout = rollout or collect(trainer, state).rollout(0)
 
     def draw(own, rollout):
-        ring, _ = learner.store(own, rollout, window)
+        ring = learner.store(own, rollout, window).replay
         key, all_act = jax.random.key(0), learner.team.spec.all_act
         return replay.sample(ring, rollout.frames, key, size, window, all_act)
 

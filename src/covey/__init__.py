@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any
 from covey.errors import CoveyError, InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
-    from covey.api import Policy, Run, Seeds, compare, load, make, open, train, trust
+    from covey.api import (
+        Policy,
+        Run,
+        Seeds,
+        compare,
+        load,
+        make,
+        open,
+        train,
+        trust,
+        write_episodes,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +37,7 @@ __all__ = [
     "open",
     "train",
     "trust",
+    "write_episodes",
 ]
 
 

@@ -14,6 +14,7 @@ from covey.config.plan import as_asked, draft_run, plan_run
 from covey.config.request import gather
 from covey.config.resuming import refuse_another_run
 from covey.config.trust import note_training, trust
+from covey.data.logs import write_episodes
 from covey.envs.parallel import AsPettingZoo
 from covey.envs.source import Environment, open_source
 from covey.errors import InputError, printable
@@ -35,14 +36,26 @@ from covey.training.on_cluster import ONE_RUN, on_cluster
 from covey.training.session import Callback
 from covey.training.signals import stop_requests
 
-__all__ = ["Policy", "Run", "Seeds", "compare", "load", "make", "open", "train", "trust"]
+__all__ = [
+    "Policy",
+    "Run",
+    "Seeds",
+    "compare",
+    "load",
+    "make",
+    "open",
+    "train",
+    "trust",
+    "write_episodes",
+]
 
 
 @single_precision()
 def train(
     algorithm: str | type,
-    env: Environment,
+    env: Environment | None = None,
     *,
+    data: Place | None = None,
     steps: int | str | None = None,
     seed: int | None = None,
     seeds: int | None = None,
@@ -62,8 +75,10 @@ def train(
     `algorithm` is a name or a class, and `env` a name or a callable that makes an environment.
     `settings` has dotted keys, such as "algo.gamma". `callback` is given each evaluation's figures,
     its row of metrics.csv and the `seed`, and stops that seed's run by returning True.
+    With `data`, it learns from that file, and any `env` is only for evaluations.
     With `resume`, a run that `out` already holds goes on. `ray` is a cluster for its workers.
     """
+    env = "" if env is None else env
     from_python = algorithm, env, *(teams or {}).values()
     algorithm = name_of(algorithm) if isinstance(algorithm, type) else algorithm
     given = gather(
@@ -72,6 +87,7 @@ def train(
         steps=steps,
         seed=seed,
         init=init and str(init),
+        data=data and str(data),
         teams=teams and {roles: _who(who) for roles, who in teams.items()},
     )
     given = merge(given, {"run": {"self_play": True}}) if self_play else given

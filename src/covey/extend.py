@@ -10,6 +10,7 @@ from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, Worl
 from covey.errors import InputError
 from covey.learners.algorithms import ALGORITHMS, RESERVED, Algorithm
 from covey.learners.base import Learner
+from covey.learners.bc import BC
 from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
 from covey.learners.losses import (
@@ -37,6 +38,7 @@ from covey.spaces.layout import make_spec
 from covey.types import Action, Entities, Rollout
 
 __all__ = [
+    "BC",
     "DDPG",
     "GRU",
     "HAPPO",

@@ -21,6 +21,7 @@ from covey.config.places import check_rules, read_run_config, read_run_policy
 from covey.config.plan import reopen
 from covey.config.request import settings_table
 from covey.config.twins import carried_arguments
+from covey.data.record import write_record
 from covey.envs.source import REAL_GAMES, Environment, Source, anchored, open_source, twin_of
 from covey.errors import InputError
 from covey.hosts.recipe import RENDERING
@@ -34,7 +35,7 @@ from covey.play.result import Result
 from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import merge
 from covey.spaces.layout import with_roles
-from covey.store.files import check_suffix, make_folder, replacing
+from covey.store.files import check_suffix, make_folder
 from covey.store.folder import Place, RunFolder, locate_policy
 from covey.system.compiler import single_precision, use_compilation_cache
 from covey.system.importing import anchor, interpreter
@@ -150,8 +151,7 @@ class Playable:
         with opened.evaluator(asked.episodes) as evaluator:
             arrays = record(evaluator, opened.policy.policies, asked.seed, bool(sample))
         if path:
-            with replacing(path) as partial, partial.open("wb") as file:
-                np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
+            write_record(path, arrays)
         return arrays
 
     @single_precision()
@@ -272,6 +272,8 @@ def _open_run(
     folder = RunFolder.existing(locate_policy(run)[0].path)
     config, policy = read_run_config(folder), read_run_policy(run)
     check_rules(run, policy.teams)
+    if not (env or own_env or config.environment):
+        raise InputError(f"{folder.path} learnt from data alone. Name an environment with --env.")
     if not (env or own_env):
         trust.require(folder, config, trust.environment_code(config))
     if arguments is None:
@@ -279,7 +281,7 @@ def _open_run(
     arguments = merge(arguments, given.get("env", {}))
     # Its interpreter and its infos are for its own environment.
     is_own = not env or (isinstance(env, str) and anchored(env) == config.environment)
-    stored = config.run | ({} if is_own else {"python": "", "infos": ()})
+    stored = config.run | ({} if is_own else {"python": "", "infos": (), "limits": {}})
     python = interpreter(RunSettings.parse(merge(stored, given.get("run", {})), "run.").python)
     if "python" not in given.get("run", {}) and python:
         trust.require_interpreter(folder, config)

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate, pairwise
 from math import prod
+from operator import sub
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -155,6 +157,7 @@ class EnvSpec:
     entities: tuple[tuple[str, tuple[Entities, ...]], ...] = ()  # by agent
     entity_fault: str = ""  # why those that it declares can't be read
     infos: tuple[str, ...] = ()  # the names of `run.infos`
+    draws: int = 0  # how many settings `run.vary` draws for each episode
 
     @property
     def discounts_by_turn(self) -> bool:
@@ -271,6 +274,7 @@ class TimeStep(NamedTuple):
     shaping: Array | None = None  # float32 [N]: a further reward that is only for early learning
     ruled: Actions | None = None  # what rules have chosen to do next, where any play
     infos: dict[str, Array] | None = None  # by name: float32 [N], of the step that led here
+    drawn: Array | None = None  # float32 [draws]: where each lies in its list or range, in [-1, 1]
 
     @property
     def alive(self) -> Array:
@@ -312,6 +316,7 @@ class Rollout(NamedTuple):
     carry: Tree = ()  # the team's memory before the first frame
     extras: Tree = ()  # what the team's policy noted beside each of its T actions
     played: Tree = ()  # for each other team, which of its sub-policies made each of those T moves
+    multipliers: dict[str, Array] | None = None  # by each name in `run.limits`
 
     @property
     def acted(self) -> Array:
@@ -330,6 +335,21 @@ class Rollout(NamedTuple):
     def infos(self) -> dict[str, Array]:
         """The numbers that `run.infos` names, each shaped as `reward` is."""
         return {name: x[1:] for name, x in (self.frames.step.infos or {}).items()}
+
+    def with_reward(self, reward: Array) -> Rollout:
+        """`reward` has a row for each frame."""
+        step = self.frames.step._replace(reward=reward)
+        return self._replace(frames=self.frames._replace(step=step))
+
+    def cost(self, name: str) -> Array:
+        """For each frame, an info's mean over the agents. Any of them may have caused it."""
+        assert self.frames.step.infos
+        return self.frames.step.infos[name].mean(-1, keepdims=True)
+
+    def charged(self) -> Rollout:
+        """With each limited cost, times its multiplier, taken off every agent's reward."""
+        charges = (x * self.cost(name) for name, x in (self.multipliers or {}).items())
+        return self.with_reward(reduce(sub, charges, self.frames.step.reward))
 
     @property
     def stepped(self) -> Array:

@@ -53,7 +53,7 @@ def test_the_discount_follows_the_episodes_length_and_never_its_rewards(algorith
     assert dense.config.algo["gamma"] >= 0.99
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"bc"}))
 @pytest.mark.parametrize("presets", [True, False])
 def test_a_setting_moves_no_other(algorithm, presets):
     def resolved(algo):

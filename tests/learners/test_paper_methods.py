@@ -122,7 +122,7 @@ def test_a_critic_expects_the_opposing_member_that_played_the_episode(frozen):
     @jax.jit
     def targets(scale):
         window = learner.window([peer], own.replay.rows)
-        ring, _ = learner.store(own, rollout, window)
+        ring = learner.store(own, rollout, window).replay
         batch = replay.sample(ring, rollout.frames, KEY, 64, window, True)
         members = list(trainer.learners[1].target_policy(state.learners[1]).members)
         members[1] = replaced(

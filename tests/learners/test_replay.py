@@ -100,11 +100,8 @@ def test_every_step_of_an_episode_is_drawn_however_short_the_ring(replay_size, w
     roll_out = jax.jit(trainer.collector.collect)
     for iteration in range(8):
         now, experience = roll_out(trainer.policies(state), now, state.seed, iteration)
-        ring, pending = store(own, experience.rollout(0))
-        own, batch = (
-            own._replace(replay=ring, pending=pending),
-            sample(ring, experience.frames, KEY, 32, window, False),
-        )
+        own = store(own, experience.rollout(0))
+        batch = sample(own.replay, experience.frames, KEY, 32, window, False)
         assert batch.weights.any()
         drawn |= set(
             batch.frames.step.features["agent"][:-1, :, :, 0][batch.decisions.made].tolist()

@@ -114,7 +114,7 @@ def test_shops_train_beside_a_depot_that_a_rule_plays(algorithm, capsys):
 def test_a_critic_gets_the_rules_recorded_next_action():
     trainer, state = start("maddpg", SHOPS, tiny("maddpg"), teams={"depot": f"{RULES}:exact"})
     rollout, window = collect(trainer, state).rollout(1), replay.Window(0, 1)
-    ring, _ = trainer.learners[1].store(state.learners[1], rollout, window)
+    ring = trainer.learners[1].store(state.learners[1], rollout, window).replay
     key = jax.random.key(0)
     batch = replay.sample(ring, rollout.frames, key, 64, window, False)
     frames, counts = batch.frames, batch.weights[0, :, 0] > 0

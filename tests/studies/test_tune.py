@@ -32,7 +32,7 @@ def untraced(monkeypatch):
     monkeypatch.setattr("covey.studies.tune.run.launch.validate", lambda plan: None)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"bc"}))
 def test_both_ends_of_every_range_can_be_trained(algorithm):
     search = search_for(algorithm)
     assert len(search.space) >= 6

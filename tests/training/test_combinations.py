@@ -15,7 +15,9 @@ REFUSED = {
 }
 REFUSED |= {("happo", network): "each needs a network of its own" for network in ("gcn", "gat")}
 JOINT = "mat", "sable"  # each has a network of its own
-PAIRS = [(a, x) for a in ALGORITHMS if a not in JOINT for x in ("mlp", "gru", "gcn", "gat")]
+PAIRS = [
+    (a, x) for a in ALGORITHMS if a not in (*JOINT, "bc") for x in ("mlp", "gru", "gcn", "gat")
+]
 PAIRS += zip(JOINT, JOINT, strict=True)
 QUICK |= {("sable", "sable")}
 REFUSED |= {("mat", "gru"): "make no joint policy", ("qmix", "mat"): "only the algorithms mat and"}

@@ -69,7 +69,7 @@ def test_a_side_learns_only_what_its_latest_policy_did_and_as_the_first_side_see
     assert (bids["left"][:, 2:4] == 2).all()
     assert not (bids["left"][:, :2] == 2).all()
 
-    [rollout] = trainer.rollouts(played).values()
+    [rollout] = trainer.rollouts(played, {}).values()
     left, right = np.array([0, 1, 4, 5, 6, 7]), np.arange(2, 8)
     own = np.hstack([bids["left"][:, left], bids["right"][:, right]])
     assert same(rollout.actions["left"].discrete[::2, :, 0, 0], own)

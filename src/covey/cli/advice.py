@@ -2,10 +2,10 @@
 
 from covey import Run
 from covey.config.file import RunSettings, read_config
-from covey.errors import command
+from covey.errors import command, printable
 from covey.settings.text import figure
 from covey.store.folder import RunFolder
-from covey.store.logs import read_metrics
+from covey.store.logs import excess, read_metrics
 from covey.training.verdict import Symptom, judge
 
 
@@ -13,6 +13,8 @@ def advice(run: Run) -> list[str]:
     """None where agents learn against each other, since a return then says little."""
     folder, summary = RunFolder(run.path), run.summary
     first, last = summary.get("first_episodes", {}), summary["evaluation"]
+    if not last:
+        return []
     if last.get("episodes_cut") == last["episodes"] and not any(last["return"].values()):
         [(setting, steps)] = last["cut_by"].items()
         return [
@@ -20,7 +22,12 @@ def advice(run: Run) -> list[str]:
             f"More training won't show until you raise {setting}."
         ]
     config = read_config(folder.config)
-    if len(first) != 1 or config.run.get("eval_env"):  # training and evaluations then differ
+    if recorded := summary.get("levels", {}).get("data"):
+        teams = (f"{key.removeprefix('eval/return/')} {figure(x)}" for key, x in recorded.items())
+        return [printable(f"In the data, an agent's return was: {', '.join(teams)}.")]
+    if summary.get("over_limits"):
+        return _over_limits(run, config.run["limits"])
+    if len(first) != 1 or any(map(config.run.get, ("eval_env", "vary", "limits"))):
         return []
     [(team, start)] = first.items()
     settings, rows = RunSettings.parse(config.run, "run."), read_metrics(folder.metrics)
@@ -50,3 +57,18 @@ def advice(run: Run) -> list[str]:
         text = text.format(before=figure(found.before), after=figure(found.after))
         lines.append(f"{text}\n  {next_command}")
     return lines
+
+
+def _over_limits(run: Run, limits: dict[str, float]) -> list[str]:
+    summary, rows = run.summary, read_metrics(RunFolder(run.path).metrics)
+    lines = [
+        f"The last policy breaks a limit: its {name} is "
+        f"{figure(summary['evaluation']['metrics'][name])}, and run.limits allows {limits[name]:g}."
+        for name in summary["over_limits"]
+    ]
+    if any(not excess(row, limits) for row in rows):
+        best = command("eval", f"{run.path}@best")
+        lines.append(f"That of step {summary['best_steps']:,} kept every limit:\n  {best}")
+    else:
+        lines.append("No policy of this run kept the limits. They may be out of reach.")
+    return [*map(printable, lines)]

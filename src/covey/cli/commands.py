@@ -49,7 +49,11 @@ def root(
 @app.command()
 def train(
     algorithm: options.Algorithm,
-    env: options.Env,
+    env: options.EnvIfAny = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Learn from recorded episodes. ENV is then only to evaluate."),
+    ] = None,
     steps: options.Steps = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: 0.")] = None,
     seeds: Annotated[
@@ -74,6 +78,7 @@ def train(
         run = covey.train(
             algorithm,
             env,
+            data=data,
             steps=steps,
             seed=seed,
             seeds=seeds,

@@ -10,9 +10,9 @@ from covey.errors import InputError
 Algorithm = Annotated[
     str, Argument(metavar="ALGO", help="See `covey list`, or name your own as FILE.py:CLASS.")
 ]
-Env = Annotated[
-    str, Argument(metavar="ENV", help="A built-in name, pettingzoo:FILE.py:FACTORY, and so on.")
-]
+ENV = "A built-in name, pettingzoo:FILE.py:FACTORY, and so on."
+Env = Annotated[str, Argument(metavar="ENV", help=ENV)]
+EnvIfAny = Annotated[str | None, Argument(metavar="[ENV]", help=f"{ENV} Needed without --data.")]
 Run = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
 Snapshot = Annotated[str, Argument(metavar="RUN", help="A run folder, RUN@best or RUN@STEP.")]
 POLICY = "A run folder, RUN@best, RUN@STEP, `random`, or a rule as FILE.py:NAME."

@@ -126,13 +126,27 @@ def trained(run: "Run | Seeds") -> None:
         f"and the rest {summary['train_seconds']:.1f} s, "
         f"at {summary['steps_per_second']:,.0f} steps a second."
     )
-    print(evaluation(summary["evaluation"], _sampled(run)))
+    print(_outcome(run))
     for line in advice(run):
         print(line)
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
     more = command("resume", run.path, "--steps", 2 * summary["steps"])
+    if not summary["environment"]:
+        suggest(command("eval", run.path, "--env", "ENV"), more)
+        return
     against = command("compare", run.path, "random")
     suggest(command("eval", run.path), against, *_rendering(run), more)
+
+
+def _outcome(run: "Run") -> str:
+    from covey.settings.text import figure
+    from covey.store.logs import HELD_OUT
+
+    if figures := run.summary["evaluation"]:
+        return evaluation(figures, _sampled(run))
+    losses = {k: x[-1] for k, x in run.metrics.items() if k.startswith(HELD_OUT)}
+    rows = ((name.removeprefix(HELD_OUT), figure(x, 3)) for name, x in losses.items())
+    return f"With no environment, there is no return. Losses on held-out episodes:\n{table(rows)}"
 
 
 def _rendering(run: "Run") -> list[str]:
@@ -155,11 +169,16 @@ def _trained_seeds(seeds: "Seeds") -> None:
     except InputError as error:
         print(printable(str(error)))
     else:
-        pooled = pool({run.summary["seed"]: run.summary["evaluation"] for run in seeds})
-        print(evaluation(pooled, _sampled(seeds[0])))
+        last = {run.summary["seed"]: run.summary["evaluation"] for run in seeds}
+        if all(last.values()):
+            print(evaluation(pool(last), _sampled(seeds[0])))
     for run in seeds:
         for line in advice(run):
             print(f"Seed {run.summary['seed']}: {line}")
+    if not seeds[0].summary["environment"]:
+        print("Next:")
+        suggest(command("eval", seeds.path, "--env", "ENV"))
+        return
     print("Next:")
     suggest(
         *(command(name, seeds.path) for name in ("eval", "report")),
@@ -219,12 +238,17 @@ def tuned(result: "Tuned") -> str:
         for each in result.finalists
     ]
     best = result.finalists[0]
+    over = ", ".join(each.name for each in result.finalists if each.excess)
+    limits = f"These broke a limit in some seed, so they come last: {over}." if over else ""
+    if best.excess:
+        limits = "None kept the limits in every seed. The first came nearest."
     verdict = "None beat the settings that it started from." if best.is_start else "The best has:"
     changes = [(key, json.dumps(value)) for key, value in best.values.items()]
     parts = [
         f"{result.trials} trials: {result.pruned} were stopped early, and {result.failed} failed.",
         "The best were trained again on fresh seeds. Their returns:",
         table([("", "in the search", "fresh mean", "each seed"), *rows]),
+        limits,
         verdict,
         table(changes),
         f"Wrote {result.file}. Next:",

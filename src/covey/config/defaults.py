@@ -1,6 +1,6 @@
 """What a new run has where the user set nothing, as layers over the settings' own defaults."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,7 @@ LONG_EPISODE = 200
 HORIZON_IN_EPISODES, SHORTEST_HORIZON = 4, 100
 FEW_ENTITIES = 6
 MANY_ENTITIES, MANY_POSITIONS = "many entities", "many positions"
+DATA, FROM_A_CLONE = "data", "from a clone"
 SUITED_AT_ANY_SIZE = "battle:", "Foraging-"  # by their presets
 
 
@@ -27,16 +28,19 @@ class Layer(NamedTuple):
     table: Table
 
 
-def default_layers(algorithm: str, source: Source | None, run: RunSettings) -> list[Layer]:
+def default_layers(
+    algorithm: str, source: Source | None, run: RunSettings, sections: Sequence[str] = ()
+) -> list[Layer]:
     """The later lie over the earlier. With no source, they are for a compiled environment.
 
     None of them depends on an `algo.*` setting. A user's subclass keeps the defaults that it
     declares itself, and a learner written from scratch gets no `algo.*` value at all.
+    `sections` of defaults.toml, such as DATA, go over the rest.
     """
     found = find_algorithm(algorithm)
     keys = found.settings.model_fields.keys() - found.own_keys if found.lineage else set()
     layers = []
-    for origin, table in _tables(found.lineage, source, run):
+    for origin, table in _tables(found.lineage, source, run, sections):
         algo = {key: x for key, x in table.get("algo", {}).items() if key in keys}
         layers.append(Layer(origin, table | {"algo": algo}))
     return layers
@@ -59,7 +63,9 @@ def is_crowd(source: Source, run: RunSettings) -> bool:
     return fewest_declared(source.spec) > FEW_ENTITIES and not is_suited
 
 
-def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iterator[Layer]:
+def _tables(
+    lineage: list[str], source: Source | None, run: RunSettings, sections: Sequence[str]
+) -> Iterator[Layer]:
     compiled = not source or bool(source.compiled)
     limit = source.spec.max_steps if source else 0
 
@@ -84,6 +90,8 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
         yield from entries("defaults", "long episodes")
     if limit:
         yield Layer("episode length", {"algo": {"gamma": discount(limit)}})
+    if run.vary and not source.recipe.steps_at_once:
+        yield from entries("defaults", "varied")
     if source.heavy:
         yield from entries("defaults", "real game")
     for origin, table in entries("presets", "preset") if run.presets else ():
@@ -102,6 +110,8 @@ def _tables(lineage: list[str], source: Source | None, run: RunSettings) -> Iter
         yield Layer("self-play", {"run": {"share_policy": True}})
     if run.self_play and not compiled:
         yield from entries("defaults", "self-play in Python")
+    for section in sections:
+        yield from entries("defaults", section)
 
 
 @cache

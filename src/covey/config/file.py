@@ -3,10 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from covey.errors import prefaced
-from covey.settings.base import Count, Fraction, NonNegative, Positive, Seed, Settings, Whole
+from covey.settings.base import (
+    Count,
+    Fraction,
+    NonNegative,
+    Number,
+    Positive,
+    Seed,
+    Settings,
+    Whole,
+)
 from covey.settings.text import Table, read_toml, to_toml
 from covey.store.migrations import files_before_7, upgrade_config
 from covey.store.tensors import FORMAT, check_format
@@ -47,7 +56,11 @@ class RunSettings(Settings):
     """How often a worker that dies or hangs is replaced, before the run fails."""
     python: str = ""
     """The interpreter that workers run in. It needs the environment's packages, and not covey's."""
-    infos: tuple[str, ...] = ()
+    vary: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """By env setting, a list or {low=, high=}. Each training episode gets a draw from it."""
+    limits: dict[str, Number] = {}  # noqa: RUF012 (pydantic copies it)
+    """By the name of a number in each step's infos, the most that its episode sum may average."""
+    infos: tuple[str, ...] = Field((), validate_default=True)
     """Numbers of each step's infos that reach hooks and records. Their sums become metrics."""
     roles: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
     """By role, a pattern such as car*. Agents whose names match it take that role."""
@@ -72,6 +85,11 @@ class RunSettings(Settings):
     wandb_project: str = ""
     """Also log to this Weights & Biases project. It needs the wandb extra."""
 
+    @field_validator("infos")
+    @classmethod
+    def _with_limited(cls, infos: tuple[str, ...], known: ValidationInfo) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*infos, *known.data.get("limits", ())]))
+
     @property
     def worker_settings(self) -> WorkerSettings:
         return WorkerSettings(self.workers, self.worker_timeout, self.worker_restarts)
@@ -86,6 +104,8 @@ class Config(Settings):
     steps: Count = DEFAULT_STEPS
     seed: Seed = 0
     init: str = ""
+    data: str = ""
+    data_digest: str = ""
     started_in: str = ""  # the working folder, from which a user's environment may read files
     from_run: dict[str, str] = Field(default_factory=dict)  # see places.py
     files: dict[str, Digests] = Field(default_factory=dict)  # see versions.py
@@ -96,7 +116,8 @@ class Config(Settings):
     run: dict[str, Any] = Field(default_factory=dict)
 
     def to_toml(self) -> bytes:
-        return to_toml({key: value for key, value in self if value not in ("", {})}).encode()
+        kept = {key: x for key, x in self if x not in ("", {}) or key == "environment"}
+        return to_toml(kept).encode()
 
 
 def read_config_table(path: Path) -> Table:

@@ -9,7 +9,8 @@ from covey.config.file import Config
 from covey.config.places import check_rules, read_run_policy
 from covey.envs.source import Source
 from covey.errors import InputError, prefaced
-from covey.learners.algorithms import RESERVED
+from covey.learners.algorithms import RESERVED, find_algorithm
+from covey.learners.clones import from_clone
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.policy import TeamPolicy
 from covey.learners.pool import Population
@@ -25,6 +26,7 @@ SHAPING = (
     *("network", "hidden", "layer_norm", "dueling", "nearest"),
     *("attention_heads", "blocks", "decay", "graph_residual"),
     *("see_number", "see_last_action", "history", "normalise_observations"),
+    *("see_all", "recurrent", "neighbours", "graph_layers", "position_slice"),
 )
 
 
@@ -39,9 +41,16 @@ def network_settings(start: Teams, roles: Sequence[str]) -> Table:
     """The settings that shaped the weights from which a team starts."""
     settings = next((p.settings for p in start.players if set(p.roles) & set(roles)), {})
     kept = {key: settings[key] for key in SHAPING if key in settings}
+    if settings.get("share_parameters") is False:
+        kept["share_parameters"] = False
     if kept.get("network") not in RESERVED:
         kept.pop("network", None)  # a user's code runs only if they name it
     return kept
+
+
+def is_clone(start: Teams, roles: Sequence[str]) -> bool:
+    players = (p for p in start.players if p.learns and set(p.roles) & set(roles))
+    return any("bc" in find_algorithm(p.algorithm).lineage for p in players)
 
 
 def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int, TeamPolicy]:
@@ -59,12 +68,16 @@ def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int
                     f"The sides of {config.init} share one policy. Add --self-play "
                     "--set run.share_policy=true."
                 )
+            cure = "Give it the algorithm and the network settings that it had there."
             try:
-                policies[i] = _adopt(skeletons[i], player, earlier)
+                if is_clone(earlier.teams, player.roles) and not player.is_from_scratch:
+                    cure = "Make the clone with the network settings that this run has."
+                    policies[i] = from_clone(teams.learners[i], earlier.policies[0])
+                else:
+                    policies[i] = _adopt(skeletons[i], player, earlier)
             except ValueError as error:
                 raise InputError(
-                    f"Team {team.name} can't start from {config.init}: {error}. "
-                    "Give it the algorithm and the network settings that it had there."
+                    f"Team {team.name} can't start from {config.init}: {error}. {cure}"
                 ) from None
     return policies
 

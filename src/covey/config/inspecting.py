@@ -33,7 +33,8 @@ def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
 
 
 def check_before_training(source: Source, run: RunSettings) -> Findings:
-    if source.compiled or source.heavy:  # tracing checks the one, and the other is slow to start
+    # Tracing checks a compiled one, and a heavy one is slow to start.
+    if source.compiled or source.heavy or not source.name:
         return Findings()
     try:
         found = inspect(source, run, whole_episodes=False)

@@ -22,6 +22,7 @@ def with_relative_paths(config: Config, folder: Path) -> Config:
     """The config, with paths from `folder` to the user's files and to its starting folder."""
     place, relative = place_of(config.environment), {}
     paths = {"environment": place if Path(place).is_absolute() else "", "start": config.started_in}
+    paths["data"] = config.data
     paths |= {each: each for each in code.places_in(config.model_dump()) if each.endswith(".py")}
     for name, path in paths.items():
         with suppress(ValueError):  # there is no path, or it is on another drive of Windows
@@ -41,6 +42,12 @@ def with_paths_found(config: Config, folder: Path) -> Config:
         changes["environment"] = config.environment.replace(place, str(file), 1)
     if start and (changes or PathFinder.find_spec(place.partition(".")[0], [str(start)])):
         changes["started_in"] = str(start)
+
+    if (
+        "data" in config.from_run
+        and (data := (folder / config.from_run["data"]).resolve()).is_file()
+    ):
+        changes["data"] = str(data)
 
     def locate(place: str) -> str:
         file = (folder / config.from_run.get(place, place)).resolve()

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from covey.config import code, versions
+from covey.config.data import check_data_fits, with_data
 from covey.config.defaults import MANY_ENTITIES, MANY_POSITIONS
 from covey.config.file import Config, RunSettings
 from covey.config.inspecting import check_before_training
@@ -12,6 +13,8 @@ from covey.config.places import look_where_started
 from covey.config.reading import may_read_state
 from covey.config.resolve import FITTED, WIDENED, resolve
 from covey.config.teams import assign_roles, check_algo_keys, make_player, with_shared_policies
+from covey.config.vary import varied
+from covey.data.files import digest_of
 from covey.envs.catalogue import built_in
 from covey.envs.source import CALLABLE, Environment, Source, anchored, open_source, place_of
 from covey.errors import InputError, command, prefaced
@@ -20,6 +23,7 @@ from covey.hosts.recipe import RENDERING
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
 from covey.learners.teams import CENTRAL, RANDOM, Teams
 from covey.nn.kernels import library as kernels
+from covey.settings.ranges import is_range
 from covey.settings.text import Table, flatten, merge
 from covey.spaces.layout import describe_mismatch, with_roles
 from covey.store.wandb import check_wandb
@@ -51,6 +55,7 @@ class Plan:
     def __post_init__(self) -> None:
         if not any(player.learns for player in self.teams.players):
             raise InputError("No team is left to learn. Give at least one of them an algorithm.")
+        check_data_fits(self.config, self.run, self.teams)
         if self.run.self_play:
             self._check_self_play()
         for learner in self.teams.learners:
@@ -58,16 +63,24 @@ class Plan:
         kernels.choose(self.run.kernels)
         if self.run.wandb_project:
             check_wandb()
-        if self.run.workers and not self.source.compiled:
+        if self.run.workers and self.source.name and not self.source.compiled:
             pack(self.source.recipe, self.run.python)
 
     @property
     def title(self) -> str:
-        return f"{short_name(self.config.algorithm)} on {self.source.label}"
+        return f"{short_name(self.config.algorithm)} on {self.label}"
+
+    @property
+    def label(self) -> str:
+        return self.source.label or Path(self.config.data).stem
 
     @property
     def is_traced(self) -> bool:
-        """Whether it plays inside the training program. Otherwise Python takes each step."""
+        """Whether rollouts are made inside the training program. Otherwise Python makes them."""
+        return self.plays_traced and not self.config.data
+
+    @property
+    def plays_traced(self) -> bool:
         return bool(self.source.compiled) and not self.teams.rules
 
     @cached_property
@@ -91,6 +104,10 @@ class Plan:
             if mismatch := describe_mismatch(spec, source.spec):
                 raise InputError(f"The policy can't be evaluated there, since {mismatch}.")
         return source
+
+    @cached_property
+    def training_source(self) -> Source:
+        return varied(self.source, self.run, self.teams.spec)
 
     @property
     def rivals(self) -> dict[int, list[int]]:
@@ -128,6 +145,13 @@ class Plan:
         if (spec := self.teams.spec).turn_based and len(spec.sides) == 1 < len(spec.agents):
             notes.append(ONE_TEAM)
         notes += [f"The team {name} acts centrally: {CENTRAL}" for name in self.teams.central]
+        if (
+            self.config.data
+            and self.source.name
+            and not self.source.spec.state_size
+            and any(getattr(x.settings, "reads_state", False) for x in self.teams.learning)
+        ):
+            notes.append("With no state in the data, critics and mixers read all observations.")
         if self.run.self_play:
             shared = any(player.mirrors for player in self.teams.players)
             sides = " against ".join(learner.team.name for learner in self.teams.learning)
@@ -179,7 +203,7 @@ def plan_run(
         plan = draft_run(algorithm, environment, merge(given, {"env": RENDERING}), cores)
         plan.origins["env.render_mode"] = FITTED
     plan = plan.reading(replace(plan.teams.spec, respawns=found.respawns))
-    _ = plan.eval_source  # it fails now if it doesn't fit
+    _ = plan.eval_source, plan.training_source  # they fail now if they don't fit
     return plan
 
 
@@ -205,20 +229,28 @@ def draft_run(
         interpreter(run.python),
         may_read_state(asked.model_copy(update={"teams": teams})),
     )
-    source = open_source(environment, env, with_state, python)
+    if not (environment or asked.data):
+        raise InputError("Name an environment to train in, or add --data FILE to learn from.")
+    data = asked.data and str(Path(asked.data).expanduser().resolve())
+    opened = open_source(environment, env, with_state, python) if environment else None
+    source = with_data(data, opened) if data or not opened else opened
     named = {role.strip() for roles in teams for role in roles.split(",")}
     teams = {role: RANDOM for role in source.scripted if role not in named} | teams
     apart = named.difference(with_roles(source.spec, run.roles).roles)  # agents, and not roles
     roles = {agent: agent for agent in source.spec.agents if agent in apart} | run.roles
     if run.self_play and not (source.is_built_in or run.roles) and len(source.spec.roles) == 1:
         roles = {agent: agent for agent in source.spec.agents}  # each agent is a side
-    source = replace(source, spec=with_roles(source.spec, roles))
+    source = replace(
+        source, spec=replace(with_roles(source.spec, roles), draws=len(flatten(run.vary, is_range)))
+    )
     needs_folder = not source.is_built_in or code.places_in(given)
     given = {key: x for key, x in given.items() if key not in ("format", "from_run", "files")} | {
         "environment": source.name,
         "started_in": str(Path.cwd()) if needs_folder else "",
         "teams": teams,
-        "env": source.arguments,
+        "data": data,
+        "data_digest": data and digest_of(data),
+        "env": source.arguments if opened else env,
         "run": asked.run
         | ({"roles": roles} if roles else {})
         | ({"python": python} if python else {}),
@@ -237,13 +269,10 @@ def draft_run(
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
     """The plan of an existing run, whose config is complete. `stored` are its policy's teams."""
     look_where_started(config)
-    source = reopen(
-        config,
-        environment or config.environment,
-        config.env,
-        stored.spec,
-        config.run.get("python", ""),
-    )
+    if environment := environment or config.environment:
+        source = reopen(config, environment, config.env, stored.spec, config.run.get("python", ""))
+    else:
+        source = with_data(config.data, None)
     if mismatch := describe_mismatch(stored.spec, source.spec):
         raise InputError(f"The run can't go on in this environment: {mismatch}.")
     check_algo_keys(config)

@@ -5,9 +5,9 @@ from itertools import chain
 from math import inf
 from pathlib import Path
 
-from covey.config.defaults import Layer, default_layers, is_crowd
+from covey.config.defaults import DATA, FROM_A_CLONE, Layer, default_layers, is_crowd
 from covey.config.file import DEFAULT_STEPS, Config, RunSettings
-from covey.config.inherit import network_settings, read_fitting
+from covey.config.inherit import is_clone, network_settings, read_fitting
 from covey.config.memory import fit_replay
 from covey.config.reading import as_read, reading_defaults
 from covey.config.sizing import fit_algo, fit_minibatches, fit_run, fit_workers
@@ -40,9 +40,13 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     main = next((roles for roles, who in assigned.items() if who == asked.algorithm), ())
     layers, players = {}, {}
     for roles, who in (assigned | {(): asked.algorithm}).items():
-        layers[roles] = default_layers(who, source, flags) if is_algorithm(who) else []
+        sections = [FROM_A_CLONE] if start and is_clone(start, roles or main) else []
+        sections = [DATA] if asked.data else sections
+        layers[roles] = default_layers(who, source, flags, sections) if is_algorithm(who) else []
         if is_algorithm(who) and find_algorithm(who).lineage:
             inherited = network_settings(start, roles or main) if start else {}
+            if getattr(find_algorithm(who).settings, "acts_centrally", False) is True:
+                inherited.pop("network", None)  # a joint learner has its own
             layers[roles].append(Layer(FITTED, {"algo": reading_defaults(source.spec, earlier)}))
             layers[roles].append(Layer("--init", {"algo": inherited}))
         player = make_player(asked, roles, who, _merged(layers[roles]).get("algo", {}))
@@ -56,12 +60,14 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     given = asked.model_dump(include={"steps", "run", "algo"}, exclude_unset=True)
     defaults = merge({"steps": DEFAULT_STEPS}, _merged(layers[()]))
     run = RunSettings.parse(merge(defaults, given)["run"], "run.")
-    sizes = fit_run(source, spec, defaults["steps"], run, cores) if is_sized else {}
+    sizes = (
+        fit_run(source, spec, defaults["steps"], run, cores, bool(asked.data)) if is_sized else {}
+    )
     fitted = RunSettings.parse(merge(run.model_dump(), sizes.get("run", {}), given.get("run", {})))
     sizes = merge(sizes, {"run": fit_workers(source, fitted)})
     sizes = _changes(sizes, {"steps": defaults["steps"], "run": run.model_dump()}, given)
     narrow = merge(defaults, {"run": run.model_dump()}, sizes)
-    is_traced = source.compiled and not teams.rules
+    is_traced = source.compiled and not (teams.rules or asked.data)
     width = run.width or (_width(asked, spec, narrow, teams) if is_traced else 1)
     wide = widened(narrow, width) | {"run": widened(narrow["run"], width) | {"width": width}}
     wide = _changes(wide, merge(narrow, NARROW), given)

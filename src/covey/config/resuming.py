@@ -4,7 +4,7 @@ from covey.config.file import Config
 from covey.errors import InputError
 from covey.settings.text import Table, flatten
 
-ALWAYS = "algorithm", "environment", "seed", "init", "teams.", "env.", "run.self_play"
+ALWAYS = "algorithm", "environment", "seed", "init", "data", "teams.", "env.", "run.self_play"
 FREE = "steps", "format", "started_in", "from_run.", "files.", "env.render_mode"
 
 

@@ -12,22 +12,26 @@ WORK_OF_AN_AGENT, USUAL_WORK = 64, 1000  # in numbers observed at a step
 AGENTS_AT_ONCE, COPIES_OF_A_CROWD = 1024, 8
 
 
-def fit_run(source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: int) -> Table:
+def fit_run(
+    source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: int, from_data: bool
+) -> Table:
     """`read` is the environment as the run reads it.
 
     Time goes by a rough cost and not by a clock, so that one command always makes one config.
     """
     spec, episodes, copies = source.spec, run.eval_episodes, fit_copies(read, run)
     numbers = sum(group.size * group.observation_size for group in spec.groups)
-    if source.compiled:  # the networks take the time
-        most_steps = steps * USUAL_WORK // (numbers + WORK_OF_AN_AGENT * len(spec.agents))
+    # The networks take the time, unless Python steps the environment for training.
+    most_steps = steps * USUAL_WORK // (numbers + WORK_OF_AN_AGENT * len(spec.agents))
+    if source.compiled:
         # A large team gets fewer steps, which must still bring enough updates.
         copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), COPIES_OF_A_CROWD)
         episodes = fit_episodes(read, run)
     else:
         of_an_agent = 5e-4 if spec.images else 5e-6 if source.recipe.steps_at_once else 1e-4
         step = of_an_agent * len(spec.agents) + 1e-8 * numbers
-        most_steps, episode = int(RUN_SECONDS / step), step * (spec.max_steps or UNKNOWN_EPISODE)
+        most_steps = most_steps if from_data else int(RUN_SECONDS / step)
+        episode = step * (spec.max_steps or UNKNOWN_EPISODE)
         episodes = halved(episodes, int(EVALUATION_SECONDS / episode), 2)
     sizes = {
         "num_envs": copies,

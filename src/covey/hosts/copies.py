@@ -13,6 +13,7 @@ from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule, RulePlay
 from covey.hosts.state import read_sized_state
 from covey.spaces.agents import AgentCodec
+from covey.spaces.batches import each_array
 from covey.types import Actions, EnvSpec, TimeStep
 
 
@@ -20,6 +21,14 @@ class StepResult(NamedTuple):
     step: TimeStep
     first: np.ndarray  # for each copy, whether no step led here
     metrics: list[dict[str, float]]  # for each copy; empty unless its episode has just ended
+
+    @classmethod
+    def joined(cls, parts: Sequence["StepResult"]) -> "StepResult":
+        if len(parts) == 1:
+            return parts[0]
+        steps, firsts, metrics = zip(*parts, strict=True)
+        step = each_array(lambda *own: np.concatenate(own), *steps)
+        return cls(step, np.concatenate(firsts), [x for each in metrics for x in each])
 
 
 class Copies:

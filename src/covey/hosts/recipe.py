@@ -26,6 +26,7 @@ class Recipe:
     factory: str | Callable[..., Any]
     arguments: dict[str, Any] = field(default_factory=dict)
     python: str = ""  # the interpreter that can make it, unless that is covey's own
+    vary: dict[str, Any] = field(default_factory=dict)  # by dotted key: a list, or a range's fields
     # The probe finds the rest.
     by_turns: bool = False  # although it says that its agents may move at once
     batched: bool = False
@@ -37,6 +38,11 @@ class Recipe:
         """Whether it is written for batches. A `SyncVectorEnv` only loops over single copies."""
         return self.batched and not self.seeds_episodes
 
+    @property
+    def maker(self) -> Callable[..., Any]:
+        factory = self.factory
+        return find_factory(factory, "parallel_env", "env") if isinstance(factory, str) else factory
+
     def make(self, **more: Any) -> ParallelEnv:
         """One copy."""
         made = self.make_batch(1, **more)
@@ -44,10 +50,7 @@ class Recipe:
 
     def make_batch(self, copies: int, /, **more: Any) -> Any:
         """A `Vector` if it is batched, and otherwise one copy."""
-        factory = self.factory
-        if isinstance(factory, str):
-            factory = find_factory(factory, "parallel_env", "env")
-        made = call_factory(factory, self.arguments | more, num_envs=copies, _copies=copies)
+        made = call_factory(self.maker, self.arguments | more, num_envs=copies, _copies=copies)
         _refuse_learnt_statistics(env := _adapted(made, self.by_turns))
         return env
 

@@ -12,6 +12,7 @@ import numpy as np
 from covey.hosts.batch import Batch
 from covey.hosts.copies import Copies
 from covey.hosts.recipe import Recipe
+from covey.hosts.varied import VariedBatches, VariedCopies
 from covey.system import sources
 from covey.types import EnvSpec
 
@@ -47,7 +48,9 @@ class Shares:
     def __init__(
         self, recipe: Recipe, spec: EnvSpec, counts: Sequence[int], interleave: bool
     ) -> None:
-        kind = Batch if recipe.batched else Copies
+        kind: Any = Batch if recipe.batched else Copies
+        if recipe.vary:
+            kind = VariedBatches if recipe.batched else VariedCopies
         self._shares = [kind(recipe, spec, count) for count in counts]
         self._generators = [_seeded_anew() for _ in counts if interleave and _set_bit_generator]
 

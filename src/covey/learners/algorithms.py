@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from covey.errors import InputError, unknown
 from covey.learners.base import Learner
+from covey.learners.bc import BC
 from covey.learners.ddpg.learner import DDPG, MADDPG, MATD3
 from covey.learners.ddpg.sac import ISAC, MASAC
 from covey.learners.parts import PARTS, find_part, settings_of
@@ -30,6 +31,7 @@ BUILT_IN = (
     *(MADDPG, DDPG, MATD3, MASAC, ISAC),
     *(MAPPO, IPPO, HAPPO, MAT, Sable),
     *(QMIX, VDN, IQL, QPLEX, PQN),
+    BC,
 )
 
 

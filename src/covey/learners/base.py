@@ -32,6 +32,7 @@ class Learner(ABC):
 
     Settings: ClassVar[Any]
     pools_rewards = False  # whether it learns from the mean of its agents' rewards
+    learns_from_data = False  # whether it can learn from actions that its policy didn't choose
 
     def __init__(self, settings: Any, team: Team) -> None:
         self.settings, self.team = settings, team
@@ -87,9 +88,8 @@ class Learner(ABC):
 
         The metrics are means. One named `updates`, if given, is their weight in the logs.
         """
-        learnt, metrics = self.learn_from(
-            state, self._with_own_rewards(state, rollout), peers, clock, key
-        )
+        paid = self.charge(self._with_own_rewards(state, rollout))
+        learnt, metrics = self.learn_from(state, paid, peers, clock, key)
         extra = self.update_extra(state, rollout, jax.random.fold_in(key, EXTRA_KEY))
         if _shapes(extra := self._arrays("update_extra", extra)) != _shapes(state.extra):
             raise InputError(
@@ -102,6 +102,14 @@ class Learner(ABC):
         if taken := own.keys() & {*metrics, "updates"}:
             raise InputError(f"{self._name('metrics')} can't log {taken.pop()!r}, as covey does.")
         return learnt._replace(extra=extra), metrics | {k: jnp.float32(x) for k, x in own.items()}
+
+    def without_past(self, state: Any, rollout: Rollout) -> Any:
+        """The state without what it keeps of earlier rollouts, ready for one of this shape."""
+        return state
+
+    def charge(self, rollout: Rollout) -> Rollout:
+        """Take what `run.limits` charges off the rewards."""
+        return rollout.charged()
 
     def policy(self, state: Any) -> TeamPolicy:
         return state.policy
@@ -149,8 +157,7 @@ class Learner(ABC):
                 f"{self._name('rewards')} must return an array of shape {shape}: time, copies and "
                 f"the team's agents. It returned {f'one of {given}' if given else rewards}."
             )
-        step = step._replace(reward=step.reward.at[1:, :, self.team.columns].set(rewards))
-        return rollout._replace(frames=rollout.frames._replace(step=step))
+        return rollout.with_reward(step.reward.at[1:, :, self.team.columns].set(rewards))
 
     def _arrays(self, hook: str, tree: Tree) -> Tree:
         def as_array(path: tuple, x: Any) -> Array:

@@ -129,4 +129,4 @@ def _share(rollout: Rollout, member: int) -> Rollout:
     flags = {name: getattr(step, name) for name in ("present", "acting", "waiting", "away")}
     frames = Frame(step._replace(**jax.tree.map(lambda x: x & own, flags)), fresh | ~own, previous)
     carry, extras = rollout.carry.parts[member], rollout.extras.parts[member]
-    return Rollout(frames, carry, extras, rollout.played)
+    return rollout._replace(frames=frames, carry=carry, extras=extras)

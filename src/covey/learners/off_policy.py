@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners import losses, priorities, replay, targets
+from covey.learners import imitation, losses, priorities, replay, targets
 from covey.learners.actor import Actor, replaced
 from covey.learners.base import Learner, Metrics
 from covey.learners.batches import Context, Minibatch
@@ -46,6 +46,7 @@ class OffPolicyState(NamedTuple):
     extra: Tree = None  # a subclass's own
     reward_stats: RunningStats | None = None  # with algo.normalise_rewards
     priorities: Array | None = None  # with algo.priority_exponent
+    pending_costs: dict[str, Pending] | None = None  # with run.limits
 
 
 class UpdateBatch(NamedTuple):
@@ -69,6 +70,8 @@ class Updates(NamedTuple):
 
 
 class OffPolicyLearner(Learner):
+    learns_from_data = True
+
     # The steps that a subclass may replace. docs/your-idea.md shows them in their loop.
 
     def explore(self, outputs: Array, batch: Exploring) -> Array:
@@ -116,6 +119,10 @@ class OffPolicyLearner(Learner):
                 stacklevel=1,
             )
 
+    def charge(self, rollout: Rollout) -> Rollout:
+        """Costs are charged as they are replayed, or old multipliers would linger."""
+        return rollout
+
     def behaviour_policy(self, state: OffPolicyState, progress: Array) -> TeamPolicy:
         policy = self.policy(state)
         if type(self).explore is OffPolicyLearner.explore:  # the policy has that already
@@ -144,18 +151,36 @@ class OffPolicyLearner(Learner):
             metrics["priority"] = self.call_hook("priority", error.shape[1:2], error, batch)
         return losses.weighted_mean(reduce(jnp.add, errors), weights), metrics
 
+    def conservative_term(self, batch: Minibatch, size: Array | float = 1) -> tuple[Array, Metrics]:
+        """What keeps the policy near the batch's actions, in units of `size`."""
+        s = self.settings
+        if not s.conservative:
+            return jnp.float32(0), {}
+        left = (
+            (1 - batch.progress / s.conservative_fraction).clip(0) if s.conservative_fraction else 1
+        )
+        found = imitation.distance(self.team, batch)
+        return s.conservative * left**2 * size * found, {"conservative_loss": found}
+
+    def without_past(self, state: OffPolicyState, rollout: Rollout) -> OffPolicyState:
+        blank = self.start(state.policy, rollout, jax.random.key(0))
+        return state._replace(
+            replay=blank.replay, pending=blank.pending, priorities=blank.priorities
+        )
+
     def new_replay(self, policy: Any, example: Rollout, deciders: int) -> Tree:
         return replay.new_ring(example, deciders, self.settings.replay_size)
 
     def start(self, policy: Any, example: Rollout, key: Array) -> OffPolicyState:
         deciders = 1 if self.pools_rewards else self.team.size
         ring: Any = self.new_replay(policy, example, deciders)
+        pending = Pending.none(example.acted.shape[1], deciders)
         return OffPolicyState(
             policy,
             self.start_training(policy, key),
             RunningStats.start(self.team.spec.state_size),
             ring,
-            Pending.none(example.acted.shape[1], deciders),
+            pending,
             steps_since_update=jnp.int32(0),
             updates=jnp.int32(0),
             largest_reward=jnp.float32(0),
@@ -163,6 +188,7 @@ class OffPolicyLearner(Learner):
             endings=RunningStats.start(1),
             reward_stats=RunningStats.start(1) if self.settings.normalise_rewards else None,
             priorities=jnp.zeros(ring.starts.shape) if self.settings.priority_exponent else None,
+            pending_costs=dict.fromkeys(self.charge(example).multipliers or (), pending),
         )
 
     def rows_for(self, steps: int) -> int:
@@ -170,21 +196,27 @@ class OffPolicyLearner(Learner):
         spec = self.team.spec
         return steps * (len(spec.agents) if spec.turn_based else 2 if spec.pauses else 1)
 
-    def decisions(self, state: OffPolicyState, rollout: Rollout) -> tuple[Decisions, Pending]:
+    def decisions(self, pending: Pending, rollout: Rollout) -> tuple[Decisions, Pending]:
         lives = Lives.of(self.team, rollout.frames, self.pools_rewards)
         by_turn = self.team.spec.discounts_by_turn
-        return find_decisions(lives, state.pending, self.settings.gamma, by_turn)
+        return find_decisions(lives, pending, self.settings.gamma, by_turn)
 
     def store(
         self, state: OffPolicyState, rollout: Rollout, window: replay.Window
-    ) -> tuple[replay.Ring, Pending]:
-        decisions, pending = self.decisions(state, rollout)
+    ) -> OffPolicyState:
+        decisions, pending = self.decisions(state.pending, rollout)
+        costs, pending_costs = {}, {}
+        for name, before in (state.pending_costs or {}).items():
+            cost = jnp.broadcast_to(rollout.cost(name), rollout.frames.step.reward.shape)
+            found, pending_costs[name] = self.decisions(before, rollout.with_reward(cost))
+            costs[name] = found.reward
         if window.whole_episode:
             may_start = rollout.frames.first[:-1] & rollout.stepped
         else:
             may_start = self.team.take(rollout.acted).any(-1)
         rollout = rollout._replace(frames=with_final_masks_filled(self.team.spec, rollout.frames))
-        return replay.add(state.replay, rollout, decisions, state.pending.age, may_start), pending
+        ring = replay.add(state.replay, rollout, decisions, state.pending.age, may_start, costs)
+        return state._replace(replay=ring, pending=pending, pending_costs=pending_costs)
 
     def add_to_replay(
         self,
@@ -195,7 +227,8 @@ class OffPolicyLearner(Learner):
         key: Array,
     ) -> tuple[OffPolicyState, Updates]:
         s, window = self.settings, self.window(peers, state.replay.rows)
-        ring, pending = self.store(state, rollout, window)
+        state = self.store(state, rollout, window)
+        ring = state.replay.charged(rollout.multipliers)
         due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
         due = across_seeds(state.steps_since_update + due)
         rounds, steps_since_update = jnp.divmod(due, s.update_interval)
@@ -223,8 +256,7 @@ class OffPolicyLearner(Learner):
             draw,
             lambda _, key: evenly(replay.newest(ring), key),
         )
-        state = state._replace(replay=ring, pending=pending, steps_since_update=steps_since_update)
-        return state, batches
+        return state._replace(steps_since_update=steps_since_update), batches
 
     def learn_from(
         self,

@@ -17,6 +17,13 @@ def linear_schedule(start: float, end: float, progress: Array) -> Array:
     return jnp.asarray(optax.linear_schedule(start, end, 1)(progress))
 
 
+def warmed_up(new: Tree, old: Tree, warmup: int, updates: Array) -> Tree:
+    """A step from `old` to `new`, which is shortened until `warmup` updates have been made."""
+    if not warmup:
+        return new
+    return optax.incremental_update(new, old, jnp.minimum(updates / warmup, 1) ** 2)
+
+
 @dataclass(frozen=True)
 class Optimiser:
     """Works on all parameters as one vector, since many small arrays are slow on a CPU."""

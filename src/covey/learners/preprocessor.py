@@ -150,7 +150,9 @@ class Preprocessor(eqx.Module):
         else:
             state = state_stats.standardise_input(step.state) if self.stats else step.state
             state = jnp.where(step.present.any(-1, keepdims=True), state, 0)
-        global_state = computed(jnp.concatenate([state, ~step.present], -1))
+        # A critic that had to guess the draw would reward actions that hint at an easy one.
+        drawn = [step.drawn] if step.drawn is not None else []
+        global_state = computed(jnp.concatenate([state, ~step.present, *drawn], -1))
         vectors = {group.name: observed[group.name] for group in self.team.spec.groups}
         no_actions = {name: x[..., :0] for name, x in vectors.items()}
         flags = frames.fresh, self._living(step), step.waiting
@@ -190,7 +192,8 @@ class Preprocessor(eqx.Module):
 
     @property
     def global_state_size(self) -> int:
-        return (self.state_size or self._joined_size) + len(self.team.spec.agents)
+        spec = self.team.spec
+        return (self.state_size or self._joined_size) + len(spec.agents) + spec.draws
 
     def input_size(self, group: Group) -> int:
         others = self._joined_size if self.settings.see_all else 0

@@ -23,10 +23,18 @@ class Ring(NamedTuple):
     starts: Array  # [blocks, T * copies]: the places where a window may start, packed to the left
     counts: Array  # [blocks]: how many of those there are
     written: Array  # how many blocks were ever written
+    costs: dict[str, Array]  # by each name in `run.limits`: as the decisions' rewards are
 
     @property
     def rows(self) -> int:
         return self.decisions.made.shape[1]
+
+    def charged(self, multipliers: dict[str, Array]) -> "Ring":
+        """With all its costs, however old, charged at these multipliers."""
+        reward = self.decisions.reward
+        for name, cost in self.costs.items():
+            reward = reward - multipliers[name] * cost
+        return self._replace(decisions=self.decisions._replace(reward=reward))
 
 
 class Window(NamedTuple):
@@ -83,10 +91,20 @@ def new_ring(example: Rollout, agents: int, capacity: int) -> Ring:
     decisions = Decisions(*(jnp.zeros((*size, agents), kind) for kind in (bool, float, float, int)))
     played = jax.tree.map(lambda x: jnp.zeros(size, x.dtype), example.played)
     starts = jnp.zeros((blocks, steps * copies), jnp.int32)
-    return Ring(tables, decisions, played, starts, jnp.zeros(blocks, jnp.int32), jnp.int32(0))
+    costs = dict.fromkeys(example.multipliers or (), decisions.reward)
+    return Ring(
+        tables, decisions, played, starts, jnp.zeros(blocks, jnp.int32), jnp.int32(0), costs
+    )
 
 
-def add(ring: Ring, rollout: Rollout, decisions: Decisions, ages: Array, may_start: Array) -> Ring:
+def add(
+    ring: Ring,
+    rollout: Rollout,
+    decisions: Decisions,
+    ages: Array,
+    may_start: Array,
+    costs: dict[str, Array] | None = None,
+) -> Ring:
     """Overwrite the oldest block. `may_start` [T, copies] marks where windows may start.
 
     `decisions` are as `find_decisions` gives them. Those of its first row were made `ages` rows
@@ -104,14 +122,16 @@ def add(ring: Ring, rollout: Rollout, decisions: Decisions, ages: Array, may_sta
 
     still_held = decisions.made[0] & (ages <= ring.rows - steps)
     earlier = jnp.where(still_held, (block * steps - ages) % ring.rows, ring.rows)
-    stored = jax.tree.map(
-        lambda old, new: _set_rows(write(old, new[1:]), earlier, new[0]), ring.decisions, decisions
+    stored, costs = jax.tree.map(
+        lambda old, new: _set_rows(write(old, new[1:]), earlier, new[0]),
+        (ring.decisions, ring.costs),
+        (decisions, costs or {}),
     )
     so_far, numbers = may_start.cumsum(), jnp.arange(may_start.size)
     places = jnp.searchsorted(so_far, numbers, "right", method="scan_unrolled") % may_start.size
     starts = _write_at(ring.starts, places[None], block, 0)
     counts = _write_at(ring.counts, so_far[-1:], block, 0)
-    return Ring(tables, stored, played, starts, counts, written + 1)
+    return Ring(tables, stored, played, starts, counts, written + 1, costs or {})
 
 
 def _write_at(table: Array, rows: Array, start: Array, axis: int) -> Array:

@@ -178,6 +178,10 @@ class OffPolicySettings(LearnerSettings):
     """Scale rewards for learning while the largest so far is under 0.25 or over 50."""
     normalise_rewards: bool = True
     """Within those bounds, scale them to a root mean square of 1, so that rare ones stand out."""
+    conservative: Weight = 0.0
+    """The weight of a loss that keeps the policy near the actions that it learns from."""
+    conservative_fraction: Fraction = 0.0
+    """The part of run.horizon over which that weight fades; 0 keeps it."""
 
 
 class ReplaySettings(OffPolicySettings):

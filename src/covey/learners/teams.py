@@ -42,6 +42,11 @@ class Player:
         return self.algorithm not in (RANDOM, FROZEN, RULE)
 
     @property
+    def is_from_scratch(self) -> bool:
+        """Whether its learner descends from none of the built-in algorithms."""
+        return self.learns and not find_algorithm(self.algorithm).lineage
+
+    @property
     def names(self) -> list[str]:
         """The names of its algorithm and its parts, and those of a frozen team's source."""
         parts = [name for kind in PARTS if isinstance(name := self.settings.get(kind), str)]
@@ -142,8 +147,7 @@ class Teams:
 
     @property
     def any_from_scratch(self) -> bool:
-        """Whether a learner descends from none of the built-in algorithms."""
-        return any(p.learns and not find_algorithm(p.algorithm).lineage for p in self.players)
+        return any(player.is_from_scratch for player in self.players)
 
     @property
     def users_classes(self) -> list[Any]:

@@ -43,6 +43,14 @@ class Gaussian(eqx.Module):
         return self.log_deviation + 0.5 * jnp.log(2 * jnp.pi * jnp.e)
 
 
+class Squashed(Gaussian):
+    """Its mean goes through tanh, as the actions of DDPG and SAC do. A clone can start them all."""
+
+    @classmethod
+    def from_outputs(cls, first: Array, second: Array) -> Gaussian:
+        return super().from_outputs(jnp.tanh(first), second)
+
+
 class Beta(eqx.Module):
     """A beta distribution on [-1, 1]. Both parameters stay above 1, so that it has one peak."""
 
@@ -115,7 +123,11 @@ def tanh_log_slope(x: Array) -> Array:
     return 2 * (jnp.log(2) - x - jax.nn.softplus(-2 * x))
 
 
-DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {"beta": Beta, "gaussian": Gaussian}
+DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {
+    "beta": Beta,
+    "gaussian": Gaussian,
+    "squashed": Squashed,
+}
 
 
 class Distribution:

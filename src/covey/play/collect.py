@@ -62,6 +62,9 @@ class Collector:
         frames = jax.tree.map(_prepend, start.frame, frames)
         return end, Experience(frames, start.carries, *rest)
 
+    def take_episode_metrics(self) -> list[dict[str, float]]:
+        return self.backend.take_episode_metrics()
+
     def close(self) -> None:
         self.backend.close()
 

@@ -12,7 +12,7 @@ from covey.spaces import kinds
 from covey.spaces.kinds import leaves_of, parts_of
 from covey.types import ActionSpec
 
-HUGE_BOUND = 1e12
+HUGE_BOUND, ROUNDING = 1e12, 1e-6
 
 
 def action_spec(space: kinds.Space) -> ActionSpec:
@@ -75,25 +75,52 @@ class ActionCodec:
             return choices
         return reduce(np.multiply.outer, self.spec.by_head(choices)).ravel(order="F")
 
+    @property
+    def flat_size(self) -> int:
+        return sum(prod(leaf.shape) for leaf in leaves_of(self.space))
+
+    def flattened(self, value: Any) -> np.ndarray:
+        """A value's numbers, with its parts end to end."""
+        parts = [np.reshape(x, prod(leaf.shape)) for leaf, x in pair_leaves(self.space, value)]
+        return np.concatenate(parts, dtype=float)
+
     def from_space(self, value: Any) -> tuple[np.ndarray, np.ndarray]:
         discrete: list[Any] = []
         continuous: list[Any] = []
         for leaf, part in pair_leaves(self.space, value):
-            flat = np.reshape(part, prod(leaf.shape))
-            if isinstance(leaf, kinds.Box):
-                continuous.extend(flat.clip(leaf.low.ravel(), leaf.high.ravel()))
-            else:
-                index = flat - np.ravel(getattr(leaf, "start", 0))
-                if ((index % 1 != 0) | (index < 0) | (index >= heads_of(leaf))).any():
-                    raise ValueError(f"{part!r} is outside {leaf}")
-                discrete.extend(index.astype(int))
+            own, outside = _within(leaf, np.reshape(part, prod(leaf.shape)))
+            if outside.any() and not isinstance(leaf, kinds.Box):
+                raise ValueError(f"{part!r} is outside {leaf}")
+            (continuous if isinstance(leaf, kinds.Box) else discrete).extend(own)
+        return self._parts(np.array(discrete, int), np.array(continuous))
+
+    def from_flat(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same for rows of flattened values, and which rows are outside the space."""
+        parts, wrong = ([rows[:, :0]], [rows[:, :0]]), np.zeros(len(rows), bool)
+        for leaf in leaves_of(self.space):
+            given, rows = np.split(rows, [prod(leaf.shape)], 1)
+            own, outside = _within(leaf, given)
+            parts[isinstance(leaf, kinds.Box)].append(own)
+            wrong |= outside.any(1)
+        return *self._parts(np.hstack(parts[0]).astype(int), np.hstack(parts[1])), wrong
+
+    def _parts(self, discrete: np.ndarray, continuous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._factored:
-            discrete = list(np.unravel_index(discrete[0], self.spec.heads, order="F"))
+            discrete = np.stack(np.unravel_index(discrete[..., 0], self.spec.heads, order="F"), -1)
         elif self._one_hot_tail:
-            tail = np.array(continuous[self.spec.continuous :])
-            discrete = [head.argmax() for head in self.spec.by_head(tail)]
-            continuous = continuous[: self.spec.continuous]
-        return np.array(discrete, np.int32), np.array(continuous, np.float32)
+            continuous, tail = np.split(continuous, [self.spec.continuous], -1)
+            discrete = np.stack([head.argmax(-1) for head in self.spec.by_head(tail)], -1)
+        return discrete.astype(np.int32), continuous.astype(np.float32)
+
+
+def _within(leaf: kinds.Leaf, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A Box's numbers, clipped, or the indices of the choices. And which were outside the leaf."""
+    if isinstance(leaf, kinds.Box):
+        clipped = flat.clip(leaf.low.ravel(), leaf.high.ravel())
+        return clipped, ~(abs(clipped - flat) <= ROUNDING * (1 + abs(clipped)))
+    index = flat - np.ravel(getattr(leaf, "start", 0))
+    outside = (index % 1 != 0) | (index < 0) | (index >= heads_of(leaf))
+    return np.where(outside, 0, index), outside
 
 
 def _assemble(space: kinds.Space, unused: list[np.ndarray]) -> Any:

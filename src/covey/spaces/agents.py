@@ -80,6 +80,7 @@ class AgentCodec:
                 if (images := spec.images_in(g))
             },
             infos={name: _zeros(everyone, np.float32) for name in spec.infos} or None,
+            drawn=_zeros((copies, spec.draws), np.float32) if spec.draws else None,
         )
 
     def blank_actions(self, copies: int) -> Actions:

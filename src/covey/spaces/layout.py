@@ -108,10 +108,10 @@ def _grouped(by_agent: Mapping[str, Group]) -> tuple[Group, ...]:
     return tuple(groups)
 
 
-def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:
+def describe_mismatch(trained: EnvSpec, offered: EnvSpec, verb: str = "trained") -> str | None:
     """Why a policy trained on one environment can't play another, or None if it can."""
     if set(trained.agents) != set(offered.agents):
-        return f"it was trained with {_listed(trained)}, but the environment has {_listed(offered)}"
+        return f"it was {verb} with {_listed(trained)}, but the environment has {_listed(offered)}"
     groups = {agent: group for group in offered.groups for agent in group.agents}
     for old in trained.groups:
         for agent in old.agents:
@@ -122,7 +122,7 @@ def describe_mismatch(trained: EnvSpec, offered: EnvSpec) -> str | None:
             ]:
                 if was != now:
                     return (
-                        f"{agent} was trained with the {what} space {from_text(was)}, "
+                        f"{agent} was {verb} with the {what} space {from_text(was)}, "
                         f"but the environment's is {from_text(now)}"
                     )
     return None

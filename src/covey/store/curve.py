@@ -6,13 +6,15 @@ from typing import Any
 
 from covey.store.figures import BLUE, GREY, as_bytes, new_figure
 from covey.store.files import write_bytes
-from covey.store.logs import AGAINST, Row
+from covey.store.logs import AGAINST, HELD_OUT, Row
 
 MOST_PANELS = 9
 COLUMNS = 3
 RETURN, TRAINING, EVALUATION = "episode return of one agent", "training (exploring)", "evaluation"
-COLOURS = {TRAINING: "#a9b4c2", EVALUATION: BLUE}
-Levels = Mapping[str, Row]  # of "random" play, and of the "start"
+LEARNT_FROM, UNSEEN = "training", "held-out episodes"
+COLOURS = {TRAINING: "#a9b4c2", LEARNT_FROM: "#a9b4c2", EVALUATION: BLUE, UNSEEN: BLUE}
+LEVELS = {"random": ("random play", ":"), "data": ("the data", "--"), "limits": ("limit", "--")}
+Levels = Mapping[str, Row]  # of the "start", and those of LEVELS
 Lines = list[tuple[str, str]]  # columns and their labels
 
 
@@ -34,7 +36,7 @@ def draw_curve(rows: Sequence[Row], levels: Levels, title: str) -> bytes:
         explained: list[str] = []
         for i, ((name, unit), lines) in enumerate(panels):
             axes = figure.add_subplot(down, across, i + 1)
-            _draw_lines(axes, from_step_0(rows, levels), lines, levels.get("random", {}))
+            _draw_lines(axes, from_step_0(rows, levels), lines, levels)
             axes.set_title(name, fontsize=10)
             axes.set_ylabel(unit)
             if (labels := axes.get_legend_handles_labels()[1]) != explained:
@@ -49,11 +51,18 @@ def _panels(rows: Sequence[Row]) -> dict[tuple[str, str], Lines]:
         dict.fromkeys(name for row in rows for name in row),
         dict[tuple[str, str], Lines](),
     )
-    for column in sorted(columns, key=lambda x: (not x.startswith(AGAINST), "/metrics/" in x)):
+    for column in sorted(columns, key=lambda x: (not x.startswith(AGAINST), "/return/" not in x)):
         if column.startswith(AGAINST):
             reference, _, team = column.removeprefix(AGAINST).partition("/")
             lines = panels.setdefault((f"team {team}, against fixed opponents", RETURN), [])
             lines.append((column, reference))
+        elif column.startswith(HELD_OUT):
+            team, _, loss = (name := column.removeprefix(HELD_OUT)).rpartition("/")
+            lines = [(f"learn/{name}", LEARNT_FROM), (column, UNSEEN)]
+            panels[f"team {team}", loss.replace("_", " ")] = lines
+        elif column.startswith("limits/"):
+            name = column.removeprefix("limits/").removesuffix("/multiplier")
+            panels[f"multiplier of {name}", "reward charged for each unit"] = [(column, TRAINING)]
         elif column.startswith("eval/"):
             kind, _, subject = (name := column.removeprefix("eval/")).partition("/")
             key = (
@@ -63,7 +72,7 @@ def _panels(rows: Sequence[Row]) -> dict[tuple[str, str], Lines]:
     return panels
 
 
-def _draw_lines(axes: Any, rows: Sequence[Row], lines: Lines, random: Row) -> None:
+def _draw_lines(axes: Any, rows: Sequence[Row], lines: Lines, levels: Levels) -> None:
     from matplotlib.ticker import EngFormatter
 
     for column, label in lines:
@@ -72,9 +81,10 @@ def _draw_lines(axes: Any, rows: Sequence[Row], lines: Lines, random: Row) -> No
             axes.plot(
                 x, y, ".-", color=COLOURS.get(label), label=label, markersize=4, clip_on=False
             )
-        if column in random:
-            axes.axhline(random[column], color=GREY, linestyle=":", label="random play")
+        for name, (label, style) in LEVELS.items():
+            if column in levels.get(name, {}):
+                axes.axhline(levels[name][column], color=GREY, linestyle=style, label=label)
     axes.set_xlim(left=0)
-    axes.set_xlabel("environment steps")
+    axes.set_xlabel("steps of the data" if "data" in levels else "environment steps")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid()

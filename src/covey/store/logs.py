@@ -2,7 +2,7 @@
 
 import csv
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,12 +17,19 @@ from covey.store.tensors import Damaged
 
 Row = dict[str, float]
 AGAINST = "eval/against/"  # then the reference, and the team
+HELD_OUT = "held_out/"  # then the team, and a loss
 
 
 def metric_name(key: str) -> str:
     """Of a score's key or its column. It is empty for a return."""
     kind, _, name = key.removeprefix("eval/").partition("/")
     return name if kind == "metrics" else ""
+
+
+def excess(row: Row, limits: Mapping[str, float]) -> float:
+    """How far an evaluation is over `run.limits`, as shares of them. It is 0 if it keeps all."""
+    over = {name: row.get(f"eval/metrics/{name}", most) - most for name, most in limits.items()}
+    return sum(max(x, 0) / (abs(limits[name]) or 1) for name, x in over.items())
 
 
 def write_metrics(path: Path, rows: Sequence[Row]) -> None:

@@ -43,6 +43,8 @@ _OLD_RUN |= {
     "eval_env": {},
     "python": "",
     "infos": [],
+    "vary": {},
+    "limits": {},
 }
 
 _OLD_WORLD = {"arena": 1.0, "physics": "mpe2"}
@@ -123,6 +125,13 @@ def upgrade_header(contents: Contents) -> Table:
 def _upgrade_algo(algo: Any, version: int) -> None:
     """Only a built-in algorithm's complete settings change. Its family shows in their names."""
     if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
+        return
+    if version < 11 and ("clip" in algo or "twin_critics" in algo):
+        algo.setdefault("actor_warmup", 0)
+    if version < 11 and "clip" not in algo:
+        algo.setdefault("conservative", 0.0)
+        algo.setdefault("conservative_fraction", 0.0)
+    if version >= 10:
         return
     algo.setdefault("layer_norm", False)
     algo.setdefault("nearest", 0)

@@ -14,7 +14,7 @@ from covey.errors import InputError
 from covey.store.files import replacing
 from covey.system.trees import Tensors
 
-FORMAT = 10
+FORMAT = 11
 
 
 class Contents(NamedTuple):

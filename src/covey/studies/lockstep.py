@@ -47,6 +47,7 @@ def suits(configs: Sequence[Config]) -> bool:
         and len(set(map(shape_of, configs))) == 1
         and not any(map(may_need_rule, first.teams.values()))
         and is_compiled(first.environment)
+        and not first.data
     )
 
 

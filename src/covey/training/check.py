@@ -90,7 +90,7 @@ def _playing(found: Findings, compiled: bool) -> list[str]:
 def _fitting(spec: EnvSpec, rewards: np.ndarray) -> list[str]:
     names, centred = [], rewards - rewards.sum(0) / max(len(rewards), 1)
     moments = centred.T @ centred, int(rewards.any(-1).sum())
-    for name in ALGORITHMS:
+    for name in (name for name, each in ALGORITHMS.items() if "bc" not in each.lineage):
         try:
             learners = [Player(side, name).learner(spec) for side in spec.sides]
         except InputError:

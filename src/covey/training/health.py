@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from covey.errors import RunError
+from covey.learners.bc import BC
 from covey.learners.exploring import WRONG_CHANCES
 from covey.learners.teams import Teams
 from covey.system.compiler import across_seeds, branch
@@ -78,7 +79,8 @@ class Health(NamedTuple):
 
     def warnings(self, teams: Teams, steps: int, total: int) -> Iterator[tuple[str, str]]:
         """What the user should hear of. Each comes with a name, so that it can be told once."""
-        if not self.rewarded and steps >= min(total, UNPAID_STEPS):
+        needs_rewards = not all(isinstance(each, BC) for each in teams.learning)
+        if needs_rewards and not self.rewarded and steps >= min(total, UNPAID_STEPS):
             text = (
                 f"No agent has had any reward in {steps:,} steps, so there is nothing to learn "
                 "from yet. If rewards are rare, train for longer, or reward some steps on the way."

@@ -13,9 +13,10 @@ from covey.config.file import Config
 from covey.config.inherit import inherited_policies
 from covey.config.memory import check_memory
 from covey.config.plan import Plan, plan_resume
+from covey.data.files import digest_of
 from covey.envs.catalogue import built_in
 from covey.envs.source import Environment, anchored, place_of
-from covey.errors import InputError
+from covey.errors import InputError, command
 from covey.learners.policy import TeamPolicy
 from covey.learners.teams import StoredPolicy, Teams
 from covey.nn.kernels import library as kernels
@@ -69,7 +70,7 @@ def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Itera
 
 def claim(plan: Plan, out: Place | None) -> RunFolder:
     if out is None:
-        return RunFolder.unused(short_name(plan.config.algorithm), plan.source.label)
+        return RunFolder.unused(short_name(plan.config.algorithm), plan.label)
     return RunFolder(out)
 
 
@@ -153,6 +154,13 @@ def amended(
     files = versions.files_of(new, environment)
     if not accept_changes:
         versions.refuse_edits(folder, new, files)
+    if new.data and (now := digest_of(new.data)) != new.data_digest:
+        if not accept_changes:
+            raise InputError(
+                f"{new.data} has changed since {folder.path} was begun. To go on with it as it is "
+                f"now, run: {command('resume', folder.path, '--accept-changes')}"
+            )
+        new = new.model_copy(update={"data_digest": now})
     has_steps_to_go = not made or made[-1] < new.steps  # or no edit can have touched it
     if has_steps_to_go and (moved_to or versions.edited(new, files)):
         new = versions.with_files(new, files)

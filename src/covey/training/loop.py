@@ -88,6 +88,7 @@ def _play_all(first: Session, iteration: int) -> list[Played]:
     """The evaluations of a whole stack. The `iteration` tells a cache when they are out of date."""
     policies, sample = first.trainer.policies(first.state), first.plan.run.eval_sample
     policies = switched(first.plan, policies, jnp.full(first.state.seed.shape, AS_EVALUATED))
+    assert first.evaluator
     return first.evaluator.play_each(policies, first.state.seed, Purpose.MONITOR, sample)
 
 

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from covey.errors import printable
 from covey.settings.text import figure
-from covey.store.logs import AGAINST
+from covey.store.logs import AGAINST, HELD_OUT
 from covey.training.recorder import History
 
 
@@ -84,6 +84,8 @@ def _pace(history: History, total: int) -> str:
 def _score(history: History) -> str:
     row = history.rows[-1] if history.rows else {}
     title, start = "return ", "eval/return/"
+    if any(key.startswith(HELD_OUT) for key in row):
+        title, start = "held-out loss ", HELD_OUT
     if any(key.startswith(AGAINST) for key in row):
         title, start = "against random play: ", f"{AGAINST}random/"
     returns = {key.removeprefix(start): x for key, x in row.items() if key.startswith(start)}

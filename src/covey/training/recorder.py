@@ -16,6 +16,7 @@ import jax
 
 from covey.config.plan import Plan
 from covey.errors import RunError
+from covey.learners.imitation import CLONING_LOSS
 from covey.learners.teams import StoredPolicy
 from covey.nn.kernels.library import XLA
 from covey.play.evaluate import Figures
@@ -24,7 +25,7 @@ from covey.store.aside import drop_remade, set_aside
 from covey.store.curve import write_curve
 from covey.store.files import write_bytes, writing
 from covey.store.folder import RunFolder
-from covey.store.logs import AGAINST, EventLog, Row, write_metrics
+from covey.store.logs import AGAINST, HELD_OUT, EventLog, Row, excess, write_metrics
 from covey.store.policies import steps_of, write_policy
 from covey.store.tensors import FORMAT, Damaged
 from covey.store.wandb import WandbLog
@@ -46,7 +47,7 @@ class History:
     sums: Sums = field(default_factory=dict)  # since the last row
     evaluation: Figures = field(default_factory=dict)  # the latest
     first_episodes: Figures = field(default_factory=dict)  # by team
-    levels: dict[str, Row] = field(default_factory=dict)  # of "random" play, and of the "start"
+    levels: dict[str, Row] = field(default_factory=dict)  # see curve.py
 
     def add(self, sums: Sums) -> None:
         for name, (total, weight) in sums.items():
@@ -89,9 +90,9 @@ class Recorder:
     def add_evaluation(self, figures: Figures, scores: Row, policies: Policies) -> None:
         history = self.history
         row: Row = {"steps": history.steps, "seconds": history.train_seconds}
-        for team in self.plan.teams:
+        for team in self.plan.teams if figures else ():
             row[f"eval/return/{team.name}"] = fmean(figures["return"][a] for a in team.agents)
-        row |= {f"eval/metrics/{name}": value for name, value in figures["metrics"].items()}
+        row |= {f"eval/metrics/{name}": value for name, value in figures.get("metrics", {}).items()}
         row |= scores
         row |= {name: total / weight for name, (total, weight) in history.sums.items() if weight}
         write_policy(self.folder.snapshot(history.steps), self._stored(policies))
@@ -140,6 +141,10 @@ class Recorder:
             "device": device.device_kind,
             "kernels": "xla" if self.plan.instructions == XLA else "native",
         }
+        if limits := self.plan.run.limits:
+            summary["over_limits"] = [
+                k for row in history.rows[-1:] for k in limits if excess(row, {k: limits[k]})
+            ]
         if central := self.plan.teams.central:
             summary["central"] = central
         text = json.dumps(summary, indent=2).encode() + b"\n"
@@ -178,14 +183,26 @@ class Recorder:
                 )
 
     def _best_steps(self) -> int:
-        """When the learning teams did best: against the references, if they are rivals."""
-        rows = self.history.rows
+        """When the learning teams did best: against the references, if they are rivals.
+
+        Keeping the limits comes first. With no environment, only a clone's loss says how it did.
+        """
+        rows, limits = self.history.rows, self.plan.run.limits
+        if not self.plan.source.name:
+            names = [
+                x
+                for row in rows[-1:]
+                for x in row
+                if x.startswith(HELD_OUT) and x.endswith(CLONING_LOSS)
+            ]
+            lowest = min(rows[::-1], key=lambda row: sum(row[x] for x in names), default=None)
+            return int(lowest["steps"]) if lowest else 0
         names = [name for row in rows[-1:] for name in row if name.startswith(AGAINST)] or [
             f"eval/return/{learner.team.name}" for learner in self.plan.teams.learning
         ]
         best = max(
             (row for row in reversed(rows) if row.keys() >= set(names)),
-            key=lambda row: fmean(row[name] for name in names),
+            key=lambda row: (-excess(row, limits), fmean(row[name] for name in names)),
             default={"steps": 0},
         )
         return int(best["steps"])

@@ -14,9 +14,12 @@ import numpy as np
 
 from covey.config.places import read_run_policy
 from covey.errors import InputError, Interrupted, RunError, command
+from covey.play.collect import Collector
 from covey.play.evaluate import Evaluator, Figures, Played
+from covey.play.stepper import Policies
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
+from covey.store.logs import Row
 from covey.system.keys import Purpose
 from covey.system.stopping import Stopped
 from covey.system.trees import from_tensors, to_tensors
@@ -39,6 +42,7 @@ class Session:
         self.state, self.history = self._restore()
         self.row: int | None = None  # its own, if `state` is that of several seeds
         self.play_all: Callable[[int], list[Played]] | None = None  # and this evaluates them all
+        self.evaluator: Evaluator | None = None  # a run from data may have no environment
         self.status = "running"
         self.error: BaseException | None = None
         self._evaluated, self._warned = False, set[str]()
@@ -48,19 +52,22 @@ class Session:
     def opened(self, display: Display, callback: Callback | None, stop: Stop) -> Iterator[None]:
         plan, collector = self.plan, self.trainer.collector
         self._display, self._callback, self._stop = display, callback, stop
-        shared = collector.backend if plan.source.heavy and not plan.run.eval_env else None
-        self.evaluator = Evaluator(
-            plan.eval_source,
-            plan.teams.spec,
-            plan.run,
-            plan.run.eval_episodes,
-            shared,
-            plan.is_traced,
-        )
+        self._shared = None
+        if isinstance(collector, Collector) and plan.source.heavy and not plan.run.eval_env:
+            self._shared = collector.backend
+        if plan.source.name:
+            self.evaluator = Evaluator(
+                plan.eval_source,
+                plan.teams.spec,
+                plan.run,
+                plan.run.eval_episodes,
+                self._shared,
+                plan.plays_traced,
+            )
         self._recorder = Recorder(
             self.folder, plan, self.history, self.trainer.policies(self.state)
         )
-        with closing(collector), closing(self.evaluator), closing(self._recorder):
+        with closing(collector), closing(self.evaluator or collector), closing(self._recorder):
             with self.guarded():
                 self._recorder.write_summary("running")
             yield
@@ -105,7 +112,7 @@ class Session:
                 if must_be_finite(name) and not isfinite(total):
                     raise health.failure(name, self.plan.teams.spec, history.steps)
             history.add(sums)
-        for episode in self.trainer.collector.backend.take_episode_metrics():
+        for episode in self.trainer.collector.take_episode_metrics():
             history.add({f"train/metrics/{name}": (x, 1) for name, x in episode.items()})
         history.compile_seconds += seconds if compiled else 0
         history.train_seconds += 0 if compiled else seconds
@@ -159,26 +166,23 @@ class Session:
 
     def _evaluate(self) -> bool:
         """Returns whether the callback asks to stop."""
-        plan, history, evaluator = self.plan, self.history, self.evaluator
+        plan, history = self.plan, self.history
         if not self._evaluated:  # so no run has a trained policy without a checkpoint
             self._save("running")
-        policies, scores = self._own(self.trainer.policies(self.state)), {}
+        policies = self._own(self.trainer.policies(self.state))
         check_state(policies, history.steps)
-        if evaluator.backend is self.trainer.collector.backend:  # it ends the episodes under way
+        if self._shared:  # the evaluation ends the episodes under way
             self.state = self.state._replace(rollout_state=())
         with self.leaving_at_once(not self._evaluated):
-            if self.play_all and self.row is not None:
-                played = self.play_all(history.iteration)[self.row]
-            else:
-                seed, sample = plan.config.seed, plan.run.eval_sample
-                played = evaluator.play(switched(plan, policies), seed, Purpose.MONITOR, sample)
-            figures = played.figures()
-            history.levels = history.levels or measure_levels(
-                plan, self.folder, evaluator, policies
+            figures, scores = (
+                self._play(policies)
+                if self.evaluator
+                else ({}, self.trainer.held_out_losses(self.state))
             )
-            if plan.rivals:
-                steps = [*(int(row["steps"]) for row in history.rows), history.steps]
-                scores = scores_against_references(plan, self.folder, evaluator, policies, steps)
+        if self.trainer.data:
+            history.levels["data"] = self.trainer.data.returns
+        if limits := plan.run.limits:
+            history.levels["limits"] = {f"eval/metrics/{name}": x for name, x in limits.items()}
         self._evaluated = True
         self._recorder.add_evaluation(figures, scores, policies)
         if self.row is None and history.steps < plan.config.steps:  # stacked seeds would all wait
@@ -187,13 +191,29 @@ class Session:
         told = history.rows[-1] | {"seed": plan.config.seed} | deepcopy(figures)
         return bool(self._callback and self._callback(told))
 
+    def _play(self, policies: Policies) -> tuple[Figures, Row]:
+        """An evaluation's figures, and any scores against fixed opponents."""
+        plan, history, evaluator = self.plan, self.history, self.evaluator
+        assert evaluator
+        if self.play_all and self.row is not None:
+            played = self.play_all(history.iteration)[self.row]
+        else:
+            seed, sample = plan.config.seed, plan.run.eval_sample
+            played = evaluator.play(switched(plan, policies), seed, Purpose.MONITOR, sample)
+        history.levels = history.levels or measure_levels(plan, self.folder, evaluator, policies)
+        if not plan.rivals:
+            return played.figures(), {}
+        steps = [*(int(row["steps"]) for row in history.rows), history.steps]
+        scores = scores_against_references(plan, self.folder, evaluator, policies, steps)
+        return played.figures(), scores
+
     def _save(self, status: str) -> None:
         state, history = self._own(self.state), self.history
         check_state(state.learners, history.steps)
         first = {
             x.team.name: state.first_episodes.describe(x.team) for x in self.plan.teams.learning
         }
-        history.first_episodes = {name: each for name, each in first.items() if each}
+        history.first_episodes = {k: x for k, x in first.items() if x and not self.trainer.data}
         if history.steps:  # before that, the first snapshot is all there is to keep
             write_checkpoint(self.folder, self._stored(state), asdict(history))
             self._saved_steps = history.steps
@@ -224,7 +244,7 @@ class Session:
             self.folder, self._stored(shapes), plan.teams, plan.source.compiled
         ):
             state, history = jax.device_put(checkpoint[0]), History(**checkpoint[1])
-            if not state.rollout_state and history.steps < plan.config.steps:
+            if not (state.rollout_state or plan.config.data) and history.steps < plan.config.steps:
                 warnings.warn(
                     "The state of a Python environment or rule can't be saved, so the run goes on "
                     "with new episodes. All that the learners had is kept.",

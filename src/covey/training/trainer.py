@@ -7,7 +7,7 @@ a loop over it in one program, and several seeds are its vmap.
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -23,10 +23,13 @@ from covey.learners.policy import TeamPolicy
 from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience, Returns
 from covey.play.stepper import Policies, RolloutState, act, noise_size
+from covey.store.logs import HELD_OUT
 from covey.system.compiler import across_seeds, program
 from covey.system.keys import Purpose, key_for
 from covey.training.baseline import FirstEpisodes
+from covey.training.data import Data
 from covey.training.health import Health
+from covey.training.limits import Multiplier
 from covey.training.self_play import League, SelfPlay
 from covey.types import Clock, Rollout, Team, Tree
 
@@ -36,6 +39,11 @@ EXACT = 2**24  # float32 holds every whole number up to this
 MAY_VARY = {"learning_rate", "actor_rate", "critic_rate", "final_rate_fraction", "tau", "clip"}
 MAY_VARY |= {"entropy_bonus", "value_weight", "gae_lambda", "td_lambda", "logit_penalty"}
 MAY_VARY |= {"epsilon_end", "epsilon_fraction", "noise_end"}
+
+STILL = dict.fromkeys(
+    ("learning_rate", "actor_rate", "critic_rate", "temperature_rate", "tau"), 0.0
+)
+STILL |= {"warmup": 0, "replay_size": 1, "update_interval": 64}
 
 
 class RunClock(NamedTuple):
@@ -66,6 +74,7 @@ class State(NamedTuple):
     returns: Array  # [copies, agents]: so far in the episodes under way
     health: Health
     first_episodes: FirstEpisodes
+    multipliers: dict[str, Multiplier]  # by each name in `run.limits`
     rollout_state: RolloutState | tuple[()]
     # A checkpoint leaves the rest out, since its header and the config give them.
     clock: RunClock
@@ -85,22 +94,16 @@ class Trainer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
         self._algo = plan.config.algo
+        # A learner that is written from scratch knows nothing of limits.
+        self._is_new = [player.is_from_scratch for player in plan.teams.players]
         self.self_play = SelfPlay(plan) if run.self_play else None
-        # The pool goes by a copy's number, and a new learner's carry may not split by copy.
-        in_halves = not (run.self_play or plan.teams.any_from_scratch)
-        backend = open_backend(
-            plan.source,
-            plan.teams.spec,
-            run.num_envs,
-            run,
-            in_halves,
-            plan.is_traced,
-        )
-        self.collector = Collector(backend, run.rollout_length)
+        self.data = Data(plan) if plan.config.data else None
+        self.collector = self.data.reader if self.data else _collector(plan)
         # These two are traced once, both for their shapes and for the programs that call them.
         self._first_state, self._iterate = jax.jit(self._new_state), jax.jit(self.iteration)
         self._start = program(self._first_state)
         self._learn = program(self.learn, donate_argnums=0)
+        self._losses = program(self.losses)
         self._chunk = program(self.chunk, donate_argnums=0)
 
     def also_for(self, plan: Plan) -> Self:
@@ -153,15 +156,21 @@ class Trainer:
         keys = jax.random.split(
             key_for(state.seed, Purpose.LEARN, state.clock.iteration), len(self.learners)
         )
-        targets = plan.teams.with_mirrors(
-            lambda i: self.learners[i].target_policy(state.learners[i])
+        targets = self.targets(state)
+        learners, sums = (
+            list(state.learners),
+            {} if self.data else self._episode_sums(rollout, returns),
         )
-        targets = self.acting(targets, state.league)
-        learners, sums = list(state.learners), self._episode_sums(rollout, returns)
-        for i, own in self.rollouts(experience).items():
+        multipliers = {
+            name: each.updated(rollout, name, plan.run.limits[name], clock.horizon)
+            for name, each in state.multipliers.items()
+        }
+        sums |= {f"limits/{name}/multiplier": (x.value, 1) for name, x in multipliers.items()}
+        for i, own in self.rollouts(experience, multipliers).items():
             learner = _with_settings(self.learners[i], state.varied)
             peers = [*targets[:i], *targets[i + 1 :]]
             own = shape_rewards(own, learner.team, plan.run, clock.reading)
+            own = own.charged()._replace(multipliers=None) if self._is_new[i] else own
             learners[i], means = learner.update(learners[i], own, peers, clock.reading, keys[i])
             weight = means.pop("updates", 1)
             sums |= {
@@ -176,6 +185,7 @@ class Trainer:
             returns=returns.so_far[-1],
             health=state.health.updated(rollout, plan.teams.spec, state.clock.iteration, broken),
             first_episodes=state.first_episodes.updated(returns, state.clock.reading.progress),
+            multipliers=multipliers,
             clock=clock,
         )
         if self.self_play and state.league:
@@ -188,6 +198,38 @@ class Trainer:
 
     def policies(self, state: State) -> tuple[TeamPolicy, ...]:
         return self.plan.teams.with_mirrors(lambda i: self.learners[i].policy(state.learners[i]))
+
+    def targets(self, state: State) -> tuple[TeamPolicy, ...]:
+        """What critics expect each team to do."""
+        own = self.plan.teams.with_mirrors(
+            lambda i: self.learners[i].target_policy(state.learners[i])
+        )
+        return self.acting(own, state.league)
+
+    def held_out_losses(self, state: State) -> dict[str, float]:
+        """The losses on recorded episodes that the learners never saw."""
+        reader, policies = self.data and self.data.held_out, self.behaviours(state)
+        assert reader
+        _, experience = reader.collect(policies, reader.start(policies, 0, 0), 0, 0)
+        found = self._losses(state._replace(rollout_state=()), experience)
+        return {name: float(x) for name, x in found.items()}
+
+    def losses(self, state: State, experience: Experience) -> dict[str, Array]:
+        """Those of an update that changes no weight."""
+        found, targets, clock = dict[str, Array](), self.targets(state), state.clock.reading
+        for i, rollout in self.rollouts(experience, {}).items():
+            if self.plan.teams.players[i].learns:
+                known = type(self.learners[i].settings).model_fields
+                still = _with_settings(self.learners[i], {k: STILL[k] for k in STILL if k in known})
+                rollout = shape_rewards(rollout, still.team, self.plan.run, clock)
+                peers, own = [*targets[:i], *targets[i + 1 :]], state.learners[i]
+                key = key_for(state.seed, Purpose.MONITOR)
+                _, means = still.update(
+                    still.without_past(own, rollout), rollout, peers, clock, key
+                )
+                prefix = f"{HELD_OUT}{still.team.name}/"
+                found |= {prefix + k: x for k, x in means.items() if k.endswith("loss")}
+        return found
 
     def behaviours(self, state: State) -> tuple[TeamPolicy, ...]:
         """The policies that collect the next rollout."""
@@ -203,10 +245,14 @@ class Trainer:
             return self.self_play.acting(policies, league)
         return tuple(policies)
 
-    def rollouts(self, experience: Experience) -> dict[int, Rollout]:
+    def rollouts(
+        self, experience: Experience, multipliers: dict[str, Multiplier]
+    ) -> dict[int, Rollout]:
         """By team number, what each learns from. A team that mirrors another has none."""
         found = {i: experience.rollout(i) for i in range(len(self.learners))}
-        return self.self_play.by_policy(found, experience) if self.self_play else found
+        found = self.self_play.by_policy(found, experience) if self.self_play else found
+        values = {name: each.value for name, each in multipliers.items()}
+        return {i: rollout._replace(multipliers=values) for i, rollout in found.items()}
 
     def new_state(self, policies: Policies, seed: int) -> State:
         """Untrained learners, with no episodes under way."""
@@ -256,8 +302,10 @@ class Trainer:
             lambda own: tuple(p.playing(x) for p, x in zip(acting, own, strict=True)), carries
         )
         nothing = ((),) * len(policies)
+        multipliers = {name: Multiplier.start(plan.run.num_envs) for name in plan.run.limits}
         rollouts = self.rollouts(
-            Experience(_zeros(frame, length + 1), nothing, nothing, _zeros(playing, length))
+            Experience(_zeros(frame, length + 1), nothing, nothing, _zeros(playing, length)),
+            multipliers,
         )
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
         learners = tuple(
@@ -265,7 +313,7 @@ class Trainer:
             for i, learner in enumerate(self.learners)
         )
         size = plan.run.num_envs, len(plan.teams.spec.agents)
-        counters = Health.start(plan.teams), FirstEpisodes.none(*size)
+        counters = Health.start(plan.teams), FirstEpisodes.none(*size), multipliers
         return State(learners, league, jnp.zeros(size), *counters, (), RunClock.at(0, 0, 1), seed)
 
     def _episode_sums(self, rollout: Rollout, returns: Returns) -> dict[str, Tree]:
@@ -278,6 +326,14 @@ class Trainer:
             f"train/{name}": (jnp.where(ended, x, 0).sum(), ended.sum())
             for name, x in by_episode.items()
         }
+
+
+def _collector(plan: Plan) -> Collector:
+    run, source, spec = plan.run, plan.training_source, plan.teams.spec
+    # The pool goes by a copy's number, and a new learner's carry may not split by copy.
+    in_halves = not (run.self_play or plan.teams.any_from_scratch)
+    backend = open_backend(source, spec, run.num_envs, run, in_halves, plan.is_traced)
+    return Collector(backend, run.rollout_length)
 
 
 def must_be_finite(metric: str) -> bool:
@@ -294,10 +350,10 @@ def shape_rewards(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) 
     if run.team_reward != "own":
         shared = getattr(jnp, run.team_reward)(team.take(reward), -1, keepdims=True)
         reward = reward.at[..., team.columns].set(shared)
-    return rollout._replace(frames=rollout.frames._replace(step=step._replace(reward=reward)))
+    return rollout.with_reward(reward)
 
 
-def _with_settings(learner: Learner, changes: dict[str, Array] | None) -> Learner:
+def _with_settings(learner: Learner, changes: dict[str, Any] | None) -> Learner:
     if not changes:
         return learner
     return type(learner)(learner.settings.model_copy(update=changes), learner.team)

@@ -14,7 +14,6 @@ from covey.hosts.copies import StepResult
 from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule
 from covey.hosts.served import Shares
-from covey.spaces.batches import each_array
 from covey.system import stopping
 from covey.types import Action, Actions, EnvSpec
 from covey.workers.launcher import Launcher
@@ -115,7 +114,7 @@ class Pool:
         return self._begin(share, seeds.tolist())
 
     def _gather(self, asked: dict[Share, Answer]) -> StepResult:
-        results = dict[Share, Any].fromkeys(asked)
+        results: dict[Share, Any] = dict.fromkeys(asked)
         while asked:
             lost = []
             for share, answer in asked.items():
@@ -125,11 +124,7 @@ class Pool:
                     self._replace(share, loss)
                     lost.append(share)
             asked = {share: self._begin_anew(share) for share in lost}
-        steps, firsts, metrics = zip(*results.values(), strict=True)
-        if len(steps) == 1:
-            return StepResult(steps[0], firsts[0], metrics[0])
-        step = each_array(lambda *parts: np.concatenate(parts), *steps)
-        return StepResult(step, np.concatenate(firsts), [x for each in metrics for x in each])
+        return StepResult.joined([*results.values()])
 
     def _replace(self, share: Share, loss: WorkerLost) -> None:
         stopping.leave_if_asked()  # a scheduler signals every process of a job at once

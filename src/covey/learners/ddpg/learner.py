@@ -17,7 +17,7 @@ from covey.learners.ddpg.inference import Inference, Models
 from covey.learners.ddpg.policy import DeterministicPolicy, differentiable_action
 from covey.learners.ddpg.settings import DDPGSettings, MADDPGSettings, MATD3Settings
 from covey.learners.off_policy import OffPolicyLearner, OffPolicyState, UpdateBatch
-from covey.learners.optimise import Optimiser, linear_schedule
+from covey.learners.optimise import Optimiser, linear_schedule, warmed_up
 from covey.learners.policy import TeamPolicy
 from covey.learners.replay import Window
 from covey.learners.settings import CentralSettings
@@ -146,12 +146,20 @@ class DDPGLearner(OffPolicyLearner):
             own, metrics = self.actor_loss(outputs, training, now, acted, key)
             seen = self.batch_for_hooks(network, now, given)._replace(outputs=outputs)
             extra = self.extra_losses(given.context, seen)
-            return sum(extra.values(), own), metrics | extra | {"actor_loss": own}
+            # A value has no natural unit, so the weight is of the values' size.
+            size = (
+                losses.masked_mean(abs(training.critics[0].values(now.critic_input)), acted)
+                if self.settings.conservative
+                else 1
+            )
+            penalty, more = self.conservative_term(seen, size)
+            return sum(extra.values(), own + penalty), metrics | more | extra | {"actor_loss": own}
 
         gradients, metrics = jax.grad(loss, has_aux=True)(network)
-        network, optimiser = self.actor_optimiser.step(
+        stepped, optimiser = self.actor_optimiser.step(
             network, gradients, training.actor_optimiser, given.context.progress
         )
+        network = warmed_up(stepped, network, self.settings.actor_warmup, given.number)
         improved = training._replace(
             target_network=optax.incremental_update(network, training.target_network, tau),
             target_critics=optax.incremental_update(training.critics, training.target_critics, tau),

@@ -11,6 +11,7 @@ from covey.settings.base import (
     Rate,
     Steps,
     Weight,
+    Whole,
 )
 
 
@@ -31,6 +32,9 @@ class ActorCriticSettings(CriticSettings, ReplaySettings):
     """Train two critics, and bootstrap from the lower."""
     actor_delay: Steps = 1
     """Updates of the critics for each update of the actors and targets."""
+
+    actor_warmup: Annotated[Whole, Field(le=10**9)] = 0
+    """Updates over which the actors' steps grow from 0, while the critics learn."""
 
     @model_validator(mode="after")
     def _without_memory(self) -> Self:

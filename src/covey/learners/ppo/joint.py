@@ -15,21 +15,25 @@ from covey.nn.networks import ByGroup, Network, join
 from covey.types import Frame, Group, Rollout, Team, Tree
 
 
+def check_joint(team: Team) -> None:
+    if team.spec.turn_based:
+        raise InputError(
+            "A joint policy chooses the actions of agents that act at once, and in a "
+            "turn-based game only one acts at a time. Use mappo, ippo or iql."
+        )
+    if not team.is_on_one_side:
+        raise InputError(
+            f"A joint policy's agents see one another's actions, but the roles {team.name} "
+            "are on opposing sides. Give each side a team of its own, or use mappo."
+        )
+
+
 class JointLearner(PPOLearner):
     """Each agent's ratio is of its probability given the actions of those before it."""
 
     def __init__(self, settings: Any, team: Team) -> None:
         super().__init__(settings, team)
-        if team.spec.turn_based:
-            raise InputError(
-                "A joint policy chooses the actions of agents that act at once, and in a "
-                "turn-based game only one acts at a time. Use mappo, ippo or iql."
-            )
-        if not team.is_on_one_side:
-            raise InputError(
-                f"A joint policy's agents see one another's actions, but the roles {team.name} "
-                "are on opposing sides. Give each side a team of its own, or use mappo."
-            )
+        check_joint(team)
 
     def output_size(self, group: Group) -> int:
         return super().output_size(group) + 1  # the last is the agent's value

@@ -14,7 +14,7 @@ from covey.learners.base import Learner, Metrics
 from covey.learners.batches import Context, Minibatch
 from covey.learners.critic import make_critic
 from covey.learners.decisions import Lives, Pending, at_next, find_decisions
-from covey.learners.optimise import Optimiser
+from covey.learners.optimise import Optimiser, warmed_up
 from covey.learners.policy import TeamPolicy
 from covey.learners.ppo.held import Held, hold, led_by_held, nothing_held
 from covey.learners.ppo.policy import Draw, StochasticPolicy, score
@@ -145,7 +145,9 @@ class PPOLearner(Learner):
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        policy = replaced(state.policy, preprocessor=state.policy.preprocessor.updated(frames))
+        old, updates = context.state.policy, clock.steps / rollout.stepped.size * len(orders[0])
+        network = warmed_up(state.policy.network, old.network, s.actor_warmup, updates)
+        policy = replaced(old, preprocessor=old.preprocessor.updated(frames), network=network)
         stats = updated_state_stats(state.state_stats, frames)
         return state._replace(policy=policy, state_stats=stats), metrics
 

@@ -9,6 +9,7 @@ from covey.settings.base import (
     PositiveFraction,
     Rate,
     Weight,
+    Whole,
 )
 
 
@@ -32,8 +33,10 @@ class PPOSettings(LearnerSettings):
     """The weight of the critic's squared error."""
     normalise_values: bool = True
     """Have the critic learn returns standardised by their running mean and variance."""
-    distribution: Literal["beta", "gaussian"] = "beta"
-    """The distribution of continuous actions."""
+    distribution: Literal["beta", "gaussian", "squashed"] = "beta"
+    """The distribution of continuous actions. A clone's is squashed: a Gaussian about a tanh."""
+    actor_warmup: Annotated[Whole, Field(le=10**9)] = 0
+    """Updates over which the actors' steps grow from 0, while the critic learns."""
 
 
 class IPPOSettings(CriticSettings, PPOSettings):

@@ -209,7 +209,8 @@ class QLearner(OffPolicyLearner):
         returns = self.checked_td_target(reward, discount, at_next(later, span), seen)
         loss, metrics = self.td_regression([value], returns, batch.weights, seen)
         extra = self.extra_losses(context, seen._replace(returns=returns))
-        return sum(extra.values(), loss), metrics | {"loss": loss} | extra
+        penalty, more = self.conservative_term(seen)
+        return sum(extra.values(), loss + penalty), metrics | {"loss": loss} | more | extra
 
     def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
         """The team's [..., 1], or without a mixer each agent's."""

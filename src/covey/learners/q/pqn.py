@@ -41,6 +41,9 @@ class PQN(QLearner):
                 f"({self.settings.minibatches}) can't exceed run.num_envs ({copies})."
             )
 
+    def charge(self, rollout: Rollout) -> Rollout:
+        return rollout.charged()._replace(multipliers=None)  # nothing is kept to charge again
+
     def new_replay(
         self, policy: GreedyPolicy, example: Rollout, deciders: int
     ) -> HeldDecision | None:
@@ -62,7 +65,7 @@ class PQN(QLearner):
         key: Array,
     ) -> tuple[OffPolicyState, Updates]:
         s, copies = self.settings, rollout.acted.shape[1]
-        found, pending = self.decisions(state, rollout)
+        found, pending = self.decisions(state.pending, rollout)
         frames = with_final_masks_filled(self.team.spec, rollout.frames)
         decisions = jax.tree.map(lambda x: x[1:], found)
         moves = rollout.acted, rollout.actions, ()

@@ -24,6 +24,7 @@ from covey.errors import InputError, prefaced
 from covey.learners.algorithms import find_algorithm
 from covey.learners.parts import PARTS
 from covey.settings.base import Count, NonNegative, Positive, Settings, Whole
+from covey.settings.ranges import Range, is_range
 from covey.settings.text import Table, flatten, merge
 from covey.store.folder import folder_name
 from covey.store.tensors import FORMAT
@@ -33,31 +34,8 @@ from covey.studies.trial import Trial, seed_trial
 from covey.system.importing import short_name
 from covey.training import launch
 
-MOST_VARIANTS, MOST_TRIALS, WIDEST_RANGE = 10_000, 100_000, 1e30
+MOST_VARIANTS, MOST_TRIALS = 10_000, 100_000
 MANY_VARIANTS = 8
-
-
-class Range(Settings):
-    """Whole numbers if both ends are."""
-
-    low: int | float
-    high: int | float
-    log: bool = False
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if not self.low < self.high or (self.log and self.low <= 0):
-            raise ValueError("a range needs low below high, and above 0 if log = true.")
-        if max(abs(self.low), abs(self.high)) > WIDEST_RANGE:
-            raise ValueError(f"a range's ends should be within {WIDEST_RANGE:g} of 0.")
-        return self
-
-    def draw(self, random: np.random.Generator) -> float:
-        ends = np.array([self.low, self.high], float)
-        x = np.exp(random.uniform(*np.log(ends))) if self.log else random.uniform(*ends)
-        if isinstance(self.low, int) and isinstance(self.high, int):
-            return round(x)
-        return float(np.clip(float(f"{x:.4g}"), *ends))
 
 
 class RaySettings(Settings):
@@ -212,10 +190,6 @@ def _try_each_value(variants: Iterable[Variant]) -> None:
             tried |= values
             with each.blamed():
                 draft_run(each.algorithm, each.environment, each.given)
-
-
-def is_range(table: Mapping[str, Any]) -> bool:
-    return "low" in table or "high" in table
 
 
 def _choices(key: str, values: Any) -> list[Any]:

@@ -17,6 +17,7 @@ from covey.config.plan import Plan, draft_run, plan_run
 from covey.config.widening import NARROW
 from covey.errors import CoveyError, InputError, RunError, prefaced
 from covey.settings.base import Count, Settings
+from covey.settings.ranges import Range
 from covey.settings.text import Table, flatten, merge, nest, read_toml, to_toml
 from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder, folder_name
@@ -25,7 +26,7 @@ from covey.store.tensors import FORMAT, check_format
 from covey.studies.reuse import has_other_code
 from covey.studies.study import Failures, run_study
 from covey.studies.sweep.cluster import running
-from covey.studies.sweep.file import Range, RaySettings
+from covey.studies.sweep.file import RaySettings
 from covey.studies.trial import Trial, seed_trial
 from covey.studies.tune.space import Space, as_typed, ends, search_space, split_ranges
 from covey.studies.tune.trial import CHECKS, Result, Search, SearchTrial
@@ -48,6 +49,7 @@ class Finalist(NamedTuple):
     values: Table  # the settings that were searched
     first: float  # its score in the search
     scores: list[float]  # on the fresh seeds
+    excess: float  # over `run.limits`, summed over those seeds
 
     @property
     def is_start(self) -> bool:
@@ -81,9 +83,7 @@ def run_tuning(
 ) -> Tuned:
     _Asked.parse({"trials": count})
     plan, search, fixed = _plan_search(algorithm, environment, given)
-    out = out or Path(
-        "runs", folder_name("tune", short_name(plan.config.algorithm), plan.source.label)
-    )
+    out = out or Path("runs", folder_name("tune", short_name(plan.config.algorithm), plan.label))
     with running(address, RaySettings(), out) as runner, versions.pinning([plan.config]):
         trust.note_training(plan.config)
         search, kept = _claim(out, search, plan, given), _changed_defaults(out, plan, fixed)
@@ -198,10 +198,14 @@ def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
 
 def _as_table(search: Search) -> Table:
     space = {key: x if isinstance(x, tuple) else x.model_dump() for key, x in search.space.items()}
-    return {
-        "start": search.start.model_dump(exclude={"format", "started_in", "files"}),
-        "space": space,
+    unused = {
+        "format",
+        "started_in",
+        "files",
+        "data_digest",
+        *(() if search.start.data else ["data"]),
     }
+    return {"start": search.start.model_dump(exclude=unused), "space": space}
 
 
 def _own_ranges(given: Table, plan: Plan) -> Space:
@@ -212,7 +216,9 @@ def _own_ranges(given: Table, plan: Plan) -> Space:
 def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train) -> list[Finalist]:
     """The best of many trials was partly lucky, with its seed and with its episodes."""
     finished = {n: each for n, each in results.items() if each.status == "finished"}
-    best = sorted((n for n in finished if int(n)), key=lambda n: -finished[n].score)[:FINALISTS]
+    best = sorted(
+        (n for n in finished if int(n)), key=lambda n: (finished[n].excess, -finished[n].score)
+    )[:FINALISTS]
     chosen = {n: each for n, each in finished.items() if n in best or not int(n)}
     seeds = [search.start.seed + 1 + i for i in range(FRESH_SEEDS)]
     runs: dict[str, list[Trial]] = {}
@@ -231,11 +237,12 @@ def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train
             each.values if int(n) else {},
             each.score,
             [search.result(t.path).score for t in runs[n]],
+            sum(search.result(t.path).excess for t in runs[n]),
         )
         for n, each in chosen.items()
         if all(trial.finished for trial in runs[n])
     ]
-    return sorted(finalists, key=lambda each: -each.mean)
+    return sorted(finalists, key=lambda each: (each.excess, -each.mean))
 
 
 def _write_table(
@@ -244,7 +251,8 @@ def _write_table(
     rows = [
         [
             number,
-            STATUS.get(each.status, each.status),
+            STATUS.get(each.status, each.status)
+            + (", over a limit" if each.scores and each.excess else ""),
             each.score if each.scores else None,
             *(each.values.get(key) for key in search.space),
             failures.get(f"trial {number}"),

@@ -6,8 +6,8 @@ from typing import Any
 from covey.config.plan import Plan
 from covey.errors import InputError
 from covey.learners.algorithms import find_algorithm
+from covey.settings.ranges import Range, is_range
 from covey.settings.text import Table, flatten
-from covey.studies.sweep.file import Range, is_range
 
 Space = dict[str, Range | tuple]  # by dotted key: a range, or choices in their order
 

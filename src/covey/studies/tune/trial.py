@@ -17,15 +17,16 @@ from optuna.trial import TrialState
 from covey.config.file import Config, read_config
 from covey.config.widening import NARROW
 from covey.errors import CoveyError
+from covey.settings.ranges import Range
 from covey.settings.text import Table, flatten, merge, nest
 from covey.store.folder import RunFolder
-from covey.store.logs import read_metrics
-from covey.studies.sweep.file import Range
+from covey.store.logs import excess, read_metrics
 from covey.studies.trial import Trial
 from covey.studies.tune.space import Space
 from covey.training.recorder import read_summary
 
 CHECKS = 10  # evaluations in a trial, unless the user sets them
+BROKEN = -1e30  # below any return
 RANDOM_TRIALS = 8  # before the sampler trusts its model
 FIRST_PRUNED, AFTER_TRIALS = 3, 4  # the check, and how many must have finished
 
@@ -34,6 +35,18 @@ class Result(NamedTuple):
     status: str  # as in summary.json, or "" if it hasn't begun
     values: Table  # of the searched settings
     scores: dict[int, float]  # by check
+    excesses: dict[int, float]  # over `run.limits`, likewise
+
+    @property
+    def excess(self) -> float:
+        return self.excesses[max(self.excesses)]
+
+    @property
+    def ranks(self) -> dict[int, float]:
+        """What Optuna orders trials by. Any that breaks a limit is below all that keep them."""
+        return {
+            k: BROKEN * (1 + x) if (x := self.excesses[k]) else s for k, s in self.scores.items()
+        }
 
     @property
     def score(self) -> float:
@@ -53,13 +66,15 @@ class Search:
     def result(self, path: Path) -> Result:
         folder = RunFolder(path)
         with suppress(CoveyError):
-            settings = flatten(read_config(folder.config).model_dump())
-            status, scores = read_summary(folder)["status"], {}
+            settings = flatten((config := read_config(folder.config)).model_dump())
+            status, scores, excesses = read_summary(folder)["status"], {}, {}
             for row in read_metrics(folder.metrics):
                 check = min(int(row["steps"]) * CHECKS // self.start.steps, CHECKS)
                 scores[check] = fmean(row[column] for column in self.columns)
-            return Result(status, {k: settings[k] for k in self.space if k in settings}, scores)
-        return Result("", {}, {})
+                excesses[check] = excess(row, config.run.get("limits", {}))
+            values = {k: settings[k] for k in self.space if k in settings}
+            return Result(status, values, scores, excesses)
+        return Result("", {}, {}, {})
 
     def study(self, results: list[Result], seed: int) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -68,7 +83,7 @@ class Search:
             sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
             pruner=optuna.pruners.MedianPruner(AFTER_TRIALS, FIRST_PRUNED),
         )
-        for status, values, scores in results:
+        for status, values, scores in ((x.status, x.values, x.ranks) for x in results):
             # Optuna learns nothing from a failure, so one counts as pruned at the very start.
             if status in ("finished", "stopped", "failed"):
                 known = {
@@ -108,7 +123,7 @@ class SearchTrial(Trial):
         if not int(self.path.name) or figures["steps"] >= self.search.start.steps:
             return False
         trial = self._study().ask()
-        for check, score in self.search.result(self.path).scores.items():
+        for check, score in self.search.result(self.path).ranks.items():
             trial.report(score, check)
         return trial.should_prune()
 

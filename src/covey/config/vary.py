@@ -1,0 +1,47 @@
+"""Checks `run.vary`, and gives the environment that it makes for training."""
+
+from dataclasses import replace
+from typing import Any
+
+from covey.config.file import RunSettings
+from covey.envs.source import Source, open_source
+from covey.errors import InputError, brief, prefaced
+from covey.settings.ranges import Range, is_range
+from covey.settings.text import flatten, merge, nest
+from covey.spaces.layout import describe_mismatch
+from covey.types import EnvSpec
+
+
+def varied(source: Source, run: RunSettings, spec: EnvSpec) -> Source:
+    """`spec` is the policies'. Each listed value, and each end of a range, must fit it."""
+    if not run.vary:
+        return source
+    if source.compiled or source.heavy:
+        raise InputError(
+            f"run.vary makes the environment anew for each episode, and {source.label} is "
+            + ("too slow to start for that." if source.heavy else "compiled, with fixed settings.")
+        )
+    vary = {key: _parsed(key, among) for key, among in flatten(run.vary, is_range).items()}
+    for key, among in vary.items():
+        for value in among if isinstance(among, list) else (among["low"], among["high"]):
+            arguments = merge(source.arguments, nest({key: value}))
+            with prefaced(f"With {key}={brief(value)} of run.vary:"):
+                other = open_source(
+                    source.given, arguments, bool(spec.state_size), run.python, spec.turn_based
+                ).spec
+                mismatch = describe_mismatch(spec, other)
+                if not mismatch and spec.state_size not in (0, other.state_size):
+                    mismatch = f"state() has {other.state_size} numbers, and not {spec.state_size}"
+                if mismatch:
+                    raise InputError(f"One policy can't play them all, since {mismatch}.")
+    return replace(source, recipe=replace(source.recipe, vary=vary))
+
+
+def _parsed(key: str, among: Any) -> Any:
+    if isinstance(among, dict):
+        return Range.parse(among, f"run.vary.{key}.").model_dump()
+    if not (isinstance(among, list | tuple) and among):
+        raise InputError(
+            f"run.vary.{key} must be a list such as [3,5,8], or a range such as {{low=3,high=8}}."
+        )
+    return list(among)
