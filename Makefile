@@ -39,7 +39,7 @@ test-outside: .venv-outside/.installed $(APART:%=.venv-%/.installed) .venv-cityl
 test-lowest: .venv-uv/.installed
 	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-lowest
 	.venv-uv/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
-		-r pyproject.toml --extra onnx --extra ray --extra tune --extra video --extra wandb
+		-r pyproject.toml --extra data --extra onnx --extra ray --extra tune --extra video --extra wandb
 	.venv-uv/bin/uv pip install --quiet --python .venv-lowest --no-deps -e .
 	.venv-lowest/bin/python tests/slow/tour.py
 

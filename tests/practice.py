@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from probes import Probe
-from python_envs import Base
+from python_envs import Base, Counter
 
 
 class Throttle(Probe):
@@ -46,6 +46,11 @@ class Weather(Base):
         self.agents = agents if self.time < 2 else []
         each = self.shown, float(self.shown[0]), False, self.time == 2, {}
         return tuple(dict.fromkeys(agents, x) for x in each)
+
+
+class Rain(Counter):
+    def step(self, actions):
+        return *super().step(actions)[:4], {agent: {"rain": 2} for agent in actions}
 
 
 class Breeze(gymnasium.Env):

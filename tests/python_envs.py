@@ -93,6 +93,11 @@ class Counter(Base):
                 rewards["agent_0"] = np.random.default_rng().random()
 
 
+class Trio(Counter):
+    possible_agents = ["agent_0", "agent_1", "agent_2"]
+    moves = spaces.Discrete(3)
+
+
 class Swelling(Counter):
     def state(self):
         return np.zeros(1 + self.time)

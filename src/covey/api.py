@@ -78,7 +78,6 @@ def train(
     With `data`, it learns from that file, and any `env` is only for evaluations.
     With `resume`, a run that `out` already holds goes on. `ray` is a cluster for its workers.
     """
-    env = "" if env is None else env
     from_python = algorithm, env, *(teams or {}).values()
     algorithm = name_of(algorithm) if isinstance(algorithm, type) else algorithm
     given = gather(
@@ -91,6 +90,7 @@ def train(
         teams=teams and {roles: _who(who) for roles, who in teams.items()},
     )
     given = merge(given, {"run": {"self_play": True}}) if self_play else given
+    env = str(given.get("environment", "")) if env is None else env
     made_by = None if isinstance(env, str) else env
     if resume and out is None:
         raise InputError("--resume needs --out, to know which run to go on with.")

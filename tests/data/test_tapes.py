@@ -13,11 +13,13 @@ from gymnasium import spaces
 from support import TESTS, hosted, probe
 
 import covey
+from covey.config.plan import plan_run
 from covey.data.files import open_data, spec_with_data
 from covey.data.tape import read_tape
 from covey.play import record
 from covey.playable import open_for_play
 from covey.spaces.images import at_most
+from covey.training.data import Data
 
 SHOPS = f"pettingzoo:{TESTS}/rules.py:Shops"
 
@@ -201,6 +203,17 @@ def test_faulty_hdf5_is_refused(changes, error):
         tape_of(pymarl("a.h5", **changes))
 
 
+def test_pymarls_agents_keep_their_columns_whatever_their_roles():
+    def three(x):
+        return np.concatenate([x, x[:, :, :1]], 2)
+
+    pymarl("a.h5", obs=three, actions=three, avail_actions=three)
+    env = hosted("Trio")
+    plan = plan_run("bc", env, {"data": "a.h5", "run": {"roles": {"medic": "agent_1"}}})
+    features = Data(plan).reader.tape.frames.step.features
+    assert (features["agent"][1, :, 0].tolist(), features["medic"][1, 0, 0]) == ([1, 1], -1)
+
+
 def test_hdf5_that_is_cut_or_of_another_game_is_refused():
     Path("cut.h5").write_bytes(Path(pymarl("a.h5")).read_bytes()[:-100])
     with pytest.raises(covey.InputError, match="cut short or damaged"):
@@ -250,6 +263,7 @@ def test_logs_are_read_back_as_they_were_written():
         ({"actions": [{"b": [0, 11]}] * 3}, r"the action of b, \[0, 11\], is outside"),
         ({"actions": [{"c": 1}] * 3}, "c acts, but has no observation"),
         ({"terminated": [False] * 3}, "terminated must be True or False"),
+        ({"observations": [*logged()["observations"][:3], {}]}, "needs a last observation"),
         ({"state": []}, "Did you mean 'states'"),
     ],
 )

@@ -77,6 +77,12 @@ def test_a_run_that_ends_over_its_limit_says_so_and_its_best_comes_nearest(capsy
     assert costs.argmin() != returns.argmax()
 
 
+def test_the_cost_of_an_episode_that_is_cut_short_counts():
+    settings = {"run.limits.rain": 1, "run.eval_step_limit": 3, "run.workers": 0}
+    env = f"pettingzoo:{TESTS}/practice.py:Rain"
+    assert covey.open("random", env=env).evaluate(2, settings=settings)["metrics"] == {"rain": 6}
+
+
 def test_excess_is_a_share_of_each_limit():
     row = {"eval/metrics/a": 3.0, "eval/metrics/b": 0.5, "eval/metrics/c": -9.0}
     assert excess(row, {"a": 2, "b": 0, "c": -5}) == 0.5 + 0.5

@@ -173,7 +173,7 @@ def _trained_seeds(seeds: "Seeds") -> None:
         if all(last.values()):
             print(evaluation(pool(last), _sampled(seeds[0])))
     for run in seeds:
-        for line in advice(run):
+        for line in advice(run) if run.summary["evaluation"] else [_outcome(run)]:
             print(f"Seed {run.summary['seed']}: {line}")
     if not seeds[0].summary["environment"]:
         print("Next:")

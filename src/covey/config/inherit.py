@@ -26,7 +26,7 @@ SHAPING = (
     *("network", "hidden", "layer_norm", "dueling", "nearest"),
     *("attention_heads", "blocks", "decay", "graph_residual"),
     *("see_number", "see_last_action", "history", "normalise_observations"),
-    *("see_all", "recurrent", "neighbours", "graph_layers", "position_slice"),
+    *("see_all", "recurrent", "neighbours", "graph_layers", "position_slice", "distribution"),
 )
 
 

@@ -5,7 +5,7 @@ from covey.errors import InputError
 from covey.settings.text import Table, flatten
 
 ALWAYS = "algorithm", "environment", "seed", "init", "data", "teams.", "env.", "run.self_play"
-FREE = "steps", "format", "started_in", "from_run.", "files.", "env.render_mode"
+FREE = "steps", "format", "started_in", "from_run.", "data_digest", "files.", "env.render_mode"
 
 
 def refuse_another_run(path: object, stored: Config, asked: Config, given: Table) -> None:

@@ -1,6 +1,7 @@
 """Opens a file of episodes of either format, and fits an environment's spec to it."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from covey.spaces.layout import describe_mismatch
 from covey.types import EnvSpec
 
 
-def open_data(path: str, env: EnvSpec | None) -> closing[DataFile]:
+def open_data(path: str, env: EnvSpec | None, order: Sequence[str] = ()) -> closing[DataFile]:
     file, suffix = Path(path), Path(path).suffix.lower()
     if not file.is_file():
         raise InputError(f"There is no file {path}.")
@@ -23,7 +24,7 @@ def open_data(path: str, env: EnvSpec | None) -> closing[DataFile]:
             "your own, turn them into a record with covey.write_episodes."
         )
     try:
-        return closing(Record(file) if suffix == ".npz" else PyMARLFile(file, env))
+        return closing(Record(file) if suffix == ".npz" else PyMARLFile(file, env, order))
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
 

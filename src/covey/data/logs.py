@@ -47,6 +47,7 @@ def write_episodes(
     spec = replace(spec, images=images, turn_based=turn_based)
     for number, episode in enumerate(episodes):
         with prefaced(f"In episode {number}:"):
+            episode = _given(episode)
             steps = _length(episode)
             if not number and "states" in episode:
                 spec = replace(spec, state_size=np.size(episode["states"][0]))
@@ -62,11 +63,15 @@ def write_episodes(
     return path
 
 
-def _length(episode: Any) -> int:
+def _given(episode: Any) -> dict[str, Any]:
     if not isinstance(episode, Mapping) or set(NEEDED) - episode.keys():
         raise InputError(f"it must be a dict with the keys {', '.join(NEEDED)}.")
     for key in episode.keys() - {*NEEDED, *OPTIONAL}:
         raise unknown("key", str(key), NEEDED + OPTIONAL)
+    return {key: x for key, x in episode.items() if key in NEEDED or x is not None}
+
+
+def _length(episode: Mapping[str, Any]) -> int:
     if not isinstance(episode["terminated"], bool | np.bool_):
         raise InputError(f"terminated must be True or False, not {brief(episode['terminated'])}.")
     if not (steps := len(episode["actions"])):
@@ -119,6 +124,11 @@ def _write_row(
             raise InputError(f"{agent} acts, but has no observation.")
         codec.write_observation(step, t, agent, seen[agent], infos.get(agent) or {})
     if is_final:
+        if not (episode["terminated"] or seen):
+            raise InputError(
+                "the episode hasn't terminated, so it needs a last observation. If the log has "
+                "none, leave out its last step."
+            )
         return
     if not agents:
         raise InputError("no agent acts.")

@@ -1,5 +1,6 @@
 """PyMARL's HDF5, whose arrays are [episodes, time limit + 1, ...] and padded."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,9 +26,9 @@ WORKED_OUT = "episode", "step", "acted", "terminated", "truncated"
 
 
 class PyMARLFile(DataFile):
-    """It names no agents, so they are those of `env` in their order, or else named as SMAC's."""
+    """It names no agents, so they are those of `env` in their `order`, or else named as SMAC's."""
 
-    def __init__(self, path: Path, env: EnvSpec | None) -> None:
+    def __init__(self, path: Path, env: EnvSpec | None, order: Sequence[str]) -> None:
         if not find_spec("h5py"):
             raise InputError(f"{path} is HDF5, which needs h5py. Run: pip install 'covey[data]'")
         import h5py
@@ -38,7 +39,7 @@ class PyMARLFile(DataFile):
         except OSError as error:
             raise InputError(f"{path} is cut short or damaged: {brief(error)}") from None
         try:
-            self._look(env)
+            self._look(env, order)
         except BaseException:
             self.close()
             raise
@@ -75,7 +76,7 @@ class PyMARLFile(DataFile):
         step = self._step[row] + name.startswith("next_")
         return f"{theirs}, episode {self._episode[row]}, row {step},"
 
-    def _look(self, env: EnvSpec | None) -> None:
+    def _look(self, env: EnvSpec | None, order: Sequence[str]) -> None:
         wanted = AXES | ({"state": 3} if "state" in self._file else {})
         self._arrays = {name: self._dataset(name, axes) for name, axes in wanted.items()}
         self.check_size({name: Header(x.shape, x.dtype) for name, x in self._arrays.items()})
@@ -94,7 +95,7 @@ class PyMARLFile(DataFile):
             state = self._arrays["state"].shape[-1] if "state" in wanted else 0
             spec = make_spec(*spaces, state_size=state, max_steps=rows - 1)
             env = self.spec = replace(spec, all_act=True, masked=True)
-        self._agents = env.agents
+        self._agents = order or env.agents
         filled = self._whole("filled", 0) != 0
         for episode, row in np.argwhere(filled[:, 1:] > filled[:, :-1])[:1]:
             raise InputError(f"In {self.path}, filled has a gap at episode {episode}, row {row}.")

@@ -46,6 +46,10 @@ class Source:
     heavy: bool = False  # each copy is a whole game, which takes a core and minutes to start
     scripted: tuple[str, ...] = ()  # the roles whose actions it ignores
     draws: bool = True  # whether it has a picture to render
+    order: tuple[str, ...] = ()  # of its agents, before `run.roles` sorted them anew
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "order", self.order or self.spec.agents)
 
     @property
     def is_built_in(self) -> bool:

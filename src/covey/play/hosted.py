@@ -114,7 +114,8 @@ class HostedBackend(PythonLoops):
         for name, sums in zip(self.spec.infos, self._sums, strict=True):
             sums = sums[half[0]] if half else sums
             sums[:] = np.where(first, 0, sums + (step.infos or {})[name].mean(-1))
-            for copy in np.flatnonzero(step.last & ~first):
+            # An evaluation may cut an episode short at any step.
+            for copy in np.flatnonzero((step.last | (not restart)) & ~first):
                 metrics[copy][name] = float(sums[copy])
         self._latest_metrics = metrics
         if restart:

@@ -51,7 +51,11 @@ def differences(stored: Config, asked: Config) -> list[str]:
 def has_other_code(stored: Config, asked: Config) -> bool:
     """Whether it names other files, or any that it has a record of was edited."""
     is_elsewhere = trust.code_of(stored) != trust.code_of(asked)
-    return is_elsewhere or bool(versions.edited(stored, versions.files_of(asked)))
+    return (
+        is_elsewhere
+        or stored.data_digest != asked.data_digest
+        or bool(versions.edited(stored, versions.files_of(asked)))
+    )
 
 
 def _settings(config: Config) -> Table:

@@ -19,7 +19,7 @@ class Data:
     def __init__(self, plan: Plan) -> None:
         run, path = plan.run, plan.config.data
         spec = replace(plan.teams.spec, infos=run.infos)
-        with open_data(path, spec if plan.source.name else None) as file:
+        with open_data(path, spec if plan.source.name else None, plan.source.order) as file:
             tape = read_tape(file, spec)
         numbers, self.held_out = np.arange(tape.episodes), None
         if not plan.source.name:

@@ -67,7 +67,10 @@ def write_report(
     ]
     kept, repeats = distinct([run for run in runs if run.rows and run.scores])
     if not (kept or compared):
-        raise InputError("None of these runs has an evaluation yet, so there is nothing to report.")
+        raise InputError(
+            "None of these runs has an evaluation yet, so there is nothing to report. A run that "
+            "learns from data with no environment never has one."
+        )
     tasks = by_task(kept)
     levels = play_baselines(tasks, baselines)
     report = Report(out.with_name(f"{out.stem}-files"), animate)
