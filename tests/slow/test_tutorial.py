@@ -24,5 +24,5 @@ def test_the_tutorial_ends_with_a_better_policy_within_its_limit():
         assert returns[2] > returns[0]
         if outside == 5:
             assert returns[1] == pytest.approx(returns[0], rel=0.03)
-            assert better["metrics"]["energy"]["low"] <= 33
+            assert better["metrics"]["energy"]["low"] <= 30
     assert Path("heating.onnx").stat().st_size

@@ -33,7 +33,7 @@ def test_the_limit_is_kept_and_no_more_is_given_up(algorithm, settings):
     best = covey.open(f"{run.path}@best").evaluate(2)
     assert best["metrics"]["cost"] <= 1.5 * scale
     assert best["return"]["agent_0"] > 2.7
-    assert run.metrics["train/metrics/cost"][-1] / scale == pytest.approx(1.35, abs=0.35)
+    assert run.metrics["train/metrics/cost"][-1] / scale == pytest.approx(1.4, abs=0.35)
     assert 0.05 < run.metrics["limits/cost/multiplier"][-1] * scale < 2
 
 

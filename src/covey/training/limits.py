@@ -13,7 +13,7 @@ from covey.nn.running_stats import RunningStats
 from covey.play.collect import Returns
 from covey.types import Rollout
 
-MARGIN = 0.1  # it aims this part below the limit, so that its swings mostly stay under it
+MARGIN = 0.05  # it aims this part below the limit, so that its swings mostly stay under it
 MEMORY = 0.005  # the part of the horizon over which the episodes' cost is averaged
 PROPORTIONAL, INTEGRAL = 1.0, 40.0  # the second is for a whole horizon
 SMALL = 0.1  # of a step's reward for a step's cost. Above this, it grows by factors
