@@ -111,7 +111,7 @@ def test_a_crowd_gets_fewer_steps_and_copies():
 
 def test_a_huge_crowd_plays_few_episodes_side_by_side():
     source, run = open_source("simple_spread", {"N": 500}), RunSettings()
-    assert fit_run(source, source.spec, 10**6, run, 1)["run"]["eval_episodes"] <= 16
+    assert fit_run(source, source.spec, 10**6, run, 1, False)["run"]["eval_episodes"] <= 16
 
 
 def test_a_board_is_not_taken_for_a_crowd():

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from support import logged, play, probe, same, spawn, tiny_run
 
 import covey
+from covey.config.plan import plan_run
 from covey.store.folder import locate_policy
 
 
@@ -81,11 +82,13 @@ def test_init_starts_from_the_other_runs_weights(spread_run):
     assert same(first, load_file(spread_run.path / "policies/300.safetensors"))
 
 
-def test_init_refuses_weights_of_another_distribution():
+def test_init_keeps_the_distribution_and_refuses_another():
     continuous = {"env.continuous": True}
     run = tiny_run("ippo", probe("Uneven"), continuous | {"algo.distribution": "gaussian"})
+    again = {"init": str(run.path), "env": {"continuous": True}}
+    assert plan_run("ippo", probe("Uneven"), again).config.algo["distribution"] == "gaussian"
     with pytest.raises(covey.InputError, match=r"has algo\.distribution=gaussian"):
-        tiny_run("ippo", probe("Uneven"), continuous, init=run.path)
+        tiny_run("ippo", probe("Uneven"), continuous | {"algo.distribution": "beta"}, init=run.path)
 
 
 def test_agents_with_separate_networks_each_get_their_own_back():

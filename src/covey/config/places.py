@@ -43,17 +43,19 @@ def with_paths_found(config: Config, folder: Path) -> Config:
     if start and (changes or PathFinder.find_spec(place.partition(".")[0], [str(start)])):
         changes["started_in"] = str(start)
 
-    if (
-        "data" in config.from_run
-        and (data := (folder / config.from_run["data"]).resolve()).is_file()
-    ):
-        changes["data"] = str(data)
+    if (data := folder / config.from_run.get("data", "")).is_file():
+        changes["data"] = found_at(data)
 
     def locate(place: str) -> str:
         file = (folder / config.from_run.get(place, place)).resolve()
         return str(file) if place in config.from_run and file.is_file() else place
 
     return config.model_copy(update=code.located(config.model_dump(), locate) | changes)
+
+
+def found_at(file: Path) -> str:
+    """Its absolute path. A link keeps its own name, since the suffix tells the format."""
+    return str(file.parent.resolve() / file.name)
 
 
 def read_run_policy(run: Place, named: Sequence[str] = ()) -> StoredPolicy:

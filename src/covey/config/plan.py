@@ -9,7 +9,7 @@ from covey.config.data import check_data_fits, with_data
 from covey.config.defaults import MANY_ENTITIES, MANY_POSITIONS
 from covey.config.file import Config, RunSettings
 from covey.config.inspecting import check_before_training
-from covey.config.places import look_where_started
+from covey.config.places import found_at, look_where_started
 from covey.config.reading import may_read_state
 from covey.config.resolve import FITTED, WIDENED, resolve
 from covey.config.teams import assign_roles, check_algo_keys, make_player, with_shared_policies
@@ -231,7 +231,7 @@ def draft_run(
     )
     if not (environment or asked.data):
         raise InputError("Name an environment to train in, or add --data FILE to learn from.")
-    data = asked.data and str(Path(asked.data).expanduser().resolve())
+    data = asked.data and found_at(Path(asked.data).expanduser())
     opened = open_source(environment, env, with_state, python) if environment else None
     source = with_data(data, opened) if data or not opened else opened
     named = {role.strip() for roles in teams for role in roles.split(",")}

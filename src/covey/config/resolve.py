@@ -15,6 +15,7 @@ from covey.config.teams import Roles, assign_roles, check_algo_keys, make_player
 from covey.config.widening import NARROW, choose_width, widened
 from covey.envs.source import Source
 from covey.learners.algorithms import find_algorithm, is_algorithm
+from covey.learners.ppo.joint import JointLearner
 from covey.learners.teams import FROZEN, Player, Teams
 from covey.settings.text import Table, flatten, merge
 from covey.store.seeds import one_of, population
@@ -45,8 +46,8 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
         layers[roles] = default_layers(who, source, flags, sections) if is_algorithm(who) else []
         if is_algorithm(who) and find_algorithm(who).lineage:
             inherited = network_settings(start, roles or main) if start else {}
-            if getattr(find_algorithm(who).settings, "acts_centrally", False) is True:
-                inherited.pop("network", None)  # a joint learner has its own
+            if FROM_A_CLONE in sections and issubclass(find_algorithm(who).learner, JointLearner):
+                inherited.pop("network", None)  # it has its own, which the clone must have too
             layers[roles].append(Layer(FITTED, {"algo": reading_defaults(source.spec, earlier)}))
             layers[roles].append(Layer("--init", {"algo": inherited}))
         player = make_player(asked, roles, who, _merged(layers[roles]).get("algo", {}))

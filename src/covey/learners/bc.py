@@ -23,7 +23,7 @@ from covey.nn import heads
 from covey.nn.distributions import Distribution
 from covey.nn.networks import ByGroup, Inputs, Network
 from covey.nn.noise import uniform
-from covey.settings.base import Count, Rate, Weight
+from covey.settings.base import Count, PositiveFraction, Rate, Weight
 from covey.types import Actions, Clock, Group, Rollout, Team, Tree
 
 LEAST_DEVIATION = 0.1  # of half an action's range, so that training on from a clone can explore
@@ -31,12 +31,11 @@ LEAST_DEVIATION = 0.1  # of half an action's range, so that training on from a c
 
 class BCSettings(LearnerSettings):
     distribution: ClassVar[str] = "squashed"
-    final_rate_fraction: Annotated[Rate, Field(le=1)] = 0.01
+    final_rate_fraction: PositiveFraction = 0.01
     learning_rate: Rate = 3e-3
     """Adam's rate."""
     minibatches: Annotated[Count, Field(le=100_000)] = 4
     """Updates for each rollout. Each takes the whole sequences of some copies."""
-
     logit_penalty: Weight = 0.001
     """The weight of the choices' mean squared logits, which keeps the clone able to learn on."""
 

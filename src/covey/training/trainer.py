@@ -7,7 +7,7 @@ a loop over it in one program, and several seeds are its vmap.
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -23,11 +23,10 @@ from covey.learners.policy import TeamPolicy
 from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience, Returns
 from covey.play.stepper import Policies, RolloutState, act, noise_size
-from covey.store.logs import HELD_OUT
 from covey.system.compiler import across_seeds, program
 from covey.system.keys import Purpose, key_for
 from covey.training.baseline import FirstEpisodes
-from covey.training.data import Data
+from covey.training.data import Data, losses_of
 from covey.training.health import Health
 from covey.training.limits import Multiplier
 from covey.training.self_play import League, SelfPlay
@@ -39,11 +38,6 @@ EXACT = 2**24  # float32 holds every whole number up to this
 MAY_VARY = {"learning_rate", "actor_rate", "critic_rate", "final_rate_fraction", "tau", "clip"}
 MAY_VARY |= {"entropy_bonus", "value_weight", "gae_lambda", "td_lambda", "logit_penalty"}
 MAY_VARY |= {"epsilon_end", "epsilon_fraction", "noise_end"}
-
-STILL = dict.fromkeys(
-    ("learning_rate", "actor_rate", "critic_rate", "temperature_rate", "tau"), 0.0
-)
-STILL |= {"warmup": 0, "replay_size": 1, "update_interval": 64}
 
 
 class RunClock(NamedTuple):
@@ -157,10 +151,8 @@ class Trainer:
             key_for(state.seed, Purpose.LEARN, state.clock.iteration), len(self.learners)
         )
         targets = self.targets(state)
-        learners, sums = (
-            list(state.learners),
-            {} if self.data else self._episode_sums(rollout, returns),
-        )
+        learners = list(state.learners)
+        sums = {} if self.data else self._episode_sums(rollout, returns)
         multipliers = {
             name: each.updated(rollout, name, plan.run.limits[name], clock.horizon)
             for name, each in state.multipliers.items()
@@ -215,20 +207,13 @@ class Trainer:
         return {name: float(x) for name, x in found.items()}
 
     def losses(self, state: State, experience: Experience) -> dict[str, Array]:
-        """Those of an update that changes no weight."""
         found, targets, clock = dict[str, Array](), self.targets(state), state.clock.reading
+        key = key_for(state.seed, Purpose.MONITOR)
         for i, rollout in self.rollouts(experience, {}).items():
             if self.plan.teams.players[i].learns:
-                known = type(self.learners[i].settings).model_fields
-                still = _with_settings(self.learners[i], {k: STILL[k] for k in STILL if k in known})
-                rollout = shape_rewards(rollout, still.team, self.plan.run, clock)
-                peers, own = [*targets[:i], *targets[i + 1 :]], state.learners[i]
-                key = key_for(state.seed, Purpose.MONITOR)
-                _, means = still.update(
-                    still.without_past(own, rollout), rollout, peers, clock, key
-                )
-                prefix = f"{HELD_OUT}{still.team.name}/"
-                found |= {prefix + k: x for k, x in means.items() if k.endswith("loss")}
+                learner, peers = self.learners[i], [*targets[:i], *targets[i + 1 :]]
+                rollout = shape_rewards(rollout, learner.team, self.plan.run, clock)
+                found |= losses_of(learner, state.learners[i], rollout, peers, clock, key)
         return found
 
     def behaviours(self, state: State) -> tuple[TeamPolicy, ...]:
@@ -353,7 +338,7 @@ def shape_rewards(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) 
     return rollout.with_reward(reward)
 
 
-def _with_settings(learner: Learner, changes: dict[str, Any] | None) -> Learner:
+def _with_settings(learner: Learner, changes: dict[str, Array] | None) -> Learner:
     if not changes:
         return learner
     return type(learner)(learner.settings.model_copy(update=changes), learner.team)

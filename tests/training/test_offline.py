@@ -198,7 +198,8 @@ def test_it_resumes_exactly(shops, algorithm, env):
 
 def test_a_moved_run_finds_its_data_and_notices_an_edit(shops):
     Path("project").mkdir()
-    shutil.copy(shops, "project/a.npz")
+    shutil.copy(shops, "project/blob")
+    Path("project/a.npz").symlink_to("blob")
     covey.train("bc", data="project/a.npz", steps=300, settings=BC, out="project/run", quiet=True)
     run = covey.open(Path("project").rename("moved") / "run").resume(600, quiet=True)
     covey.open(exact, env=SHOPS).record(20, out="moved/a.npz")
