@@ -1,4 +1,4 @@
-"""`policy.act` and `policy.probabilities`, on policies whose every weight matters."""
+"""`policy.act`, `probabilities` and `values`, on policies whose every weight matters."""
 
 import copy
 import pickle
@@ -32,6 +32,28 @@ def test_probabilities_are_those_of_sampling_and_change_nothing(algorithm, setti
     for _ in range(10):
         policy.probabilities(SEEN, MASKS)
         assert policy.act(SEEN, MASKS, sample=True) == twin.act(SEEN, MASKS, sample=True)
+
+
+@pytest.mark.parametrize("settings", [{"algo.network": "gru"}, {"algo.ensemble": 2}])
+def test_the_highest_value_is_the_greedy_action_and_an_illegal_one_has_none(settings):
+    policy = Policy(lively("iql", probe("Uneven"), settings)[1])
+    policy.reset(0)
+    for seen in np.random.default_rng(0).normal(size=(30, 2, 2)):
+        seen = dict(zip(SEEN, seen, strict=True))
+        values = policy.values(seen, MASKS)
+        assert np.isfinite(values["agent_1"]).tolist() == [True, False, True]
+        assert {agent: x.argmax() for agent, x in values.items()} == policy.act(seen, MASKS)
+
+
+def test_a_value_is_the_sum_of_its_heads_and_only_q_learners_have_any():
+    policy = Policy(lively("vdn", "simple_reference", {})[1])
+    observations, _ = covey.make("simple_reference").reset(seed=0)
+    values = policy.values(observations)["agent_0"]
+    assert values.argmax() == policy.act(observations)["agent_0"]
+    table = values.reshape(10, 5)  # of words by moves
+    np.testing.assert_allclose(table, table[:1] + table[:, :1] - table[0, 0], atol=1e-5)
+    with pytest.raises(covey.InputError, match="Only a Q-learner"):
+        Policy(lively("mappo", "simple_reference", {})[1]).values(observations)
 
 
 def test_probabilities_cover_the_environments_own_actions():

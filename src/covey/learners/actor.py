@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.parts import make_part
-from covey.learners.policy import TeamPolicy
+from covey.learners.policy import Assessments, TeamPolicy
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.settings import LearnerSettings
 from covey.nn import heads
@@ -55,6 +55,10 @@ class Actor(TeamPolicy):
         """For each discrete choice, its chance when the policy explores."""
         return heads.probabilities(spec, outputs, mask)
 
+    def values(self, spec: ActionSpec, outputs: Array) -> Array:
+        """For each discrete choice, its action value, if the policy has any."""
+        return jnp.full_like(outputs[..., : spec.choices], jnp.nan)
+
     @abstractmethod
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, Tree]:
         """A group's actions, its next drift, and extras for the learner."""
@@ -97,17 +101,16 @@ class Actor(TeamPolicy):
             )
         return ActorCarry(history, remembered, drift), actions, extras
 
-    def probabilities(
-        self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool
-    ) -> ByGroup:
-        if not explore:
-            return super().probabilities(carry, frame, noise, explore)
-        outputs = self._outputs(carry, frame, self._given(carry, frame, noise), explore)[2]
-        masks = frame.step.masks
-        return {
-            g.name: self.exploring_probabilities(g.action, outputs[g.name], masks.get(g.name))
-            for g in self.team.groups
-        }
+    def assess(self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool) -> Assessments:
+        found = super().assess(carry, frame, noise, explore)
+        _, _, outputs = self._outputs(carry, frame, self._given(carry, frame, noise), explore)
+        for group in self.team.groups:
+            own, mask = outputs[group.name], frame.step.masks.get(group.name)
+            found[group.name] = found[group.name]._replace(
+                sampled=self.exploring_probabilities(group.action, own, mask),
+                values=self.values(group.action, own),
+            )
+        return found
 
     def _given(self, carry: ActorCarry, frame: Frame, noise: Array) -> dict[str, tuple]:
         """By group [copies, n, ...]: the mask, the noise and the drift."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.base import Learner, Metrics
-from covey.learners.policy import TeamPolicy, Wrapper
+from covey.learners.policy import Assessments, TeamPolicy, Wrapper
 from covey.types import Actions, Clock, Frame, Rollout, Tree
 
 
@@ -52,11 +52,9 @@ class EnsemblePolicy(Wrapper):
         carries, proposals, extras = zip(*results, strict=True)
         return ByMember(playing, carries), _of(playing, proposals), ByMember(playing, extras)
 
-    def probabilities(
-        self, carry: ByMember, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
+    def assess(self, carry: ByMember, frame: Frame, noise: Array, explore: bool) -> Assessments:
         pairs = zip(self.members, carry.parts, strict=True)
-        each = [member.probabilities(own, frame, noise[:, 1:], explore) for member, own in pairs]
+        each = [member.assess(own, frame, noise[:, 1:], explore) for member, own in pairs]
         return _of(self._draw(carry, frame, noise), each)
 
     def _draw(self, carry: ByMember, frame: Frame, noise: Array) -> Array:

@@ -11,7 +11,7 @@ from jax import Array
 from covey.errors import InputError
 from covey.hosts.rules import Rule
 from covey.learners.base import Learner, Metrics
-from covey.learners.policy import TeamPolicy, act_together, probabilities_together
+from covey.learners.policy import Assessment, Assessments, TeamPolicy, act_together, assess_together
 from covey.learners.pool import Population
 from covey.nn import heads
 from covey.spaces.agents import AgentCodec
@@ -40,13 +40,12 @@ class RandomPolicy(TeamPolicy):
             actions[group.name] = Action(discrete, 2 * uniform - 1)
         return carry, actions, ()
 
-    def probabilities(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
+    def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
         found = {}
         for g in self.team.groups:
-            even = jnp.zeros((len(noise), g.size, g.action.choices))
-            found[g.name] = heads.probabilities(g.action, even, frame.step.masks.get(g.name))
+            logits = jnp.zeros((len(noise), g.size, g.action.choices))
+            even = heads.probabilities(g.action, logits, frame.step.masks.get(g.name))
+            found[g.name] = Assessment(even, even, jnp.full_like(even, jnp.nan))
         return found
 
 
@@ -68,11 +67,6 @@ class RulePolicy(TeamPolicy):
     ) -> tuple[Tree, Actions, Tree]:
         ruled = frame.step.ruled or AgentCodec(self.team.spec).blank_actions(len(noise))
         return carry, {group.name: ruled[group.name] for group in self.team.groups}, ()
-
-    def probabilities(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
-        return super().probabilities(carry, frame, noise, explore=False)
 
 
 class FrozenPolicy(TeamPolicy):
@@ -134,11 +128,11 @@ class FrozenPolicy(TeamPolicy):
         carry, actions, _ = act_together(self.sources, carry, self._theirs(frame), noise, explore)
         return carry, self._ours(actions), ()
 
-    def probabilities(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
+    def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
         explore = explore and self.may_explore
-        found = probabilities_together(self.sources, carry, self._theirs(frame), noise, explore)
+        found = assess_together(self.sources, carry, self._theirs(frame), noise, explore)
+        if not self.may_explore:
+            found = {name: each._replace(sampled=each.greedy) for name, each in found.items()}
         return self._ours(found)
 
     def _theirs(self, frame: Frame) -> Frame:

@@ -9,7 +9,7 @@ from jax import Array
 
 from covey.learners.base import Learner
 from covey.learners.fixed import FixedLearner
-from covey.learners.policy import TeamPolicy, Wrapper
+from covey.learners.policy import Assessments, TeamPolicy, Wrapper
 from covey.spaces.regroup import BY_AGENT
 from covey.types import Actions, Frame, Team, Tree
 
@@ -65,11 +65,9 @@ class MirrorPolicy(Wrapper):
         carry, actions, extras = self.original.act(carry, exchanged(frame, *teams), noise, explore)
         return carry, _renamed(actions, *teams), extras
 
-    def probabilities(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
+    def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
         teams = self.team, self.original.team
-        found = self.original.probabilities(carry, exchanged(frame, *teams), noise, explore)
+        found = self.original.assess(carry, exchanged(frame, *teams), noise, explore)
         return _renamed(found, *teams)
 
 

@@ -2,18 +2,30 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 from jax import Array
 
-from covey.errors import InputError
 from covey.hosts.rules import Rule
 from covey.nn.heads import one_hot
 from covey.nn.noise import uniform
 from covey.types import Actions, Frame, Team, Tree
 
 SHORT_LOOKBACK = 4  # written out, so that XLA drops the outputs of all steps but the last
+
+
+class Assessment(NamedTuple):
+    """What a policy makes of a group's discrete choices [copies, n, choices]. NaN is unknown."""
+
+    greedy: Array  # the chance of each when it doesn't explore
+    sampled: Array  # and when it does
+    values: Array  # a Q-learner's
+
+
+Assessments = dict[str, Assessment]  # by group
 
 
 class TeamPolicy(eqx.Module):
@@ -62,14 +74,15 @@ class TeamPolicy(eqx.Module):
     ) -> tuple[Tree, Actions, Tree]:
         """The next carry, actions for each copy in the frame, and extras for the learner."""
 
-    def probabilities(
-        self, carry: Tree, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
-        """By group [copies, n, choices], the chance that `act` takes each discrete choice."""
-        if explore:
-            raise InputError(f"A {type(self).__name__} doesn't tell its probabilities.")
-        _, actions, _ = act_together([self], [carry], frame, noise, explore)
-        return {g.name: one_hot(g.action, actions[g.name].discrete) for g in self.team.groups}
+    def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
+        """In a joint policy, each agent answers the actions that `act` gives those before it."""
+        _, actions, _ = self.act(carry, frame, noise, False)
+        found = {}
+        for group in self.team.groups:
+            greedy = one_hot(group.action, actions[group.name].discrete)
+            unknown = jnp.full(greedy.shape, jnp.nan)
+            found[group.name] = Assessment(greedy, unknown, unknown)
+        return found
 
     def act_after(self, frames: Frame, key: Array) -> Actions:
         """What the team would do at the last of some frames, having seen those before it."""
@@ -133,16 +146,16 @@ def act_together(
     return tuple(next_carries), actions, tuple(extras)
 
 
-def probabilities_together(
+def assess_together(
     policies: Sequence[TeamPolicy],
     carries: Sequence[Tree],
     frame: Frame,
     noise: Array,
     explore: bool,
-) -> dict[str, Array]:
-    found: dict[str, Array] = {}
+) -> Assessments:
+    found: Assessments = {}
     for policy, carry, own in _each(policies, carries, noise):
-        found |= policy.probabilities(carry, frame, own, explore)
+        found |= policy.assess(carry, frame, own, explore)
     return found
 
 

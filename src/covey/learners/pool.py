@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.learners.policy import TeamPolicy, Wrapper
+from covey.learners.policy import Assessments, TeamPolicy, Wrapper
 from covey.types import Actions, Frame, Tree
 
 REMEMBERED_GAMES = 200
@@ -112,11 +112,9 @@ class Population(Wrapper):
         slot, (own, actions, _) = self._each("act", carry, frame, noise, explore)
         return Drawn(own, slot), jax.tree.map(lambda x: x[:, 0], actions), ()
 
-    def probabilities(
-        self, carry: Drawn, frame: Frame, noise: Array, explore: bool
-    ) -> dict[str, Array]:
-        _, found = self._each("probabilities", carry, frame, noise, explore)
-        return {name: x[:, 0] for name, x in found.items()}
+    def assess(self, carry: Drawn, frame: Frame, noise: Array, explore: bool) -> Assessments:
+        _, found = self._each("assess", carry, frame, noise, explore)
+        return jax.tree.map(lambda x: x[:, 0], found)
 
     def _each(
         self, method: str, carry: Drawn, frame: Frame, noise: Array, explore: bool

@@ -10,7 +10,7 @@ import numpy as np
 
 from covey.errors import InputError
 from covey.hosts.rules import RulePlay
-from covey.learners.policy import probabilities_together
+from covey.learners.policy import assess_together
 from covey.learners.teams import StoredPolicy
 from covey.play.stepper import Memory, noise_size, respond, ruled_agents, rules_of
 from covey.spaces.agents import AgentCodec, finite_observations
@@ -20,7 +20,7 @@ from covey.types import TimeStep
 
 ByAgent = Mapping[Any, Any]
 _respond = jax.jit(respond, static_argnames=("explore", "spec"))
-_probabilities = jax.jit(probabilities_together, static_argnames="explore")
+_assess = jax.jit(assess_together, static_argnames="explore")
 
 
 class Policy:
@@ -103,15 +103,41 @@ class Policy:
         if not any(group.action.heads for group in self._spec.groups):
             raise InputError("This policy's actions are all continuous, so none has a probability.")
         step, acting = self._read(observations, infos, agents)
+        return self._assessed(step, acting, "sampled", np.multiply)
+
+    @single_precision()
+    def values(
+        self,
+        observations: ByAgent,
+        infos: ByAgent | None = None,
+        *,
+        agents: Collection[Any] | None = None,
+    ) -> dict[Any, np.ndarray]:
+        """By agent, a Q-learner's value of each action. An illegal action's is minus infinity.
+
+        They are laid out as `probabilities` are, and `act` takes the highest. In a team with a
+        mixer they are each agent's own, before mixing. The memory is left as it was.
+        """
+        step, acting = self._read(observations, infos, agents)
+        found = self._assessed(step, acting, "values", np.add)
+        if acting and not found:
+            raise InputError("Only a Q-learner has action values, and none plays these agents.")
+        return found
+
+    def _assessed(
+        self, step: TimeStep, acting: list[Any], field: str, combine: np.ufunc
+    ) -> dict[Any, np.ndarray]:
+        """One field of the `Assessment`, for those of the agents whose policies know it."""
         frame, noise = self._memory.frame(step), self._noise(deepcopy(self._random))
-        found = _probabilities(self._policies, self._memory.carries, frame, noise, explore=True)
-        found = jax.tree.map(np.array, found)
-        discrete = [
-            a
-            for a in acting
-            if self._codec.place(a).group.action.heads and str(a) not in self._ruled
-        ]
-        return {agent: self._codec.read_probabilities(found, 0, agent) for agent in discrete}
+        found, by_agent = _assess(self._policies, self._memory.carries, frame, noise, True), {}
+        for agent in acting:
+            group, row, _ = self._codec.place(agent)
+            own = np.array(getattr(found[group.name], field)[0, row])
+            if own.size and not np.isnan(own).all() and str(agent) not in self._ruled:
+                legal = step.masks[group.name][0, row] | (field != "values")
+                own = np.where(legal, own, -np.inf)
+                by_agent[agent] = self._codec.action_codec(agent).choices_in_space(own, combine)
+        return by_agent
 
     def _noise(self, random: np.random.Generator) -> np.ndarray:
         return random.random((1, noise_size(self._policies)), np.float32)

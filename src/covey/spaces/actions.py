@@ -69,11 +69,11 @@ class ActionCodec:
             continuous = np.concatenate([continuous, *tail], -1)
         return _assemble(self.space, [discrete, continuous])
 
-    def probabilities_in_space(self, choices: np.ndarray) -> np.ndarray:
-        """Turn the heads' probabilities into joint ones, if the heads make up one Discrete."""
+    def choices_in_space(self, choices: np.ndarray, combine: np.ufunc) -> np.ndarray:
+        """If the heads make up one Discrete, `combine` their numbers into one for each action."""
         if not self._factored:
             return choices
-        return reduce(np.multiply.outer, self.spec.by_head(choices)).ravel(order="F")
+        return reduce(combine.outer, self.spec.by_head(choices)).ravel(order="F")
 
     @property
     def flat_size(self) -> int:

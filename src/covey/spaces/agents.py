@@ -176,12 +176,6 @@ class AgentCodec:
             for agent in agents:
                 flags[copy, self.place(agent).column] = True
 
-    def read_probabilities(
-        self, found: Mapping[str, np.ndarray], copy: int, agent: Hashable
-    ) -> np.ndarray:
-        group, row, _ = self.place(agent)
-        return self._actions[group.name].probabilities_in_space(found[group.name][copy, row])
-
     def read_actions(
         self, actions: Actions, copy: int | slice, agents: Iterable[Any]
     ) -> dict[Any, Any]:

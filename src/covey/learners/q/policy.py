@@ -23,6 +23,9 @@ class GreedyPolicy(OffPolicyActor):
     def scores(self, spec: ActionSpec, outputs: Array) -> Array:
         return action_values(spec, outputs)
 
+    def values(self, spec: ActionSpec, outputs: Array) -> Array:
+        return action_values(spec, outputs)
+
     def explore(self, outputs: Array, batch: Exploring) -> Array:
         best = _best(batch.spec, outputs, batch.mask)
         return jnp.where(batch.uniform < self.exploration, 1, best)
