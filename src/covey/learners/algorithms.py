@@ -66,12 +66,12 @@ class Algorithm(NamedTuple):
         kinds = [kind for kind in PARTS if kind in fields and self.lineage]
         names = {kind: values.get(kind, fields[kind].default) for kind in kinds}
         parts = [find_part(kind, name) for kind, name in names.items() if isinstance(name, str)]
-        return _joined(self.settings, *dict.fromkeys(filter(settings_of, parts)))
+        return _with_parts_settings(self.settings, *dict.fromkeys(filter(settings_of, parts)))
 
     def settings_among(
         self, values: Mapping[str, Any], over: Mapping[str, Any] = {}
     ) -> dict[str, Any]:
-        """Those of the values that it has, once `over` is laid over them."""
+        """Keep the values that are its settings. `over` may name other parts, which have theirs."""
         fields = self.settings_for({**values, **over}).model_fields
         return {key: value for key, value in values.items() if key in fields}
 
@@ -84,7 +84,7 @@ RESERVED = {*ALGORITHMS, *PARTS["network"], *PARTS["mixer"], "random", "frozen"}
 
 
 def name_of(learner: type) -> str:
-    """A name for a class that was given from Python, under which it is registered if need be."""
+    """Name a class that was given from Python, and register it unless it is built in."""
     if learner in BUILT_IN:
         return learner.__name__.lower()
     if not issubclass(learner, Learner) or learner.__name__ in RESERVED:
@@ -113,7 +113,10 @@ def find_algorithm(name: str) -> Algorithm:
 
 
 @cache
-def _joined(settings: type[Settings], *parts: Any) -> type[Settings]:
+def _with_parts_settings(settings: type[Settings], *parts: Any) -> type[Settings]:
+    """Make one class of an algorithm's settings and those that its parts declare."""
+    if not parts:
+        return settings
     taken = set(settings.model_fields)
     bases = dict.fromkeys(part.Settings for part in parts)
     for own in bases:
@@ -123,6 +126,4 @@ def _joined(settings: type[Settings], *parts: Any) -> type[Settings]:
                 "Give yours another name, or leave it out and read the one that exists."
             )
         taken.update(own.model_fields)
-    return (
-        type(settings.__name__, (settings, *bases), {"__module__": __name__}) if parts else settings
-    )
+    return type(settings.__name__, (settings, *bases), {"__module__": __name__})

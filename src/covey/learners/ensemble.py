@@ -50,12 +50,13 @@ class EnsemblePolicy(Wrapper):
             for member, own in zip(self.members, carry.parts, strict=True)
         ]
         carries, proposals, extras = zip(*results, strict=True)
-        return ByMember(playing, carries), _of(playing, proposals), ByMember(playing, extras)
+        actions = _of_playing_member(playing, proposals)
+        return ByMember(playing, carries), actions, ByMember(playing, extras)
 
     def assess(self, carry: ByMember, frame: Frame, noise: Array, explore: bool) -> Assessments:
         pairs = zip(self.members, carry.parts, strict=True)
         each = [member.assess(own, frame, noise[:, 1:], explore) for member, own in pairs]
-        return _of(self._draw(carry, frame, noise), each)
+        return _of_playing_member(self._draw(carry, frame, noise), each)
 
     def _draw(self, carry: ByMember, frame: Frame, noise: Array) -> Array:
         size = len(self.members)
@@ -64,8 +65,8 @@ class EnsemblePolicy(Wrapper):
         return playing if self.pinned is None else jnp.where(self.pinned > 0, self.pinned, playing)
 
 
-def _of(playing: Array, by_member: Sequence[Tree]) -> Tree:
-    """For each copy, the part of the member that plays it."""
+def _of_playing_member(playing: Array, by_member: Sequence[Tree]) -> Tree:
+    """For each copy, pick the result of the member that plays it."""
 
     def choose(chosen: Array, *others: Array) -> Array:
         for number, other in enumerate(others, 2):
@@ -109,7 +110,7 @@ class EnsembleLearner(Learner):
     ) -> tuple[Tree, Metrics]:
         update = jax.jit(self.learner.update)  # traced once for all
         results = [
-            update(own, _share(rollout, i), peers, clock, jax.random.fold_in(key, i))
+            update(own, _members_episodes(rollout, i), peers, clock, jax.random.fold_in(key, i))
             for i, own in enumerate(state)
         ]
         states, metrics = zip(*results, strict=True)
@@ -119,8 +120,8 @@ class EnsembleLearner(Learner):
         return states, means | {"updates": weights.sum()}
 
 
-def _share(rollout: Rollout, member: int) -> Rollout:
-    """The rollout as one sub-policy may see it: the others' episodes hold nobody."""
+def _members_episodes(rollout: Rollout, member: int) -> Rollout:
+    """Empty the episodes that other sub-policies played, so that this one learns from its own."""
     played = rollout.extras.playing == member + 1
     own = jnp.concatenate([played, played[-1:]])[..., None]
     step, fresh, previous = rollout.frames

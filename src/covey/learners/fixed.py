@@ -34,10 +34,8 @@ class RandomPolicy(TeamPolicy):
             spec = group.action
             own, noise = jnp.split(noise, [group.size * spec.width], -1)
             scores, uniform = jnp.split(own.reshape(-1, group.size, spec.width), [spec.choices], -1)
-            discrete = heads.best_choices(
-                spec, heads.mask_logits(scores, frame.step.masks.get(group.name))
-            )
-            actions[group.name] = Action(discrete, 2 * uniform - 1)
+            legal = heads.mask_logits(scores, frame.step.masks.get(group.name))
+            actions[group.name] = Action(heads.best_choices(spec, legal), 2 * uniform - 1)
         return carry, actions, ()
 
     def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
@@ -87,27 +85,18 @@ class FrozenPolicy(TeamPolicy):
                 )
 
     @property
-    def acts_centrally(self) -> bool:
-        return any(source.acts_centrally for source in self.sources)
+    def _delegates(self) -> Sequence[TeamPolicy]:
+        return self.sources
 
     @property
     def noise_size(self) -> int:
         return sum(source.noise_size for source in self.sources)
 
     @property
-    def lookback(self) -> int:
-        return max(source.lookback for source in self.sources)
-
-    @property
-    def needs_positions(self) -> bool:
-        return any(source.needs_positions for source in self.sources)
-
-    @property
     def rules(self) -> tuple[Rule, ...]:
         return tuple(
             rule._replace(agents=own)
-            for source in self.sources
-            for rule in source.rules
+            for rule in super().rules
             if (own := tuple(agent for agent in rule.agents if agent in self.team.agents))
         )
 
@@ -125,17 +114,20 @@ class FrozenPolicy(TeamPolicy):
         self, carry: Tree, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Tree, Actions, Tree]:
         explore = explore and self.may_explore
-        carry, actions, _ = act_together(self.sources, carry, self._theirs(frame), noise, explore)
-        return carry, self._ours(actions), ()
+        carry, actions, _ = act_together(
+            self.sources, carry, self._as_trained(frame), noise, explore
+        )
+        return carry, self._in_own_groups(actions), ()
 
     def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
         explore = explore and self.may_explore
-        found = assess_together(self.sources, carry, self._theirs(frame), noise, explore)
+        found = assess_together(self.sources, carry, self._as_trained(frame), noise, explore)
         if not self.may_explore:
             found = {name: each._replace(sampled=each.greedy) for name, each in found.items()}
-        return self._ours(found)
+        return self._in_own_groups(found)
 
-    def _theirs(self, frame: Frame) -> Frame:
+    def _as_trained(self, frame: Frame) -> Frame:
+        """Group the frame's agents as the earlier run did."""
         ours, theirs = self.team.spec, self.sources[0].team.spec
         if ours.groups == theirs.groups:
             return frame
@@ -145,7 +137,7 @@ class FrozenPolicy(TeamPolicy):
             restacked(frame.previous, ours, theirs.groups, 1),
         )
 
-    def _ours(self, by_group: dict[str, Tree]) -> dict[str, Tree]:
+    def _in_own_groups(self, by_group: dict[str, Tree]) -> dict[str, Tree]:
         return restacked(by_group, self.sources[0].team.spec, self.team.groups, 1)
 
 

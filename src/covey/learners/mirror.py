@@ -15,7 +15,7 @@ from covey.types import Actions, Frame, Team, Tree
 
 
 def are_alike(a: Team, b: Team) -> bool:
-    """Whether their groups pair off, with the same sizes and spaces."""
+    """Whether the two teams' groups match one for one, in their sizes and spaces."""
 
     def form(team: Team) -> list[tuple]:
         spec = team.spec
@@ -28,7 +28,7 @@ def are_alike(a: Team, b: Team) -> bool:
 
 
 def exchanged(frame: Frame, a: Team, b: Team) -> Frame:
-    """With each team's agents in the other's places. The environment's state stays as it is."""
+    """Put each team's agents in the other's places. The environment's state stays as it is."""
     if a == b:
         return frame
     order, step = np.arange(len(a.spec.agents)), frame.step

@@ -39,23 +39,28 @@ class TeamPolicy(eqx.Module):
         """How many uniform numbers `act` takes for each copy."""
 
     @property
+    def _delegates(self) -> Sequence["TeamPolicy"]:
+        """The policies through which this one acts. By default, it needs what they need."""
+        return ()
+
+    @property
     def lookback(self) -> int:
         """How many earlier frames it takes to rebuild the memory, exactly or well enough."""
-        return 0
+        return max((each.lookback for each in self._delegates), default=0)
 
     @property
     def needs_positions(self) -> bool:
-        return False
+        return any(each.needs_positions for each in self._delegates)
 
     @property
     def acts_centrally(self) -> bool:
         """Whether an agent's action depends on those that its team-mates take at the same step."""
-        return False
+        return any(each.acts_centrally for each in self._delegates)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        """Those that must play beside the environment, for this policy to act."""
-        return ()
+        """The rules that must play beside the environment, for this policy to act."""
+        return tuple(rule for each in self._delegates for rule in each.rules)
 
     def initial_carry(self, copies: int) -> Tree:
         return ()
@@ -65,7 +70,7 @@ class TeamPolicy(eqx.Module):
         return ()
 
     def as_played(self, playing: Tree) -> "TeamPolicy":
-        """The same policy, with those sub-policies in place of new draws."""
+        """Return a copy in which the sub-policies that `playing` gave act, and none are drawn."""
         return self
 
     @abstractmethod
@@ -110,20 +115,8 @@ class Wrapper(TeamPolicy):
         return self.inner.noise_size
 
     @property
-    def lookback(self) -> int:
-        return self.inner.lookback
-
-    @property
-    def needs_positions(self) -> bool:
-        return self.inner.needs_positions
-
-    @property
-    def acts_centrally(self) -> bool:
-        return self.inner.acts_centrally
-
-    @property
-    def rules(self) -> tuple[Rule, ...]:
-        return self.inner.rules
+    def _delegates(self) -> Sequence[TeamPolicy]:
+        return (self.inner,)
 
     def initial_carry(self, copies: int) -> Tree:
         return self.inner.initial_carry(copies)

@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """That of prioritised fictitious self-play."""
+    """The past opponents of prioritised fictitious self-play, and how often each has won."""
 
     snapshots: TeamPolicy  # each array has one more axis, of slots
     added: Array  # how many ever were; a new one takes the oldest one's slot
@@ -50,7 +50,7 @@ class Pool(NamedTuple):
         return weights / weights.sum()
 
     def scored(self, slots: Array, won: Array, ended: Array) -> Self:
-        """With the results of the episodes that `ended`. All three have one shape."""
+        """Add the results of the episodes that `ended`. All three arguments have one shape."""
         none = jnp.zeros_like(self.wins.total)
         sums = (none.at[slots].add(jnp.where(ended, x, 0)) for x in (won, 1.0))
         return self._replace(wins=self.wins.plus(*sums))
@@ -109,17 +109,17 @@ class Population(Wrapper):
     def act(
         self, carry: Drawn, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Drawn, Actions, Tree]:
-        slot, (own, actions, _) = self._each("act", carry, frame, noise, explore)
+        slot, (own, actions, _) = self._call_members("act", carry, frame, noise, explore)
         return Drawn(own, slot), jax.tree.map(lambda x: x[:, 0], actions), ()
 
     def assess(self, carry: Drawn, frame: Frame, noise: Array, explore: bool) -> Assessments:
-        _, found = self._each("assess", carry, frame, noise, explore)
+        _, found = self._call_members("assess", carry, frame, noise, explore)
         return jax.tree.map(lambda x: x[:, 0], found)
 
-    def _each(
+    def _call_members(
         self, method: str, carry: Drawn, frame: Frame, noise: Array, explore: bool
     ) -> tuple[Array, Tree]:
-        """Who plays each copy, and what that member's method returns for it alone."""
+        """Find the slot that plays each copy, and call that member's method on that copy alone."""
 
         def call(slot: Array, *own: Tree) -> Tree:
             return getattr(self.member(slot), method)(*own, explore)

@@ -19,9 +19,9 @@ RESIZING = (
 
 
 def refitted(policy: StoredPolicy, offered: EnvSpec, roles: Mapping[str, str]) -> StoredPolicy:
-    """The policy as it plays there. `roles` is its run's `run.roles`, unless `offered` has them.
+    """Fit the policy to the `offered` environment, or raise an InputError that says why not.
 
-    If it doesn't fit, the InputError says why.
+    `roles` is its run's `run.roles`, unless `offered` has them already.
     """
     trained = policy.teams.spec
     if set(offered.sides) < set(trained.sides) and set(offered.groups) < set(trained.groups):
@@ -39,8 +39,8 @@ def refitted(policy: StoredPolicy, offered: EnvSpec, roles: Mapping[str, str]) -
             if trained.roles == offered.roles and len(trained.agents) != len(offered.agents):
                 mismatch += f". {RESIZING}"
             raise InputError(f"{mismatch}.") from None
-    moved = trained.position_size != offered.position_size
-    if moved and any(team.needs_positions for team in policy.policies):
+    positions_differ = trained.position_size != offered.position_size
+    if positions_differ and any(team.needs_positions for team in policy.policies):
         raise InputError(
             "its graph network needs each agent's position, and the environment gives none of that "
             "size in infos[agent]['position']. Train with algo.position_slice to do without."
@@ -58,7 +58,7 @@ def _resized(trained: EnvSpec, offered: EnvSpec, reads_sets: bool) -> EnvSpec:
 
 
 def _moved(policy: StoredPolicy, spec: EnvSpec) -> StoredPolicy:
-    """The same weights in another environment. A ValueError says that they don't fit it."""
+    """Put the same weights in another environment, or raise a ValueError if they don't fit it."""
     teams = policy.teams.on(spec)
     skeleton = jax.eval_shape(teams.new_policies, 0)
     wanted = by_name(skeleton)  # a preprocessor has statistics of agents that may have gone
@@ -67,6 +67,5 @@ def _moved(policy: StoredPolicy, spec: EnvSpec) -> StoredPolicy:
 
 
 def _reads_sets(teams: Teams) -> bool:
-    return all(_reads_sets(p.source) for p in teams.players if p.source) and all(
-        getattr(learner.settings, "reads_sets", False) for learner in teams.learning
-    )
+    learners = (getattr(learner.settings, "reads_sets", False) for learner in teams.learning)
+    return all(_reads_sets(p.source) for p in teams.players if p.source) and all(learners)

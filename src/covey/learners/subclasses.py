@@ -56,7 +56,7 @@ def _is_like_a_hook(name: str) -> bool:
 
 
 def _may_be_called(learner: type, name: str) -> bool:
-    """Whether other code in the files of its methods may read that attribute."""
+    """Whether any other function in the user's files of this class may read that attribute."""
     methods = [x for each in learner.__mro__ for x in _functions_of(each) if is_users(x)]
     files = {id(x.__globals__): x.__globals__ for x in methods}
     beside = [x for file in files.values() for each in file.values() for x in _functions_of(each)]
@@ -73,6 +73,7 @@ def _functions_of(defined: Any) -> list[FunctionType]:
 
 
 def _names_read(code: CodeType) -> Iterator[str]:
+    """Find the attributes that a function reads in its bytecode, since it may have no source."""
     for before, now in pairwise(get_instructions(code)):
         # `rollout.reward` is no call of a method named reward.
         is_data = hasattr(Rollout, str(now.argval)) and "self" not in str(before.argval)

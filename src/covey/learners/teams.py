@@ -47,41 +47,20 @@ class Player:
         return self.learns and not find_algorithm(self.algorithm).lineage
 
     @property
-    def names(self) -> list[str]:
-        """The names of its algorithm and its parts, and those of a frozen team's source."""
-        parts = [name for kind in PARTS if isinstance(name := self.settings.get(kind), str)]
-        return [self.algorithm, *parts, *(self.source.names if self.source else ())]
-
-    def located(self, locate: Callable[[str], str]) -> Player:
-        """With the file or module of each class where `locate` says that it is."""
-        parts = {
-            k: moved(x, locate) for k, x in self.settings.items() if k in PARTS and names_code(x)
-        }
-        source = self.source and self.source.located(locate)
-        algorithm = moved(self.algorithm, locate)
-        return replace(self, algorithm=algorithm, settings=self.settings | parts, source=source)
-
-    @property
-    def rules(self) -> list[str]:
-        return [self.rule] if self.rule else self.source.rules if self.source else []
-
-    def with_rules_at(self, locate: Callable[[str], str]) -> Player:
-        """Rules are located apart, since a policy can be rebuilt without importing them."""
-        source = self.source and self.source.with_rules_at(locate)
-        return replace(self, rule=moved(self.rule, locate), source=source)
+    def parts(self) -> dict[str, str]:
+        """By kind, the names of its network and of any critic or mixer."""
+        return {kind: name for kind in PARTS if isinstance(name := self.settings.get(kind), str)}
 
     def for_playing(self) -> Player:
-        """The same, without any of a user's code that only training needs."""
-        if not (self.learns and (algorithm := find_algorithm(self.algorithm)).lineage):
+        """Return the player without any of a user's code that only training needs."""
+        if not self.learns or self.is_from_scratch:
             return self
+        algorithm, network = find_algorithm(self.algorithm), self.settings["network"]
         parent, settings = ALGORITHMS[algorithm.lineage[0]], algorithm.parse(self.settings)
+        has_own_policy = algorithm.learner.new_policy is not parent.learner.new_policy
         # A registered network may have been registered by the algorithm's own file.
-        is_registered = not (
-            self.settings["network"] in RESERVED or names_code(self.settings["network"])
-        )
-        if algorithm.learner.new_policy is not parent.learner.new_policy or (
-            is_registered and names_code(self.algorithm)
-        ):
+        is_registered = network not in RESERVED and not names_code(network)
+        if has_own_policy or (is_registered and names_code(self.algorithm)):
             return self
         kept = settings.model_dump(mode="json", exclude={"critic", "mixer"})
         return replace(self, algorithm=algorithm.lineage[0], settings=parent.settings_among(kept))
@@ -151,34 +130,52 @@ class Teams:
 
     @property
     def users_classes(self) -> list[Any]:
-        """Those of the learners and their parts that a user wrote, with their parents."""
+        """The classes that a user wrote, among the learners, their parts and their parents."""
         found: list[Any] = []
         for player in (player for player in self.players if player.learns):
             algorithm = find_algorithm(player.algorithm)
             parts = getattr(algorithm.parse(player.settings), "named_parts", {}).values()
-            found += [
-                x for each in (algorithm.learner, *parts) for x in getattr(each, "__mro__", [each])
-            ]
+            for each in (algorithm.learner, *parts):
+                found += getattr(each, "__mro__", [each])  # a registered part may be a function
         return list(filter(is_users, found))
 
     @property
-    def names(self) -> list[str]:
-        return [name for player in self.players for name in player.names]
-
-    @property
     def code(self) -> list[str]:
-        """The users' files and modules that it names."""
-        return [*dict.fromkeys(split_target(name)[0] for name in self.names if names_code(name))]
-
-    def located(self, locate: Callable[[str], str]) -> Teams:
-        return Teams(self.spec, tuple(player.located(locate) for player in self.players))
+        """The users' files and modules that its algorithms and their parts name."""
+        names = [name for p in self._all_players() for name in (p.algorithm, *p.parts.values())]
+        return [*dict.fromkeys(split_target(name)[0] for name in names if names_code(name))]
 
     @property
     def rules(self) -> list[str]:
-        return [rule for player in self.players for rule in player.rules]
+        return [player.rule for player in self._all_players() if player.rule]
+
+    def located(self, locate: Callable[[str], str]) -> Teams:
+        """Move the file or module of each class to where `locate` says that it is."""
+
+        def move(player: Player) -> Player:
+            parts = {kind: moved(name, locate) for kind, name in player.parts.items()}
+            algorithm = moved(player.algorithm, locate)
+            return replace(player, algorithm=algorithm, settings=player.settings | parts)
+
+        return self._map_players(move)
 
     def with_rules_at(self, locate: Callable[[str], str]) -> Teams:
-        return Teams(self.spec, tuple(player.with_rules_at(locate) for player in self.players))
+        """Rules are located apart, since a policy can be rebuilt without importing them."""
+        return self._map_players(lambda player: replace(player, rule=moved(player.rule, locate)))
+
+    def _all_players(self) -> Iterator[Player]:
+        """These include the players of each frozen team's source."""
+        for player in self.players:
+            yield player
+            yield from player.source._all_players() if player.source else ()
+
+    def _map_players(self, change: Callable[[Player], Player]) -> Teams:
+        """Change every player, and those of each frozen team's source."""
+        players = (
+            replace(change(p), source=p.source and p.source._map_players(change))
+            for p in self.players
+        )
+        return Teams(self.spec, tuple(players))
 
     def on(self, spec: EnvSpec) -> Teams:
         """The same players in another environment."""
@@ -204,7 +201,7 @@ class StoredPolicy(NamedTuple):
     steps: int
 
     def of(self, team: Team) -> StoredPolicy:
-        """The teams that play its agents, or its roles if it has other agents than these had."""
+        """Keep the teams that play this team's agents, or its roles if the agents have changed."""
         spec = self.teams.spec
         if set(spec.agents) != set(team.spec.agents):
             return self.only(team.roles)
