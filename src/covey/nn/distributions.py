@@ -130,11 +130,16 @@ DISTRIBUTIONS: dict[str, type[Beta] | type[Gaussian]] = {
 }
 
 
+def parameter_count(spec: ActionSpec) -> int:
+    """A `Distribution` takes a logit for each choice, and two outputs per continuous number."""
+    return spec.width + spec.continuous
+
+
 class Distribution:
-    """A distribution over whole actions, from logits and then two outputs per continuous number."""
+    """A distribution over whole actions: categorical heads, and a continuous part of one `kind`."""
 
     def __init__(self, spec: ActionSpec, kind: str, outputs: Array, mask: Array | None) -> None:
-        edges = spec.choices, spec.width, spec.width + spec.continuous  # a value may follow
+        edges = spec.choices, spec.width, parameter_count(spec)  # a value may follow
         logits, *parameters, _ = jnp.split(outputs, edges, -1)
         self.spec = spec
         self.logits = heads.mask_logits(logits, mask)

@@ -65,11 +65,11 @@ class EntityTorso(eqx.Module):
             codes[each] = self.encoders[each.name](jnp.concatenate([rows.features, beside], -1))
         pooled = [_attend(codes[each], rows.present) for each, rows in sets.items()]
         carry, outputs = self.torso(carry, jnp.concatenate([own, *pooled], -1), fresh, waiting)
-        return carry, computed(_scores(outputs, codes, sets)) if self.aims else outputs
+        return carry, computed(_with_aimed_scores(outputs, codes, sets)) if self.aims else outputs
 
 
 def _attend(codes: Codes, present: Array) -> Array:
-    """Each value is a head of its own. A blank entity with a score of 0 is always there."""
+    """Pool a set, with a head for each value. A blank entity that scores 0 is always there."""
     if instructions := instructions_for((codes, present), ()):
         batch = codes.shape[1:-1]
         flags = rows_of(jnp.broadcast_to(present, (*codes.shape[:-1], 1)))
@@ -79,7 +79,10 @@ def _attend(codes: Codes, present: Array) -> Array:
     return (weights * values).sum(0) / (1 + weights.sum(0))
 
 
-def _scores(outputs: Array, codes: dict[EntitySet, Codes], sets: dict[EntitySet, SetRows]) -> Array:
+def _with_aimed_scores(
+    outputs: Array, codes: dict[EntitySet, Codes], sets: dict[EntitySet, SetRows]
+) -> Array:
+    """Swap the queries at the end of `outputs` for the scores of the choices aimed at entities."""
     scores = {}
     for each, code in codes.items():
         if each.first_action is not None:

@@ -3,12 +3,14 @@
 Randomness comes in as uniform noise, so that a whole rollout's can be drawn in one call.
 """
 
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from covey.nn.noise import gumbel
-from covey.types import Action, ActionSpec
+from covey.types import Action, Actions, ActionSpec, Group
 
 MASKED = -1e9  # finite, so that an agent with no legal action gives no NaN
 LONGEST_UNROLLED = 16
@@ -18,6 +20,7 @@ LONGEST_UNROLLED = 16
 
 
 def total(x: Array) -> Array:
+    """Sum over the last axis."""
     return x.T.sum(0).T
 
 
@@ -69,6 +72,13 @@ def as_vector(spec: ActionSpec, action: Action, valid: Array) -> Array:
     """One-hot heads and then the continuous part, with zeros where no action was taken."""
     vector = jnp.concatenate([one_hot(spec, action.discrete), action.continuous], -1)
     return jnp.where(valid[..., None], vector, 0)
+
+
+def as_vectors(
+    slots: Iterable[tuple[Group, slice]], actions: Actions, valid: Array
+) -> dict[str, Array]:
+    """Apply `as_vector` to several groups. `slots` places each on the last axis of `valid`."""
+    return {g.name: as_vector(g.action, actions[g.name], valid[..., slot]) for g, slot in slots}
 
 
 def log_probabilities(spec: ActionSpec, logits: Array) -> Array:

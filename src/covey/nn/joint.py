@@ -86,7 +86,7 @@ class EncoderDecoder(JointNetwork):
     def decode(
         self, carry: Tree, tokens: Array, codes: Array, inputs: Inputs
     ) -> tuple[Tree, Array]:
-        """All agents at once. It is given the carry that `encode` was given, and that it gave."""
+        """Decode all agents at once. `carry` is a pair: from before `encode`, and from after it."""
 
     @abstractmethod
     def start_decoding(self, carry: Tree, inputs: Inputs) -> Tree:
@@ -136,10 +136,8 @@ class EncoderDecoder(JointNetwork):
         return self.encode(carry, self.embed(join(self.team, seen)), inputs)
 
     def _outputs(self, group: Group, decoded: Array, codes: Array) -> Array:
-        name = group.name
-        return jnp.concatenate(
-            [self.action_heads[name](decoded), self.value_heads[name](codes)], -1
-        )
+        parts = self.action_heads[group.name](decoded), self.value_heads[group.name](codes)
+        return jnp.concatenate(parts, -1)
 
 
 def acting(inputs: Inputs) -> Array:

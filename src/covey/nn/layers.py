@@ -29,7 +29,7 @@ class Linear(eqx.Module):
         self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Input) -> Float[Array, "*batch outputs"]:
-        return _through((self,), x, rectified=False, normalised=False)
+        return _apply_layers((self,), x, rectified=False, normalised=False)
 
 
 class MLP(eqx.Module):
@@ -51,10 +51,10 @@ class MLP(eqx.Module):
 
     def __call__(self, x: Input, rectified: bool = False) -> Float[Array, "*batch outputs"]:
         """If `rectified`, ReLU follows the last layer too."""
-        return _through(self.layers, x, rectified, self.layer_norm)
+        return _apply_layers(self.layers, x, rectified, self.layer_norm)
 
 
-def _through(layers: Sequence[Linear], x: Input, rectified: bool, normalised: bool) -> Array:
+def _apply_layers(layers: Sequence[Linear], x: Input, rectified: bool, normalised: bool) -> Array:
     """An input's parts act as if joined, but one that is constant is left out of gradients."""
     parts = x if isinstance(x, tuple) else (x,)
     batch, widths = parts[0].shape[:-1], [part.shape[-1] for part in parts]
@@ -68,7 +68,8 @@ def _through(layers: Sequence[Linear], x: Input, rectified: bool, normalised: bo
     else:
         for weight, bias in pairs:
             edges = pairwise(accumulate((part.shape[1] for part in rows), initial=0))
-            y, multiply = bias, _narrow_product if len(bias) <= NARROW and on_cpu() else jnp.matmul
+            multiply = _narrow_product if len(bias) <= NARROW and on_cpu() else jnp.matmul
+            y = bias
             for part, (start, stop) in zip(rows, edges, strict=True):
                 y = multiply(part, weight[start:stop]) + y
             rows = [jax.nn.relu(layer_norm(y) if normalised else y)]
@@ -94,7 +95,7 @@ def _mean(rows: Array) -> Array:
 
 
 def check_chain(inputs: int, layers: Sequence[Linear]) -> None:
-    """The kernels trust the shapes that they are given."""
+    """Check that each layer fits the one before it, since the kernels trust their shapes."""
     for layer in layers:
         if layer.weight.shape != (inputs, layer.bias.size) or layer.bias.ndim != 1:
             raise ValueError(
@@ -122,8 +123,8 @@ def _narrow_product(x: Array, weight: Array) -> Array:
 
 def _narrow_gradients(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
     # On a CPU, XLA is several times slower at x.T @ d_y. The barriers keep it from going back.
-    (x, weight), apart = saved, jax.lax.optimization_barrier
-    return d_y @ weight.T, apart(apart(d_y.T) @ x).T
+    (x, weight), barrier = saved, jax.lax.optimization_barrier
+    return d_y @ weight.T, barrier(barrier(d_y.T) @ x).T
 
 
 _narrow_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _narrow_gradients)

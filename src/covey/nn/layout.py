@@ -55,11 +55,12 @@ class Layout:
 
     @property
     def size(self) -> int:
-        """Without codes or an action to value."""
+        """The size of an input, without any codes or action to value."""
         frame = self.own + self.last_action + sum(each.count * each.size for each in self.sets)
         return self.history * frame
 
     def own_size(self, inputs: int) -> int:
+        """How many of a network's `inputs` `unpack` gives as the agent's own features."""
         aimed = sum(each.count for each in self.sets if each.takes_choices)
         own = self.history * (self.own + self.last_action) + inputs - self.size
         return own - aimed * self._actions
@@ -107,4 +108,5 @@ class Layout:
 
     @property
     def _actions(self) -> int:
+        """How many actions an input holds."""
         return self.history * bool(self.last_action) + bool(self.action)

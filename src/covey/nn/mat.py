@@ -78,13 +78,13 @@ class DecoderBlock(eqx.Module):
     ) -> tuple[Tree, Array]:
         """While acting, `y` is one agent's. Its keys and values go in its `own` row of a cache."""
 
-        def told(i: int, attention: Attention, y: Array) -> Array:
+        def keys_and_values(i: int, attention: Attention, y: Array) -> Array:
             new = attention.key_and_value(y)
             return new if cache is None else jnp.where(own, new, cache[i])
 
-        first = told(0, self.among_actions, y)
+        first = keys_and_values(0, self.among_actions, y)
         y = layer_norm(y + self.among_actions(y, first, visible))
-        second = told(1, self.from_codes, y)
+        second = keys_and_values(1, self.from_codes, y)
         z = layer_norm(codes + self.from_codes(codes, second, visible))
         return (first, second), layer_norm(z + self.feed_forward(z))
 

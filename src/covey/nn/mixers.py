@@ -16,7 +16,7 @@ LEAST_IMPORTANCE = 0.1
 
 
 class Mixer(eqx.Module):
-    """Must not fall when an agent's value rises, or acting greedily isn't best for the team."""
+    """A team's value must not fall when an agent's rises, or greedy agents wouldn't maximise it."""
 
     @abstractmethod
     def __call__(self, values: Values, state: State) -> Float[Array, "*batch"]: ...
@@ -81,9 +81,8 @@ class DuplexMixer(eqx.Module):
         # The offsets make every weight start near 1, and so the mixer as a plain sum.
         weight, keys = abs(1 + weight), abs(4 / keys.shape[-1] + keys)
         advantages = weight * jax.lax.stop_gradient(values - best)
-        gates = jax.nn.sigmoid(self.by_agent(state)) * jax.nn.sigmoid(
-            self.by_action((state, action))
-        )
+        by_agent, by_action = self.by_agent(state), self.by_action((state, action))
+        gates = jax.nn.sigmoid(by_agent) * jax.nn.sigmoid(by_action)
         by_head = enumerate(jnp.split(gates, keys.shape[-1], -1))
         total = sum(keys[..., i, None] * gate for i, gate in by_head)
         importance = LEAST_IMPORTANCE + (1 - LEAST_IMPORTANCE) * total

@@ -74,7 +74,7 @@ class Network(eqx.Module):
         """The carry after the last step, and outputs [T, B, n, outputs] by group."""
 
     def while_acting(self, carry: Tree, inputs: Inputs, pick: Pick) -> tuple[Tree, ByGroup]:
-        """The same for one step, whose actions aren't chosen yet."""
+        """This is called for one step whose actions aren't chosen yet. `pick` chooses one."""
         return self(carry, inputs)
 
 
@@ -170,7 +170,8 @@ class GCN(Network):
         own = heard = jax.nn.relu(join(team, codes))
         graph = nearest_neighbours(inputs.position, inputs.present, self.neighbours)
         for layer in self.layers[:-1]:
-            if self.residual:  # otherwise agents that all hear all have nothing new to say
+            # Without the residual, agents that all hear all have nothing new to say.
+            if self.residual:
                 own = heard = jax.nn.relu(own + layer(own, graph))
             else:
                 heard = jax.nn.relu(layer(heard, graph))

@@ -21,8 +21,8 @@ from covey.types import Tree
 Form = Callable[[Memory, Tokens, Tokens, Tokens], tuple[Memory, Tokens]]
 
 
-class Sequence(NamedTuple):
-    """What a layer needs to know of its tokens [B, tokens, width]."""
+class Reading(NamedTuple):
+    """How a layer reads its tokens [B, tokens, width]."""
 
     form: Form
     time_code: Array
@@ -40,12 +40,14 @@ class Retention(eqx.Module):
         self.key_and_value = Linear(width, 2 * width, keys[1])
         self.output = Linear(width, width, keys[2], RESIDUAL_GAIN)
 
-    def __call__(self, memory: Memory, x: Array, told: Array, on: Sequence) -> tuple[Memory, Array]:
-        """The tokens that are `told` add to the memory, and those of `x` read it."""
-        q, gate = jnp.split(self.query_and_gate(x + on.time_code), 2, -1)
-        k, v = jnp.split(self.key_and_value(told + on.time_code), 2, -1)
-        k = jnp.where(on.remembered, k / memory.shape[-1], 0)
-        memory, read = on.form(memory, *(by_head(each, memory.shape[1]) for each in (q, k, v)))
+    def __call__(
+        self, memory: Memory, x: Array, written: Array, how: Reading
+    ) -> tuple[Memory, Array]:
+        """The tokens that are `written` add to the memory, and those of `x` read it."""
+        q, gate = jnp.split(self.query_and_gate(x + how.time_code), 2, -1)
+        k, v = jnp.split(self.key_and_value(written + how.time_code), 2, -1)
+        k = jnp.where(how.remembered, k / memory.shape[-1], 0)
+        memory, read = how.form(memory, *(by_head(each, memory.shape[1]) for each in (q, k, v)))
         return memory, self.output(jax.nn.swish(gate) * heads_joined(rms_norm(read)))
 
 
@@ -71,8 +73,8 @@ class EncoderBlock(eqx.Module):
         keys = jax.random.split(key)
         self.retention, self.feed_forward = Retention(width, keys[0]), SwiGLU(width, keys[1])
 
-    def __call__(self, memory: Memory, x: Array, on: Sequence) -> tuple[Memory, Array]:
-        memory, read = self.retention(memory, x, x, on)
+    def __call__(self, memory: Memory, x: Array, how: Reading) -> tuple[Memory, Array]:
+        memory, read = self.retention(memory, x, x, how)
         x = rms_norm(x + read)
         return memory, rms_norm(x + self.feed_forward(x))
 
@@ -88,10 +90,10 @@ class DecoderBlock(eqx.Module):
         self.feed_forward = SwiGLU(width, keys[2])
 
     def __call__(
-        self, memories: tuple, y: Array, codes: Array, on: Sequence
+        self, memories: tuple, y: Array, codes: Array, how: Reading
     ) -> tuple[tuple, Array]:
-        first, read = self.among_actions(memories[0], y, y, on)
-        second, read = self.from_codes(memories[1], codes, rms_norm(y + read), on)
+        first, read = self.among_actions(memories[0], y, y, how)
+        second, read = self.from_codes(memories[1], codes, rms_norm(y + read), how)
         z = rms_norm(codes + read)
         return (first, second), rms_norm(z + self.feed_forward(z))
 
@@ -102,7 +104,7 @@ class Carry(NamedTuple):
     decoder: tuple  # two for each block
 
 
-class SableSettings(BlockSettings):
+class RetentionSettings(BlockSettings):
     decay: PositiveFraction = 0.8
     """Scales the part of Sable's memory that lasts a step. With one head, that is 31/32 of this."""
 
@@ -110,7 +112,7 @@ class SableSettings(BlockSettings):
 class Retentive(EncoderDecoder):
     """Agents read a fading sum of all that their team has seen and done in the episode."""
 
-    Settings = SableSettings
+    Settings = RetentionSettings
     recurrent = True
 
     encoder: tuple[EncoderBlock, ...]
@@ -118,7 +120,7 @@ class Retentive(EncoderDecoder):
     decays: tuple[float, ...] = eqx.field(static=True)  # by head
     width: int = eqx.field(static=True)
 
-    def __init__(self, spec: NetworkSpec, key: Array, settings: SableSettings) -> None:
+    def __init__(self, spec: NetworkSpec, key: Array, settings: RetentionSettings) -> None:
         key, *keys = jax.random.split(key, 1 + 2 * settings.blocks)
         super().__init__(spec, key)
         self.width = spec.hidden[0]
@@ -140,10 +142,10 @@ class Retentive(EncoderDecoder):
         return rms_norm(jax.nn.gelu(x))
 
     def encode(self, carry: Carry, tokens: Array, inputs: Inputs) -> tuple[Carry, Array]:
-        step, on = self._sequence(carry, inputs, acting(inputs), causal=False)
+        step, how = self._reading(carry, inputs, acting(inputs), causal=False)
         x, memories = _in_a_row(tokens), []
         for block, memory in zip(self.encoder, carry.encoder, strict=True):
-            memory, x = block(memory, x, on)
+            memory, x = block(memory, x, how)
             memories.append(memory)
         return Carry(step, tuple(memories), carry.decoder), _by_step(x, len(tokens))
 
@@ -152,8 +154,8 @@ class Retentive(EncoderDecoder):
     ) -> tuple[Tree, Array]:
         before, after = carry
         ticks = jnp.broadcast_to(_timing(inputs).ticks[..., None], inputs.fresh.shape)
-        _, on = self._sequence(before, inputs, ticks, causal=True)
-        memories, y = self._decoded(before.decoder, _in_a_row(tokens), _in_a_row(codes), on)
+        _, how = self._reading(before, inputs, ticks, causal=True)
+        memories, y = self._decoded(before.decoder, _in_a_row(tokens), _in_a_row(codes), how)
         return after._replace(decoder=memories), _by_step(y, len(tokens))
 
     def start_decoding(self, carry: Carry, inputs: Inputs) -> Tree:
@@ -166,24 +168,24 @@ class Retentive(EncoderDecoder):
         self, kept: Tree, token: Array, code: Array, agent: Array
     ) -> tuple[Tree, Array]:
         memories, *rest = kept
-        on = Sequence(recurrent, *rest)
-        memories, y = self._decoded(memories, token[:, None], code[:, None], on)
+        how = Reading(recurrent, *rest)
+        memories, y = self._decoded(memories, token[:, None], code[:, None], how)
         return (memories, *rest), y[:, 0]
 
     def end_decoding(self, carry: Carry, kept: Tree) -> Carry:
         return carry._replace(decoder=kept[0])
 
-    def _decoded(self, before: tuple, y: Array, codes: Array, on: Sequence) -> tuple[tuple, Array]:
+    def _decoded(self, before: tuple, y: Array, codes: Array, how: Reading) -> tuple[tuple, Array]:
         after = []
         for block, memories in zip(self.decoder, before, strict=True):
-            memories, y = block(memories, y, codes, on)
+            memories, y = block(memories, y, codes, how)
             after.append(memories)
         return tuple(after), y
 
-    def _sequence(
+    def _reading(
         self, carry: Carry, inputs: Inputs, remembered: Array, causal: bool
-    ) -> tuple[Array, Sequence]:
-        """The episode's step after the inputs, and how their tokens are to be read."""
+    ) -> tuple[Array, Reading]:
+        """Return the episode's step after the inputs, and how their tokens are to be read."""
 
         def form(memory: Memory, q: Tokens, k: Tokens, v: Tokens) -> tuple[Memory, Tokens]:
             if len(inputs.fresh) > 1 or causal:
@@ -194,7 +196,7 @@ class Retentive(EncoderDecoder):
         timing = _timing(inputs)
         step, steps = jax.lax.scan(_counted, carry.step, timing)
         time_code = self._time_code(steps)[:, :, None].repeat(self.team.size, 2)
-        return step, Sequence(form, _in_a_row(time_code), _in_a_row(remembered[..., None]))
+        return step, Reading(form, _in_a_row(time_code), _in_a_row(remembered[..., None]))
 
     def _time_code(self, step: Array) -> Array:
         """Sines and cosines of the episode's step, at periods from 6 to 60,000 steps."""

@@ -33,7 +33,7 @@ def mlp(kind: Kind, parts: list[Array], layers: Layers) -> Array:
 
 
 def _outputs(kind: Kind, parts: list[Array], layers: Layers, keep: bool) -> list[Array]:
-    """As native/mlp.h lists them."""
+    """Return the matrices that native/mlp.h lists. If `keep`, the backward pass's are filled."""
     rows, (*hidden, last) = len(parts[0]), (len(bias) for _, bias in layers)
     kept = rows * keep
     shapes = [(kept, padded(width)) for width in hidden]
