@@ -1,5 +1,8 @@
 """PQN, QPLEX, SAC and HAPPO, on small games whose answers can be worked out by hand."""
 
+from dataclasses import replace
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,8 +21,7 @@ from support import (
     train_seeds,
 )
 
-from covey.learners.actor import replaced
-from covey.learners.ddpg.learner import Step
+from covey.learners.ddpg.learner import StepInputs
 from covey.learners.ddpg.sac import Sample, Temperature
 from covey.learners.ppo.happo import Agent, Sequential
 from covey.nn.critics import CriticInput
@@ -52,12 +54,11 @@ def test_the_duplex_mixer_by_hand():
     def saying(*outputs):
         return lambda _: floats(*outputs)
 
-    mixer = replaced(
+    mixer = eqx.tree_at(
+        lambda m: (m.transform, m.keys, m.by_agent, m.by_action),
         DuplexMixer(2, 1, 4, 4, 2, KEY),
-        transform=saying(1, -4, 10, 20),  # weights 2 and 3
-        keys=saying(-4, 2),
-        by_agent=saying(0, 0, 0, 100),
-        by_action=saying(0, 100, 100, 100),
+        # The transform gives weights of 2 and 3.
+        (saying(1, -4, 10, 20), saying(-4, 2), saying(0, 0, 0, 100), saying(0, 100, 100, 100)),
     )
 
     def total(values):
@@ -77,7 +78,7 @@ def test_pqns_targets_reach_back_through_a_chain(decay, targets):
     settings = tiny("pqn", **settings, **{"algo.minibatches": 1, "run.rollout_length": 5})
     trainer, state = start("pqn", probe("Chain"), settings)
     own, rollout = state.learners[0], collect(trainer, state).rollout(0)
-    silent = replaced(own.policy, network=jax.tree.map(jnp.zeros_like, own.policy.network))
+    silent = replace(own.policy, network=jax.tree.map(jnp.zeros_like, own.policy.network))
     after, figures = jax.jit(trainer.learners[0].update)(
         own._replace(policy=silent), rollout, [], CLOCK, KEY
     )
@@ -104,7 +105,7 @@ def test_pqn_learns_from_a_reward_that_comes_rollouts_after_its_team_has_ended()
     teams = {"rival": "random"}
     trainer, state = start("pqn", probe("Legacy"), tiny("pqn", **settings), teams=teams)
     own = state.learners[0]
-    silent = replaced(own.policy, network=jax.tree.map(jnp.zeros_like, own.policy.network))
+    silent = replace(own.policy, network=jax.tree.map(jnp.zeros_like, own.policy.network))
     state, losses = state._replace(learners=(own._replace(policy=silent), *state.learners[1:])), []
     for _ in range(4):
         state, sums = iterate(trainer, state)
@@ -113,9 +114,11 @@ def test_pqn_learns_from_a_reward_that_comes_rollouts_after_its_team_has_ended()
 
 
 def test_layer_normalisation_by_hand():
-    mlp = MLP((2, 4, 4), KEY, layer_norm=True)
-    first = replaced(mlp.layers[0], weight=jnp.zeros((2, 4)), bias=floats(10, 10, 10, 18))
-    mlp = replaced(mlp, layers=(first, replaced(mlp.layers[1], weight=jnp.eye(4))))
+    mlp = eqx.tree_at(
+        lambda m: (m.layers[0].weight, m.layers[0].bias, m.layers[1].weight),
+        MLP((2, 4, 4), KEY, layer_norm=True),
+        (jnp.zeros((2, 4)), floats(10, 10, 10, 18), jnp.eye(4)),
+    )
     np.testing.assert_allclose(mlp(jnp.ones((3, 2))), [[0, 0, 0, 6 / 12**0.5]] * 3, atol=1e-5)
 
 
@@ -160,7 +163,7 @@ def test_the_soft_value_sums_over_each_head_and_takes_the_lower_critic():
     parts = floats(1, 0, 0, 0, 1, 0.5, 0), floats(0.25, 0.75, 0.5, 0.5, 0), jnp.float32(3)
     sample = Sample(*(jnp.broadcast_to(x, (1, 1, 2, *x.shape)) for x in parts))
     temperature = Temperature(jnp.log(floats(1, 2)), None)
-    row = Step(None, CriticInput(*[None] * 5), {})
+    row = StepInputs(None, CriticInput(*[None] * 5), {})
     value = learner.soft_value((Linear(7), Linear(-1)), temperature, {"agent": sample}, row)
     np.testing.assert_allclose(value[0, 0], 1.75 + 15 + 50 - 1 + floats(3, 6), rtol=1e-6)
 
@@ -190,7 +193,7 @@ def clash():
     }
     trainer, state = start("happo", probe("Matrix"), tiny("happo", **settings))
     own = state.learners[0]
-    own = own._replace(policy=replaced(own.policy, network=leaning(own.policy.network, 0.7)))
+    own = own._replace(policy=replace(own.policy, network=leaning(own.policy.network, 0.7)))
     state = state._replace(learners=(own,))
     return trainer.learners[0], own, collect(trainer, state).rollout(0)
 

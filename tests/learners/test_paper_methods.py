@@ -1,5 +1,8 @@
 """Policy ensembles and inferred policies."""
 
+from dataclasses import replace
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +22,6 @@ from support import (
 )
 
 from covey.learners import replay
-from covey.learners.actor import replaced
 from covey.learners.ensemble import EnsemblePolicy
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.teams import StoredPolicy
@@ -79,10 +81,10 @@ def test_with_inferred_policies_the_others_weights_leave_a_critic_alone(infer, c
     @jax.jit
     def bobs_critic(eve_scale, alice_scale):
         own, eve = state.learners[1], trainer.learners[0].target_policy(state.learners[0])
-        eve = replaced(eve, network=jax.tree.map(lambda x: eve_scale * x, eve.network))
+        eve = replace(eve, network=jax.tree.map(lambda x: eve_scale * x, eve.network))
         torsos = dict(own.training.target_network.torsos)
         torsos["alice"] = jax.tree.map(lambda x: alice_scale * x, torsos["alice"])
-        target = replaced(own.training.target_network, torsos=torsos)
+        target = eqx.tree_at(lambda network: network.torsos, own.training.target_network, torsos)
         own = own._replace(training=own.training._replace(target_network=target))
         after = learner.update(own, rollout, [eve], CLOCK, KEY)[0].training
         return jax.tree.map(lambda x: x[0], (after.critics, after.critic_optimiser))
@@ -125,7 +127,7 @@ def test_a_critic_expects_the_opposing_member_that_played_the_episode(frozen):
         ring = learner.store(own, rollout, window).replay
         batch = replay.sample(ring, rollout.frames, KEY, 64, window, True)
         members = list(trainer.learners[1].target_policy(state.learners[1]).members)
-        members[1] = replaced(
+        members[1] = replace(
             members[1], network=jax.tree.map(lambda x: scale * x, members[1].network)
         )
         other = EnsemblePolicy(peer.team, tuple(members))

@@ -16,8 +16,8 @@ RING = SimpleNamespace(counts=jnp.array([2, 0, 3]), written=3)
 
 @pytest.mark.parametrize("correction", [0, 1])
 def test_draws_follow_the_priorities_and_full_correction_makes_them_count_alike(correction):
-    lottery, draws = priorities.Lottery.of(TABLE, RING), 20_000
-    places, weights = lottery.draw(jax.random.key(0), draws, correction)
+    sampler, draws = priorities.Sampler.of(TABLE, RING), 20_000
+    places, weights = sampler.draw(jax.random.key(0), draws, correction)
     counted = np.zeros(TABLE.shape)
     np.add.at(counted, tuple(np.asarray(places)), weights)
     expected = (TABLE > 0) / 5 if correction else TABLE / 10

@@ -1,5 +1,6 @@
 """Single rollouts and updates, looked at closely."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -20,8 +21,7 @@ from support import (
     update_batch,
 )
 
-from covey.learners.actor import replaced
-from covey.learners.ppo.samples import Sequences
+from covey.learners.epochs import Sequences
 from covey.nn.running_stats import RunningStats
 
 KEY = jax.random.key(0)
@@ -46,6 +46,11 @@ def uneven():
     return trainer, state, collect(trainer, state).rollout(0)
 
 
+@pytest.fixture(scope="module")
+def prepare(uneven):
+    return jax.jit(partial(uneven[0].learners[0].prepare, context=CONTEXT))
+
+
 def test_ppos_first_ratio_is_one_across_episode_ends(uneven):
     trainer, state, rollout = uneven
     learner, own = trainer.learners[0], state.learners[0]
@@ -60,10 +65,9 @@ def test_ppos_first_ratio_is_one_across_episode_ends(uneven):
     assert abs(metrics(own, rollout)["kl"]) < 1e-7
 
 
-def test_ppos_critic_forgets_at_each_episodes_start_and_remembers_across_rollouts(uneven):
-    trainer, state, rollout = uneven
-    learner, own = trainer.learners[0], state.learners[0]
-    prepare = jax.jit(partial(learner.prepare, context=CONTEXT))
+def test_ppos_critic_forgets_at_each_episodes_start_and_remembers_across_rollouts(uneven, prepare):
+    _, state, rollout = uneven
+    own = state.learners[0]
     stirred = own._replace(critic_carry=own.critic_carry + 1)
     (after, (one, _)), (_, (other, _)) = prepare(own, rollout), prepare(stirred, rollout)
     since_a_start = np.maximum.accumulate(rollout.frames.first[:-1])
@@ -74,10 +78,10 @@ def test_ppos_critic_forgets_at_each_episodes_start_and_remembers_across_rollout
     np.testing.assert_allclose(after.critic_carry, expected, atol=1e-6)
 
 
-def test_ppos_loss_by_hand_counts_only_the_agents_that_decided(uneven):
+def test_ppos_loss_by_hand_counts_only_the_agents_that_decided(uneven, prepare):
     trainer, state, rollout = uneven
     learner, own = trainer.learners[0], state.learners[0]
-    carries, samples = jax.jit(partial(learner.prepare, context=CONTEXT))(own, rollout)[1][0]
+    carries, samples = prepare(own, rollout)[1][0]
     assert 0 < samples.valid.mean() < 0.7
     # Silent networks give values of 0, and even chances to the two legal actions.
     silent = jax.tree.map(jnp.zeros_like, (own.policy.network, own.critic))
@@ -140,11 +144,9 @@ def test_advantages_put_values_and_returns_on_one_scale():
     assert advantage[0] == advantage[1] > 0 > advantage[2]
 
 
-def test_an_advantage_is_the_return_less_the_value(uneven):
-    trainer, state, rollout = uneven
-    after, (sequences, _) = jax.jit(partial(trainer.learners[0].prepare, context=CONTEXT))(
-        state.learners[0], rollout
-    )
+def test_an_advantage_is_the_return_less_the_value(uneven, prepare):
+    _, state, rollout = uneven
+    after, (sequences, _) = prepare(state.learners[0], rollout)
     rows, advantage, target, _, valid = jax.tree.map(np.asarray, sequences.samples)
     gaps = np.asarray(after.value_stats.restore(target) - rows.value)[..., 1][valid[..., 1]]
     # The rest of standardising is a shift and a scale, which held decisions also have a part in.
@@ -237,7 +239,7 @@ def test_noise_has_the_stated_size_and_memory(noise, correlation):
     settings |= {"algo.noise": noise, "algo.noise_start": 0.1, "algo.warmup": 0}
     trainer, state = start("ddpg", "simple", tiny("ddpg", **settings))
     policy = trainer.policies(state)[0]
-    silent = replaced(policy, network=jax.tree.map(jnp.zeros_like, policy.network))
+    silent = replace(policy, network=jax.tree.map(jnp.zeros_like, policy.network))
     state = state._replace(learners=(state.learners[0]._replace(policy=silent),))
     late = collect(trainer, state).rollout(0).actions["agent"].continuous[-2:].reshape(2, -1)
     assert late.std() == pytest.approx(0.1, rel=0.06)
@@ -264,7 +266,7 @@ def test_each_agent_explores_on_its_own_and_within_its_mask():
     masks = np.tile(np.array([[[0, 1]], [[1, 0]]], bool), (2000, 2, 1))
     frame = frame._replace(step=frame.step._replace(masks={"agent": masks}))
     assert (
-        act(replaced(policy, exploration=jnp.float32(1)), frame, True)[:, 0].tolist()
+        act(replace(policy, exploration=jnp.float32(1)), frame, True)[:, 0].tolist()
         == [1, 0] * 2000
     )
 
@@ -298,18 +300,18 @@ def test_the_actors_update_leaves_the_critic_alone_and_comes_when_due(algorithm)
     def learn(policy, number):
         return learner.learn(policy, own.training, update_batch(batch, own, number=number))
 
-    policy, training, _ = learn(own.policy, 0)
-    for name, torso in policy.network.torsos.items():  # through Gumbel-softmax, for both roles
+    network, training, _ = learn(own.policy, 0)
+    for name, torso in network.torsos.items():  # through Gumbel-softmax, for both roles
         assert not same(torso, own.policy.network.torsos[name])
-    other = replaced(own.policy, network=jax.tree.map(lambda x: 2 * x, own.policy.network))
+    other = replace(own.policy, network=jax.tree.map(lambda x: 2 * x, own.policy.network))
     assert same(learn(other, 0)[1].critics, training.critics)  # targets use the target actor
     for target, before, now in [
-        (training.target_network, own.training.target_network, policy.network),
+        (training.target_network, own.training.target_network, network),
         (training.target_critics, own.training.target_critics, training.critics),
     ]:
         expected = jax.tree.map(lambda old, new: old + 0.03 * (new - old), before, now)
         jax.tree.map(partial(np.testing.assert_allclose, atol=1e-6), target, expected)
-    assert same(learn(own.policy, 1)[0], own.policy) == (algorithm == "matd3")
+    assert same(learn(own.policy, 1)[0], own.policy.network) == (algorithm == "matd3")
 
 
 def test_updates_keep_the_stated_ratio_after_the_warm_up():

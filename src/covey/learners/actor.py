@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -35,7 +34,7 @@ class ActionInputs(NamedTuple):
     outputs: Array
     mask: Array | None
     noise: Array
-    drift: Array  # what exploration remembers from the step before
+    drift: Array  # the last step's normal noise, part of which Ornstein-Uhlenbeck noise keeps
 
 
 class Actor(TeamPolicy):
@@ -47,7 +46,8 @@ class Actor(TeamPolicy):
         return self.preprocessor.settings
 
     @abstractmethod
-    def noise_per_agent(self, spec: ActionSpec) -> int: ...
+    def noise_per_agent(self, spec: ActionSpec) -> int:
+        """How many uniform numbers `choose` takes for each agent."""
 
     def exploring_probabilities(
         self, spec: ActionSpec, outputs: Array, mask: Array | None
@@ -90,7 +90,7 @@ class Actor(TeamPolicy):
     def act(
         self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool
     ) -> tuple[ActorCarry, Actions, Tree]:
-        given = self._given(carry, frame, noise)
+        given = self._choice_inputs(carry, frame, noise)
         history, remembered, outputs = self._outputs(carry, frame, given, explore)
         actions, drift, extras = {}, {}, {}
         for group in self.team.groups:
@@ -103,7 +103,9 @@ class Actor(TeamPolicy):
 
     def assess(self, carry: ActorCarry, frame: Frame, noise: Array, explore: bool) -> Assessments:
         found = super().assess(carry, frame, noise, explore)
-        _, _, outputs = self._outputs(carry, frame, self._given(carry, frame, noise), explore)
+        _, _, outputs = self._outputs(
+            carry, frame, self._choice_inputs(carry, frame, noise), explore
+        )
         for group in self.team.groups:
             own, mask = outputs[group.name], frame.step.masks.get(group.name)
             found[group.name] = found[group.name]._replace(
@@ -112,8 +114,8 @@ class Actor(TeamPolicy):
             )
         return found
 
-    def _given(self, carry: ActorCarry, frame: Frame, noise: Array) -> dict[str, tuple]:
-        """By group [copies, n, ...]: the mask, the noise and the drift."""
+    def _choice_inputs(self, carry: ActorCarry, frame: Frame, noise: Array) -> dict[str, tuple]:
+        """Give each group its mask, its part of the noise and its drift, as [copies, n, ...]."""
         given, fresh = {}, self.team.take(frame.fresh)
         for group, slot in self.team.slots():
             name, size = group.name, self.noise_per_agent(group.action)
@@ -143,6 +145,7 @@ class Actor(TeamPolicy):
 def actor_parts(
     team: Team, settings: LearnerSettings, outputs: Callable[[Group], int], gain: float, key: Array
 ) -> tuple[Team, Preprocessor, Network]:
+    """Make the fields that every `Actor` has. `outputs` says how many a group's network gives."""
     preprocessor = Preprocessor(team, settings)
     spec = preprocessor.network_spec(
         {group.name: preprocessor.input_size(group) for group in team.groups},
@@ -153,13 +156,3 @@ def actor_parts(
     if encoder := preprocessor.encoder(settings.see_all, key):
         network = EncodedNetwork(encoder, network, team, settings.see_all)
     return team, preprocessor, network
-
-
-def replaced(module: Any, **fields: Any) -> Any:
-    """A copy of a module with some of its fields changed."""
-    return eqx.tree_at(
-        lambda m: [getattr(m, name) for name in fields],
-        module,
-        [*fields.values()],
-        is_leaf=lambda x: x is None,
-    )

@@ -88,10 +88,11 @@ class Learner(ABC):
 
         The metrics are means. One named `updates`, if given, is their weight in the logs.
         """
-        paid = self._charge(self._with_own_rewards(state, rollout))
-        learnt, metrics = self.learn_from(state, paid, peers, clock, key)
+        rewarded = self._charge(self._with_own_rewards(state, rollout))
+        learnt, metrics = self.learn_from(state, rewarded, peers, clock, key)
         extra = self.update_extra(state, rollout, jax.random.fold_in(key, EXTRA_KEY))
-        if _shapes(extra := self._arrays("update_extra", extra)) != _shapes(state.extra):
+        extra = self._arrays("update_extra", extra)
+        if _shapes(extra) != _shapes(state.extra):
             raise InputError(
                 f"{self._name('update_extra')} must return arrays like those of init_extra, "
                 f"{_shapes(state.extra)}, and returned {_shapes(extra)}."
@@ -104,7 +105,7 @@ class Learner(ABC):
         return learnt._replace(extra=extra), metrics | {k: jnp.float32(x) for k, x in own.items()}
 
     def without_past(self, state: Any, rollout: Rollout) -> Any:
-        """The state without what it keeps of earlier rollouts, ready for one of this shape."""
+        """Drop the replay and any memory, so that an update learns from this rollout alone."""
         return state
 
     def _charge(self, rollout: Rollout) -> Rollout:
@@ -126,7 +127,7 @@ class Learner(ABC):
         """Raise `InputError` if rollouts of this shape won't do."""
 
     def call_hook(self, name: str, shape: tuple[int, ...], *arguments: Any) -> Array:
-        """What a hook returns. Any other shape would be broadcast into a wrong result."""
+        """Call a hook and check its result. Another shape would broadcast into a wrong loss."""
         result = getattr(self, name)(*arguments)
         if (given := getattr(result, "shape", None)) != shape:
             raise InputError(
@@ -136,7 +137,7 @@ class Learner(ABC):
         return result.astype(jnp.float32)
 
     def extra_losses(self, context: Context, batch: Minibatch) -> Metrics:
-        """Any extra loss, under the name by which it is logged."""
+        """Call any `extra_loss` hook, and return its loss under the name by which it is logged."""
         if type(self).extra_loss is Learner.extra_loss:
             return {}
         if (value := self.extra_loss(context.state, batch)) is None or jnp.ndim(value):
@@ -150,9 +151,8 @@ class Learner(ABC):
         if type(self).rewards is Learner.rewards:
             return rollout
         rewards, step = self.rewards(state, rollout), rollout.frames.step
-        if (given := getattr(rewards, "shape", None)) != (
-            shape := self.team.take(rollout.reward).shape
-        ):
+        given, shape = getattr(rewards, "shape", None), self.team.take(rollout.reward).shape
+        if given != shape:
             raise InputError(
                 f"{self._name('rewards')} must return an array of shape {shape}: time, copies and "
                 f"the team's agents. It returned {f'one of {given}' if given else rewards}."
@@ -160,6 +160,8 @@ class Learner(ABC):
         return rollout.with_reward(step.reward.at[1:, :, self.team.columns].set(rewards))
 
     def _arrays(self, hook: str, tree: Tree) -> Tree:
+        """Make every leaf of a hook's result an array, so that a checkpoint can hold it."""
+
         def as_array(path: tuple, x: Any) -> Array:
             if not eqx.is_array_like(x):
                 raise InputError(
@@ -179,12 +181,3 @@ class Learner(ABC):
 
 def _shapes(tree: Tree) -> str:
     return str(jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree))
-
-
-def check_sequences(who: str, minibatches: int, copies: int) -> None:
-    """Each copy of the environment gives one sequence, and each minibatch needs at least one."""
-    if minibatches > copies:
-        raise InputError(
-            f"{who} learns from whole sequences, so algo.minibatches "
-            f"({minibatches}) can't exceed run.num_envs ({copies})."
-        )

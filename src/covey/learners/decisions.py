@@ -15,7 +15,7 @@ from covey.types import Frame, Team
 
 
 class Lives(NamedTuple):
-    """What decisions are made of, for each of T + 1 rows."""
+    """For each of T + 1 rows: where episodes start and end, who is there, and their rewards."""
 
     first: Bool[Array, "*rows copies 1"]
     last: Bool[Array, "*rows copies 1"]
@@ -53,7 +53,7 @@ class Pending(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """Each stands in the row where it was made, beside its observation and its action."""
+    """A decision is kept in the row where it was made, beside its observation and its action."""
 
     made: Bool[Array, "*rows copies agents"]  # and what it bootstraps from is known
     reward: Float[Array, "*rows copies agents"]  # discounted to this row
@@ -83,7 +83,7 @@ def find_decisions(
         span = jnp.where(is_open & ~settled & stepped & then.present, age, before.span)
         over = then.first | then.last
         settled |= is_open & (then.present | ~then.has_future | over)
-        now, closes = Pending(is_open, age, reward, settled, span), is_open & then.acting | over
+        now, closes = Pending(is_open, age, reward, settled, span), (is_open & then.acting) | over
         return _cleared(now, closes), (now, is_open & closes)
 
     steps = len(lives.first) - 1
@@ -106,7 +106,7 @@ def find_decisions(
 
 
 def at_next(values: Array, span: Int[Array, "rows copies agents"]) -> Array:
-    """What each decision bootstraps from. `values[i]` is of the row after that of `span[i]`."""
+    """Pick the value that each decision bootstraps from. `values` start one row after `span`."""
     rows = jnp.arange(len(span))[:, None, None] + span - 1
     return jnp.take_along_axis(values, rows.clip(0, len(values) - 1), 0)
 

@@ -32,7 +32,7 @@ class Exploring(NamedTuple):
 
 
 def side_by_side(chances: Array, continuous: Array) -> Array:
-    """What `explore` returns."""
+    """Join the two parts of what `explore` returns."""
     # Given an empty part here, XLA 0.10 may lose the kernels' calls from the whole program.
     return jnp.concatenate([part for part in (chances, continuous) if part.size], -1)
 
@@ -45,6 +45,7 @@ class Explorer(eqx.Module):
     extra: Tree
 
     def __call__(self, outputs: Array, batch: Exploring, noise: Array) -> Array:
+        # A policy is given noise and no key, so the hook's key is made from the noise's bits.
         bits = jax.lax.bitcast_convert_type(noise.ravel(), jnp.uint32)
         key = jax.random.fold_in(jax.random.key(bits[0]), bits[-1])
         return self.explore(
@@ -53,7 +54,7 @@ class Explorer(eqx.Module):
 
 
 class OffPolicyActor(Actor):
-    """It plays at random while it warms up."""
+    """A policy that explores through `explore`, and plays at random while it warms up."""
 
     exploration: Any  # Q-learning's epsilon, the deviation of DDPG's noise, or None in SAC
     warming_up: Array
@@ -82,7 +83,7 @@ class OffPolicyActor(Actor):
 
     def choose(self, inputs: ActionInputs, explore: bool) -> tuple[Action, Array, Tree]:
         spec, drift = inputs.spec, inputs.drift
-        wrong: Tree = ()
+        wrong: Tree = ()  # the rows in which a user's hook gave a negative chance, or NaN
         outputs = self.scores(spec, inputs.outputs)
         scores, continuous, _ = jnp.split(outputs, [spec.choices, spec.width], -1)
         continuous = jnp.tanh(continuous)

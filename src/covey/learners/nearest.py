@@ -26,7 +26,7 @@ class Located(NamedTuple):
         return self.square < jnp.inf
 
     def nearest(self, count: int) -> "Located":
-        """Of two that are as near, the earlier comes first."""
+        """Keep so many, nearest first. Of two that are as near, the earlier comes first."""
         # With a spare one, XLA never has to sort them all, which is three times as slow.
         closeness = jnp.pad(-self.square, ((0, 0), (0, 1)), constant_values=-jnp.inf)
         closeness, order = jax.lax.top_k(closeness, count)
@@ -50,7 +50,7 @@ class Located(NamedTuple):
 
 
 def locate(rows: Rows, declared: Entities, observations: Array) -> Located:
-    """The rows start with the numbers of the `declared` part."""
+    """Find the entities' positions and distances. Each row starts with the `declared` part."""
     axes, blank = declared.position_size, np.zeros(rows.shape[-1], np.float32)
     blank[: len(declared.blank)] = declared.blank
     present = (rows != blank).any(-1)

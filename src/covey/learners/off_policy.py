@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from math import ceil
 from typing import Any, NamedTuple
@@ -13,7 +14,6 @@ from jax import Array
 
 from covey.errors import InputError
 from covey.learners import imitation, losses, priorities, replay, targets
-from covey.learners.actor import Actor, replaced
 from covey.learners.base import Learner, Metrics
 from covey.learners.batches import Context, Minibatch
 from covey.learners.decisions import Decisions, Lives, Pending, find_decisions
@@ -21,8 +21,9 @@ from covey.learners.exploring import WRONG_CHANCES, Explorer, Exploring
 from covey.learners.optimise import linear_schedule
 from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import updated_state_stats
+from covey.learners.replay import ReplayBatch
 from covey.nn.heads import unmask_if_empty
-from covey.nn.networks import join
+from covey.nn.networks import Network, join
 from covey.nn.running_stats import RunningStats
 from covey.system.compiler import across_seeds, repeat
 from covey.types import Clock, EnvSpec, Frame, Rollout, Tree
@@ -52,12 +53,12 @@ class OffPolicyState(NamedTuple):
 class UpdateBatch(NamedTuple):
     """What one update is given."""
 
-    batch: replay.Batch
+    batch: ReplayBatch
     state_stats: RunningStats
     peers: Sequence[TeamPolicy]
     context: Context
     number: Array
-    newest: Callable[[], replay.Batch]  # draws another batch, from the latest rollout alone
+    newest: Callable[[], ReplayBatch]  # draws another batch, from the latest rollout alone
 
 
 class Updates(NamedTuple):
@@ -65,8 +66,8 @@ class Updates(NamedTuple):
 
     due: Array
     most: int  # that may be due
-    draw: Callable[[Array, Array], replay.Batch]
-    draw_newest: Callable[[Array, Array], replay.Batch]
+    draw: Callable[[Array, Array], ReplayBatch]
+    draw_newest: Callable[[Array, Array], ReplayBatch]
 
 
 class OffPolicyLearner(Learner):
@@ -92,15 +93,18 @@ class OffPolicyLearner(Learner):
         return 0.9 * abs(error).max((0, 2)) + 0.1 * mean
 
     @abstractmethod
-    def start_training(self, policy: Any, key: Array) -> Tree: ...
+    def start_training(self, policy: Any, key: Array) -> Tree:
+        """Make the first `state.training`."""
 
     @abstractmethod
     def window(self, peers: Sequence[TeamPolicy], rows: int) -> replay.Window:
         """What to draw from a ring with so many rows for each copy."""
 
     @abstractmethod
-    def learn(self, policy: Any, training: Any, given: UpdateBatch) -> tuple[Actor, Tree, Metrics]:
-        """One update."""
+    def learn(
+        self, policy: Any, training: Any, given: UpdateBatch
+    ) -> tuple[Network, Tree, Metrics]:
+        """Make one update. It returns the policy's next network, and the next `training`."""
 
     @abstractmethod
     def exploration(self, clock: Clock) -> Array | None:
@@ -124,10 +128,10 @@ class OffPolicyLearner(Learner):
         return rollout
 
     def behaviour_policy(self, state: OffPolicyState, progress: Array) -> TeamPolicy:
-        policy = self.policy(state)
+        policy: Any = self.policy(state)
         if type(self).explore is OffPolicyLearner.explore:  # the policy has that already
             return policy
-        return replaced(policy, explorer=Explorer(self._explore, progress, state.extra))
+        return replace(policy, explorer=Explorer(self._explore, progress, state.extra))
 
     def _explore(self, outputs: Array, batch: Exploring) -> Array:
         return self.call_hook("explore", (len(outputs), batch.spec.width), outputs, batch)
@@ -142,7 +146,7 @@ class OffPolicyLearner(Learner):
     def td_regression(
         self, values: Sequence[Array], target: Array, weights: Array, batch: Minibatch
     ) -> tuple[Array, Metrics]:
-        """The loss of each of the `values`, summed. Any new priorities are among the metrics."""
+        """Sum the TD losses of the `values`. Any new priorities come back among the metrics."""
         batch = batch._replace(values=values[0], returns=target)
         errors = [self.call_hook("td_loss", target.shape, value, target, batch) for value in values]
         metrics = {"value": losses.weighted_mean(values[0], weights)}
@@ -154,13 +158,13 @@ class OffPolicyLearner(Learner):
     def _conservative_term(
         self, batch: Minibatch, size: Array | float = 1
     ) -> tuple[Array, Metrics]:
-        """What keeps the policy near the batch's actions, in units of `size`."""
+        """This loss keeps the policy near the batch's actions. `size` scales its weight."""
         s = self.settings
         if not s.conservative:
             return jnp.float32(0), {}
-        left = (
-            (1 - batch.progress / s.conservative_fraction).clip(0) if s.conservative_fraction else 1
-        )
+        left: Array | float = 1
+        if s.conservative_fraction:
+            left = (1 - batch.progress / s.conservative_fraction).clip(0)
         found = imitation.distance(self.team, batch)
         return s.conservative * left**2 * size * found, {"conservative_loss": found}
 
@@ -228,37 +232,34 @@ class OffPolicyLearner(Learner):
         clock: Clock,
         key: Array,
     ) -> tuple[OffPolicyState, Updates]:
+        """Store the rollout, and work out the updates that it brings."""
         s, window = self.settings, self.window(peers, state.replay.rows)
         state = self.store(state, rollout, window)
-        ring = state.replay.charged(rollout.multipliers)
-        due = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
-        due = across_seeds(state.steps_since_update + due)
-        rounds, steps_since_update = jnp.divmod(due, s.update_interval)
+        # The updates read the ring from outside their loop, since carrying it would copy it.
+        ring, all_act = state.replay.charged(rollout.multipliers), self.team.spec.all_act
+        steps = jnp.clip(clock.steps - float(s.warmup), 0, rollout.steps).astype(jnp.int32)
+        rounds, left = jnp.divmod(across_seeds(state.steps_since_update + steps), s.update_interval)
+        most_rounds = ceil(rollout.stepped.size / s.update_interval)
 
-        all_act, lottery = self.team.spec.all_act, None
+        sampler = None
         if state.priorities is not None:
-            lottery = priorities.Lottery.of(priorities.with_newest(state.priorities, ring), ring)
-            state = state._replace(priorities=lottery.priorities)
+            sampler = priorities.Sampler.of(priorities.with_newest(state.priorities, ring), ring)
+            state = state._replace(priorities=sampler.priorities)
 
-        def evenly(ring: replay.Ring, key: Array) -> replay.Batch:
-            return replay.sample(ring, rollout.frames, key, s.batch_size, window, all_act)
-
-        def draw(number: Array, key: Array) -> replay.Batch:
-            if not lottery:
-                return evenly(ring, key)
+        def draw(number: Array, key: Array) -> ReplayBatch:
+            if not sampler:
+                return replay.sample(ring, rollout.frames, key, s.batch_size, window, all_act)
             correction = linear_schedule(s.priority_correction, 1, clock.progress)
-            places, weights = lottery.draw(key, s.batch_size, correction)
+            places, weights = sampler.draw(key, s.batch_size, correction)
             batch = replay.windows_at(places, ring, rollout.frames, key, window, all_act)
             return batch._replace(weights=batch.weights * weights[:, None])
 
-        # The ring is read from outside the loop of updates: carrying it would copy it.
-        batches = Updates(
-            rounds * s.updates_per_round,
-            ceil(rollout.stepped.size / s.update_interval) * s.updates_per_round,
-            draw,
-            lambda _, key: evenly(replay.newest(ring), key),
-        )
-        return state._replace(steps_since_update=steps_since_update), batches
+        def draw_newest(number: Array, key: Array) -> ReplayBatch:
+            newest = replay.newest(ring)
+            return replay.sample(newest, rollout.frames, key, s.batch_size, window, all_act)
+
+        due, most = rounds * s.updates_per_round, most_rounds * s.updates_per_round
+        return state._replace(steps_since_update=left), Updates(due, most, draw, draw_newest)
 
     def learn_from(
         self,
@@ -269,65 +270,48 @@ class OffPolicyLearner(Learner):
         key: Array,
     ) -> tuple[OffPolicyState, Metrics]:
         s, before = self.settings, state
-        state, found = self.add_to_replay(state, rollout, peers, clock, key)
-        updates, most, draw, draw_newest = found
-        frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        stats = updated_state_stats(state.state_stats, frames)
-        policy = replaced(
+        state, updates = self.add_to_replay(state, rollout, peers, clock, key)
+        state = self._with_statistics(state, rollout)
+        policy = replace(
             state.policy,
-            preprocessor=state.policy.preprocessor.updated(frames),
             exploration=self.exploration(clock),
             warming_up=state.policy.warming_up & (clock.steps < float(s.warmup)),
         )
-        reward = jnp.where(rollout.stepped[..., None], self.team.take(rollout.reward), 0)
-        largest = jnp.maximum(state.largest_reward, abs(reward).max())
-        if reward_stats := state.reward_stats:
-            living = self.team.take(rollout.acted)
-            reward_stats = reward_stats.updated(reward[..., None], living[..., None])
-        scale = reward_scale(largest, reward_stats) if s.scale_rewards else 1
-        has_future = self.team.take(rollout.frames.step.has_future[1:]).any(-1)
-        has_terminated = state.has_terminated | (rollout.stepped & ~has_future).any()
-        ended, stepped = rollout.frames.step.last[1:, :, None], rollout.stepped[..., None]
-        endings = state.endings.updated(ended, stepped)
-        shortening: Array | float = 1
-        if s.gamma_start < s.gamma:
-            horizon = s.gamma_start_share * episode_length(endings, rollout.stepped.shape[1])
-            lowest = jnp.clip(1 - 1 / horizon, s.gamma_start, s.gamma)
-            gamma = rising_gamma(lowest, s.gamma, clock.progress)
-            shortening = jnp.where(has_terminated, 1, gamma / s.gamma)
+        scale = reward_scale(state.largest_reward, state.reward_stats) if s.scale_rewards else 1
+        shortening = self._discount_scale(state, rollout.stepped.shape[1], clock.progress)
 
-        def learn(i: Array, network: Tree, training: Tree, ranked: Tree) -> tuple:
+        @jax.jit  # so that finding the metrics' names costs no second trace
+        def update(i: Array, network: Network, training: Tree, table: Tree) -> tuple:
             batch_key, own_key = jax.random.split(jax.random.fold_in(key, i))
-            batch = draw(i, batch_key)
+            batch = updates.draw(i, batch_key)
             decisions = batch.decisions._replace(
                 reward=scale * batch.decisions.reward,
                 discount=shortening * batch.decisions.discount,
             )
             given = UpdateBatch(
                 batch._replace(decisions=decisions),
-                stats,
+                state.state_stats,
                 peers,
                 Context(before, clock.progress, own_key),
                 across_seeds(state.updates) + i,
-                lambda: draw_newest(i, batch_key),
+                lambda: updates.draw_newest(i, batch_key),
             )
-            trained, training, metrics = self.learn(
-                replaced(policy, network=network), training, given
-            )
-            if batch.places and ranked is not None:
+            current = replace(policy, network=network)
+            network, training, metrics = self.learn(current, training, given)
+            if batch.places and table is not None:
                 found = metrics.pop("priority")
-                ranked = priorities.updated(ranked, batch.places, found, s.priority_exponent)
-            return trained.network, training, ranked, metrics
+                table = priorities.updated(table, batch.places, found, s.priority_exponent)
+            return network, training, table, metrics
 
-        def add_up(i: Array, carried: tuple) -> tuple:
-            *learnt, metrics = traced(i, *carried[:-1])
+        def update_and_sum(i: Array, carried: tuple) -> tuple:
+            *learnt, metrics = update(i, *carried[:-1])
             return *learnt, jax.tree.map(jnp.add, carried[-1], metrics)
 
-        traced = jax.jit(learn)  # so that finding the metrics' names costs no second trace
-        start = (policy.network, state.training, state.priorities)
-        zeros = jax.tree.map(jnp.zeros_like, traced.eval_shape(jnp.int32(0), *start)[-1])
-        network, training, ranked, sums = repeat(updates, most, add_up, (*start, zeros))
-        metrics = {name: total / jnp.maximum(updates, 1) for name, total in sums.items()}
+        start = policy.network, state.training, state.priorities
+        zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(jnp.int32(0), *start)[-1])
+        ended = repeat(updates.due, updates.most, update_and_sum, (*start, zeros))
+        network, training, table, sums = ended
+        metrics = {name: total / jnp.maximum(updates.due, 1) for name, total in sums.items()}
         metrics["value"] /= scale
         if policy.exploration is not None:
             metrics["exploration"] = policy.exploration
@@ -335,21 +319,43 @@ class OffPolicyLearner(Learner):
             wrong = join(self.team, rollout.extras, -1) & self.team.take(rollout.acted)
             metrics[WRONG_CHANCES] = jnp.where(wrong.any(), jnp.nan, 0)
         state = state._replace(
-            policy=replaced(policy, network=network),
+            policy=replace(policy, network=network),
             training=training,
-            state_stats=stats,
-            updates=state.updates + updates,
-            largest_reward=largest,
-            has_terminated=has_terminated,
-            endings=endings,
-            reward_stats=reward_stats,
-            priorities=ranked,
+            updates=state.updates + updates.due,
+            priorities=table,
         )
-        return state, metrics | {"updates": updates}
+        return state, metrics | {"updates": updates.due}
+
+    def _with_statistics(self, state: OffPolicyState, rollout: Rollout) -> OffPolicyState:
+        """Add the rollout to the running statistics of observations, rewards and endings."""
+        frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
+        step, stepped = rollout.frames.step, rollout.stepped[..., None]
+        reward = jnp.where(stepped, self.team.take(rollout.reward), 0)
+        if reward_stats := state.reward_stats:
+            acted = self.team.take(rollout.acted)
+            reward_stats = reward_stats.updated(reward[..., None], acted[..., None])
+        has_future = self.team.take(step.has_future[1:]).any(-1)
+        return state._replace(
+            policy=replace(state.policy, preprocessor=state.policy.preprocessor.updated(frames)),
+            state_stats=updated_state_stats(state.state_stats, frames),
+            largest_reward=jnp.maximum(state.largest_reward, abs(reward).max()),
+            has_terminated=state.has_terminated | (rollout.stepped & ~has_future).any(),
+            endings=state.endings.updated(step.last[1:, :, None], stepped),
+            reward_stats=reward_stats,
+        )
+
+    def _discount_scale(self, state: OffPolicyState, copies: int, progress: Array) -> Array | int:
+        """This factor on the stored discounts makes them rise from `algo.gamma_start`."""
+        s = self.settings
+        if s.gamma_start >= s.gamma:
+            return 1
+        horizon = s.gamma_start_share * episode_length(state.endings, copies)
+        lowest = jnp.clip(1 - 1 / horizon, s.gamma_start, s.gamma)
+        return jnp.where(state.has_terminated, 1, rising_gamma(lowest, s.gamma, progress) / s.gamma)
 
 
 def episode_length(endings: RunningStats, copies: int) -> Array:
-    """The mean so far. Each copy's episode that is under way counts as a half."""
+    """Estimate the mean length of episodes. Each one that is under way counts as half of one."""
     return (endings.count / (endings.count * endings.mean + copies / 2))[0]
 
 
@@ -364,16 +370,16 @@ def rising_gamma(start: Array | float, end: float, progress: Array) -> Array:
 
 
 def reward_scale(largest: Array, stats: RunningStats | None = None) -> Array:
-    """What brings the largest reward so far within the range that is learnt from well.
+    """This factor brings the largest reward so far within `LEARNABLE_REWARDS`.
 
-    With `stats`, it is as near as that allows to what brings their root mean square to 1.
+    With `stats`, it also brings the rewards' root mean square as near to 1 as that range allows.
     """
     size = jnp.hypot(stats.mean, stats.variance**0.5)[0] if stats else 1
     return jnp.where(largest > 0, (largest / size).clip(*LEARNABLE_REWARDS) / largest, 1)
 
 
 def with_final_masks_filled(spec: EnvSpec, frames: Frame) -> Frame:
-    """A truncated agent's mask may allow nothing, as it won't act. Any action may follow, then."""
+    """A truncated agent's mask may allow nothing. Allow it everything, so that it has a value."""
     step, masks = frames.step, dict(frames.step.masks)
     for group, slot in spec.slots():
         if (mask := masks.get(group.name)) is not None:

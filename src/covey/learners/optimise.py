@@ -18,7 +18,7 @@ def linear_schedule(start: float, end: float, progress: Array) -> Array:
 
 
 def warmed_up(new: Tree, old: Tree, warmup: int, updates: Array) -> Tree:
-    """A step from `old` to `new`, which is shortened until `warmup` updates have been made."""
+    """Step from `old` towards `new`. The step is shortened until `warmup` updates are made."""
     if not warmup:
         return new
     return optax.incremental_update(new, old, jnp.minimum(updates / warmup, 1) ** 2)

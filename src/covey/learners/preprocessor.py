@@ -63,8 +63,11 @@ class Preprocessor(eqx.Module):
                 )
 
     def updated(self, frames: Frame) -> "Preprocessor":
+        """Add what the acting agents observed to the running statistics."""
+        if not self.stats:
+            return self
         stats = {}
-        for name, _, slot, x, _, filled in self._parts(frames.step) if self.stats else ():
+        for name, _, slot, x, _, filled in self._pieces(frames.step):
             acting = frames.step.acting[..., slot]
             counted = jnp.expand_dims(acting, range(acting.ndim, x.ndim))
             counted = jnp.broadcast_to(counted, (*x.shape[:-1], 1))
@@ -72,6 +75,7 @@ class Preprocessor(eqx.Module):
         return eqx.tree_at(lambda preprocessor: preprocessor.stats, self, stats)
 
     def initial_carry(self, copies: int) -> ByGroup:
+        """The history starts blank. It has an entry for each group, set and image."""
         spec, earlier = self.team.spec, self.settings.history - 1
         sizes = {g.name: (g.size, self._sets(g).own + self._last_action(g)) for g in spec.groups}
         sizes |= {name: (g.size, s.count * s.size) for name, (g, s) in self._named_sets.items()}
@@ -86,7 +90,7 @@ class Preprocessor(eqx.Module):
         Where sets are read, they come after the rest, as its `Layout` says.
         """
         carry, observed, step = dict(carry), {}, frames.step
-        for name, group, slot, x, entities, filled in self._parts(step):
+        for name, group, slot, x, entities, filled in self._pieces(step):
             fresh = frames.fresh[..., slot]
             if entities:
                 x = self._standardised(name, x, x.shape[:-1])
@@ -102,15 +106,20 @@ class Preprocessor(eqx.Module):
             if self.settings.history > 1:
                 waiting = None if step.waiting is None else step.waiting[..., slot, None]
                 rows = observed[name], present, fresh[..., None], waiting
-                carry[name], observed[name] = jax.lax.scan(_stack, carry[name], rows)
+                carry[name], observed[name] = jax.lax.scan(_push_history, carry[name], rows)
         for name, (group, _) in self._named_sets.items():
             observed[group.name] = jnp.concatenate([observed[group.name], observed.pop(name)], -1)
         return carry, observed
 
+    def observe_last(self, frames: Frame) -> tuple[ByGroup, Frame]:
+        """Return what is observed at the last frame, and that frame. The rest give its history."""
+        _, observed = self.observe(self.initial_carry(frames.fresh.shape[1]), frames)
+        return jax.tree.map(lambda x: x[-1:], (observed, frames))
+
     def flat(self, step: TimeStep) -> ByGroup:
         """By the team's groups, each standardised observation, with its images after its vector."""
         parts: dict[str, list[Array]] = {group.name: [] for group in self.team.groups}
-        for name, group, slot, x, *_ in self._parts(step):
+        for name, group, slot, x, *_ in self._pieces(step):
             if group.name in parts:
                 present = step.present[..., slot]
                 x = self._standardised(name, x, present.shape)
@@ -156,21 +165,20 @@ class Preprocessor(eqx.Module):
         vectors = {group.name: observed[group.name] for group in self.team.spec.groups}
         no_actions = {name: x[..., :0] for name, x in vectors.items()}
         flags = frames.fresh, self._living(step), step.waiting
-        everyone = Team(self.team.spec, self.team.spec.roles)
-        position = self._position(step, everyone) if self.settings.critic_hears else None
+        position = self._position(step, self.everyone) if self.settings.critic_hears else None
         pixels = self._pixels(observed)
         return CriticInput(vectors, no_actions, global_state, *flags, pixels, position)
 
     def encoder(self, everyones: bool, key: Array) -> Encoder | None:
-        """A new one for the team's images, or everyone's, if there are any."""
-        spec = self.team.spec
-        groups = spec.groups if everyones else self.team.groups
-        return (
-            Encoder(spec, groups, self.settings.history, key) if code_size(spec, *groups) else None
-        )
+        """Make an encoder for the team's images, or for everyone's, if there are any."""
+        spec, groups = self.team.spec, (self.everyone if everyones else self.team).groups
+        if not code_size(spec, *groups):
+            return None
+        return Encoder(spec, groups, self.settings.history, key)
 
-    def observed_size(self, group: Group) -> int:
-        return self.layout(group).size
+    @property
+    def everyone(self) -> Team:
+        return Team(self.team.spec, self.team.spec.roles)
 
     def layout(self, group: Group) -> Layout:
         sets = self._sets(group)
@@ -178,13 +186,13 @@ class Preprocessor(eqx.Module):
 
     @property
     def layouts(self) -> dict[str, Layout]:
-        """By group, if the network reads entities."""
+        """Each group has a layout if the network reads entities, and otherwise none does."""
         groups = self.team.spec.groups if self.settings.reads_entities else ()
         return {group.name: self.layout(group) for group in groups}
 
     def encoded_size(self, group: Group) -> int:
-        """With its images' codes."""
-        return self.observed_size(group) + code_size(self.team.spec, group)
+        """The size of what an agent has observed, with its images' codes."""
+        return self.layout(group).size + code_size(self.team.spec, group)
 
     @property
     def state_size(self) -> int:
@@ -240,16 +248,15 @@ class Preprocessor(eqx.Module):
     @property
     def _named_sets(self) -> dict[str, tuple[Group, EntitySet]]:
         groups = self.team.spec.groups
-        return {f"{g.name}#{each.name}": (g, each) for g in groups for each in self._sets(g).sets}
+        return {_set_name(g, each): (g, each) for g in groups for each in self._sets(g).sets}
 
-    def _parts(self, step: TimeStep) -> Iterator[Piece]:
+    def _pieces(self, step: TimeStep) -> Iterator[Piece]:
         for group, slot in self.team.spec.slots():
             sets, vector = self._sets(group), step.features[group.name]
             yield Piece(group.name, group, slot, sets.own_vector(vector))
-            for name, (owner, each) in self._named_sets.items():
-                if owner == group:
-                    rows, filled = sets.rows(vector, each)
-                    yield Piece(name, group, slot, rows, each, filled)
+            for each in sets.sets:
+                rows, filled = sets.rows(vector, each)
+                yield Piece(_set_name(group, each), group, slot, rows, each, filled)
             for image in self.team.spec.images_in(group):
                 assert step.images
                 yield Piece(image.name, group, slot, step.images[group.name][image.start])
@@ -289,7 +296,12 @@ class Preprocessor(eqx.Module):
         return jnp.where(team.take(step.present)[..., None], position, 0)
 
 
-def _stack(earlier: Array, row: tuple) -> tuple[Array, Array]:
+def _set_name(group: Group, entities: EntitySet) -> str:
+    return f"{group.name}#{entities.name}"
+
+
+def _push_history(earlier: Array, row: tuple) -> tuple[Array, Array]:
+    """Put the newest observation before the earlier ones. An agent that waits keeps its history."""
     newest, present, fresh, waiting = row
     earlier = jnp.where(fresh, 0, earlier)
     stack = jnp.concatenate([newest, jnp.where(present, earlier, 0)], -1)

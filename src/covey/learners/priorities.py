@@ -24,7 +24,7 @@ def updated(priorities: Array, places: Places, found: Array, exponent: float) ->
     return priorities.at[places].set(0).at[places].max(new)
 
 
-class Lottery(NamedTuple):
+class Sampler(NamedTuple):
     """Draws places in proportion to their priorities as they stood when it was made.
 
     Summing by block first keeps float32 exact enough for a ring of millions.

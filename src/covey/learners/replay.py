@@ -30,7 +30,7 @@ class Ring(NamedTuple):
         return self.decisions.made.shape[1]
 
     def charged(self, multipliers: dict[str, Array]) -> "Ring":
-        """With all its costs, however old, charged at these multipliers."""
+        """Take all its costs, however old, off its rewards at these multipliers."""
         reward = self.decisions.reward
         for name, cost in self.costs.items():
             reward = reward - multipliers[name] * cost
@@ -51,7 +51,7 @@ class Places(NamedTuple):
     number: Array
 
 
-class Batch(NamedTuple):
+class ReplayBatch(NamedTuple):
     """Windows, time first. All but `frames` have only the rows of the decisions."""
 
     frames: Frame  # `before` rows, those of the decisions, and one more to bootstrap from
@@ -80,7 +80,7 @@ class Starts(NamedTuple):
 
 
 def new_ring(example: Rollout, agents: int, capacity: int) -> Ring:
-    """`agents` is how many make decisions of their own."""
+    """`agents` is how many make decisions of their own: 1 for a team that pools its rewards."""
     steps, copies = example.acted.shape[:2]
     blocks = max(2, ceil(capacity / (steps * copies)))
     size = copies, blocks * steps
@@ -165,25 +165,24 @@ def newest(ring: Ring) -> Ring:
     return ring._replace(counts=ring.counts * (jnp.arange(blocks) == (ring.written - 1) % blocks))
 
 
-def uniform_places(ring: Ring, key: Array, size: int) -> Places:
+def sample(
+    ring: Ring, like: Frame, key: Array, size: int, window: Window, all_act: bool
+) -> ReplayBatch:
+    """Draw windows, each allowed start with the same chance. `like` has the frames' shapes."""
     ends = ring.counts.cumsum()
     pick = below(key, size, ends[-1])
     block = jnp.searchsorted(ends, pick, side="right", method="scan_unrolled")
     block = block.clip(max=len(ends) - 1)
-    return Places(block, ends[block] - 1 - pick)
-
-
-def sample(ring: Ring, like: Frame, key: Array, size: int, window: Window, all_act: bool) -> Batch:
-    """Windows whose starts are uniform among those allowed."""
-    return windows_at(uniform_places(ring, key, size), ring, like, key, window, all_act)
+    return windows_at(Places(block, ends[block] - 1 - pick), ring, like, key, window, all_act)
 
 
 def windows_at(
     places: Places, ring: Ring, like: Frame, key: Array, window: Window, all_act: bool
-) -> Batch:
-    """Rows that were overwritten, or aren't written yet, hold nobody.
+) -> ReplayBatch:
+    """Read the windows that start at these places.
 
-    So an episode that is still going on reads as truncated at its newest row.
+    Rows that were overwritten, or aren't written yet, hold no agents. So an episode that is still
+    going on reads as truncated at its newest row.
     """
     blocks, block = len(ring.counts), places.block
     steps = ring.rows // blocks
@@ -192,7 +191,7 @@ def windows_at(
     age = ((ring.written - 1 - block) % blocks + 1) * steps - 1 - step
     age = jnp.where(ring.counts[block] > 0, age, -1)
 
-    def read(shift: Array | int, window: Window, all_act: bool) -> Batch:
+    def read(shift: Array | int, window: Window, all_act: bool) -> ReplayBatch:
         starts = Starts(copy, block * steps + step + shift, age - shift)
         return _read(ring, like, starts, key, window, all_act)
 
@@ -208,9 +207,10 @@ def windows_at(
 
 
 def _follow(decisions: Decisions, first: Array) -> tuple[Array, Array]:
-    """The last row that each agent's decisions lead to from the first row, and those decisions.
+    """Follow each agent from the first row, for an n-step target.
 
-    A target bootstraps from one frame, so it is a row in which all those agents decide again.
+    A target bootstraps from one frame, so this stops at the last row in which all those agents
+    decide again. It returns that row, and a flag for each decision on the way.
     """
     leads_to, reached = jnp.zeros_like(decisions.span[0]), []
     for row, (made, _, discount, span) in enumerate(zip(*decisions, strict=True)):
@@ -223,7 +223,7 @@ def _follow(decisions: Decisions, first: Array) -> tuple[Array, Array]:
 
 def _read(
     ring: Ring, like: Frame, starts: Starts, key: Array, window: Window, all_act: bool
-) -> Batch:
+) -> ReplayBatch:
     before, length, age, blocks = window.before, window.length, starts.age, len(ring.counts)
     oldest = jnp.minimum(ring.written, blocks) * (ring.rows // blocks) - 1
 
@@ -253,13 +253,13 @@ def _read(
         broken = at_next(frames.first[-length:, :, None], span) & (decisions.span > 1)
         weights = jnp.where(broken, 0, weights)
     decisions = decisions._replace(made=weights > 0, span=span)
-    return Batch(frames, moves.acted, moves.actions, played, decisions, weights)
+    return ReplayBatch(frames, moves.acted, moves.actions, played, decisions, weights)
 
 
 def _choose_last_row(
     made: Array, bootstraps: Array, next_row: Array, key: Array
 ) -> tuple[Array, Array]:
-    """Which row ends each window, and each decision's weight.
+    """Choose the row that ends each window, and weigh each decision.
 
     Agents that wait bootstrap from different rows past the window, and there is room for one. A
     random agent's is taken. The decisions that lead there stand in for those that lead elsewhere,
@@ -275,13 +275,14 @@ def _choose_last_row(
 
 
 def _kept(frames: Frame) -> Frame:
-    """Who waits or is away is in the decisions already."""
+    """Drop what the ring doesn't store. Who waits or is away is in the decisions already."""
     return frames._replace(
         step=frames.step._replace(metrics={}, infos=None, waiting=None, away=None, shaping=None)
     )
 
 
 def _pack(frames: Tree) -> dict[str, Array]:
+    """Lay the arrays side by side, in one table [rows, copies, width] for each dtype."""
     columns: dict[str, list[Array]] = {}
     for leaf in jax.tree.leaves(frames):
         flat = leaf.reshape(*leaf.shape[:2], prod(leaf.shape[2:]))

@@ -47,9 +47,10 @@ class Sets:
         self._gates = {x.name: placed(x.aimed_if) for x in self._parts if x.aimed_if is not None}
         self.own = spec.vector_size(group) - sum(x.count * x.size for x in self._parts)
         names = dict.fromkeys(x.name for x in self._parts)
-        self.sets = tuple(self._joined(name, group, nearest) for name in names)
+        self.sets = tuple(self._entity_set(name, group, nearest) for name in names)
 
-    def _joined(self, name: str, group: Group, nearest: int) -> EntitySet:
+    def _entity_set(self, name: str, group: Group, nearest: int) -> EntitySet:
+        """The parts that have one name describe the same entities, so they make one set."""
         parts = [x for x in self._parts if x.name == name]
         first = next((x.first_action for x in parts if x.first_action is not None), None)
         gated = name in self._gates
@@ -62,6 +63,7 @@ class Sets:
         return EntitySet(name, count, features, first, gated)
 
     def own_vector(self, x: Array) -> Array:
+        """Keep the numbers that belong to no set."""
         ends = [edge for p in self._parts for edge in (p.start, p.start + p.count * p.size)]
         if not ends:
             return x
@@ -93,7 +95,7 @@ class Sets:
         return jnp.concatenate(tables, -1)
 
     def flagged(self, x: Array, each: EntitySet, standardised: Array, present: Array) -> Array:
-        """The set's rows as a network takes them, flat. `x` is the raw vector."""
+        """Add the flags that `EntitySet` lists to each row, and flatten. `x` is the raw vector."""
         parts = [jnp.where(present, standardised, 0), present]
         if each.gated:
             # An agent's set of team-mates leaves itself out, but its choices don't.

@@ -21,6 +21,8 @@ CENTRAL_PARTS = "critic", "mixer"
 Width = Annotated[Count, Field(le=65_536)]
 Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
+Epochs = Annotated[Count, Field(le=1000)]
+Minibatches = Annotated[Count, Field(le=100_000)]
 
 
 class LearnerSettings(Settings):
@@ -136,18 +138,15 @@ class LearnerSettings(Settings):
     @property
     def may_use_state(self) -> bool:
         """A critic or a mixer that reads entities finds them in the joined observations."""
-        return self.use_state and not any(
-            self.has_trait(k, "reads_entities") for k in CENTRAL_PARTS
-        )
+        reads_entities = any(self.has_trait(kind, "reads_entities") for kind in CENTRAL_PARTS)
+        return self.use_state and not reads_entities
 
     @property
     def reads_state(self) -> bool:
-        central = [
-            self.has_trait(kind, "reads_state")
-            for kind in CENTRAL_PARTS
-            if kind in self.named_parts
-        ]
-        return self.may_use_state and is_central(type(self)) and all(central)
+        """Whether a critic or a mixer reads the environment's own state, if it has one."""
+        central = [kind for kind in CENTRAL_PARTS if kind in self.named_parts]
+        all_read_it = all(self.has_trait(kind, "reads_state") for kind in central)
+        return self.may_use_state and is_central(type(self)) and all_read_it
 
 
 class CriticSettings(Settings):

@@ -23,7 +23,7 @@ def lambda_returns(
     valid: Bool[Array, "*batch"],
     decay: float | Array,
 ) -> Values:
-    """TD(lambda) targets; less the values, they are generalised advantage estimates.
+    """Compute TD(lambda) targets. Less the values, they are generalised advantage estimates.
 
     A return reaches into the decision `span` rows on only if that one is valid, so it stops at an
     episode's end, and at the end of the arrays.
@@ -47,7 +47,7 @@ def as_one_step(
     discount: Float[Array, "rows *batch"],
     valid: Bool[Array, "rows *batch"],
 ) -> tuple[Values, Values]:
-    """For an n-step target: the valid rows' discounted reward, and the discount of what follows."""
+    """Fold the valid rows of an n-step target into one reward and one discount."""
     total, left = jnp.zeros_like(reward[0]), jnp.ones_like(discount[0])
     for row in range(len(valid)):
         total += jnp.where(valid[row], left * reward[row], 0)

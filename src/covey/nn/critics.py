@@ -7,7 +7,7 @@ A dueling critic also has an output for each discrete choice, and adds those tha
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 
 from covey.nn.layers import stacked
-from covey.nn.networks import ByGroup, Independent, Inputs, Network, NetworkSpec, join
+from covey.nn.networks import ByGroup, Inputs, Network, NetworkSpec, join
 from covey.nn.torsos import Torso
 from covey.types import Team, Tree
 
@@ -33,19 +33,6 @@ class CriticInput(NamedTuple):
     waiting: Array | None = None
     pixels: dict[str, Array] | None = None  # as in `Images`, for an `EncodedCritic`
     position: Array | None = None  # [T, B, N, size], where a node hears only its neighbours
-
-    def nodes(self, team: Team, numbered: tuple[str, ...]) -> Inputs:
-        """Each agent's observation and action, and in the `numbered` groups which agent it is."""
-        features = {}
-        for g in team.groups:
-            parts = [self.observed[g.name], self.actions[g.name]]
-            if g.name in numbered:
-                parts.append(jnp.broadcast_to(jnp.eye(g.size), (*parts[0].shape[:-1], g.size)))
-            features[g.name] = jnp.concatenate(parts, -1)
-        fresh, present, waiting = jax.tree.map(team.take, (self.fresh, self.present, self.waiting))
-        nowhere = jnp.zeros((*present.shape, 0))
-        position = nowhere if self.position is None else team.take(self.position, -2)
-        return Inputs(features, fresh, present, position, waiting)
 
 
 class Critic(eqx.Module):
@@ -69,18 +56,40 @@ class Critic(eqx.Module):
         return self(self.initial_carry(inputs.fresh.shape[1]), inputs)[1]
 
 
-class LocalCritic(Critic):
-    """Each agent's value comes from its own node."""
+class NodeValue(eqx.Module):
+    """A network over some agents' nodes, whose first output for each is that agent's value."""
 
-    network: Independent
-    numbered: tuple[str, ...] = eqx.field(static=True)
+    network: Network
+    team: Team = eqx.field(static=True)  # in a central critic, all the environment's agents
+    numbered: tuple[str, ...] = eqx.field(static=True)  # groups whose nodes say which agent each is
 
     def initial_carry(self, copies: int) -> Tree:
         return self.network.initial_carry(copies)
 
     def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
-        carry, values = self.network(carry, inputs.nodes(self.network.team, self.numbered))
-        return carry, _node_values(self.network.team, values, inputs.actions)
+        carry, outputs = self.network(carry, self._nodes(inputs))
+        values = {
+            name: y[..., 0] + _advantage(y[..., 1:], inputs.actions[name])
+            for name, y in outputs.items()
+        }
+        return carry, join(self.team, values, -1)
+
+    def _nodes(self, inputs: CriticInput) -> Inputs:
+        team, features = self.team, {}
+        for g in team.groups:
+            parts = [inputs.observed[g.name], inputs.actions[g.name]]
+            if g.name in self.numbered:
+                parts.append(jnp.broadcast_to(jnp.eye(g.size), (*parts[0].shape[:-1], g.size)))
+            features[g.name] = jnp.concatenate(parts, -1)
+        flags = inputs.fresh, inputs.present, inputs.waiting
+        fresh, present, waiting = jax.tree.map(team.take, flags)
+        nowhere = jnp.zeros((*present.shape, 0))
+        position = nowhere if inputs.position is None else team.take(inputs.position, -2)
+        return Inputs(features, fresh, present, position, waiting, state=inputs.global_state)
+
+
+class LocalCritic(NodeValue, Critic):
+    """Its network keeps the agents apart, so each one's value comes from its own node."""
 
     def q_with_own_action(
         self, inputs: CriticInput, actions: ByGroup, beliefs: ByGroup | None = None
@@ -105,8 +114,8 @@ class FlatValue(eqx.Module):
         return jnp.zeros((copies, self.torso.carry_size))
 
     def __call__(self, carry: Array, inputs: CriticInput) -> tuple[Array, Array]:
-        actions = [inputs.actions[name] for name in sorted(inputs.actions)]
-        x = inputs.global_state, _flatten_groups(actions)
+        by_group = (inputs.actions[name] for name in sorted(inputs.actions))
+        x = inputs.global_state, flatten_groups(by_group)
         carry, outputs = self.torso(carry, x, inputs.fresh.all(-1))
         if outputs.shape[-1] == self.values:
             return carry, outputs
@@ -119,31 +128,15 @@ class FlatValue(eqx.Module):
         return carry, values + (gain if self.values > 1 else gain.sum(-1, keepdims=True))
 
 
-class GraphValue(eqx.Module):
-    """A network over all agents, such as a graph in which each hears all. Each gives a value."""
-
-    network: Network
-    everyone: Team = eqx.field(static=True)
-    numbered: tuple[str, ...] = eqx.field(static=True)
-
-    def initial_carry(self, copies: int) -> Tree:
-        return self.network.initial_carry(copies)
-
-    def __call__(self, carry: Tree, inputs: CriticInput) -> tuple[Tree, Array]:
-        nodes = inputs.nodes(self.everyone, self.numbered)._replace(state=inputs.global_state)
-        carry, values = self.network(carry, nodes)
-        return carry, _node_values(self.everyone, values, inputs.actions)
-
-
 class CentralCritic(Critic):
     """Sees every agent: one network with an output for each agent, or a network for each."""
 
-    value: FlatValue | GraphValue
+    value: FlatValue | NodeValue
     team: Team = eqx.field(static=True)
     shared: bool = eqx.field(static=True)
 
     def __init__(
-        self, make: Callable[[Array], FlatValue | GraphValue], team: Team, shared: bool, key: Array
+        self, make: Callable[[Array], FlatValue | NodeValue], team: Team, shared: bool, key: Array
     ) -> None:
         self.team, self.shared = team, shared
         self.value = make(key) if shared else stacked(make, team.size, key)
@@ -167,7 +160,7 @@ class CentralCritic(Critic):
     ) -> Array:
         carry = self.value.initial_carry(inputs.fresh.shape[1])
 
-        def value_when(value: FlatValue | GraphValue, deviates: Array, belief: Tree) -> Array:
+        def value_when(value: FlatValue | NodeValue, deviates: Array, belief: Tree) -> Array:
             mixed = dict(belief or inputs.actions)
             for group, slot in self.team.slots():
                 name = group.name
@@ -178,25 +171,18 @@ class CentralCritic(Critic):
         return self._own(each(self.value, jnp.eye(self.team.size, dtype=bool), beliefs))
 
     def _own(self, values: Array) -> Array:
-        """From each agent's pass [team size, T, B, outputs], the output that is that agent's."""
+        """From each agent's pass [team size, T, B, outputs], pick that agent's own output."""
         is_flat, team = isinstance(self.value, FlatValue), self.team
         outputs = np.arange(team.size) * self.shared if is_flat else team.columns
         own = np.eye(values.shape[-1], dtype=bool)[outputs, None, None]
         return jnp.moveaxis(jnp.where(own, values, 0).sum(-1), 0, -1)
 
 
-def _node_values(team: Team, outputs: ByGroup, actions: ByGroup) -> Array:
-    values = {
-        name: y[..., 0] + _advantage(y[..., 1:], actions[name]) for name, y in outputs.items()
-    }
-    return join(team, values, -1)
-
-
 def _advantage(by_choice: Array, action: Array) -> Array:
     return (by_choice * action[..., : by_choice.shape[-1]]).sum(-1)
 
 
-def _flatten_groups(groups: list[Array]) -> Array:
+def flatten_groups(groups: Iterable[Array]) -> Array:
     """Join arrays [..., n, size] into one vector for each leading index."""
     flat = [x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1]) for x in groups]
     return jnp.concatenate(flat, -1)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from covey.nn.critics import Critic, CriticInput
+from covey.nn.critics import Critic, CriticInput, flatten_groups
 from covey.nn.layers import Linear
 from covey.nn.networks import ByGroup, Inputs, Network, Pick
 from covey.types import EnvSpec, Group, Image, Team, Tree
@@ -54,9 +54,10 @@ class ImageEncoder(eqx.Module):
     def __init__(self, image: Image, history: int, key: PRNGKeyArray) -> None:
         *sides, channels = self.shape = image.held_shape
         is_grid = max(sides) <= LARGEST_GRID and min(sides) >= 3
+        first = (3, True) if is_grid else (4, False)
         channels, layers = channels * history, list[Convolution]()
         while not layers or max(sides) > LARGEST_FEATURE_MAP:
-            kernel, overlaps = (2, False) if layers else (3, True) if is_grid else (4, False)
+            kernel, overlaps = (2, False) if layers else first
             width, own_key = 32 if channels > 8 else 16, jax.random.fold_in(key, len(layers))
             layers.append(Convolution(channels, width, kernel, overlaps, own_key))
             sides, channels = [layers[-1].side_after(side) for side in sides], width
@@ -90,8 +91,8 @@ class Encoder(eqx.Module):
         }
 
     def extend(self, global_state: Array, pixels: dict[str, Array]) -> Array:
-        """The joined vectors, with the joined codes."""
-        return jnp.concatenate([global_state, joined(self(pixels))], -1)
+        """Append every agent's codes to the global state."""
+        return jnp.concatenate([global_state, flatten_groups(self(pixels).values())], -1)
 
     def __call__(self, pixels: dict[str, Array]) -> ByGroup:
         """By group [..., n, size], its images' codes. Groups without any are left out."""
@@ -102,12 +103,8 @@ class Encoder(eqx.Module):
 
 
 def code_size(spec: EnvSpec, *groups: Group) -> int:
-    """Of one agent of each of the groups."""
+    """How many numbers the codes of one agent from each of these groups have in all."""
     return CODE_SIZE * sum(len(spec.images_in(group)) for group in groups)
-
-
-def joined(codes: ByGroup) -> Array:
-    return jnp.concatenate([x.reshape(*x.shape[:-2], -1) for x in codes.values()], -1)
 
 
 def _extended(vectors: ByGroup, codes: ByGroup) -> ByGroup:
@@ -141,7 +138,7 @@ class EncodedNetwork(Network):
         if self.see_all:
             slots = {group.name: slot for group, slot in self.team.spec.slots()}
             visible = inputs.images.visible[..., None]
-            shown = joined({name: x * visible[..., slots[name], :] for name, x in codes.items()})
+            shown = flatten_groups(x * visible[..., slots[name], :] for name, x in codes.items())
             everyones = {g.name: shown[..., None, :].repeat(g.size, -2) for g in self.team.groups}
             features = _extended(features, everyones)
         return inputs._replace(features=features, images=None)
@@ -169,6 +166,6 @@ class EncodedCritic(Critic):
         codes = self.encoder(inputs.pixels)
         return inputs._replace(
             observed=_extended(inputs.observed, codes),
-            global_state=jnp.concatenate([inputs.global_state, joined(codes)], -1),
+            global_state=jnp.concatenate([inputs.global_state, flatten_groups(codes.values())], -1),
             pixels=None,
         )

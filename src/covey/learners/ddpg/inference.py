@@ -14,13 +14,13 @@ from covey.learners.base import Metrics
 from covey.learners.ddpg.settings import DDPGSettings
 from covey.learners.optimise import Optimiser
 from covey.learners.preprocessor import Preprocessor
-from covey.learners.replay import Batch
+from covey.learners.replay import ReplayBatch
 from covey.nn import heads
-from covey.nn.distributions import Distribution
+from covey.nn.distributions import Distribution, parameter_count
 from covey.nn.layers import stacked
 from covey.nn.networks import ByGroup, Independent, Inputs
 from covey.nn.noise import gumbel, uniform
-from covey.types import Frame, Team, Tree
+from covey.types import Frame, Tree
 
 ENTROPY_BONUS = 0.001
 
@@ -39,24 +39,20 @@ class Inference:
     preprocessor: Preprocessor
 
     @property
-    def _everyone(self) -> Team:
-        return Team(self.preprocessor.team.spec, self.preprocessor.team.spec.roles)
-
-    @property
     def _optimiser(self) -> Optimiser:
         return Optimiser(self.settings, self.settings.critic_rate, stacked=True)
 
     def start(self, key: Array) -> Models:
-        preprocessor, groups = self.preprocessor, self._everyone.groups
-        inputs = {g.name: preprocessor.observed_size(g) for g in groups}
-        outputs = {g.name: g.action.width + g.action.continuous for g in groups}
+        preprocessor, everyone = self.preprocessor, self.preprocessor.everyone
+        inputs = {g.name: preprocessor.layout(g).size for g in everyone.groups}
+        outputs = {g.name: parameter_count(g.action) for g in everyone.groups}
         spec = preprocessor.network_spec(inputs, outputs, gain=0.1)
-        spec = replace(spec, team=self._everyone, share_parameters=False)
+        spec = replace(spec, team=everyone, share_parameters=False)
         network = stacked(lambda key: Independent(spec, key), preprocessor.team.size, key)
         return Models(network, network, self._optimiser.init(network))
 
-    def fit(self, models: Models, newest: Batch, progress: Array) -> tuple[Models, Metrics]:
-        """One step towards the newest actions, which the others' present policies chose."""
+    def fit(self, models: Models, newest: ReplayBatch, progress: Array) -> tuple[Models, Metrics]:
+        """Take one step towards the newest actions, which the others' present policies chose."""
         team = self.preprocessor.team
         others = team.columns[:, None] != np.arange(len(team.spec.agents))
         gradients, metrics = jax.vmap(jax.grad(self._loss, has_aux=True), (0, 0, None))(
@@ -73,7 +69,7 @@ class Inference:
 
         def expected(network: Independent, key: Array) -> ByGroup:
             distribution, actions = self._distributions(network, frames), {}
-            for i, (group, slot) in enumerate(self._everyone.slots()):
+            for i, (group, slot) in enumerate(self.preprocessor.everyone.slots()):
                 own = distribution[group.name]
                 noise = uniform(jax.random.fold_in(key, i), *own.logits.shape)
                 # As the true target policies do, it draws choices and adds no continuous noise.
@@ -85,11 +81,13 @@ class Inference:
 
         return jax.vmap(expected)(models.target, jax.random.split(key, self.preprocessor.team.size))
 
-    def _loss(self, network: Independent, others: Array, batch: Batch) -> tuple[Array, Metrics]:
+    def _loss(
+        self, network: Independent, others: Array, batch: ReplayBatch
+    ) -> tuple[Array, Metrics]:
         distribution = self._distributions(network, jax.tree.map(lambda x: x[:-1], batch.frames))
         counted = batch.acted & others
         terms: dict[str, list[tuple[Array, Array]]] = {}
-        for group, slot in self._everyone.slots():
+        for group, slot in self.preprocessor.everyone.slots():
             own, valid = distribution[group.name], counted[..., slot]
             taken = batch.actions[group.name]
             taken = jax.tree.map(lambda x, valid=valid: jnp.where(valid[..., None], x, 0), taken)
@@ -107,12 +105,10 @@ class Inference:
         return -means["model_log_likelihood"] - ENTROPY_BONUS * means.pop("entropy"), means
 
     def _distributions(self, network: Independent, frames: Frame) -> dict[str, Distribution]:
-        copies = frames.fresh.shape[1]
-        _, observed = self.preprocessor.observe(self.preprocessor.initial_carry(copies), frames)
-        observed, last = jax.tree.map(lambda x: x[-1:], (observed, frames))
+        observed, last = self.preprocessor.observe_last(frames)
         inputs = Inputs(observed, last.fresh, last.step.present, last.step.position)
-        _, outputs = network(network.initial_carry(copies), inputs)
+        _, outputs = network(network.initial_carry(last.fresh.shape[1]), inputs)
         return {
             g.name: Distribution(g.action, "gaussian", outputs[g.name], last.step.masks.get(g.name))
-            for g in self._everyone.groups
+            for g in self.preprocessor.everyone.groups
         }

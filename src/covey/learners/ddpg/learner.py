@@ -1,6 +1,7 @@
 """Deep deterministic policy gradients, for several agents (Lowe et al. 2017)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import optax
 from jax import Array
 
 from covey.learners import losses, targets
-from covey.learners.actor import Actor, actor_parts, replaced
+from covey.learners.actor import Actor, actor_parts
 from covey.learners.base import Metrics
 from covey.learners.batches import Minibatch
 from covey.learners.critic import make_critic
@@ -42,8 +43,8 @@ class DDPGTraining(NamedTuple):
     temperature: Any = None  # SAC's
 
 
-class Step(NamedTuple):
-    """One row of a batch, as [1, B, ...]."""
+class StepInputs(NamedTuple):
+    """What the actors and the critics read in one row of a batch, as [1, B, ...]."""
 
     inputs: Inputs
     critic_input: CriticInput
@@ -77,7 +78,7 @@ class DDPGLearner(OffPolicyLearner):
         return DDPGTraining(critics, policy.network, critics, *optimisers, models)
 
     def target_policy(self, state: OffPolicyState) -> Actor:
-        return replaced(
+        return replace(
             state.policy,
             network=state.training.target_network,
             exploration=jnp.float32(self.settings.target_noise),
@@ -93,7 +94,7 @@ class DDPGLearner(OffPolicyLearner):
 
     def learn(
         self, policy: Actor, training: DDPGTraining, given: UpdateBatch
-    ) -> tuple[Actor, DDPGTraining, Metrics]:
+    ) -> tuple[Network, DDPGTraining, Metrics]:
         s, progress = self.settings, given.context.progress
         target_key, actor_key, belief_key = jax.random.split(given.context.key, 3)
         now, then = self.rows(policy, given)
@@ -104,14 +105,14 @@ class DDPGLearner(OffPolicyLearner):
             models, accuracy = inference.fit(training.models, given.newest(), progress)
             training = training._replace(models=models)
             beliefs = inference.predict(models, given.batch.bootstrap_frames, belief_key)
-        seen = self.batch_for_hooks(policy.network, now, given)
+        hook_batch = self.batch_for_hooks(policy.network, now, given)
         made, reward, discount, _ = given.batch.decisions
         reward, discount = targets.as_one_step(reward, discount, made)
         next_value = self.bootstrap_value(training, then, beliefs, given, target_key)
-        target = self.checked_td_target(reward[None], discount[None], next_value, seen)
+        target = self.checked_td_target(reward[None], discount[None], next_value, hook_batch)
 
         gradients, metrics = jax.grad(self.critic_loss, has_aux=True)(
-            training.critics, now.critic_input, target, given.batch.weights, seen
+            training.critics, now.critic_input, target, given.batch.weights, hook_batch
         )
         critics, critic_optimiser = self.critic_optimiser.step(
             training.critics, gradients, training.critic_optimiser, progress
@@ -127,32 +128,30 @@ class DDPGLearner(OffPolicyLearner):
 
         due = given.number % s.actor_delay == 0
         network, improved, more = improve() if s.actor_delay == 1 else branch(due, improve, wait)
+        # The updates that skip the actors log zeros, which would lower the means.
         metrics |= {name: value * s.actor_delay for name, value in more.items()}
-        return replaced(policy, network=network), improved, metrics | accuracy
+        return network, improved, metrics | accuracy
 
     def improve_actors(
         self,
         network: Network,
         training: DDPGTraining,
-        now: Step,
+        now: StepInputs,
         given: UpdateBatch,
         key: Array,
     ) -> tuple[Network, DDPGTraining, Metrics]:
-        """One step of the actors, after which the targets follow."""
+        """Take one gradient step of the actors, and then move the targets."""
         acted, tau = self.team.take(given.batch.acted), self.settings.tau
 
         def loss(network: Network) -> tuple[Array, Metrics]:
             _, outputs = network(network.initial_carry(acted.shape[1]), now.inputs)
             own, metrics = self.actor_loss(outputs, training, now, acted, key)
-            seen = self.batch_for_hooks(network, now, given)._replace(outputs=outputs)
-            extra = self.extra_losses(given.context, seen)
-            # A value has no natural unit, so the weight is of the values' size.
-            size = (
-                losses.masked_mean(abs(training.critics[0].values(now.critic_input)), acted)
-                if self.settings.conservative
-                else 1
-            )
-            penalty, more = self._conservative_term(seen, size)
+            hook_batch = self.batch_for_hooks(network, now, given)._replace(outputs=outputs)
+            extra = self.extra_losses(given.context, hook_batch)
+            size: Array | float = 1
+            if self.settings.conservative:  # values have no natural unit, so it follows their size
+                size = losses.masked_mean(abs(training.critics[0].values(now.critic_input)), acted)
+            penalty, more = self._conservative_term(hook_batch, size)
             return sum(extra.values(), own + penalty), metrics | more | extra | {"actor_loss": own}
 
         gradients, metrics = jax.grad(loss, has_aux=True)(network)
@@ -167,26 +166,23 @@ class DDPGLearner(OffPolicyLearner):
         )
         return network, improved, metrics
 
-    def rows(self, policy: Actor, given: UpdateBatch) -> tuple[Step, Step]:
+    def rows(self, policy: Actor, given: UpdateBatch) -> tuple[StepInputs, StepInputs]:
         """The row in which the agents acted, with their actions, and the one to bootstrap from."""
         preprocessor, batch = policy.preprocessor, given.batch
 
-        def last_row(frames: Frame) -> Step:
-            history = preprocessor.initial_carry(self.settings.batch_size)
-            _, observed = preprocessor.observe(history, frames)
-            observed, frames = jax.tree.map(lambda x: x[-1:], (observed, frames))
+        def last_row(frames: Frame) -> StepInputs:
+            observed, frames = preprocessor.observe_last(frames)
             critic_input = preprocessor.critic_input(observed, frames, given.state_stats)
-            return Step(preprocessor.inputs(observed, frames), critic_input, frames.step.masks)
+            return StepInputs(
+                preprocessor.inputs(observed, frames), critic_input, frames.step.masks
+            )
 
         now = last_row(jax.tree.map(lambda x: x[:-1], batch.frames))
         then = last_row(batch.bootstrap_frames)
-        taken = {
-            g.name: heads.as_vector(g.action, batch.actions[g.name], batch.acted[..., slot])
-            for g, slot in self.team.spec.slots()
-        }
+        taken = heads.as_vectors(self.team.spec.slots(), batch.actions, batch.acted)
         return now._replace(critic_input=now.critic_input._replace(actions=taken)), then
 
-    def batch_for_hooks(self, network: Network, now: Step, given: UpdateBatch) -> Minibatch:
+    def batch_for_hooks(self, network: Network, now: StepInputs, given: UpdateBatch) -> Minibatch:
         batch = given.batch
         flags = self.team.take(batch.acted), batch.decisions.made[:1]
         return given.context.batch(network, now.inputs.features, batch.actions, now.masks, *flags)
@@ -194,12 +190,12 @@ class DDPGLearner(OffPolicyLearner):
     def bootstrap_value(
         self,
         training: DDPGTraining,
-        then: Step,
+        then: StepInputs,
         beliefs: ByGroup | None,
         given: UpdateBatch,
         key: Array,
     ) -> Array:
-        """The others act as their target policies do, or else as each agent believes."""
+        """Value the next row. The others act as `beliefs` say, or else as their target policies."""
         batch, critics = given.batch, training.target_critics
         own_key, smoothing_key, *peer_keys = jax.random.split(key, 2 + len(given.peers))
         network = training.target_network
@@ -208,46 +204,49 @@ class DDPGLearner(OffPolicyLearner):
         if self.settings.target_noise:
             actions = self._smoothed(actions, smoothing_key)
         if beliefs:
-            values = [
-                critic.q_with_own_action(then.critic_input, actions, beliefs) for critic in critics
-            ]
-        else:
-            played = jax.tree.map(lambda x: x[0], batch.played)
-            for peer, playing, peer_key in zip(given.peers, played, peer_keys, strict=True):
-                chosen = peer.as_played(playing).act_after(batch.bootstrap_frames, peer_key)
-                for g in peer.team.groups:
-                    actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))
-            for g, slot in self.team.spec.slots():
-                present = batch.bootstrap_frames.step.present[-1:, :, slot, None]
-                actions[g.name] = jnp.where(present, actions[g.name], 0)
-            then = then._replace(critic_input=then.critic_input._replace(actions=actions))
-            values = self.next_values(outputs, training, then, own_key)
-        return targets.clipped_double_q(values)
+            values = [x.q_with_own_action(then.critic_input, actions, beliefs) for x in critics]
+            return targets.clipped_double_q(values)
+        played = jax.tree.map(lambda x: x[0], batch.played)
+        for peer, playing, peer_key in zip(given.peers, played, peer_keys, strict=True):
+            chosen = peer.as_played(playing).act_after(batch.bootstrap_frames, peer_key)
+            for g in peer.team.groups:
+                actions[g.name] = heads.as_vector(g.action, chosen[g.name], jnp.bool(True))
+        for g, slot in self.team.spec.slots():
+            present = batch.bootstrap_frames.step.present[-1:, :, slot, None]
+            actions[g.name] = jnp.where(present, actions[g.name], 0)
+        then = then._replace(critic_input=then.critic_input._replace(actions=actions))
+        return self.next_values(outputs, training, then, own_key)
 
     def next_values(
-        self, outputs: ByGroup, training: DDPGTraining, then: Step, key: Array
-    ) -> list[Array]:
-        """Each target critic's. The team's actions in the row came of `outputs` and `key`."""
-        return [critic.values(then.critic_input) for critic in training.target_critics]
+        self, outputs: ByGroup, training: DDPGTraining, then: StepInputs, key: Array
+    ) -> Array:
+        """Value the row's actions. The team's own were drawn from `outputs` with `key`."""
+        values = [critic.values(then.critic_input) for critic in training.target_critics]
+        return targets.clipped_double_q(values)
 
     def critic_loss(
-        self, critics: Critics, inputs: CriticInput, target: Array, weights: Array, seen: Minibatch
+        self,
+        critics: Critics,
+        inputs: CriticInput,
+        target: Array,
+        weights: Array,
+        hook_batch: Minibatch,
     ) -> tuple[Array, Metrics]:
         values = [critic.values(inputs) for critic in critics]
-        loss, metrics = self.td_regression(values, target, weights, seen)
+        loss, metrics = self.td_regression(values, target, weights, hook_batch)
         return loss, metrics | {"critic_loss": loss}
 
     def actor_loss(
-        self, outputs: ByGroup, training: DDPGTraining, now: Step, acted: Array, key: Array
+        self, outputs: ByGroup, training: DDPGTraining, now: StepInputs, acted: Array, key: Array
     ) -> tuple[Array, Metrics]:
-        """Each agent's value when it acts anew and the others act as they did."""
+        """Each agent maximises its value when it acts anew and the others act as they did."""
         size = jnp.concatenate([jnp.square(outputs[g.name]).mean(-1) for g in self.team.groups], -1)
         actions = self.propose(outputs, now, key, hard=self.settings.straight_through)
         value = training.critics[0].q_with_own_action(now.critic_input, actions)
         return losses.masked_mean(self.settings.logit_penalty * size - value, acted), {}
 
-    def propose(self, outputs: ByGroup, row: Step, key: Array, hard: bool = True) -> ByGroup:
-        """The team's actions as critics read them, with gradients."""
+    def propose(self, outputs: ByGroup, row: StepInputs, key: Array, hard: bool = True) -> ByGroup:
+        """Draw the team's actions as critics read them, so that gradients reach `outputs`."""
         actions = {}
         for i, g in enumerate(self.team.groups):
             own, mask = as_rows((outputs[g.name], row.masks.get(g.name)), 3)
@@ -261,10 +260,8 @@ class DDPGLearner(OffPolicyLearner):
         for i, g in enumerate(self.team.groups):
             discrete, continuous = jnp.split(actions[g.name], [g.action.choices], -1)
             noise = normal(uniform(jax.random.fold_in(key, i), *continuous.shape))
-            continuous = targets.smoothed_target_action(
-                continuous, noise, self.settings.target_noise
-            )
-            smoothed[g.name] = jnp.concatenate([discrete, continuous], -1)
+            noisy = targets.smoothed_target_action(continuous, noise, self.settings.target_noise)
+            smoothed[g.name] = jnp.concatenate([discrete, noisy], -1)
         return smoothed
 
 

@@ -1,6 +1,5 @@
 """Soft actor-critic (Haarnoja et al. 2018): DDPG with stochastic actors that are paid entropy."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -8,15 +7,15 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from covey.learners import losses
+from covey.learners import losses, targets
 from covey.learners.actor import Actor, actor_parts
 from covey.learners.base import Metrics
-from covey.learners.ddpg.learner import DDPG, MADDPG, Critics, DDPGLearner, DDPGTraining, Step
+from covey.learners.ddpg.learner import DDPG, MADDPG, Critics, DDPGLearner, DDPGTraining, StepInputs
 from covey.learners.ddpg.settings import ISACSettings, MASACSettings
 from covey.learners.exploring import Exploring, OffPolicyActor, side_by_side
 from covey.learners.off_policy import UpdateBatch
 from covey.nn import heads
-from covey.nn.distributions import Distribution, tanh_log_slope
+from covey.nn.distributions import Distribution, parameter_count, tanh_log_slope
 from covey.nn.networks import ByGroup, Network, join
 from covey.nn.noise import uniform
 from covey.types import ActionSpec, Clock, Group, Tree
@@ -47,7 +46,7 @@ class Sample(NamedTuple):
 class SoftLearner(DDPGLearner):
     def new_policy(self, key: Array) -> SoftPolicy:
         s = self.settings
-        parts = actor_parts(self.team, s, lambda g: g.action.width + g.action.continuous, 0.1, key)
+        parts = actor_parts(self.team, s, lambda g: parameter_count(g.action), 0.1, key)
         return SoftPolicy(*parts, None, jnp.bool(s.warmup > 0))
 
     def start_training(self, policy: Actor, key: Array) -> DDPGTraining:
@@ -58,17 +57,17 @@ class SoftLearner(DDPGLearner):
     def exploration(self, clock: Clock) -> None:
         return None
 
-    def propose(self, outputs: ByGroup, row: Step, key: Array, hard: bool = True) -> ByGroup:
+    def propose(self, outputs: ByGroup, row: StepInputs, key: Array, hard: bool = True) -> ByGroup:
         return {name: each.action for name, each in self.sample(outputs, row, key).items()}
 
     def next_values(
-        self, outputs: ByGroup, training: DDPGTraining, then: Step, key: Array
-    ) -> list[Array]:
+        self, outputs: ByGroup, training: DDPGTraining, then: StepInputs, key: Array
+    ) -> Array:
         samples = self.sample(outputs, then, key)
-        return [self.soft_value(training.target_critics, training.temperature, samples, then)]
+        return self.soft_value(training.target_critics, training.temperature, samples, then)
 
     def actor_loss(
-        self, outputs: ByGroup, training: DDPGTraining, now: Step, acted: Array, key: Array
+        self, outputs: ByGroup, training: DDPGTraining, now: StepInputs, acted: Array, key: Array
     ) -> tuple[Array, Metrics]:
         samples = self.sample(outputs, now, key)
         value = self.soft_value(training.critics, training.temperature, samples, now)
@@ -85,7 +84,7 @@ class SoftLearner(DDPGLearner):
         self,
         network: Network,
         training: DDPGTraining,
-        now: Step,
+        now: StepInputs,
         given: UpdateBatch,
         key: Array,
     ) -> tuple[Network, DDPGTraining, Metrics]:
@@ -99,13 +98,13 @@ class SoftLearner(DDPGLearner):
         return network, training, metrics | {"temperature": jnp.exp(logarithm).mean()}
 
     def target_entropy(self, group: Group, mask: Array | None) -> Array:
-        """It counts only legal choices, since a target out of reach would heat up for ever."""
+        """Only legal choices count: a target out of reach would raise the temperature for ever."""
         s, spec = self.settings, group.action
         legal = jnp.ones(spec.choices, bool) if mask is None else mask
         most = sum(jnp.log(head.sum(-1).clip(1)) for head in spec.by_head(legal))
         return jnp.asarray(s.discrete_entropy * most + s.continuous_entropy * spec.continuous)
 
-    def sample(self, outputs: ByGroup, row: Step, key: Array) -> dict[str, Sample]:
+    def sample(self, outputs: ByGroup, row: StepInputs, key: Array) -> dict[str, Sample]:
         samples = {}
         for i, group in enumerate(self.team.groups):
             spec, own = group.action, outputs[group.name]
@@ -124,7 +123,7 @@ class SoftLearner(DDPGLearner):
         critics: Critics,
         temperature: Temperature,
         samples: dict[str, Sample],
-        row: Step,
+        row: StepInputs,
     ) -> Array:
         """Each agent's expected value and entropy bonus, while the others act as in the row.
 
@@ -133,13 +132,12 @@ class SoftLearner(DDPGLearner):
         team, frozen = self.team, jax.lax.stop_gradient(samples)
 
         def lowest(actions: ByGroup) -> Array:
-            return reduce(
-                jnp.minimum, [each.q_with_own_action(row.critic_input, actions) for each in critics]
-            )
+            values = [each.q_with_own_action(row.critic_input, actions) for each in critics]
+            return targets.clipped_double_q(values)
 
         def with_choice(choice: Array) -> Array:
             return lowest(
-                {g.name: _choosing(g.action, frozen[g.name].action, choice) for g in team.groups}
+                {g.name: _with_choice(g.action, frozen[g.name].action, choice) for g in team.groups}
             )
 
         value = lowest({name: each.action for name, each in samples.items()})
@@ -169,7 +167,7 @@ class MASAC(SoftLearner, MADDPG):
     Settings = MASACSettings
 
 
-def _choosing(spec: ActionSpec, action: Array, choice: Array) -> Array:
+def _with_choice(spec: ActionSpec, action: Array, choice: Array) -> Array:
     """The action with `choice` made in the head that has it. Choices are counted across heads."""
     parts = zip(spec.by_head(action), spec.by_head(jnp.arange(spec.choices) == choice), strict=True)
     changed = [jnp.where(chosen.any(), chosen, head) for head, chosen in parts]

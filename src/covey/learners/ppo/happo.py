@@ -1,6 +1,6 @@
 """Heterogeneous-agent PPO (Kuba et al. 2022): MAPPO whose actors learn one after another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.actor import replaced
 from covey.learners.base import Metrics
 from covey.learners.batches import Context, Minibatch
+from covey.learners.epochs import Sequences
 from covey.learners.ppo.learner import MAPPO, PPOState, RunEpochs, ratios
-from covey.learners.ppo.samples import Rows, Samples, Sequences
+from covey.learners.ppo.samples import Rows, Samples
 from covey.learners.ppo.settings import HAPPOSettings
 from covey.nn.critics import Critic
 from covey.nn.encoders import EncodedNetwork
@@ -50,14 +50,15 @@ class HAPPO(MAPPO):
         context: Context,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
-        def in_group(group: Group, first: int, so_far: Sequential, column: Array) -> tuple:
+        def update_in(group: Group, first: int, so_far: Sequential, column: Array) -> tuple:
             agent = Agent(group, column - first, column)
             return self.update_agent(agent, so_far, batches, run_epochs, context)
 
         def next_agent(so_far: Sequential, column: Array) -> tuple[Sequential, Metrics]:
-            branches = [partial(in_group, group, slot.start) for group, slot in self.team.slots()]
-            number = sum(column >= slot.stop for _, slot in self.team.slots())
-            return jax.lax.switch(number, branches, so_far, column)
+            # Groups differ in their shapes, so each has a branch of its own.
+            branches = [partial(update_in, group, slot.start) for group, slot in self.team.slots()]
+            group_number = sum(column >= slot.stop for _, slot in self.team.slots())
+            return jax.lax.switch(group_number, branches, so_far, column)
 
         def critic_loss(critic: Critic, context: Context, *minibatches: Sequences) -> tuple:
             values = [critic(carries[1], x.rows.critic_input)[1] for carries, x in minibatches]
@@ -71,7 +72,7 @@ class HAPPO(MAPPO):
         start = Sequential(state.policy.network, state.optimiser[0], advantages)
         (network, optimisers, _), metrics = jax.lax.scan(next_agent, start, order)
         critic, optimiser, more = run_epochs(critic_loss, state.critic, state.optimiser[1], batches)
-        policy = replaced(state.policy, network=network)
+        policy = replace(state.policy, network=network)
         state = state._replace(policy=policy, critic=critic, optimiser=(optimisers, optimiser))
         return state, jax.tree.map(jnp.mean, metrics) | more
 
@@ -83,14 +84,14 @@ class HAPPO(MAPPO):
         run_epochs: RunEpochs,
         context: Context,
     ) -> tuple[Sequential, Metrics]:
-        """All of one agent's epochs. Its new ratios then weigh every later agent's advantages."""
+        """Run one agent's epochs. Its new ratios then weigh every later agent's advantages."""
         name = agent.group.name
 
-        def seen(weights: Tree, context: Context, batch: Sequences) -> Minibatch:
+        def batch_of(weights: Tree, context: Context, batch: Sequences) -> Minibatch:
             return self.batch_for_hooks(context, *agent.view(so_far.network, weights, batch))
 
         def loss(weights: Tree, context: Context, *minibatches: Sequences) -> tuple[Array, Metrics]:
-            return self.actor_loss(context, [seen(weights, context, x) for x in minibatches])
+            return self.actor_loss(context, [batch_of(weights, context, x) for x in minibatches])
 
         batches = [
             each._replace(samples=each.samples._replace(advantage=advantage))
@@ -99,8 +100,12 @@ class HAPPO(MAPPO):
         start = agent.weights(so_far.network), agent.row_of(so_far.optimisers[name])
         weights, optimiser, metrics = run_epochs(loss, *start, batches)
         optimisers = so_far.optimisers | {name: agent.put(so_far.optimisers[name], optimiser)}
-        advantages = [x.samples.advantage * ratios(seen(weights, context, x))[1] for x in batches]
-        return Sequential(agent.within(so_far.network, weights), optimisers, advantages), metrics
+        advantages = [
+            x.samples.advantage * ratios(batch_of(weights, context, x))[1] for x in batches
+        ]
+        return Sequential(
+            agent.with_weights(so_far.network, weights), optimisers, advantages
+        ), metrics
 
 
 @dataclass(frozen=True)
@@ -121,7 +126,7 @@ class Agent:
         torso, *encoder = self._parts(network)
         return self.row_of(torso) if self.group.size > 1 else torso, *encoder
 
-    def within(self, network: Network, weights: Tree) -> Network:
+    def with_weights(self, network: Network, weights: Tree) -> Network:
         torso, *encoder = weights
         torso = self.put(self._parts(network)[0], torso) if self.group.size > 1 else torso
         return eqx.tree_at(self._parts, network, (torso, *encoder))
@@ -129,9 +134,9 @@ class Agent:
     def view(
         self, network: Network, weights: Tree, batch: Sequences
     ) -> tuple[Network, Samples, ByGroup]:
-        """The network with these weights, and the samples and outputs of this agent alone."""
+        """Return the network with these weights, and this agent's own samples and outputs."""
         name, (rows, *scores) = self.group.name, batch.samples
-        network, inputs = self.within(network, weights), rows.inputs
+        network, inputs = self.with_weights(network, weights), rows.inputs
         if isinstance(network, EncodedNetwork):
             inputs = network.encoded(inputs)
         by_group = inputs.features, rows.masks, rows.draws
@@ -145,6 +150,7 @@ class Agent:
         return network, Samples(Rows(own, None, masks, draws), *scores), {name: outputs}
 
     def _parts(self, network: Any) -> tuple:
+        """The parts that this agent trains are its group's torso, and any encoder."""
         if isinstance(network, EncodedNetwork):
             return *self._parts(network.network), network.encoder
         return (network.torsos[self.group.name].torso,)

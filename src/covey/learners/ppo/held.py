@@ -16,7 +16,7 @@ MOST_ROWS = 64
 
 
 class Held(NamedTuple):
-    rows: Tree  # [slots, copies, ...]
+    rows: Tree  # [slots, copies, ...]: the carries before each row, and the `Rows`
     holds: Array  # bool [slots, copies, agents]: which row has each agent's open decision
     next_value: Array  # [copies, agents]: what it bootstraps from, once that has been seen
 
@@ -29,9 +29,10 @@ def nothing_held(row: Tree, copies: int, agents: int) -> Held:
 
 
 def hold(held: Held, rows: Tree, pending: Pending, next_value: Array) -> tuple[Held, Array]:
-    """What to hold after T more rows, and which decisions [1 + T, copies, agents] that is.
+    """Take in T more rows, and keep the newest rows in which a decision is still open.
 
-    `next_value` is of those same decisions.
+    It also returns which decisions those are, as [1 + T, copies, agents]. `next_value` has that
+    shape too.
     """
     steps, (slots, copies, _) = len(next_value) - 1, held.holds.shape
     age = jnp.minimum(pending.age, steps + 1)
@@ -43,20 +44,21 @@ def hold(held: Held, rows: Tree, pending: Pending, next_value: Array) -> tuple[H
     return kept, is_open & kept.holds.any(0)
 
 
-def led_by_held(held: Held | None, rows: Rows, team: Team) -> tuple[Tree, Tree, Tree]:
-    """By group, the features, actions and masks of 1 + T decisions. The first are the held ones."""
+def with_held_first(held: Held | None, rows: Rows, team: Team) -> tuple[Tree, Tree, Tree]:
+    """Return the features, actions and masks of 1 + T rows. The first has the held decisions."""
 
     def of(rows: Rows, name: str) -> Tree:
         return rows.inputs.features[name], rows.draws[name].action, rows.masks.get(name)
 
-    found = {}
+    features, actions, masks = {}, {}, {}
     for group, slot in team.slots():
-        own = of(rows, group.name)
-        first = jax.tree.map(lambda x: jnp.zeros_like(x[:1]), own)
+        name, own = group.name, of(rows, group.name)
         if held:
             row = held.holds[..., slot].argmax(0)[None, ..., None]
-            kept = of(held.rows[1], group.name)
+            kept = of(held.rows[1], name)
             first = jax.tree.map(lambda x, row=row: jnp.take_along_axis(x, row, 0), kept)
-        found[group.name] = jax.tree.map(lambda *xs: jnp.concatenate(xs), first, own)
-    features, actions, masks = ({k: x[i] for k, x in found.items()} for i in range(3))
+        else:
+            first = jax.tree.map(lambda x: jnp.zeros_like(x[:1]), own)
+        joined = jax.tree.map(lambda *xs: jnp.concatenate(xs), first, own)
+        features[name], actions[name], masks[name] = joined
     return features, actions, {name: x for name, x in masks.items() if x is not None}

@@ -12,7 +12,7 @@ from covey.learners.ppo.samples import Rows
 from covey.learners.ppo.settings import MATSettings, SableSettings
 from covey.nn import heads
 from covey.nn.networks import ByGroup, Network, join
-from covey.types import Frame, Group, Rollout, Team, Tree
+from covey.types import Frame, Rollout, Team, Tree
 
 
 def check_joint(team: Team) -> None:
@@ -35,9 +35,6 @@ class JointLearner(PPOLearner):
         super().__init__(settings, team)
         check_joint(team)
 
-    def output_size(self, group: Group) -> int:
-        return super().output_size(group) + 1  # the last is the agent's value
-
     def new_critic(self, policy: StochasticPolicy, key: Array) -> None:
         return None
 
@@ -46,6 +43,7 @@ class JointLearner(PPOLearner):
         acted = self.team.take(Rollout(frames).acted)
         for g, slot in self.team.slots():
             taken = heads.as_vector(g.action, draws[g.name].action, acted[..., slot]).clip(-1, 1)
+            # The last row is read only for its values, which depend on no action of that row.
             actions[g.name] = jnp.concatenate([taken, jnp.zeros_like(taken[:1])])
         return Rows(inputs._replace(actions=actions), None, frames.step.masks)
 

@@ -1,6 +1,8 @@
 """Proximal policy optimisation."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,25 +10,25 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.errors import InputError
-from covey.learners import losses
-from covey.learners.actor import actor_parts, replaced
-from covey.learners.base import Learner, Metrics, check_sequences
+from covey.learners import epochs, losses
+from covey.learners.base import Learner, Metrics
 from covey.learners.batches import Context, Minibatch
 from covey.learners.critic import make_critic
 from covey.learners.decisions import Lives, Pending, at_next, find_decisions
+from covey.learners.epochs import Sequences, check_sequences
 from covey.learners.optimise import Optimiser, warmed_up
 from covey.learners.policy import TeamPolicy
-from covey.learners.ppo.held import Held, hold, led_by_held, nothing_held
-from covey.learners.ppo.policy import Draw, StochasticPolicy, score
-from covey.learners.ppo.samples import Rows, Samples, Sequences, minibatch_indices, single_steps
+from covey.learners.ppo.held import Held, hold, nothing_held, with_held_first
+from covey.learners.ppo.policy import Draw, StochasticPolicy, new_stochastic_policy, score
+from covey.learners.ppo.samples import Rows, Samples, minibatch_indices, single_steps
 from covey.learners.ppo.settings import IPPOSettings, MAPPOSettings, PPOSettings
 from covey.learners.preprocessor import updated_state_stats
 from covey.nn.critics import Critic
 from covey.nn.networks import ByGroup, Network
 from covey.nn.running_stats import RunningStats
-from covey.types import Clock, Frame, Group, Rollout, Tree
+from covey.types import Clock, Frame, Rollout, Tree
 
-# From a loss, parameters, their optimiser's state and sequences: the next two, and the metrics.
+# `epochs.run_epochs`, which still needs a loss, parameters, their optimiser's state and batches.
 RunEpochs = Callable[[Callable, Tree, Tree, list[Sequences]], tuple[Tree, Tree, Metrics]]
 
 
@@ -78,10 +80,7 @@ class PPOLearner(Learner):
             )
 
     def new_policy(self, key: Array) -> StochasticPolicy:
-        return StochasticPolicy(*actor_parts(self.team, self.settings, self.output_size, 0.01, key))
-
-    def output_size(self, group: Group) -> int:
-        return group.action.width + group.action.continuous
+        return new_stochastic_policy(self.team, self.settings, key)
 
     def new_critic(self, policy: StochasticPolicy, key: Array) -> Critic | None:
         return make_critic(policy.preprocessor, False, key)
@@ -103,11 +102,12 @@ class PPOLearner(Learner):
         )
         if self.team.spec.all_act:
             return state
+        # Held rows are shaped as a rollout's are, so a blank one is read for its shapes.
         names = [group.name for group in self.team.groups]
         actions = {name: example.actions[name] for name in names}
         draws = {name: Draw(a, a.continuous.sum(-1)) for name, a in actions.items()}
         example = example._replace(carry=policy.initial_carry(copies), extras=draws)
-        rows = jax.eval_shape(lambda: self._rows(state, example)[0])
+        rows = jax.eval_shape(lambda: self._read_rollout(state, example)[0])
         carries = jax.tree.map(lambda x: x[None], (example.carry.network, state.critic_carry))
         return state._replace(held=nothing_held((carries, rows), copies, self.team.size))
 
@@ -123,28 +123,15 @@ class PPOLearner(Learner):
         context = Context(state, clock.progress, jax.random.fold_in(key, 2))
         state, batches = self.prepare(state, rollout, context)
         sizes = [each.samples.valid.shape[1] for each in batches]
-        orders = [minibatch_indices(size, copies, s.epochs, s.minibatches, key) for size in sizes]
-
-        def run_epochs(loss: Callable, start: Tree, optimiser: Tree, batches: list) -> tuple:
-            def step(carried: tuple, turn: tuple) -> tuple[tuple, Metrics]:
-                (parameters, optimiser), (number, chosen) = carried, turn
-                own = context._replace(key=jax.random.fold_in(context.key, number))
-                minibatches = map(Sequences.take, batches, chosen)
-                gradients, metrics = jax.grad(loss, has_aux=True)(parameters, own, *minibatches)
-                carried = self.optimiser.step(parameters, gradients, optimiser, clock.progress)
-                return carried, metrics
-
-            numbers = jnp.arange(len(orders[0]))
-            ended, metrics = jax.lax.scan(step, (start, optimiser), (numbers, orders))
-            return *ended, jax.tree.map(jnp.mean, metrics)
-
+        indices = [minibatch_indices(size, copies, s.epochs, s.minibatches, key) for size in sizes]
+        run_epochs = partial(epochs.run_epochs, self.optimiser, context, indices)
         state, metrics = self.improve(state, batches, run_epochs, context, key)
 
         # The normalisers change only now, so that the update saw what the agents saw.
         frames = jax.tree.map(lambda x: x[:-1], rollout.frames)
-        old, updates = context.state.policy, clock.steps / rollout.stepped.size * len(orders[0])
+        old, updates = context.state.policy, clock.steps / rollout.stepped.size * len(indices[0])
         network = warmed_up(state.policy.network, old.network, s.actor_warmup, updates)
-        policy = replaced(old, preprocessor=old.preprocessor.updated(frames), network=network)
+        policy = replace(old, preprocessor=old.preprocessor.updated(frames), network=network)
         stats = updated_state_stats(state.state_stats, frames)
         return state._replace(policy=policy, state_stats=stats), metrics
 
@@ -156,22 +143,22 @@ class PPOLearner(Learner):
         context: Context,
         key: Array,
     ) -> tuple[PPOState, Metrics]:
-        """All the actors and the critic at once. `run_epochs` makes every epoch's updates."""
+        """Train all the actors and the critic at once."""
         start = (state.policy.network, state.critic), state.optimiser
         (network, critic), optimiser, metrics = run_epochs(self.loss, *start, batches)
-        policy = replaced(state.policy, network=network)
+        policy = replace(state.policy, network=network)
         return state._replace(policy=policy, critic=critic, optimiser=optimiser), metrics
 
     def prepare(
         self, state: PPOState, rollout: Rollout, context: Context
     ) -> tuple[PPOState, list[Sequences]]:
-        """The state with the rollout taken in, and the sequences to learn from.
+        """Work out returns and advantages. It returns the next state, and the batches to learn.
 
-        Those are the rollout's own, and any held rows whose decisions have now closed.
+        One batch is the rollout's. A second has any held rows whose decisions have now closed.
         """
         s, held = self.settings, state.held
         carries = rollout.carry.network, state.critic_carry
-        rows, values, critic_carry = self._rows(state, rollout)
+        rows, values, critic_carry = self._read_rollout(state, rollout)
         lives, by_turn = Lives.of(self.team, rollout.frames), self.team.spec.discounts_by_turn
         decisions, pending = find_decisions(lives, state.pending, s.gamma, by_turn)
         valid, reward, discount, span = decisions
@@ -181,16 +168,15 @@ class PPOLearner(Learner):
         next_value = at_next(values, span)
         value = jnp.concatenate([jnp.zeros_like(values[:1]), rows.value])
         if held:
-            next_value = next_value.at[0].set(
-                jnp.where(span[0] > 1, next_value[0], held.next_value)
-            )
+            carried_over = jnp.where(span[0] > 1, next_value[0], held.next_value)
+            next_value = next_value.at[0].set(carried_over)
             value = value.at[0].set(jnp.where(held.holds, held.rows[1].value, 0).sum(0))
             by_row = self._carries_by_row(state, carries, rows)
             kept, still_open = hold(held, (by_row, rows), pending, next_value)
             valid = valid.at[0].set(valid[0] & held.holds.any(0)) & ~still_open
             state = state._replace(held=kept)
 
-        seen = led_by_held(held, rows, self.team)
+        seen = with_held_first(held, rows, self.team)
         batch = context.batch(state.policy.network, *seen, valid, valid)._replace(
             values=value, rewards=reward, discounts=discount, next_values=next_value, spans=span
         )
@@ -198,9 +184,8 @@ class PPOLearner(Learner):
         returns, stats = jnp.where(valid, returns, 0), state.value_stats
         stats = stats.updated(returns, valid) if s.normalise_values else stats
         batch = batch._replace(returns=returns, deviation=stats.deviation)
-        advantage = jnp.where(
-            valid, self.call_hook("advantage", value.shape, returns, value, batch), 0
-        )
+        advantage = self.call_hook("advantage", value.shape, returns, value, batch)
+        advantage = jnp.where(valid, advantage, 0)
         scores = advantage, stats.standardise(returns), stats.standardise(value), valid
         samples = Samples(rows, *(x[1:] for x in scores))
         if _has_memory(carries):
@@ -233,8 +218,9 @@ class PPOLearner(Learner):
         return (carry, critic_carry), outputs, values
 
     def rollout_values(self, state: PPOState, carry: Tree, rows: Rows) -> tuple[Tree, Array]:
-        """The critic's carry after all rows but the last, and its values in all."""
-        before, last = (jax.tree.map(cut, rows.critic_input) for cut in (_but_last, _last))
+        """Return the critic's carry before the last row, and its values in every row."""
+        before = jax.tree.map(lambda x: x[:-1], rows.critic_input)
+        last = jax.tree.map(lambda x: x[-1:], rows.critic_input)
         carry, values = state.critic(state.critic_carry, before)
         return carry, jnp.concatenate([values, state.critic(carry, last)[1]])
 
@@ -246,7 +232,7 @@ class PPOLearner(Learner):
         outputs: ByGroup | None,
         values: Array | None = None,
     ) -> Minibatch:
-        """With the actions scored, in the groups that have `outputs`."""
+        """The batch has log-probabilities and entropies for the groups that have `outputs`."""
         rows, valid = samples.rows, samples.valid
         actions = {name: draw.action for name, draw in rows.draws.items()}
         batch = context.batch(
@@ -266,10 +252,9 @@ class PPOLearner(Learner):
     def actor_loss(self, context: Context, batches: list[Minibatch]) -> tuple[Array, Metrics]:
         def terms(batch: Any) -> Metrics:
             log_ratio, ratio = ratios(batch)
+            loss = self.call_hook("policy_loss", ratio.shape, ratio, batch.advantages, batch)
             return {
-                "policy_loss": self.call_hook(
-                    "policy_loss", ratio.shape, ratio, batch.advantages, batch
-                ),
+                "policy_loss": loss,
                 "entropy": batch.entropy,
                 "kl": ratio - 1 - log_ratio,
                 "clipped": (abs(ratio - 1) > self.settings.clip).astype(ratio.dtype),
@@ -287,8 +272,8 @@ class PPOLearner(Learner):
         mean = _means(terms, batches)
         return self.settings.value_weight * mean["value_loss"], mean
 
-    def _rows(self, state: PPOState, rollout: Rollout) -> tuple[Rows, Array, Tree]:
-        """The T rows, the values of all T + 1, and the critic's carry for the next rollout."""
+    def _read_rollout(self, state: PPOState, rollout: Rollout) -> tuple[Rows, Array, Tree]:
+        """Return the T rows, the values of all T + 1, and the critic's next carry."""
         preprocessor, frames = state.policy.preprocessor, rollout.frames
         _, observed = preprocessor.observe(rollout.carry.history, frames)
         acted = self.team.take(rollout.acted)
@@ -301,7 +286,7 @@ class PPOLearner(Learner):
         values = state.value_stats.restore(values)
         if self.settings.normalise_values:  # until a return has been seen, values have no scale
             values = jnp.where(state.value_stats.count > 0, values, 0)
-        rows = jax.tree.map(_but_last, rows._replace(value=values))
+        rows = jax.tree.map(lambda x: x[:-1], rows._replace(value=values))
         return rows._replace(draws=draws), values, critic_carry
 
     def rollout_rows(self, state: PPOState, observed: ByGroup, frames: Frame, draws: dict) -> Rows:
@@ -317,9 +302,8 @@ class PPOLearner(Learner):
 
         def advance(before: tuple, row: Rows) -> tuple[tuple, tuple]:
             row = jax.tree.map(lambda x: x[None], row)
-            return self.outputs_and_values(state.policy.network, state.critic, before, row)[
-                0
-            ], before
+            after, _, _ = self.outputs_and_values(state.policy.network, state.critic, before, row)
+            return after, before
 
         return jax.lax.scan(advance, carries, rows)[1]
 
@@ -337,7 +321,7 @@ class MAPPO(PPOLearner):
 
 
 def ratios(batch: Any) -> tuple[Array, Array]:
-    """Of each action's probability now to that when it was drawn: its logarithm, and itself."""
+    """Return the log-ratio and the ratio of each action's probability now to that when drawn."""
     log_ratio = jnp.where(batch.valid, batch.log_probabilities - batch.old_log_probabilities, 0)
     return log_ratio, jnp.exp(log_ratio.clip(max=20))
 
@@ -347,14 +331,6 @@ def _means(terms: Callable[[Minibatch], Metrics], batches: list[Minibatch]) -> M
     sums = [{k: jnp.where(b.valid, x, 0).sum() for k, x in terms(b).items()} for b in batches]
     count = jnp.maximum(sum(batch.valid.sum() for batch in batches), 1)
     return jax.tree.map(lambda *each: sum(each) / count, *sums)
-
-
-def _but_last(x: Array) -> Array:
-    return x[:-1]
-
-
-def _last(x: Array) -> Array:
-    return x[-1:]
 
 
 def _has_memory(carries: tuple) -> bool:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from covey.learners.actor import ActionInputs, Actor
-from covey.nn.distributions import DISTRIBUTIONS, Distribution
+from covey.learners.actor import ActionInputs, Actor, actor_parts
+from covey.learners.settings import LearnerSettings
+from covey.nn.distributions import DISTRIBUTIONS, Distribution, parameter_count
 from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup
-from covey.types import Action, ActionSpec, Group
+from covey.types import Action, ActionSpec, Group, Team
 
 
 class Draw(NamedTuple):
@@ -32,6 +33,13 @@ class StochasticPolicy(Actor):
         drawn = distribution.sample(inputs.noise) if explore else distribution.mode()
         action = drawn._replace(continuous=drawn.continuous.clip(-1, 1))
         return action, inputs.drift, Draw(drawn, distribution.log_probability(drawn))
+
+
+def new_stochastic_policy(team: Team, settings: LearnerSettings, key: Array) -> StochasticPolicy:
+    def output_size(group: Group) -> int:  # a joint network's last output is the agent's value
+        return parameter_count(group.action) + settings.acts_centrally
+
+    return StochasticPolicy(*actor_parts(team, settings, output_size, 0.01, key))
 
 
 def score(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from covey.learners.epochs import Sequences
 from covey.nn.layers import as_rows
 from covey.nn.networks import ByGroup, Inputs
 from covey.nn.noise import uniform
@@ -23,7 +24,10 @@ class Rows(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """Sequences to learn from, as [T, B, ...]."""
+    """Rows with what PPO's losses need, as [T, B, ...].
+
+    In `Sequences`, their carries are a pair: the network's, and the critic's.
+    """
 
     rows: Rows
     advantage: Array
@@ -32,17 +36,8 @@ class Samples(NamedTuple):
     valid: Array
 
 
-class Sequences(NamedTuple):
-    carries: tuple  # the network's and the critic's, before the first row
-    samples: Samples
-
-    def take(self, chosen: Array) -> "Sequences":
-        carries = jax.tree.map(lambda x: x[chosen], self.carries)
-        return Sequences(carries, jax.tree.map(lambda x: x[:, chosen], self.samples))
-
-
 def single_steps(carries_by_row: tuple, samples: Samples) -> Sequences:
-    """Every row of every copy as a sequence of its own."""
+    """Make every row of every copy a sequence of its own."""
     return Sequences(
         as_rows(carries_by_row, 2), jax.tree.map(lambda x: x[None], as_rows(samples, 2))
     )

@@ -2,15 +2,15 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.learners.settings import CentralSettings, CriticSettings, LearnerSettings, Widths
-from covey.settings.base import (
-    Count,
-    Fraction,
-    PositiveFraction,
-    Rate,
-    Weight,
-    Whole,
+from covey.learners.settings import (
+    CentralSettings,
+    CriticSettings,
+    Epochs,
+    LearnerSettings,
+    Minibatches,
+    Widths,
 )
+from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Weight, Whole
 
 
 class PPOSettings(LearnerSettings):
@@ -19,9 +19,9 @@ class PPOSettings(LearnerSettings):
     """Adam's rate, for the actors and the critic."""
     momentum: Annotated[Fraction, Field(lt=1)] = 0.9
     """The share of Adam's mean gradient that it keeps at each step: its first beta."""
-    epochs: Annotated[Count, Field(le=1000)] = 2
+    epochs: Epochs = 2
     """Passes over each rollout."""
-    minibatches: Annotated[Count, Field(le=100_000)] = 8
+    minibatches: Minibatches = 8
     """Updates in each pass."""
     gae_lambda: Fraction = 1.0
     """The decay of generalised advantage estimation."""

@@ -10,7 +10,7 @@ from jax import Array
 
 from covey.errors import InputError
 from covey.learners import losses
-from covey.learners.actor import actor_parts, replaced
+from covey.learners.actor import actor_parts
 from covey.learners.base import Metrics
 from covey.learners.batches import Context, Minibatch
 from covey.learners.decisions import at_next
@@ -21,7 +21,7 @@ from covey.learners.policy import TeamPolicy
 from covey.learners.preprocessor import Preprocessor
 from covey.learners.q.policy import GreedyPolicy, action_values
 from covey.learners.q.settings import IQLSettings, QMIXSettings, VDNSettings
-from covey.learners.replay import Batch, Window
+from covey.learners.replay import ReplayBatch, Window
 from covey.learners.settings import is_central
 from covey.nn import heads
 from covey.nn.encoders import Encoder
@@ -41,7 +41,10 @@ class Model(NamedTuple):
     encoder: Encoder | None = None  # of the images that the mixer reads
 
     def state(self, global_state: Array, inputs: Inputs, rows: slice) -> Array:
-        """What the mixer reads in some of the last rows of `inputs`, which `global_state` has."""
+        """The mixer reads these rows of the global state, with the codes of any images.
+
+        `inputs` may begin with a burn-in, which `global_state` lacks.
+        """
         if not (self.encoder and inputs.images):
             return global_state[rows]
         pixels = jax.tree.map(lambda x: x[-len(global_state) :][rows], inputs.images.pixels)
@@ -70,7 +73,7 @@ class Choices(NamedTuple):
         return jnp.where(self.counted, jnp.concatenate(each, -1), 0)
 
     def greedy(self, team: Team, values: ByGroup) -> "Choices":
-        """With the legal actions that `values` prefer."""
+        """Replace the actions by the legal ones that `values` rate highest."""
         legal = {g: heads.mask_logits(values[g.name], self.masks.get(g.name)) for g in team.groups}
         return self._replace(
             discrete={g.name: heads.best_choices(g.action, x) for g, x in legal.items()}
@@ -140,7 +143,7 @@ class QLearner(OffPolicyLearner):
 
     def learn(
         self, policy: GreedyPolicy, training: QTraining, given: UpdateBatch
-    ) -> tuple[GreedyPolicy, QTraining, Metrics]:
+    ) -> tuple[Network, QTraining, Metrics]:
         s, preprocessor, batch = self.settings, policy.preprocessor, given.batch
         history = (batch.carry or policy.initial_carry(batch.acted.shape[1])).history
         _, observed = preprocessor.observe(history, batch.frames)
@@ -160,8 +163,7 @@ class QLearner(OffPolicyLearner):
         if target := training.target:
             due = (given.number + 1) % s.target_interval == 0
             target = optax.incremental_update(model, target, s.tau * due)
-        training = QTraining(model.mixer, model.encoder, target, optimiser)
-        return replaced(policy, network=model.network), training, metrics
+        return model.network, QTraining(model.mixer, model.encoder, target, optimiser), metrics
 
     def loss(
         self,
@@ -169,7 +171,7 @@ class QLearner(OffPolicyLearner):
         target: Model | None,
         inputs: Inputs,
         global_state: Array,
-        batch: Batch,
+        batch: ReplayBatch,
         context: Context,
         gap: Array | float = 0,
     ) -> tuple[Array, Metrics]:
@@ -195,7 +197,7 @@ class QLearner(OffPolicyLearner):
 
         made, reward, discount, span = batch.decisions
         features = _rows(inputs.features, slice(-len(global_state), -1))
-        seen = context.batch(
+        hook_batch = context.batch(
             *(model.network, features, batch.actions, taken.masks, taken.counted, made),
             outputs=taken.values,
             values=value,
@@ -205,19 +207,19 @@ class QLearner(OffPolicyLearner):
         )
         if s.action_gap:  # advantage learning (Bellemare et al. 2016)
             highest = self.value(model.mixer, taken.greedy(team, taken.values), state)
-            seen = seen._replace(gaps=gap * (highest - value))
-        returns = self.checked_td_target(reward, discount, at_next(later, span), seen)
-        loss, metrics = self.td_regression([value], returns, batch.weights, seen)
-        extra = self.extra_losses(context, seen._replace(returns=returns))
-        penalty, more = self._conservative_term(seen)
+            hook_batch = hook_batch._replace(gaps=gap * (highest - value))
+        returns = self.checked_td_target(reward, discount, at_next(later, span), hook_batch)
+        loss, metrics = self.td_regression([value], returns, batch.weights, hook_batch)
+        extra = self.extra_losses(context, hook_batch._replace(returns=returns))
+        penalty, more = self._conservative_term(hook_batch)
         return sum(extra.values(), loss + penalty), metrics | {"loss": loss} | more | extra
 
     def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
-        """The team's [..., 1], or without a mixer each agent's."""
+        """A mixer gives the team's value [..., 1]. Without one, each agent has its own."""
         values = choices.chosen(self.team)
         return mixer(values, state)[..., None] if mixer else values
 
-    def _values(self, network: Network, inputs: Inputs, batch: Batch) -> ByGroup:
+    def _values(self, network: Network, inputs: Inputs, batch: ReplayBatch) -> ByGroup:
         """Action values for the batch's rows. Any before them warm the memory, without gradient."""
         rows, size = batch.frames.fresh.shape[:2]
         carry = batch.carry.network if batch.carry else network.initial_carry(size)

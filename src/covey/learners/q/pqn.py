@@ -9,15 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.learners.actor import ActorCarry
-from covey.learners.base import check_sequences
 from covey.learners.decisions import Decisions, Pending
+from covey.learners.epochs import Sequences, check_sequences, shuffled_copies
 from covey.learners.off_policy import OffPolicyState, Updates, with_final_masks_filled
 from covey.learners.policy import TeamPolicy
 from covey.learners.q.learner import QLearner, QTraining
 from covey.learners.q.policy import GreedyPolicy
 from covey.learners.q.settings import PQNSettings
-from covey.learners.replay import Batch
-from covey.nn.noise import uniform
+from covey.learners.replay import ReplayBatch
 from covey.types import Actions, Clock, Frame, Rollout, Tree
 
 
@@ -65,26 +64,25 @@ class PQN(QLearner):
         frames = with_final_masks_filled(self.team.spec, rollout.frames)
         decisions = jax.tree.map(lambda x: x[1:], found)
         moves = rollout.acted, rollout.actions, ()
-        whole = Batch(frames, *moves, decisions, 1.0 * decisions.made, rollout.carry)
+        whole = ReplayBatch(frames, *moves, decisions, 1.0 * decisions.made, rollout.carry)
         if state.replay:
-            whole = _after_held(state.replay, state.pending, found, whole)
+            whole = _with_held_first(state.replay, state.pending, found, whole)
             whole, held = _hold(state.policy, whole, pending)
             state = state._replace(replay=held)
-        size = copies // s.minibatches
-        orders = uniform(key, s.epochs, copies).argsort()[:, : size * s.minibatches]
+        indices = shuffled_copies(copies, s.epochs, s.minibatches, key)
 
-        def draw(number: Array, key: Array) -> Batch:
-            chosen = orders.reshape(-1, size)[number]
-            carry = jax.tree.map(lambda x: x[chosen], whole.carry)
-            rows = jax.tree.map(lambda x: x[:, chosen], whole._replace(carry=None))
+        def draw(number: Array, key: Array) -> ReplayBatch:
+            carry, rows = Sequences(whole.carry, whole._replace(carry=None)).take(indices[number])
             return rows._replace(carry=carry)
 
-        updates = s.epochs * s.minibatches
-        return state._replace(pending=pending), Updates(jnp.int32(updates), updates, draw, draw)
+        updates = Updates(jnp.int32(len(indices)), len(indices), draw, draw)
+        return state._replace(pending=pending), updates
 
 
-def _after_held(held: HeldDecision, earlier: Pending, found: Decisions, batch: Batch) -> Batch:
-    """The batch, led by the two held rows. They do nothing in a copy that has no open decision."""
+def _with_held_first(
+    held: HeldDecision, earlier: Pending, found: Decisions, batch: ReplayBatch
+) -> ReplayBatch:
+    """Put the two held rows before the batch's. They do nothing in a copy with no open decision."""
     frames = _joined(_with_waiting(held.frames, ~earlier.open), _with_waiting(batch.frames, False))
     span = found.span[:1] - earlier.age  # now counted from the rollout's first row
     first = jax.tree.map(lambda x: x[:1], found)._replace(span=jnp.where(span < 0, 1, span + 2))
@@ -94,16 +92,18 @@ def _after_held(held: HeldDecision, earlier: Pending, found: Decisions, batch: B
     carry = jax.tree.map(partial(jax.vmap(jnp.where), earlier.open[:, 0]), held.carry, batch.carry)
     acted = _joined(acted, jnp.zeros_like(acted), batch.acted)
     actions = _joined(held.actions, held.actions, batch.actions)
-    return Batch(frames, acted, actions, (), decisions, 1.0 * decisions.made, carry)
+    return ReplayBatch(frames, acted, actions, (), decisions, 1.0 * decisions.made, carry)
 
 
-def _hold(policy: GreedyPolicy, batch: Batch, pending: Pending) -> tuple[Batch, HeldDecision]:
-    """The batch without the decisions that are still open, and those decisions."""
+def _hold(
+    policy: GreedyPolicy, batch: ReplayBatch, pending: Pending
+) -> tuple[ReplayBatch, HeldDecision]:
+    """Take the decisions that are still open out of the batch, and return them beside it."""
     last, copies = len(batch.acted), jnp.arange(len(pending.age))
     made_in = jnp.where(pending.age > last - 2, 0, last - pending.age)
     since = jnp.arange(last + 1)[:, None, None] >= made_in
     made = batch.decisions.made & ~since[:-1]
-    # ActorCarry stays as it is while agents wait, so this ends with that from before the decision.
+    # Memory is kept while agents wait, so this pass ends with the carry from before the decision.
     frames = _with_waiting(batch.frames, since)
     history, observed = policy.preprocessor.observe(batch.carry.history, frames)
     network, _ = policy.network(batch.carry.network, policy.preprocessor.inputs(observed, frames))
@@ -118,7 +118,7 @@ def _hold(policy: GreedyPolicy, batch: Batch, pending: Pending) -> tuple[Batch, 
 
 
 def _with_waiting(frames: Frame, where: Array | bool) -> Frame:
-    """In the rows that are `where`, every agent waits."""
+    """Make every agent wait in the rows where `where` is true."""
     step = frames.step
     waiting = jnp.zeros_like(step.acting) if step.waiting is None else step.waiting
     step = step._replace(waiting=waiting | where, metrics={})
