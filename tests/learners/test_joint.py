@@ -16,6 +16,7 @@ from support import (
     probe,
     slow,
     start,
+    team_of,
     tiny,
     tiny_run,
     train,
@@ -23,6 +24,8 @@ from support import (
 
 import covey
 from covey.config.plan import plan_run
+from covey.learners.algorithms import ALGORITHMS
+from covey.learners.clones import from_clone
 from covey.nn.networks import Inputs
 
 LEVERS = f"jax:{ROOT}/examples/levers.py:Levers"
@@ -111,6 +114,16 @@ def test_agents_that_look_alike_learn_to_pull_different_levers(algorithm):
     settings |= {"algo.entropy_bonus": 0.01, "run.rollout_length": 4, "algo.epochs": 2}
     for _, figures in train(algorithm, LEVERS, 4000, settings):
         assert figures["train/return/agent"] > 0.9
+
+
+def test_sable_starts_from_a_clone_only_with_the_clones_decay():
+    def learner(name, **settings):
+        settings |= {"network": "sable", "hidden": [8], "attention_heads": 1}
+        return ALGORITHMS[name].learner(ALGORITHMS[name].parse(settings), team_of(["a_0", "a_1"]))
+
+    clone = jax.jit(learner("bc").new_policy)(jax.random.key(0))
+    with pytest.raises(ValueError, match=r"algo\.decay=0\.5, and the clone has 0\.8"):
+        from_clone(learner("sable", decay=0.5), clone)
 
 
 def test_a_run_its_report_and_its_export_say_that_it_acts_centrally(capsys, tmp_path):

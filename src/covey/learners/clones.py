@@ -13,16 +13,20 @@ from covey.learners.base import Learner
 from covey.learners.policy import TeamPolicy
 from covey.system.trees import by_name, from_tensors, to_tensors
 
-SAME = "network", "hidden", "layer_norm", "share_parameters", "history", "nearest", "recurrent"
-SAME_INPUTS = "see_number", "see_last_action", "see_all", "normalise_observations"
+MUST_MATCH = (
+    *("network", "hidden", "layer_norm", "share_parameters", "history", "nearest", "recurrent"),
+    *("see_number", "see_last_action", "see_all", "normalise_observations"),
+    *("attention_heads", "ensemble"),
+)
 
 
 def from_clone(learner: Learner, clone: Any) -> TeamPolicy:
-    """A ValueError says why it doesn't fit."""
+    """Make the learner's policy with the clone's weights, or raise a ValueError that says why."""
     ours, theirs = learner.settings, clone.settings
     if clone.team.roles != learner.team.roles:
         raise ValueError(f"that run's team is {clone.team.name}")
-    for key in (*SAME, *SAME_INPUTS, "attention_heads", "ensemble"):
+    # Sable's decay changes what its weights mean, and none of their shapes.
+    for key in (*MUST_MATCH, "decay") if theirs.network == "sable" else MUST_MATCH:
         if (was := getattr(theirs, key)) != (now := getattr(ours, key)):
             was, now = (str(list(x) if key == "hidden" else x).lower() for x in (was, now))
             raise ValueError(f"it has algo.{key}={now}, and the clone has {was}")
@@ -41,12 +45,13 @@ def from_clone(learner: Learner, clone: Any) -> TeamPolicy:
 
 
 def _aims(clone: Any) -> bool:
+    """Whether any of its actions are aimed at entities."""
     layouts = clone.preprocessor.layouts.values()
     return any(each.first_action is not None for layout in layouts for each in layout.sets)
 
 
 def _resized(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """With the settings alike, shapes differ only in an output layer, and only on one axis."""
+    """Cut an output layer to `shape`, or pad it with zeros. Other arrays are left as they are."""
     if x.ndim != len(shape) or np.not_equal(x.shape, shape).sum() != 1:
         return x
     resized, common = np.zeros(shape, x.dtype), tuple(map(slice, np.minimum(x.shape, shape)))
