@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from pydantic import Field
 
 from covey.learners import losses
 from covey.learners.actor import ActorCarry
@@ -18,11 +19,11 @@ from covey.learners.optimise import Optimiser
 from covey.learners.policy import TeamPolicy
 from covey.learners.ppo.joint import check_joint
 from covey.learners.ppo.policy import StochasticPolicy, new_stochastic_policy
-from covey.learners.settings import LearnerSettings, Minibatches
+from covey.learners.settings import LearnerSettings
 from covey.nn import heads
 from covey.nn.distributions import Distribution
 from covey.nn.networks import Network
-from covey.settings.base import PositiveFraction, Rate, Weight
+from covey.settings.base import Count, PositiveFraction, Rate, Weight
 from covey.types import Clock, Group, Rollout, Team, Tree
 
 LEAST_DEVIATION = 0.1  # of half an action's range, so that training on from a clone can explore
@@ -33,7 +34,7 @@ class BCSettings(LearnerSettings):
     final_rate_fraction: PositiveFraction = 0.01
     learning_rate: Rate = 3e-3
     """Adam's rate."""
-    minibatches: Minibatches = 4
+    minibatches: Annotated[Count, Field(le=100_000)] = 4
     """Updates for each rollout. Each takes the whole sequences of some copies."""
     logit_penalty: Weight = 0.001
     """The weight of the choices' mean squared logits, which keeps the clone able to learn on."""

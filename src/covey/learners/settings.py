@@ -21,8 +21,6 @@ CENTRAL_PARTS = "critic", "mixer"
 Width = Annotated[Count, Field(le=65_536)]
 Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
-Epochs = Annotated[Count, Field(le=1000)]
-Minibatches = Annotated[Count, Field(le=100_000)]
 
 
 class LearnerSettings(Settings):

@@ -103,9 +103,8 @@ class HAPPO(MAPPO):
         advantages = [
             x.samples.advantage * ratios(batch_of(weights, context, x))[1] for x in batches
         ]
-        return Sequential(
-            agent.with_weights(so_far.network, weights), optimisers, advantages
-        ), metrics
+        network = agent.with_weights(so_far.network, weights)
+        return Sequential(network, optimisers, advantages), metrics
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from covey.learners.settings import (
-    CentralSettings,
-    CriticSettings,
-    Epochs,
-    LearnerSettings,
-    Minibatches,
-    Widths,
-)
+from covey.learners.settings import CentralSettings, CriticSettings, LearnerSettings, Widths
 from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Weight, Whole
 
 
@@ -19,9 +12,9 @@ class PPOSettings(LearnerSettings):
     """Adam's rate, for the actors and the critic."""
     momentum: Annotated[Fraction, Field(lt=1)] = 0.9
     """The share of Adam's mean gradient that it keeps at each step: its first beta."""
-    epochs: Epochs = 2
+    epochs: Annotated[Count, Field(le=1000)] = 2
     """Passes over each rollout."""
-    minibatches: Minibatches = 8
+    minibatches: Annotated[Count, Field(le=100_000)] = 8
     """Updates in each pass."""
     gae_lambda: Fraction = 1.0
     """The decay of generalised advantage estimation."""

@@ -2,14 +2,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from covey.learners.settings import (
-    BatchSize,
-    Epochs,
-    Minibatches,
-    OffPolicySettings,
-    ReplaySettings,
-    Width,
-)
+from covey.learners.settings import BatchSize, OffPolicySettings, ReplaySettings, Width
 from covey.settings.base import Count, Fraction, PositiveFraction, Rate, Steps, Whole
 
 
@@ -83,7 +76,7 @@ class PQNSettings(ValueSettings):
     learning_rate: Rate = 1e-3
     td_lambda: Fraction = 0.5
     epsilon_fraction: PositiveFraction = 0.1
-    epochs: Epochs = 2
+    epochs: Annotated[Count, Field(le=1000)] = 2
     """Passes over each rollout."""
-    minibatches: Minibatches = 4
+    minibatches: Annotated[Count, Field(le=100_000)] = 4
     """Updates in each pass. Each takes the whole sequences of some copies."""

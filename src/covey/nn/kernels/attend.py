@@ -16,14 +16,14 @@ def attend(instructions: str, sets: int, codes: Array, present: Array) -> Array:
 
 def _forward(instructions: str, sets: int, codes: Array, present: Array) -> tuple[Array, tuple]:
     shape = sets, codes.shape[1] // 2
-    pooled, totals = call("attend_forward", instructions, (codes, present), (shape, shape))
+    pooled, totals = call("attend_forward", (codes, present), (shape, shape), instructions)
     return pooled, (codes, present, pooled, totals)
 
 
 def _backward(instructions: str, sets: int, saved: tuple, d_pooled: Array) -> tuple[Array, None]:
     codes, present, pooled, totals = saved
     arrays = codes, present, pooled, d_pooled / totals
-    return call("attend_backward", instructions, arrays, [codes.shape])[0], None
+    return call("attend_backward", arrays, [codes.shape], instructions)[0], None
 
 
 attend.defvjp(_forward, _backward)

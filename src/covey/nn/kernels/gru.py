@@ -17,7 +17,7 @@ def gru(instructions: str, *arrays: Array) -> Array:
 def _unroll(instructions: str, arrays: tuple[Array, ...], keep: bool) -> list[Array]:
     rows, width = len(arrays[0]), arrays[1].shape[1]
     shapes = (rows, width), (rows if keep else 0, 4 * padded(width))
-    return call("gru_forward", instructions, arrays, shapes)
+    return call("gru_forward", arrays, shapes, instructions)
 
 
 def _forward(instructions: str, *arrays: Array) -> tuple[Array, tuple]:
@@ -30,7 +30,7 @@ def _backward(instructions: str, saved: tuple, d_memories: Array) -> tuple:
     x, start, _, from_input, from_memory, *_ = saved
     bias = 1, from_input.shape[1]
     shapes = x.shape, start.shape, from_input.shape, bias, from_memory.shape, bias
-    d_x, d_start, *d_layers = call("gru_backward", instructions, (*saved, d_memories), shapes)
+    d_x, d_start, *d_layers = call("gru_backward", (*saved, d_memories), shapes, instructions)
     return d_x, d_start, None, None, *d_layers
 
 

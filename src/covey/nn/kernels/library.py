@@ -73,12 +73,12 @@ def can_run(instructions: str) -> bool:
 
 def call(
     kernel: str,
-    instructions: str,
     arrays: Sequence[Array],
     shapes: Sequence[tuple[int, int]],
-    parts: int = 1,
+    instructions: str,
     rectified: bool = False,
     normalised: bool = False,
+    parts: int = 1,
 ) -> list[Array]:
     """Every array and result is a float32 matrix. The kernels trust their shapes."""
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]

@@ -20,11 +20,6 @@ class Kind(NamedTuple):
     rectified: bool  # a ReLU follows the last layer too
     normalised: bool  # each ReLU follows a layer normalisation
 
-    def call(self, kernel: str, arrays: list[Array], shapes: list, parts: int) -> list[Array]:
-        return call(
-            kernel, self.instructions, arrays, shapes, parts, self.rectified, self.normalised
-        )
-
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def mlp(kind: Kind, parts: list[Array], layers: Layers) -> Array:
@@ -39,7 +34,7 @@ def _outputs(kind: Kind, parts: list[Array], layers: Layers, keep: bool) -> list
     shapes = [(kept, padded(width)) for width in hidden]
     shapes += (kept * kind.rectified, padded(last)), (kept * kind.normalised, len(layers))
     arrays = [*parts, *(x for weight, bias in layers for x in (weight, bias[None]))]
-    return kind.call("mlp_forward", arrays, [*shapes, (rows, last)], len(parts))
+    return call("mlp_forward", arrays, [*shapes, (rows, last)], *kind, len(parts))
 
 
 @jax.tree_util.register_dataclass
@@ -69,7 +64,7 @@ def _backward(kind: Kind, saved: Saved, d_y: Any) -> tuple[list, list]:
     wanted = [*saved.wanted_parts, *[saved.wanted_layers] * 2 * len(weights)]
     asked = [(rows * want, columns) for (rows, columns), want in zip(shapes, wanted, strict=True)]
     arrays = [*parts, *weights, *saved.kept, d_y]
-    results = kind.call("mlp_backward", arrays, asked, len(parts))
+    results = call("mlp_backward", arrays, asked, *kind, len(parts))
     found = iter([x if want else None for x, want in zip(results, wanted, strict=True)])
     d_parts = [next(found) for _ in parts]
     pairs = zip(found, found, strict=True)
