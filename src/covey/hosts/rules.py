@@ -4,10 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from covey.errors import InputError, brief, unknown
-from covey.spaces import kinds
 from covey.spaces.actions import pair_leaves
 from covey.spaces.agents import AgentCodec
 from covey.spaces.masks import find_mask
@@ -16,7 +13,6 @@ from covey.types import Actions
 
 ByAgent = Mapping[Any, Any]
 GIVEN: dict[str, Callable[..., Any]] = {}  # the rules that came from Python, by their names
-ROUNDING = 1e-6  # of a continuous action's range
 
 
 class Rule(NamedTuple):
@@ -30,17 +26,18 @@ class Rule(NamedTuple):
 
 
 def name_rule(rule: Callable[..., Any]) -> str:
-    """A name for a rule that was given from Python. Two rules never get the same."""
+    """Register a rule that was given from Python under a name of its own, and return that name."""
     if known := [name for name, each in GIVEN.items() if each is rule]:
         return known[0]
     stem = getattr(rule, "__name__", type(rule).__name__).strip("<>")
     taken = sum(name.startswith((f"{stem}(", f"{stem}#")) for name in GIVEN)
-    GIVEN[name := f"{stem}#{taken + 1}()" if taken else f"{stem}()"] = rule
+    name = f"{stem}#{taken + 1}()" if taken else f"{stem}()"
+    GIVEN[name] = rule
     return name
 
 
 def names_rule(name: str) -> bool:
-    """Whether it is written as a rule's name is. Nothing is imported."""
+    """Whether `name` has the form of a rule's name. Nothing is imported."""
     return name.endswith("()") or names_code(name)
 
 
@@ -75,7 +72,7 @@ def _imported(name: str) -> Any:
 
 
 class RulePlay:
-    """The rules of one copy of an environment. A class gets one instance, for all its episodes."""
+    """Asks the rules of one copy for actions. A class gets one instance, for all the episodes."""
 
     def __init__(self, rules: Sequence[Rule], codec: AgentCodec) -> None:
         self._rules, self._codec = rules, codec
@@ -91,23 +88,22 @@ class RulePlay:
     def choose(
         self, observations: ByAgent, infos: ByAgent, acting: Sequence[Any]
     ) -> dict[Any, Any]:
-        """The rules' actions as they gave them. `latest` then has them as learners read them."""
+        """Return the rules' actions as they gave them, and keep them in `latest` for learners."""
         chosen, self._time = {}, self._time + 1
         for i, rule in enumerate(self._rules):
             if not (own := [agent for agent in acting if str(agent) in rule.agents]):
                 continue
-            told = {agent: infos.get(agent) or {} for agent in own}
-            masks = {agent: find_mask(observations[agent], told[agent]) for agent in own}
+            own_infos = {agent: infos.get(agent) or {} for agent in own}
+            masks = {agent: find_mask(observations[agent], own_infos[agent]) for agent in own}
             if i not in self._found:
                 self._found[i] = find_rule(rule.name, rule.given)
             try:
-                actions = self._ask(i, {agent: observations[agent] for agent in own}, told)
+                actions = self._ask(i, {agent: observations[agent] for agent in own}, own_infos)
             except Exception as error:
                 raise _fault(rule, f"raised {self._where(own)}: {blame(error)}") from error
             if not isinstance(actions, Mapping):
-                raise _fault(
-                    rule, f"gave {brief(actions)} {self._where(own)}, and no dict by agent."
-                )
+                gave = f"gave {brief(actions)} {self._where(own)}"
+                raise _fault(rule, f"{gave}, and no dict by agent.")
             for agent in own:
                 try:
                     self._keep(agent, actions.get(agent), masks[agent])
@@ -136,14 +132,12 @@ class RulePlay:
         return self._instances[number].act(observations, infos)
 
     def _keep(self, agent: Any, action: Any, mask: Any) -> None:
+        """Write an action into `latest`, or raise a ValueError that says why it is illegal."""
         group, row, _ = self._codec.place(agent)
         codec = self._codec.action_codec(agent)
-        for leaf, part in pair_leaves(codec.space, action):
-            if part is None:
-                raise ValueError("it is missing")
-            if isinstance(leaf, kinds.Box) and not _is_within(leaf, part):
-                raise ValueError(f"{part!r} is outside {leaf}")
-        discrete, continuous = codec.from_space(action)
+        if any(part is None for _, part in pair_leaves(codec.space, action)):
+            raise ValueError("it is missing")
+        discrete, continuous = codec.from_space(action, clip=False)
         if mask is not None and group.action.heads:
             legal = group.action.by_head(self._codec.read_mask(agent, mask))
             if any(head.any() and not head[i] for head, i in zip(legal, discrete, strict=True)):
@@ -155,8 +149,3 @@ class RulePlay:
 
 def _fault(rule: Rule, what: str) -> InputError:
     return InputError(f"The rule {short_name(rule.name)} {what}")
-
-
-def _is_within(box: kinds.Box, value: Any) -> bool:
-    x, slack = np.reshape(value, box.shape), ROUNDING * (box.high.astype(float) - box.low)
-    return bool(((x >= box.low - slack) & (x <= box.high + slack)).all())

@@ -37,6 +37,7 @@ def _has_huge_bounds(box: kinds.Box) -> bool:
 
 
 def heads_of(leaf: kinds.Space | None) -> list[int]:
+    """The number of choices in each of a leaf's discrete heads."""
     match leaf:
         case kinds.Discrete():
             return [leaf.n]
@@ -67,7 +68,7 @@ class ActionCodec:
         elif self._one_hot_tail:
             tail = [np.arange(n) == discrete[..., i, None] for i, n in enumerate(heads)]
             continuous = np.concatenate([continuous, *tail], -1)
-        return _assemble(self.space, [discrete, continuous])
+        return _assemble(self.space, {"discrete": discrete, "continuous": continuous})
 
     def choices_in_space(self, choices: np.ndarray, combine: np.ufunc) -> np.ndarray:
         """If the heads make up one Discrete, `combine` their numbers into one for each action."""
@@ -84,25 +85,26 @@ class ActionCodec:
         parts = [np.reshape(x, prod(leaf.shape)) for leaf, x in pair_leaves(self.space, value)]
         return np.concatenate(parts, dtype=float)
 
-    def from_space(self, value: Any) -> tuple[np.ndarray, np.ndarray]:
+    def from_space(self, value: Any, clip: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Split a value into an action's parts. Beyond a Box, it is clipped or else refused."""
         discrete: list[Any] = []
         continuous: list[Any] = []
         for leaf, part in pair_leaves(self.space, value):
-            own, outside = _within(leaf, np.reshape(part, prod(leaf.shape)))
-            if outside.any() and not isinstance(leaf, kinds.Box):
+            own, outside = _read_leaf(leaf, np.reshape(part, prod(leaf.shape)))
+            if outside.any() and not (clip and isinstance(leaf, kinds.Box)):
                 raise ValueError(f"{part!r} is outside {leaf}")
             (continuous if isinstance(leaf, kinds.Box) else discrete).extend(own)
         return self._parts(np.array(discrete, int), np.array(continuous))
 
     def from_flat(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The same for rows of flattened values, and which rows are outside the space."""
-        parts, wrong = ([rows[:, :0]], [rows[:, :0]]), np.zeros(len(rows), bool)
+        """Split rows of `flattened` values into actions' parts, and flag any outside the space."""
+        discrete, continuous, wrong = [rows[:, :0]], [rows[:, :0]], np.zeros(len(rows), bool)
         for leaf in leaves_of(self.space):
             given, rows = np.split(rows, [prod(leaf.shape)], 1)
-            own, outside = _within(leaf, given)
-            parts[isinstance(leaf, kinds.Box)].append(own)
+            own, outside = _read_leaf(leaf, given)
+            (continuous if isinstance(leaf, kinds.Box) else discrete).append(own)
             wrong |= outside.any(1)
-        return *self._parts(np.hstack(parts[0]).astype(int), np.hstack(parts[1])), wrong
+        return *self._parts(np.hstack(discrete).astype(int), np.hstack(continuous)), wrong
 
     def _parts(self, discrete: np.ndarray, continuous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._factored:
@@ -113,23 +115,24 @@ class ActionCodec:
         return discrete.astype(np.int32), continuous.astype(np.float32)
 
 
-def _within(leaf: kinds.Leaf, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A Box's numbers, clipped, or the indices of the choices. And which were outside the leaf."""
+def _read_leaf(leaf: kinds.Leaf, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a Box's clipped numbers or a choice's indices, and which were outside the leaf."""
     if isinstance(leaf, kinds.Box):
         clipped = flat.clip(leaf.low.ravel(), leaf.high.ravel())
-        return clipped, ~(abs(clipped - flat) <= ROUNDING * (1 + abs(clipped)))
+        slack = ROUNDING * (1 + abs(clipped) + np.ravel(leaf.high.astype(float) - leaf.low))
+        return clipped, ~(abs(clipped - flat) <= slack)
     index = flat - np.ravel(getattr(leaf, "start", 0))
     outside = (index % 1 != 0) | (index < 0) | (index >= heads_of(leaf))
     return np.where(outside, 0, index), outside
 
 
-def _assemble(space: kinds.Space, unused: list[np.ndarray]) -> Any:
+def _assemble(space: kinds.Space, unused: dict[str, np.ndarray]) -> Any:
     """Each leaf takes its numbers from the front of the discrete or continuous ones in `unused`."""
     if isinstance(space, kinds.Dict):
         return {key: _assemble(part, unused) for key, part in space.items()}
     if isinstance(space, kinds.Tuple):
         return tuple(_assemble(part, unused) for part in space)
-    which, size = isinstance(space, kinds.Box), prod(space.shape)
+    which, size = "continuous" if isinstance(space, kinds.Box) else "discrete", prod(space.shape)
     values, unused[which] = unused[which][..., :size], unused[which][..., size:]
     values = values.reshape(values.shape[:-1] + space.shape)
     if isinstance(space, kinds.Discrete):
@@ -141,6 +144,7 @@ def _assemble(space: kinds.Space, unused: list[np.ndarray]) -> Any:
 
 
 def pair_leaves(space: kinds.Space, value: Any) -> list[tuple[kinds.Leaf, Any]]:
+    """Pair each leaf of a space with its part of `value`, or with None if that is missing."""
     if not isinstance(space, kinds.Dict | kinds.Tuple):
         return [(space, value)]
     if isinstance(value, Mapping):
