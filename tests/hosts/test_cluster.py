@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, TESTS, flags, living, spawn, tiny, wait_for
 
 import covey
-from covey.workers.luggage import pack_files
+from covey.workers.project import pack_files
 
 
 def train_on(address, tmp_path, workers, steps):
@@ -70,7 +70,7 @@ def test_a_project_is_packed_without_its_runs_and_hidden_files(tmp_path, monkeyp
     monkeypatch.chdir("project")
     pack_files([Path.cwd() / "sim.py"], str(mirror := tmp_path / "mirror"))
     assert {x.read_text() for x in mirror.rglob("*") if x.is_file()} == {*names[:2], ""}
-    monkeypatch.setattr("covey.workers.luggage.MOST_BYTES", 10)
+    monkeypatch.setattr("covey.workers.project.MOST_BYTES", 10)
     with pytest.raises(covey.InputError, match="only your project"):
         pack_files([Path.cwd() / "sim.py"], str(mirror))
 

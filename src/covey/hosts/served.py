@@ -1,11 +1,11 @@
-"""What a worker holds."""
+"""The objects that a worker process serves, and how that process is set up."""
 
 import os
 import pickle
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,28 +19,30 @@ from covey.types import EnvSpec
 _set_bit_generator: Any = getattr(np.random, "set_bit_generator", None)  # from NumPy 1.24 on
 
 
-class Setup(NamedTuple):
-    """What a worker takes over from the process that trains."""
+def set_up(
+    make: bytes,
+    seed: int,
+    pinned: dict[str, bytes],
+    parent: object,
+    mirror: str = "",
+    cwd: str = "",
+) -> Any:
+    """Prepare a new worker process, and return the result of the pickled function `make`.
 
-    seed: int
-    pinned: dict[str, bytes]
-    mirror: str = ""  # on another machine, the folder that stands for the driver's root
-    folder: str = ""  # and there, the working folder
-
-
-def set_up(make: bytes, setup: Setup, parent: object) -> Any:
-    sources.pin(setup.pinned)
-    if setup.mirror:
-        sources.MIRROR.append(setup.mirror)
-        Path(setup.folder).mkdir(parents=True, exist_ok=True)
-        os.chdir(setup.folder)
-    random.seed(setup.seed)  # for environments that draw from the global generators, even on import
-    np.random.seed(setup.seed)
+    On another machine, `mirror` stands for the driver's root, and `cwd` for its working folder.
+    """
+    sources.pin(pinned)
+    if mirror:
+        sources.MIRROR.append(mirror)
+        Path(cwd).mkdir(parents=True, exist_ok=True)
+        os.chdir(cwd)
+    random.seed(seed)  # for environments that draw from the global generators, even on import
+    np.random.seed(seed)
     return pickle.loads(make)()
 
 
 class Shares:
-    """Several groups of copies, which are stepped apart.
+    """Holds a worker's shares: the sets of copies that one call steps.
 
     If they `interleave`, the order of their calls varies, so each has global generators of its own.
     """
@@ -57,10 +59,11 @@ class Shares:
     def run(self, share: int, method: str, *arguments: Any) -> Any:
         if not self._generators:
             return getattr(self._shares[share], method)(*arguments)
-        random.setstate(self._generators[share][0])
-        _set_bit_generator(bits := self._generators[share][1])
+        python, numpy = self._generators[share]
+        random.setstate(python)
+        _set_bit_generator(numpy)
         result = getattr(self._shares[share], method)(*arguments)
-        self._generators[share] = random.getstate(), bits
+        self._generators[share] = random.getstate(), numpy
         return result
 
     def close(self) -> None:

@@ -28,14 +28,17 @@ def require_ray() -> None:
 
 
 def local_variables(home: str) -> dict[str, str]:
-    """For a Ray with another home folder, whose workers must still find our packages."""
+    """The environment variables of a private Ray that has another home folder but our packages."""
     packages = {"PYTHONUSERBASE": site.getuserbase(), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
     return PRIVATE | packages | {"RAY_worker_niceness": "0"} | dict.fromkeys(HOMES, home)
 
 
 @contextmanager
 def connected(address: str, **options: Any) -> Iterator[tuple[Any, dict[str, str]]]:
-    """Ray, and the variables that its processes need back. `options` are for `ray.init`."""
+    """Join Ray, and yield it with the variables that restore its processes' home folder.
+
+    `options` go to `ray.init`.
+    """
     require_ray()
     home: dict[str, str] = {}
     with ExitStack() as stack:

@@ -11,9 +11,8 @@ import cloudpickle
 from covey.errors import InputError
 from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule
-from covey.hosts.served import Function, Setup
+from covey.hosts.served import Function
 from covey.system.processes import wire
-from covey.system.sources import PINNED
 from covey.workers import cluster
 from covey.workers.worker import InProcess, Process, Worker, WorkerLost
 
@@ -21,7 +20,7 @@ OPENING_SECONDS = 1800.0
 
 
 def pack(value: object, python: str = "") -> bytes:
-    """A lambda or a notebook's class goes whole, which only the same Python can read."""
+    """Pickle a value for a worker. Lambdas and notebooks' classes can't go to another `python`."""
     try:
         return wire.dumps(value) if python else cloudpickle.dumps(value)
     except Exception as error:
@@ -31,7 +30,7 @@ def pack(value: object, python: str = "") -> bytes:
 
 
 class _ByValue:
-    """Arrives in a worker as its value, which may be a lambda, or a class from a notebook."""
+    """Unpickles as the value that it wraps, which plain pickle might not be able to send."""
 
     def __init__(self, value: object, python: str) -> None:
         self._packed = pack(value, python)
@@ -41,7 +40,7 @@ class _ByValue:
 
 
 class Launcher:
-    """For so many workers. With none, a copy stays in this process, if it can be made here."""
+    """Starts workers. If `workers` is 0 and the environment can be made here, they stay here."""
 
     def __init__(self, recipe: Recipe, workers: int) -> None:
         self._python, self._cluster = recipe.python, cluster.in_use()
@@ -55,10 +54,10 @@ class Launcher:
         packed = pack(make, self._python)
         if self._cluster:  # the CPUs of a lost node are gone, and the run shouldn't wait for more
             return self._cluster.start(packed, seed, self._python, 0 if replaces else self._cpus)
-        return Process(packed, Setup(seed, PINNED), self._python)
+        return Process(packed, seed, self._python)
 
     def sendable(self, rules: Sequence[Rule]) -> Any:
-        """The rules, as an argument of a call to one of its workers."""
+        """Wrap rules so that they can be an argument of a call to a worker."""
         if self._python and (given := [rule.name for rule in rules if rule.given]):
             raise InputError(
                 f"The rule {given[0]} can't be sent to run.python. Keep it in a file, and name it "
@@ -68,7 +67,7 @@ class Launcher:
 
 
 def where_it_is_made(recipe: Recipe, function: Callable[[], Any]) -> Any:
-    """The result of a function that makes the environment."""
+    """Call `function` where the environment can be made: here, in `run.python` or on a node."""
     if not (launcher := Launcher(recipe, workers=0)).is_apart:
         return function()
     with closing(launcher.start(partial(Function, function), seed=0)) as worker:

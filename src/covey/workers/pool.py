@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import ceil
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ class Share(NamedTuple):
 
 
 class Pool:
+    """Resets and steps all copies as one, through the workers that hold them."""
+
     def __init__(
         self, recipe: Recipe, spec: EnvSpec, copies: int, worker_settings: WorkerSettings, seed: int
     ) -> None:
@@ -78,21 +81,23 @@ class Pool:
 
     @property
     def halves(self) -> list[slice]:
-        """Two parts of the copies that can be stepped apart, if there are."""
-        half = len(self._workers) // 2
-        later = (x.number if self._interleaves else x.worker >= half > 0 for x in self._shares)
-        middle = next((x.start for x, late in zip(self._shares, later, strict=True) if late), 0)
+        """Two parts of the copies that two threads can step apart, or [] if there are none."""
+        if self._interleaves:
+            middle = next(x.start for x in self._shares if x.number > 0)
+        else:
+            middle = next(x.start for x in self._shares if x.worker >= len(self._workers) // 2)
         return [slice(0, middle), slice(middle, self.copies)] if middle else []
 
     def close(self) -> None:
         self._closing, workers, self._workers = True, self._workers, []
-        if len(workers) == 1:
+        if len(workers) == 1:  # it may be in this process, and belong to this thread
             return workers[0].close()
         with ThreadPoolExecutor(len(workers) or 1) as threads:
             list(threads.map(lambda worker: worker.close(), workers))
 
     @property
     def _interleaves(self) -> bool:
+        """Whether the workers have a share in each half."""
         return self._launcher.on_cluster and self._shares[-1].number > 0
 
     def _start_worker(self, i: int, replaces: bool = False) -> Worker:
@@ -108,7 +113,7 @@ class Pool:
         return self._call(worker, share, "reset", seeds, self._rules)
 
     def _begin_anew(self, share: Share) -> Answer:
-        """No transition leads into these, so the broken episodes end truncated."""
+        """Start new episodes in a lost worker's share. The broken ones then count as truncated."""
         with self._lock:
             seeds = self._random.integers(2**63, size=share.stop - share.start)
         return self._begin(share, seeds.tolist())
@@ -132,7 +137,7 @@ class Pool:
             if self._closing:  # the other half has failed
                 raise loss
             if (worker := self._begun_by[share]) is not self._workers[share.worker]:
-                return
+                return  # it was replaced for another of its shares
             worker.kill()
             limit, count = self._settings.restarts, self._restarts[share.worker] + 1
             if count > limit:
@@ -146,13 +151,17 @@ class Pool:
 
 
 def share_out(copies: int, workers: int, fixed: int, two_each: bool) -> list[Share]:
-    """A batch of `fixed` size is a share. With `two_each`, the first half of the shares are
-    each worker's first, so that a worker steps one share while the other's actions travel.
+    """Split the copies into shares, and give each to a worker. A batch of `fixed` size is a share.
+
+    With `two_each`, the shares are dealt round, so that a worker can step its first while the
+    actions for its second travel.
     """
-    doubled = two_each and not fixed and copies >= 2 * workers
-    count = -(-copies // fixed) if fixed else min(workers * (1 + doubled), copies)
-    sizes = [fixed] * count if fixed else [len(x) for x in np.array_split(range(copies), count)]
-    edges = np.cumsum([0, *sizes]).clip(max=copies).tolist()
+    if fixed:
+        sizes = [fixed] * ceil(copies / fixed)
+    else:
+        parts = 2 * workers if two_each and copies >= 2 * workers else min(workers, copies)
+        sizes = [len(part) for part in np.array_split(range(copies), parts)]
+    count, edges = len(sizes), np.cumsum([0, *sizes]).clip(max=copies).tolist()
     owners = [i % workers if two_each else i * min(workers, count) // count for i in range(count)]
     return [
         Share(edges[i], edges[i + 1], owner, owners[:i].count(owner))

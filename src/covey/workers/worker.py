@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from covey.errors import CoveyError, InputError, RunError
-from covey.hosts.served import Setup, set_up
+from covey.hosts.served import set_up
 from covey.system.processes import wire
 from covey.system.processes.child import Child, Died, Failed, Silent
+from covey.system.sources import PINNED
 
 START_SECONDS = 60.0  # on top of the time limit, for importing and making the environments
 CLOSE_SECONDS = 2.0
@@ -37,7 +38,7 @@ class Worker(Protocol):
 
 @contextmanager
 def starting(python: str) -> Iterator[dict[str, str]]:
-    """The variables of a worker's process, which is started within."""
+    """Give the environment variables for a new worker, and explain a `python` that won't run."""
     variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | os.environ
     if Path(python).is_absolute():  # its simulator may call programs that were installed with it
         variables["PATH"] = f"{Path(python).parent}{os.pathsep}{variables.get('PATH', '')}"
@@ -55,7 +56,7 @@ def failure(message: str, blames_input: bool) -> CoveyError:
     return EnvironmentFailed(f"The environment raised an error:\n{message}")
 
 
-def silence(seconds: float) -> WorkerLost:
+def timed_out(seconds: float) -> WorkerLost:
     return WorkerLost(f"didn't answer in {seconds:g} s (run.worker_timeout)")
 
 
@@ -65,9 +66,9 @@ class Process:
     Its answers must be waited for in the order of their calls.
     """
 
-    def __init__(self, make: bytes, setup: Setup, python: str) -> None:
+    def __init__(self, make: bytes, seed: int, python: str) -> None:
         with starting(python) as variables:
-            served = wire.dumps(partial(set_up, make, setup))
+            served = wire.dumps(partial(set_up, make, seed, PINNED))
             self._child = Child(__name__, served, variables, python=python)
         self.kill, self._grace = self._child.kill, START_SECONDS
 
@@ -87,7 +88,7 @@ class Process:
         try:
             return self._child.answer(seconds + grace)
         except Silent:
-            raise silence(seconds) from None
+            raise timed_out(seconds) from None
         except Died as death:
             raise WorkerLost(str(death)) from None
         except Failed as error:
