@@ -103,6 +103,18 @@ def test_a_state_of_another_meaning_is_refused_with_the_cure(state):
         plan_run("mappo", variant(state=state), gather(None, HERE))
 
 
+def test_a_mask_that_fixes_every_switch_is_refused_with_the_cure():
+    def plan_with(mask):
+        switches = {"action_space": lambda self, agent: spaces.MultiBinary(2)}
+        env = variant(info={"action_mask": mask}, step=lambda self, _: ended, **switches)
+        return plan_run("mappo", env, gather(None, HERE))
+
+    ended = {}, {"agent_0": 0, "agent_1": 0}, {"__all__": True}, {}, {}
+    assert plan_with([0, 2]).teams.spec.masked
+    with pytest.raises(covey.InputError, match="never left it a choice"):
+        plan_with([0, 1])
+
+
 def test_unsigned_clocks_pictures_of_flags_and_additive_masks_in_observations_are_read():
     def spec_of(*how):
         return plan_run("mappo", variant(*how), gather(None, HERE)).teams.spec

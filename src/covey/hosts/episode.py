@@ -78,7 +78,7 @@ class Episode:
         self.ruled: dict[Any, Any] = {}  # the next actions of the agents that rules play
         self.acting: list[Any] = []
         self.waiting: list[Any] = []
-        self._told: list[Any] = []  # the agents whose infos are of the latest step
+        self._with_infos: list[Any] = []  # the agents whose infos are of the latest step
         self._listed: set[Any] = set()
         self._ended: set[Any] = set()
         self._update_agents({}, {})
@@ -94,7 +94,7 @@ class Episode:
     def step(self, actions: Actions, copy: int) -> None:
         chosen = self.codec.read_actions(actions, copy, self.acting) | self.ruled
         if self._listed & self._ended:
-            chosen = _WithFallback(chosen, self._action_on_respawning)
+            chosen = _ActionsWithFallback(chosen, self._action_on_respawning)
         self.observations, rewards, terminated, truncated, infos = check_step(self.env.step(chosen))
         if not isinstance(rewards, Mapping):
             raise InputError(
@@ -105,13 +105,13 @@ class Episode:
         self.infos = infos or {}
         before = self.alive
         self._update_agents(terminated, truncated)
-        self._told = [a for a in dict.fromkeys(before + self.acting) if a not in self.waiting]
+        self._with_infos = [a for a in dict.fromkeys(before + self.acting) if a not in self.waiting]
 
     def numbers(self, name: str) -> dict[Any, np.ndarray]:
-        """By agent, the latest step's info of that name. One that waits has its own on its turn."""
+        """The latest step's info `name`, by agent. An agent that waits gets it on its next turn."""
         shared = getattr(self.env, "shared_info", None) or self.infos
         found = read_info(name, self.env.possible_agents, self.infos, shared)
-        return {agent: found[agent] for agent in self._told if agent in found}
+        return {agent: found[agent] for agent in self._with_infos if agent in found}
 
     def write(self, step: TimeStep, copy: int) -> None:
         """Fill in one copy's observations, rewards and flags."""
@@ -151,7 +151,7 @@ class Episode:
         return self.codec.read_actions(self.codec.blank_actions(1), 0, [agent])[agent]
 
 
-class _WithFallback(dict):
+class _ActionsWithFallback(dict):
     def __init__(self, items: Mapping, fallback: Callable[[Any], Any]) -> None:
         super().__init__(items)
         self._fallback = fallback

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,36 +13,36 @@ from covey.hosts.adapters.base import unwrapped
 from covey.hosts.episode import Episode
 from covey.hosts.state import read_sized_state
 from covey.spaces.agents import finite_observations
-from covey.spaces.masks import find_mask, has_switches, switch_heads
+from covey.spaces.masks import find_mask, switch_heads
 from covey.spaces.observations import within
-from covey.spaces.text import from_text
 from covey.types import TimeStep
 
 HUGE_REWARD = 1_000.0
-COARSE, FEW_DIGITS = 2.0**24, 1e-5  # float32 skips whole numbers from the first on
+COARSE = 2.0**24  # from here on, float32 skips whole numbers
+LEAST_CHANGE = 1e-5  # as a share of a number. Float32 keeps only two digits of a smaller change.
 LIKE_A_MASK = re.compile(r"mask|(action|move)s?_?masks?|(legal|valid|avail\w*)_?(action|move)s?")
 
 
 @dataclass
 class Findings:
-    """Faults break training, and risks may hurt it. They are by kind, so each is told once."""
+    """Faults break training, and risks may hurt it. Their keys are kinds, so each is told once."""
 
     faults: dict[str, str] = field(default_factory=dict)
     risks: dict[str, str] = field(default_factory=dict)
     rewards: list[np.ndarray] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)  # of whole episodes
-    distinct: int = 0  # of several episodes that differed only in their seeds
+    distinct: int = 0  # how many different episodes several seeds gave, with the same actions
     unfinished: int = 0  # the steps of an episode that was left under way
     seconds: float = 0.0  # spent in step()
     masked: bool = False
     respawns: bool = False
     must_render: bool = False  # its images change only when it has a render mode
     infos: set[str] = field(default_factory=set)  # those of `run.infos` that were seen
-    had_a_choice: dict[Any, bool] = field(default_factory=dict)  # of agents with switches
-    far: dict[str, list[np.ndarray]] = field(default_factory=dict)  # NaN where a value isn't
+    had_a_choice: dict[Any, bool] = field(default_factory=dict)  # by agent with a MultiBinary
+    large: dict[str, list[np.ndarray]] = field(default_factory=dict)  # NaN where not above COARSE
 
     def read(self, episode: Episode, acted: list[Any]) -> TimeStep:
-        """The episode's time step, looked over. `acted` is empty at its start."""
+        """Check an episode's latest time step, and return it. `acted` is empty after a reset."""
         env, step = episode.env, episode.codec.blank_step(1)
         for agent in episode.alive:
             if agent not in env.possible_agents:
@@ -57,16 +58,13 @@ class Findings:
             self.rewards.append(np.asarray(step.reward[0]))
         elif episode.acting:
             self._look_for_unread_masks(episode)
-        numbers: dict[str, Any] = {
-            f"An observation of {name}": x for name, x in step.features.items()
-        }
+        for group, features in step.features.items():
+            self._note_large(f"An observation of {group}", features)
         if step.state.size and step.present.any():
-            numbers["state()"] = read_sized_state(env, step.state.size)
-            if not np.isfinite(numbers["state()"]).all():
+            state = read_sized_state(env, step.state.size)
+            self._note_large("state()", state)
+            if not np.isfinite(state).all():
                 self.faults["state"] = "state() holds NaN or infinity."
-        for name, values in numbers.items():
-            if (far := abs(values) > COARSE).any() and len(self.far.setdefault(name, [])) < 100:
-                self.far[name].append(np.where(far, values, np.nan))
         return step
 
     def stopped_early(self, steps: int, at_limit: bool) -> None:
@@ -83,9 +81,9 @@ class Findings:
                 f"The action mask of {agent} never left it a choice. For a MultiBinary, whole "
                 "numbers mean off (0), on (1) or free (2). To say which may be on, give booleans."
             )
-        for name, seen in self.far.items():
+        for name, seen in self.large.items():
             low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
-            steady = (np.isfinite(seen).sum(0) > 2) & (high - low < FEW_DIGITS * abs(high))
+            steady = (np.isfinite(seen).sum(0) > 2) & (high - low < LEAST_CHANGE * abs(high))
             if steady.any():
                 self.risks["rounded"] = (
                     f"{name} has a number near {high[steady][0]:.3g}, whose changes float32 "
@@ -93,6 +91,11 @@ class Findings:
                 )
         if played_long and not self.faults and not np.any(self.rewards):
             self.risks["sparse"] = "Random play earned no reward at all, so learning may not start."
+
+    def _note_large(self, name: str, values: Any) -> None:
+        is_large = abs(values) > COARSE
+        if is_large.any() and len(self.large.setdefault(name, [])) < 100:
+            self.large[name].append(np.where(is_large, values, np.nan))
 
     def _check_observations(self, episode: Episode, step: TimeStep) -> None:
         finite = finite_observations(step, episode.codec.spec)[0]
@@ -106,18 +109,18 @@ class Findings:
                 )
 
     def _check_masks(self, episode: Episode, step: TimeStep) -> None:
+        codec = episode.codec
         for agent in episode.acting:
-            group, row, _ = episode.codec.place(agent)
+            group, row, _ = codec.place(agent)
             if group.name not in step.masks:
                 continue
             mask = step.masks[group.name][0, row]
-            legal = [head.sum() for head in group.action.by_head(mask)]
+            legal = [int(head.sum()) for head in group.action.by_head(mask)]
             self.masked |= not mask.all()
             if not min(legal):
                 self.risks.setdefault("mask", f"The mask of {agent} once allowed no action.")
-            if has_switches(episode.codec.action_codec(agent).space):
-                free = np.array(legal)[switch_heads(from_text(group.action_space))].max() > 1
-                self.had_a_choice[agent] = self.had_a_choice.get(agent) or bool(free)
+            if switches := list(compress(legal, switch_heads(codec.action_codec(agent).space))):
+                self.had_a_choice[agent] = self.had_a_choice.get(agent) or max(switches) > 1
 
     def _look_for_unread_masks(self, episode: Episode) -> None:
         agent = episode.acting[0]
@@ -140,15 +143,15 @@ class Findings:
             )
 
     def _check_attendance(self, episode: Episode, acted: list[Any]) -> None:
-        sparse = getattr(episode.env, "leaves_agents_out", False)
-        if episode.waiting and not (episode.codec.spec.turn_based or sparse):
+        may_omit = getattr(episode.env, "leaves_agents_out", False)
+        if episode.waiting and not (episode.codec.spec.turn_based or may_omit):
             self.risks.setdefault(
                 "waits",
                 f"{episode.waiting[0]} is in env.agents, but its observation is missing. "
                 "It is taken to wait, and is given no action for that step.",
             )
         for agent in acted:
-            if agent not in episode.rewards and not sparse:
+            if agent not in episode.rewards and not may_omit:
                 self.risks.setdefault("unpaid", f"The reward of {agent} is missing; 0 is used.")
             if agent in episode.truncated and agent not in episode.observations:
                 self.risks.setdefault(

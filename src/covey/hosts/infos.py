@@ -11,10 +11,13 @@ from covey.errors import InputError, brief
 
 
 def mean_metrics(infos: Mapping[Any, Any]) -> dict[str, float]:
+    """Average each finite number in the agents' `info["metrics"]` over those that report it."""
     reported = defaultdict(list)
     for info in infos.values():
         metrics = info.get("metrics") if isinstance(info, Mapping) else None
-        for name, value in metrics.items() if isinstance(metrics, Mapping) else ():
+        if not isinstance(metrics, Mapping):
+            continue
+        for name, value in metrics.items():
             value = value.item() if hasattr(value, "item") and np.size(value) == 1 else value
             if isinstance(value, Real) and np.isfinite(float(value)):
                 reported[str(name)].append(float(value))
@@ -28,7 +31,7 @@ def read_info(
     shared: Mapping[str, Any],
     outer: tuple[int, ...] = (),
 ) -> dict[Any, np.ndarray]:
-    """By agent, its own number of that name, or else its part of one that is given for all.
+    """Return each agent's number `name`, from its own info or else from the `shared` one.
 
     `outer` is the shape of a batched simulator's copies, which come first in its arrays.
     """

@@ -57,30 +57,32 @@ class Trace:
 
 
 class Inspection:
+    """Makes copies of an environment, plays them at random, and gathers `Findings`."""
+
     def __init__(self, recipe: Recipe, spec: EnvSpec) -> None:
         self._recipe, self._codec = recipe, AgentCodec(spec)
         self._found = Findings()
         self._envs: list[ParallelEnv] = []
-        self._most_steps = QUICK_STEPS
+        self._most_steps, self._share_a_process = QUICK_STEPS, False
 
     def open(self) -> None:
         self._envs.append(self._recipe.make())
 
     def run(self, share_a_process: bool, whole_episodes: bool) -> Findings:
-        """`share_a_process` says whether several copies are to run in one."""
-        found = self._found
+        """Inspect the open copy. `share_a_process` says whether training puts several in one."""
+        found, self._share_a_process = self._found, share_a_process
         self._most_steps = MOST_STEPS if whole_episodes else QUICK_STEPS
         try:
             first = self._record()
             if found.respawns:  # found out part-way, so a replay would differ
-                first = (self._renew() if share_a_process else self)._record()
+                first = self._record_anew()
             if self._codec.spec.images and len(first.pictures) == 1:
                 first = self._try_rendering(first)
             if share_a_process and not found.faults:
                 self._try_beside_another(first)
             if whole_episodes:
-                self._play_whole_episodes(first, anew=share_a_process)
-                self._try_seeds(anew=share_a_process)
+                self._play_whole_episodes(first)
+                self._try_seeds()
         except InputError as error:
             found.faults["input"] = str(error)
         except Exception as error:
@@ -97,10 +99,9 @@ class Inspection:
         while self._envs:
             close(self._envs.pop())
 
-    def _renew(self) -> "Inspection":
+    def _renew(self) -> None:
         self.close()
         self.open()
-        return self
 
     def _try_rendering(self, still: Trace) -> Trace:
         """Some environments, such as pistonball, draw what agents see only when they render."""
@@ -122,9 +123,8 @@ class Inspection:
                 "Its images didn't change as random actions were taken. If it draws them only "
                 "when it renders, make it with render_mode='rgb_array'."
             )
-        self.close()
         self._recipe = plain
-        self.open()
+        self._renew()
         return still
 
     def _try_beside_another(self, alone: Trace) -> None:
@@ -139,10 +139,10 @@ class Inspection:
             told = f"A second copy can't be made in the same process. {error}"
             raise InputError(f"{told.rstrip('.')}. {ONE_PROCESS_EACH}") from None
         env, other = self._envs
-        beside = self._play(other, seed=1, choosing=1)
+        beside = self._play(other, seed=1, action_seed=1)
 
         def step_the_other() -> None:
-            with _own_generators(1):  # sharing those does no harm
+            with _own_generators(1):  # copies may share the global generators without harm
                 next(beside, None)
 
         shared = unwrapped(env) is unwrapped(other)
@@ -150,7 +150,7 @@ class Inspection:
             shared = shared or not alone.agrees_with(self._record(step_the_other))
         except Exception:
             shared = True  # unless it fails alone too, just below
-        if shared and (env is other or alone.agrees_with(self._renew()._record())):
+        if shared and (env is other or alone.agrees_with(self._record_anew())):
             self._found.faults = {
                 "shared": "Two copies in one process disturb each other: stepping one changed "
                 f"what the other saw. {ONE_PROCESS_EACH}"
@@ -161,14 +161,12 @@ class Inspection:
                 "disturb each other. If they share a simulator, set run.workers to run.num_envs."
             )
 
-    def _play_whole_episodes(self, first: Trace, anew: bool) -> None:
+    def _play_whole_episodes(self, first: Trace) -> None:
         found, spent = self._found, 0.0
-        if anew:
-            self._renew()
-        if not first.agrees_with(self._record(global_seed=1)):
+        if not first.agrees_with(self._record_anew(global_seed=1)):
             found.risks.setdefault("seed", IGNORES_SEED)
         for seed in range(EPISODES):
-            play = self._play(self._envs[0], seed, choosing=seed)
+            play = self._play(self._envs[0], seed, action_seed=seed)
             next(play)  # however slow reset() is, it isn't the episode's time
             started = perf_counter()
             for steps, step in enumerate(play, 1):
@@ -179,25 +177,31 @@ class Inspection:
                     return
             spent += perf_counter() - started
 
-    def _try_seeds(self, anew: bool) -> None:
-        """With the same actions. An environment that seeds itself shows it only in new copies."""
+    def _try_seeds(self) -> None:
+        """Count the different episodes that several seeds give, with the same actions."""
         self._most_steps = SEEDED_STEPS
         distinct: list[Trace] = []
         for seed in range(EPISODES):
-            if anew:
-                self._renew()
-            played = self._record(global_seed=seed, seed=seed)
+            played = self._record_anew(global_seed=seed, seed=seed)
             if not any(map(played.agrees_with, distinct)):
                 distinct.append(played)
         self._found.distinct = len(distinct)
 
+    def _record_anew(self, global_seed: int = 0, seed: int = 0) -> Trace:
+        """Record in a new copy, free of earlier episodes, unless a process gets only one copy."""
+        if self._share_a_process:
+            self._renew()
+        return self._record(global_seed=global_seed, seed=seed)
+
     def _record(
         self, between: Callable[[], None] = lambda: None, global_seed: int = 0, seed: int = 0
     ) -> Trace:
-        """The start of an episode of the first copy, always with the same draws for its actions."""
+        """Play the start of an episode in the first copy, always with the same random actions."""
         record, started = Trace(), 0.0
         with _own_generators(global_seed):
-            for step in islice(self._play(self._envs[0], seed, choosing=0), self._most_steps + 1):
+            for step in islice(
+                self._play(self._envs[0], seed, action_seed=0), self._most_steps + 1
+            ):
                 record.add(step)
                 if len(record.steps) <= 2:  # a first step may load or compile something
                     started = perf_counter()
@@ -206,16 +210,18 @@ class Inspection:
                 between()
         return record
 
-    def _play(self, env: ParallelEnv, seed: int, choosing: int) -> Iterator[TimeStep]:
-        found, choices = self._found, np.random.default_rng(choosing)
+    def _play(self, env: ParallelEnv, seed: int, action_seed: int) -> Iterator[TimeStep]:
+        found, choices = self._found, np.random.default_rng(action_seed)
         episode = Episode(env, self._codec, seed, found.respawns)
-        yield (step := found.read(episode, []))
+        step = found.read(episode, [])
+        yield step
         while episode.alive:
             acted, actions = episode.acting, self._codec.random_actions(step, choices)
             started = perf_counter()
             episode.step(actions, 0)
             found.seconds += perf_counter() - started
-            yield (step := found.read(episode, acted))
+            step = found.read(episode, acted)
+            yield step
 
 
 @contextmanager

@@ -11,12 +11,11 @@ from covey.hosts import turn_order
 from covey.hosts.adapters.base import ParallelEnv, close, unwrapped
 from covey.hosts.adapters.rllib import RLlibAgents
 from covey.hosts.adapters.turns import TurnTaking
-from covey.hosts.adapters.vector import SAME_STEP, OneCopy
+from covey.hosts.adapters.vector import SAME_STEP, OneCopy, Vector
 from covey.hosts.episode import start
 from covey.hosts.recipe import Recipe
 from covey.hosts.state import read_state, state_is_observations
 from covey.spaces import kinds
-from covey.spaces.agents import AgentCodec
 from covey.spaces.images import images_of
 from covey.spaces.layout import group_agents, role_of
 from covey.spaces.masks import find_mask, mask_order
@@ -28,8 +27,8 @@ from covey.types import EnvSpec, Origin
 LARGE = 1e5  # above this, float32 can't resolve a hundredth
 FAINTEST = 3  # a uint8 array whose largest value is at most this holds flags, not pixels
 # The modules of the base classes, whose `render` draws nothing.
-BLANK = "pettingzoo.utils.env", "gymnasium.core", "gymnasium.vector.vector_env", "gym.core"
-STALE_VIEW = (
+BASE_MODULES = "pettingzoo.utils.env", "gymnasium.core", "gymnasium.vector.vector_env", "gym.core"
+HIDDEN_TURNS = (
     "A player of this game sees earlier moves of the round on its turn, and aec_to_parallel hides "
     "those. To play it by turns, name the factory of the game itself, such as FILE.py:env."
 )
@@ -39,12 +38,12 @@ class Probed(NamedTuple):
     spec: EnvSpec
     entities: Any  # as its metadata declares them
     draws: bool  # whether it has a picture to render
-    found: dict[str, Any]  # the fields of its recipe
+    found: dict[str, Any]  # values for the fields of `Recipe` that only probing can tell
     warning: str = ""
 
 
 def probe(recipe: Recipe, with_state: bool, turn_based: bool | None = None) -> Probed:
-    """Unless `turn_based` is known, a game that leaves it open is played a little to find out."""
+    """Describe an environment. If `turn_based` is None and unclear, a short play decides it."""
     env = recipe.make()
     try:
         return _probed(recipe, env, with_state, turn_based)
@@ -58,40 +57,34 @@ def probe(recipe: Recipe, with_state: bool, turn_based: bool | None = None) -> P
 
 def _probed(recipe: Recipe, env: ParallelEnv, with_state: bool, turn_based: bool | None) -> Probed:
     spec = _read_spec(env, with_state, isinstance(env, TurnTaking))
-    found, warning, by_turns = _batching(recipe, env), "", False
-    if isinstance(env, RLlibAgents):
-        known = turn_based is not None
-        by_turns = (
-            bool(turn_based) if known else turn_order.moves_one_at_a_time(env, AgentCodec(spec))
-        )
-    elif turn_based is not False and turn_order.may_hide_turns(env):
-        vars(env.aec_env).pop("last", None)
-        turns = TurnTaking(env.aec_env)
-        if turn_based or turn_order.shows_moves_within_a_round(turns, AgentCodec(spec)):
-            by_turns = found["by_turns"] = "converted_by_covey" in vars(env)
-            env, warning = (turns, "") if by_turns else (env, STALE_VIEW)
-    if by_turns:
-        spec = _read_spec(env, with_state, turn_based=True)
-    if (
-        spec.turn_based
-        and len(spec.agents) > 1
-        and turn_order.pays_all_alike(env, AgentCodec(spec))
-    ):
-        spec = replace(spec, sides=(spec.roles,))
+    found, warning = {}, ""
     if isinstance(env, OneCopy):
+        found = _batching(recipe, env.vector)
         spec = replace(spec, pauses=env.vector.restarts == SAME_STEP)
+    elif isinstance(env, RLlibAgents):
+        if turn_based or (turn_based is None and turn_order.moves_one_at_a_time(env, spec)):
+            spec = _read_spec(env, with_state, turn_based=True)
+    elif turn_based is not False and turn_order.may_hide_turns(env):
+        vars(env.aec_env).pop("last", None)  # undo the recipe's patch, which is for the converter
+        turns = TurnTaking(env.aec_env)
+        if turn_based or turn_order.shows_moves_within_a_round(turns, spec):
+            if "converted_by_covey" in vars(env):
+                env, found = turns, {"by_turns": True}
+                spec = _read_spec(env, with_state, turn_based=True)
+            else:
+                warning = HIDDEN_TURNS
+    if spec.turn_based and len(spec.agents) > 1 and turn_order.pays_all_alike(env, spec):
+        spec = replace(spec, sides=(spec.roles,))
     entities = (getattr(env, "metadata", None) or {}).get("entities")
     return Probed(spec, entities, _draws(env), found, warning)
 
 
-def _batching(recipe: Recipe, env: ParallelEnv) -> dict[str, Any]:
-    if not isinstance(env, OneCopy):
-        return {}
-    copies = env.vector.copies
-    if copies == 1:  # as we asked, or by chance
+def _batching(recipe: Recipe, vector: Vector) -> dict[str, Any]:
+    fixed = vector.copies
+    if fixed == 1:  # either because we asked for one, or because its size is always 1
         close(other := recipe.make_batch(2))
-        copies = 0 if other.copies == 2 else 1
-    return {"batched": True, "fixed_copies": copies, "seeds_episodes": env.vector.seeds_each}
+        fixed = 0 if other.copies == 2 else 1
+    return {"batched": True, "fixed_copies": fixed, "seeds_episodes": vector.seeds_each}
 
 
 def _read_spec(env: ParallelEnv, with_state: bool, turn_based: bool) -> EnvSpec:
@@ -139,7 +132,7 @@ def _read_spec(env: ParallelEnv, with_state: bool, turn_based: bool) -> EnvSpec:
 def _draws(env: ParallelEnv) -> bool:
     method = getattr(type(unwrapped(env)), "render", None)
     modes = (getattr(env, "metadata", None) or {}).get("render_modes")
-    is_own = method is not None and getattr(method, "__module__", "") not in BLANK
+    is_own = method is not None and getattr(method, "__module__", "") not in BASE_MODULES
     return is_own and (not modes or "rgb_array" in modes)
 
 
@@ -160,7 +153,7 @@ def _size_of_position(position: Any) -> int:
 def _origins(agent: str, space: Any, observation: Any) -> Iterator[Origin]:
     """Find large values, such as a clock's, to subtract before float32 rounds their changes."""
     start = 0
-    stored = from_text(to_text(kinds.read(space)))
+    stored = from_text(to_text(kinds.read(space)))  # which has a Dict's keys sorted
     for leaf, value in leaves_with_values(without_mask(stored), observation):
         if isinstance(leaf, kinds.Box) and leaf.dtype.itemsize >= 4 and leaf.dtype != "float32":
             values = np.asarray(value, float).ravel()

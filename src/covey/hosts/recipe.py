@@ -23,19 +23,21 @@ RENDERING = {"render_mode": "rgb_array"}
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that a process needs to make the environment. It is pickled for the workers."""
+
     factory: str | Callable[..., Any]
     arguments: dict[str, Any] = field(default_factory=dict)
     python: str = ""  # the interpreter that can make it, unless that is covey's own
     vary: dict[str, Any] = field(default_factory=dict)  # by dotted key: a list, or a range's fields
     # The probe finds the rest.
-    by_turns: bool = False  # although it says that its agents may move at once
+    by_turns: bool = False  # play it by turns, although its metadata says `is_parallelizable`
     batched: bool = False
-    fixed_copies: int = 0  # of a batch whose factory doesn't take `num_envs`
+    fixed_copies: int = 0  # the size of a batch whose factory doesn't take `num_envs`, or 0
     seeds_episodes: bool = True  # an episode follows from a seed of its own
 
     @property
     def steps_at_once(self) -> bool:
-        """Whether it is written for batches. A `SyncVectorEnv` only loops over single copies."""
+        """Whether the simulator is truly batched. A `SyncVectorEnv` only loops over its copies."""
         return self.batched and not self.seeds_episodes
 
     @property
@@ -44,14 +46,15 @@ class Recipe:
         return find_factory(factory, "parallel_env", "env") if isinstance(factory, str) else factory
 
     def make(self, **more: Any) -> ParallelEnv:
-        """One copy."""
+        """Make one copy, with PettingZoo's parallel interface."""
         made = self.make_batch(1, **more)
         return OneCopy(made) if isinstance(made, Vector) else made
 
     def make_batch(self, copies: int, /, **more: Any) -> Any:
-        """A `Vector` if it is batched, and otherwise one copy."""
+        """Make a `Vector` of so many copies if the simulator is batched, and otherwise one copy."""
         made = call_factory(self.maker, self.arguments | more, num_envs=copies, _copies=copies)
-        _refuse_learnt_statistics(env := _adapted(made, self.by_turns))
+        env = _adapted(made, self.by_turns)
+        _refuse_learnt_statistics(env)
         return env
 
     def make_to_render(self) -> ParallelEnv:
@@ -104,7 +107,7 @@ def _inherits(env: Any, method: str) -> bool:
 
 
 def layers_of(env: Any) -> Iterator[Any]:
-    """It, and each environment that it wraps."""
+    """Yield `env`, and then each environment that it wraps."""
     for _ in range(MOST_WRAPPERS):
         if env is not None:
             yield env
@@ -113,7 +116,7 @@ def layers_of(env: Any) -> Iterator[Any]:
 
 
 def _refuse_learnt_statistics(env: Any) -> None:
-    """They differ between copies and aren't saved, so neither a return nor a policy would hold."""
+    """Refuse wrappers with running statistics, which differ between copies and aren't saved."""
     for layer in layers_of(env):
         own, name = getattr(layer, "__dict__", {}), type(layer).__name__
         if isinstance(layer, GymVector) and layer.copies_have("update_running_mean"):

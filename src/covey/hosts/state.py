@@ -33,6 +33,7 @@ def read_state(env: ParallelEnv, *copies: int) -> np.ndarray | None:
 
 
 def read_sized_state(env: ParallelEnv, *shape: int) -> np.ndarray:
+    """Read `state()`, which must have the shape that it had when the environment was probed."""
     state = read_state(env, *shape[:-1])
     if state is None or state.shape != shape:
         raise InputError(

@@ -22,41 +22,49 @@ BATCHES = 8  # more would mix the draws better, and step more slowly
 
 
 class Draws:
+    """Draws values for the settings that `run.vary` names."""
+
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._defaults = recipe, {}
         with suppress(TypeError, ValueError):  # it has no signature
             self._defaults = {k: x.default for k, x in signature(recipe.maker).parameters.items()}
 
     def next(self, random: np.random.Generator) -> tuple[Recipe, np.ndarray]:
-        """The recipe of one draw, and that draw as `TimeStep.drawn` has it."""
-        arguments, places = deepcopy(self._recipe.arguments), []
+        """Return a recipe with newly drawn settings, and the draw as `TimeStep.drawn` holds it."""
+        arguments, quantiles = deepcopy(self._recipe.arguments), []
         for key, among in self._recipe.vary.items():
             *outer, name = key.split(".")
             table = arguments
             for each in outer:
                 table = table.setdefault(each, {})
             usual = table.get(name, self._defaults.get(key))
-            table[name], place = _value_at(random.random(), among, usual)
-            places.append(2 * place - 1)
-        return replace(self._recipe, arguments=arguments), np.array(places)
+            table[name], quantile = _value_at(random.random(), among, usual)
+            quantiles.append(2 * quantile - 1)
+        return replace(self._recipe, arguments=arguments), np.array(quantiles)
 
 
-def _value_at(place: float, among: Any, usual: Any) -> tuple[Any, float]:
-    """A range gives whole numbers if its ends are, unless the setting's usual value is a float."""
+def _value_at(quantile: float, among: Any, usual: Any) -> tuple[Any, float]:
+    """Return the value at a quantile of a list or a range, and the quantile that stands for it.
+
+    A range with whole ends gives whole numbers, unless the setting's `usual` value is a float.
+    """
     if isinstance(among, list):
-        number = int(place * len(among))
+        number = int(quantile * len(among))
         return deepcopy(among[number]), (number + 0.5) / len(among)
     low, high = among["low"], among["high"]
     is_whole = isinstance(low, int) and isinstance(high, int) and not isinstance(usual, float)
-    top = high + is_whole
-    x = low * (top / low) ** place if among["log"] else low + (top - low) * place
-    return min(int(x // 1) if is_whole else x, high), place
+    top = high + 1 if is_whole else high
+    x = low * (top / low) ** quantile if among["log"] else low + (top - low) * quantile
+    return min(int(x // 1) if is_whole else x, high), quantile
 
 
 class VariedCopies(Copies):
     def __init__(self, recipe: Recipe, spec: EnvSpec, count: int) -> None:
         super().__init__(recipe, spec, count)
         self._draws, self._drawn = Draws(recipe), np.zeros((count, spec.draws))
+
+    def _make(self, recipe: Recipe) -> None:
+        """Make nothing yet, since each episode makes its own environment."""
 
     def _start(self, result: StepResult, copy: int) -> None:
         close(self.envs[copy])

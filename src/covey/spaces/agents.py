@@ -36,7 +36,7 @@ class AgentCodec:
             for group, slot in spec.slots()
             for row, agent in enumerate(group.agents)
         }
-        self._seen = {g.name: without_mask(from_text(g.observation_space)) for g in spec.groups}
+        self._spaces = {g.name: without_mask(from_text(g.observation_space)) for g in spec.groups}
         self._images = {g.name: {i.start: i for i in spec.images_in(g)} for g in spec.groups}
         self._origins = {
             g.name: split_flat(origin, spec.images_in(g))[0]
@@ -105,7 +105,9 @@ class AgentCodec:
     def keep_present(self, step: Any, present: np.ndarray) -> None:
         """Blank the observations of all but the agents that are `present` [copies, N]."""
         step.present[:], step.position[~present], step.state[~present.any(-1)] = present, 0, 0
-        for group, slot in () if present.all() else self.spec.slots():
+        if present.all():
+            return
+        for group, slot in self.spec.slots():
             absent = ~present[:, slot]
             for held in step.features[group.name], *step.images.get(group.name, {}).values():
                 held[absent] = 0
@@ -128,7 +130,7 @@ class AgentCodec:
         outer = step.present.shape[:1] if copy is EVERY_COPY else ()
         mask, what = find_mask(observation, info), "observation"
         try:
-            space, images = self._seen[group.name], self._images[group.name]
+            space, images = self._spaces[group.name], self._images[group.name]
             origin = self._origins.get(group.name)
             dtype = np.float32 if origin is None else np.float64
             if images and step.images:
@@ -151,8 +153,8 @@ class AgentCodec:
         step.present[copy, column] = True
 
     def observation_space(self, agent: Hashable) -> Space:
-        """Without its mask."""
-        return self._seen[self.place(agent).group.name]
+        """An agent's observation space, without any part that is its action mask."""
+        return self._spaces[self.place(agent).group.name]
 
     def action_codec(self, agent: Hashable) -> ActionCodec:
         return self._actions[self.place(agent).group.name]

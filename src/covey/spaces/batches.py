@@ -20,7 +20,8 @@ def pick(batch: Any, copy: int, copies: int) -> Any:
     return batch[copy] if is_rows and len(batch) == copies else batch
 
 
-def put(batch: Any, copy: int, value: Any) -> None:
+def put(batch: Any, copy: int | np.ndarray, value: Any) -> None:
+    """Overwrite one copy's value, in place. `copy` may also be flags that choose several."""
     if isinstance(batch, np.ndarray):
         batch[copy] = value
         return

@@ -14,7 +14,7 @@ _DECLARED = TypeAdapter(dict[str, list[Entities]], config=ConfigDict(extra="forb
 
 
 def with_declared(spec: EnvSpec, given: Any) -> EnvSpec:
-    """`given` is metadata["entities"]: one list for all, or lists by role.
+    """Add the entities of metadata["entities"] to a spec: one list for all, or lists by role.
 
     The key may mean something else, so an error is stored until an entity network needs them.
     """

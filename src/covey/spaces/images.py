@@ -31,6 +31,7 @@ def images_of(group: Group) -> Iterator[Image]:
 
 
 def at_most(image: Image, longer_side: int) -> Image:
+    """The same image, held no larger than `longer_side` pixels and with its proportions kept."""
     scale = min(longer_side / max(image.height, image.width), 1)
     height, width = (max(round(side * scale), 1) for side in (image.height, image.width))
     return replace(image, height=height, width=width)
@@ -61,7 +62,7 @@ def split_flat(flat: Any, images: Sequence[Image]) -> tuple[Any, dict[int, Any]]
 
 
 def _namespace(x: Any) -> Any:
-    """NumPy or JAX's. A worker may have NumPy 1, whose arrays don't say."""
+    """The array module of `x`: NumPy or JAX's. The arrays of NumPy 1 can't be asked for it."""
     return np if isinstance(x, np.ndarray) else x.__array_namespace__()
 
 

@@ -61,9 +61,9 @@ def group_agents(
 
     by_agent = {}
     for agent, space in observation_spaces.items():
-        seen = kinds.read(space, f"The observation space of {agent}")
-        moves = kinds.read(action_spaces[agent], f"The action space of {agent}")
-        kind = describe(to_text(seen), to_text(moves))
+        observations = kinds.read(space, f"The observation space of {agent}")
+        actions = kinds.read(action_spaces[agent], f"The action space of {agent}")
+        kind = describe(to_text(observations), to_text(actions))
         if not kind.action.width:
             raise InputError(f"{agent} has an empty action space. Give it Discrete(1).")
         by_agent[agent] = replace(kind, role=role_for(agent))
@@ -87,7 +87,8 @@ def with_roles(spec: EnvSpec, patterns: Mapping[str, str]) -> EnvSpec:
     sides: list[set[str]] = []
     for side in spec.sides:
         new = {roles[agent] for agent, group in old.items() if group.role in side}
-        sides = [s for s in sides if not s & new] + [new.union(*(s for s in sides if s & new))]
+        merged = new.union(*(other for other in sides if other & new))
+        sides = [other for other in sides if not other & new] + [merged]
     order = dict.fromkeys(group.role for group in groups)
     images = [replace(i, group=g.name) for g in groups for i in spec.images_in(old[g.agents[0]])]
     in_order = tuple(tuple(role for role in order if role in side) for side in sides)
@@ -132,6 +133,7 @@ def differ_only_in_number(trained: EnvSpec, offered: EnvSpec, as_sets: bool) -> 
     """Whether two specs differ only in their numbers of agents and, if `as_sets`, of entities."""
 
     def form(spec: EnvSpec, group: Group) -> tuple:
+        """Describe a group, leaving out all that depends on those numbers."""
         sets = spec.entities_in(group)
         if not (as_sets and sets):
             return group.name, group.observation_space, group.action_space

@@ -1,7 +1,7 @@
 """Action masks, as environments write them."""
 
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import count, islice
 from math import prod
 from typing import Any
 
@@ -14,7 +14,7 @@ from covey.spaces.kinds import leaves_of, parts_of
 from covey.spaces.observations import MASK_KEYS
 
 MASKED_LOGIT = -100.0  # in an additive mask, this or less marks an illegal action
-FORMS = "Give a flag for each action, 1 where it is legal, and not a list of the legal ones"
+CURE = "Give a flag for each action, 1 where it is legal, and not a list of the legal ones"
 
 
 def find_mask(observation: Any, info: Mapping[str, Any]) -> Any:
@@ -38,7 +38,7 @@ def flatten_mask(
     pairs = pair_leaves(space, mask) if nested else [(space, mask)]
     flat = np.concatenate([_flatten_leaf(leaf, part) for leaf, part in pairs])
     if flat.size != choices:
-        cure = "Nest it as the action space is" if has_switches(space) and not nested else FORMS
+        cure = "Nest it as the action space is" if _has_switches(space) and not nested else CURE
         raise ValueError(f"it has {flat.size} entries for {choices} choices. {cure}")
     return flat[list(order)] if order and not nested else flat
 
@@ -46,9 +46,9 @@ def flatten_mask(
 def flatten_masks(
     space: kinds.Space, masks: Any, choices: int, order: tuple[int, ...], copies: int
 ) -> np.ndarray:
-    """The same for a batched simulator's masks, which have its copies first."""
+    """Return flags [copies, choices], from a batched simulator's masks."""
     is_table = isinstance(masks, np.ndarray) and masks.dtype != object
-    if is_table and masks.shape == (copies, choices) and not (order or has_switches(space)):
+    if is_table and masks.shape == (copies, choices) and not (order or _has_switches(space)):
         return masks if masks.dtype == bool else _flags(masks)
     each = (pick(masks, copy, copies) for copy in range(copies))
     legal = np.ones(choices, bool)
@@ -65,27 +65,26 @@ def first_legal(space: kinds.Space, mask: Any) -> Any:
 
 def mask_order(space: kinds.Space) -> tuple[int, ...]:
     """Each choice's index in the environment's flat mask, or () if its Dict keys are sorted."""
+    indices = count()
 
-    def places(part: kinds.Space, start: int) -> list[int]:
+    def places(part: kinds.Space) -> list[int]:
         if not isinstance(part, kinds.Dict | kinds.Tuple):
-            return list(range(start, start + sum(heads_of(part))))
-        parts = parts_of(part)
-        starts = accumulate((len(places(inner, 0)) for _, inner in parts), initial=start)
-        found = {key: places(inner, at) for (key, inner), at in zip(parts, starts, strict=False)}
+            return list(islice(indices, sum(heads_of(part))))
+        found = {key: places(inner) for key, inner in parts_of(part)}
         keys = sorted(found, key=str) if isinstance(part, kinds.Dict) else list(found)
         return [place for key in keys for place in found[key]]
 
-    order = places(space, 0)
+    order = places(space)
     return () if order == sorted(order) else tuple(order)
 
 
-def has_switches(space: kinds.Space) -> bool:
+def _has_switches(space: kinds.Space) -> bool:
     return any(isinstance(leaf, kinds.MultiBinary) for leaf in leaves_of(space))
 
 
 def switch_heads(space: kinds.Space) -> list[bool]:
     """For each head, whether it is a MultiBinary's."""
-    return [has_switches(leaf) for leaf in leaves_of(space) for _ in heads_of(leaf)]
+    return [_has_switches(leaf) for leaf in leaves_of(space) for _ in heads_of(leaf)]
 
 
 def _check_keys(space: kinds.Space, mask: Any) -> None:
@@ -121,11 +120,11 @@ def _flatten_leaf(leaf: kinds.Space | None, mask: Any) -> np.ndarray:
 
 def _flags(numbers: np.ndarray) -> np.ndarray:
     if numbers.dtype.kind not in "iuf":
-        raise ValueError(f"it isn't numbers. {FORMS}")
+        raise ValueError(f"it isn't numbers. {CURE}")
     if _is_additive(numbers):
         return numbers > MASKED_LOGIT
     if not (flags := (numbers >= 0) & (numbers <= 1)).all():
-        raise ValueError(f"it holds {numbers[~flags][0]}. {FORMS}")
+        raise ValueError(f"it holds {numbers[~flags][0]}. {CURE}")
     return numbers > 0
 
 

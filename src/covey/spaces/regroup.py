@@ -14,7 +14,7 @@ BY_AGENT = "present", "acting", "reward", "waiting", "away", "shaping", "infos"
 
 
 def act_alike(a: EnvSpec, b: EnvSpec) -> bool:
-    """Whether they split each agent's actions into the same heads."""
+    """Whether two specs split each agent's actions into the same heads."""
     first, second = ({x: g.action for g in spec.groups for x in g.agents} for spec in (a, b))
     return first == second
 
@@ -22,7 +22,7 @@ def act_alike(a: EnvSpec, b: EnvSpec) -> bool:
 def restacked(
     by_group: Mapping[str, Tree], spec: EnvSpec, groups: tuple[Group, ...], axis: int
 ) -> dict[str, Tree]:
-    """The rows of each of the `groups`, from arrays that are stacked by `spec`'s on this axis."""
+    """Stack the rows of each of `groups`, from arrays that hold `spec`'s groups on this axis."""
     places = {agent: (g.name, row) for g in spec.groups for row, agent in enumerate(g.agents)}
 
     def rows_of(group: Group) -> Tree:
@@ -38,23 +38,22 @@ def restacked(
 
 
 def reordered(tree: Tree, old: EnvSpec, new: EnvSpec, axis: int) -> Tree:
-    """The same for arrays with an entry for every agent."""
+    """Put arrays that have every agent on this axis into the `new` spec's order of agents."""
     order = np.array([old.agents.index(agent) for agent in new.agents])
     return tree if old.agents == new.agents else jax.tree.map(lambda x: x.take(order, axis), tree)
 
 
 def regrouped(step: TimeStep, old: EnvSpec, new: EnvSpec, axis: int) -> TimeStep:
-    """A time step whose agents are on this axis."""
+    """Move a time step, whose agents are on this axis, to the `new` spec's groups."""
     rows = step.present.shape[:axis]
     masks = {g.name: jnp.ones((*rows, g.size, g.action.choices), bool) for g in old.groups}
     masked = tuple(g for g in new.groups if step.masks and g.action.heads)
     pictured = tuple(g for g in new.groups if new.images_in(g))
+    by_agent = {name: getattr(step, name) for name in ("position", *BY_AGENT)}
     return step._replace(
         features=restacked(step.features, old, new.groups, axis),
         masks=restacked(masks | step.masks, old, masked, axis),
         images=step.images and restacked(step.images, old, pictured, axis),
         ruled=step.ruled and restacked(step.ruled, old, new.groups, axis),
-        **reordered(
-            {name: getattr(step, name) for name in ("position", *BY_AGENT)}, old, new, axis
-        ),
+        **reordered(by_agent, old, new, axis),
     )

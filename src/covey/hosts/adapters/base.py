@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from covey.spaces.kinds import is_a
-
 ByAgent = dict[Any, Any]
 ParallelEnv = Any  # PettingZoo's, or anything with its interface
 
@@ -22,7 +20,9 @@ class SpacesByAgent:
 
 
 class Adapter(SpacesByAgent):
-    shared_info: Mapping[str, Any] = {}  # the latest step's, where one is given for all agents
+    """Wraps another kind of environment. Its `state`, `render` and `close` are passed on."""
+
+    shared_info: Mapping[str, Any] = {}  # the latest step's info, if all agents share one
 
     def __init__(self, env: Any) -> None:
         self.env, self.metadata = env, getattr(env, "metadata", None) or {}
@@ -49,26 +49,3 @@ def unwrapped(env: Any) -> Any:
 def close(env: Any) -> None:
     if hasattr(env, "close"):
         env.close()
-
-
-def is_one_agent(env: Any) -> bool:
-    """Whether it says so, since its Tuple or Dict spaces would otherwise be read as several."""
-    first = unwrapped(env).envs[0] if is_a(unwrapped(env), "SyncVectorEnv") else env
-    return any(getattr(x, "n_agents", None) == 1 for x in (env, unwrapped(env), unwrapped(first)))
-
-
-def are_agents(parts: int, is_one: bool) -> bool:
-    """Whether so many parts that both spaces have are each an agent's."""
-    return parts == 1 or (parts > 1 and not is_one)
-
-
-def members(space: Any) -> Any:
-    """The dict or the tuple that a space holds, and otherwise the space."""
-    return getattr(space, "spaces", space)
-
-
-def shared_keys(seen: Any, moves: Any) -> list[Any]:
-    """The keys of the observation and action spaces if they match, since they then name agents."""
-    seen, moves = members(seen), members(moves)
-    keyed = isinstance(seen, Mapping) and isinstance(moves, Mapping) and set(seen) == set(moves)
-    return list(seen) if keyed else []

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from covey.errors import InputError
-from covey.hosts.adapters.base import Adapter, ByAgent, is_one_agent
-from covey.hosts.adapters.joint import Joint
+from covey.hosts.adapters.base import ByAgent
+from covey.hosts.adapters.joint import Joint, JointAdapter, is_one_agent
 from covey.hosts.episode import check_reset, check_step
 from covey.system.importing import call_factory, find_factory, import_place, split_target
 
@@ -17,7 +17,8 @@ from covey.system.importing import call_factory, find_factory, import_place, spl
 def make_gymnasium(target: Any, /, *, _copies: int = 1, **arguments: Any) -> Any:
     """Make an environment from ID, or from an ID or a factory's name after MODULE: or FILE.py:.
 
-    `target` may also be what Gymnasium's registry holds for an ID.
+    `target` may also be what Gymnasium's registry holds for an ID. `_copies` is the size of a
+    batch. It isn't named `num_envs`, which may be one of the user's `arguments`.
     """
     place, name = split_target(target) if isinstance(target, str) else ("", target)
     if not name:
@@ -41,27 +42,24 @@ def _is_registered(name: str) -> bool:
     return name in getattr(sys.modules.get("gymnasium"), "registry", ())
 
 
-class GymAgents(Adapter):
+class GymAgents(JointAdapter):
     def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        joint = self._joint = Joint(env.observation_space, env.action_space, is_one_agent(env))
-        self.possible_agents = joint.agents
-        self.observation_spaces, self.action_spaces = joint.observation_spaces, joint.action_spaces
+        super().__init__(env, Joint(env.observation_space, env.action_space, is_one_agent(env)))
         self._actions: ByAgent = {}
         self.max_cycles = getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         observation, info = check_reset(self.env.reset(seed=seed))
         self.agents = list(self.possible_agents)
-        return self._joint.split(observation), self._infos(info)
+        return self.joint.split(observation), self._infos(info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         # The environment needs every agent's action, so an agent that has ended repeats its last.
         self._actions |= actions
-        seen, *rest, info = check_step(self.env.step(self._joint.join(self._actions)))
+        observation, *rest, info = check_step(self.env.step(self.joint.join(self._actions)))
         rewards, terminated, truncated = map(self._broadcast, rest, ("reward", "flag", "flag"))
         self.agents = [a for a in self.agents if not (terminated[a] or truncated[a])]
-        return self._joint.split(seen), rewards, terminated, truncated, self._infos(info)
+        return self.joint.split(observation), rewards, terminated, truncated, self._infos(info)
 
     def _broadcast(self, value: Any, what: str) -> ByAgent:
         """Give each agent its own entry of `value`, or all of them its single value."""
@@ -73,7 +71,7 @@ class GymAgents(Adapter):
                 f"step() gave the {what} {value!r}, which is neither one value nor one for each of "
                 f"its {agents} agents. Several agents need two Tuple spaces of one length."
             )
-        return self._joint.by_agent(np.broadcast_to(values, agents).tolist())
+        return self.joint.by_agent(np.broadcast_to(values, agents).tolist())
 
     def _infos(self, info: Any) -> ByAgent:
         if not isinstance(info, list | tuple):
@@ -81,4 +79,4 @@ class GymAgents(Adapter):
             if hasattr(self.env, "has_wrapper_attr") and self.env.has_wrapper_attr("action_masks"):
                 masks = self.env.get_wrapper_attr("action_masks")  # as Stable-Baselines3 asks
                 info.setdefault("action_mask", masks() if callable(masks) else masks)
-        return self._joint.infos(info)
+        return self.joint.infos(info)

@@ -4,15 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from covey.errors import InputError, brief
-from covey.hosts.adapters.base import (
-    Adapter,
-    ByAgent,
-    are_agents,
-    is_one_agent,
-    members,
-    shared_keys,
-    unwrapped,
-)
+from covey.hosts.adapters.base import Adapter, ByAgent, unwrapped
+from covey.hosts.adapters.joint import are_agents, are_tuples, is_one_agent, members, shared_keys
 from covey.hosts.episode import EVERYONE, check_reset, check_step, endings
 from covey.spaces.kinds import is_a
 
@@ -20,43 +13,42 @@ _AGENT_LISTS = ("possible_agents", "_agent_ids")
 
 
 def looks_like_rllib(env: Any) -> bool:
-    """Whether it has the attributes of RLlib's MultiAgentEnv. Ray needn't be installed."""
+    """Whether `env` has the attributes of RLlib's MultiAgentEnv. Ray needn't be installed."""
     inner = unwrapped(env)
-    seen, moves = (_spaces_of(env, name) for name in ("observation_space", "action_space"))
-    if seen is None or moves is None:
+    observations, actions = _spaces_of(env, "observation"), _spaces_of(env, "action")
+    if observations is None or actions is None:
         return hasattr(inner, "get_action_space")
     derived = is_a(inner, "MultiAgentEnv")
-    named = any(getattr(inner, name, None) for name in _AGENT_LISTS)
-    if all(isinstance(members(each), tuple | list) for each in (seen, moves)):
-        return derived and is_a(seen, "Tuple")  # otherwise their entries are agents
-    return named or derived or are_agents(len(shared_keys(seen, moves)), is_one_agent(env))
+    if are_tuples(observations, actions):
+        return derived and is_a(observations, "Tuple")  # otherwise their entries are agents
+    if derived or any(getattr(inner, name, None) for name in _AGENT_LISTS):
+        return True
+    return are_agents(len(shared_keys(observations, actions)), is_one_agent(env))
 
 
-def _spaces_of(env: Any, name: str) -> Any:
+def _spaces_of(env: Any, kind: str) -> Any:
     """The environment's spaces by agent, or else the one space that all agents share."""
-    one = getattr(env, name, None)
-    return getattr(env, f"{name}s", None) or (None if callable(one) else one)
+    shared = getattr(env, f"{kind}_space", None)
+    return getattr(env, f"{kind}_spaces", None) or (None if callable(shared) else shared)
 
 
 class RLlibAgents(Adapter):
     """An agent acts when it is given an observation. Between those it waits, until it ends."""
 
-    leaves_agents_out = True
+    leaves_agents_out = True  # so the inspection doesn't warn of missing observations and rewards
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        seen, moves = (_spaces_of(env, name) for name in ("observation_space", "action_space"))
+        observations, actions = _spaces_of(env, "observation"), _spaces_of(env, "action")
         inner = self.unwrapped
         agent_lists = [getattr(inner, name, None) for name in _AGENT_LISTS]
         # `agents` may be only those who start, so the spaces' own keys come before it.
-        agent_lists += [shared_keys(seen, moves), getattr(inner, "agents", None)]
+        agent_lists += [shared_keys(observations, actions), getattr(inner, "agents", None)]
         if not (named := next(filter(None, agent_lists), None)):
             raise InputError("The environment must list all its agents in possible_agents.")
         self.possible_agents = sorted(named, key=str) if isinstance(named, set) else list(named)
-        self.observation_spaces, self.action_spaces = (
-            self._by_agent(seen, "observation"),
-            self._by_agent(moves, "action"),
-        )
+        self.observation_spaces = self._by_agent(observations, "observation")
+        self.action_spaces = self._by_agent(actions, "action")
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         observations, infos = check_reset(self.env.reset(seed=seed))

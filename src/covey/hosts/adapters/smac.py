@@ -19,7 +19,7 @@ DIFFICULTIES, TRIES = tuple("123456789A"), 3
 
 
 class StarCraft(SpacesByAgent):
-    """`arguments` are those of SMAC's StarCraft2Env. The first `reset` starts the game."""
+    """Plays a SMAC map. `arguments` go to its StarCraft2Env, and `reset` starts the game."""
 
     dead_action = NO_OP
 
@@ -134,7 +134,7 @@ class StarCraft(SpacesByAgent):
 
 
 class StarCraftV2(StarCraft):
-    """`published` has the settings of one of SMACv2's scenarios, and `arguments` lie over them."""
+    """Plays a SMACv2 scenario with its `published` settings, which `arguments` override."""
 
     def __init__(self, published: dict[str, Any], /, **arguments: Any) -> None:
         settings = published | arguments

@@ -8,40 +8,39 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.errors import InputError
-from covey.hosts.adapters.base import Adapter, ByAgent, is_one_agent, unwrapped
-from covey.hosts.adapters.joint import AGENTS_OWN, Joint
+from covey.hosts.adapters.base import ByAgent, unwrapped
+from covey.hosts.adapters.joint import PER_AGENT_INFOS, Joint, JointAdapter, is_one_agent
 from covey.hosts.episode import check_reset, check_step
 from covey.spaces import kinds
 from covey.spaces.batches import pick, put, repeated
 from covey.spaces.masks import find_mask, first_legal
 
-# When a copy whose episode is over starts another.
+# When a copy whose episode is over starts another. The values are Gymnasium's `AutoresetMode`s.
 WHEN_ASKED, NEXT_STEP, SAME_STEP = "Disabled", "NextStep", "SameStep"
 
 
 class Seen(NamedTuple):
-    observation: Any  # as the simulator gives these two
+    """An observation and an info, in the simulator's own form."""
+
+    observation: Any
     info: Any
 
 
 class Outcome(NamedTuple):
-    reward: np.ndarray  # these three: [copies, agents]
+    """What a step gave, as arrays [copies, agents]."""
+
+    reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
 
 
-class Vector(Adapter):
-    """`seen` is what the latest call showed."""
+class Vector(JointAdapter):
+    """The interface through which covey steps any batched simulator."""
 
     copies: int
-    seen: Seen
+    seen: Seen  # of all copies, after the latest reset or step
     restarts = WHEN_ASKED
     seeds_each = False  # whether each copy takes a seed of its own
-
-    def __init__(self, env: Any, joint: Joint) -> None:
-        super().__init__(env)
-        self.joint, self.possible_agents = joint, joint.agents
-        self.observation_spaces, self.action_spaces = joint.observation_spaces, joint.action_spaces
 
     def reset(self, seeds: Sequence[int]) -> None:
         raise NotImplementedError
@@ -51,7 +50,7 @@ class Vector(Adapter):
         raise NotImplementedError
 
     def step(self, actions: ByAgent, idle: np.ndarray) -> Outcome:
-        """`idle` copies must be stepped too, but nobody has chosen their actions."""
+        """Step every copy. Nobody has chosen the actions of the `idle` ones."""
         raise NotImplementedError
 
     def final(self, copy: int) -> Seen:
@@ -59,16 +58,25 @@ class Vector(Adapter):
         return self.of(copy)
 
     def of(self, copy: int) -> Seen:
+        """What one copy shows now."""
         return Seen(*pick(tuple(self.seen), copy, self.copies))
 
-    def _table(self, values: Any, what: str) -> np.ndarray:
-        """From one value for each copy, or one for each copy and agent."""
-        shape = self.copies, len(self.possible_agents)
-        is_by_agent = isinstance(values, Mapping | tuple | list) and np.ndim(
-            next(iter(self.joint.by_agent(values).values()), 0)
+    def _outcome(self, rewards: Any, terminations: Any, truncations: Any) -> Outcome:
+        return Outcome(
+            self._table(rewards, "rewards"),
+            self._table(terminations, "terminations").astype(bool),
+            self._table(truncations, "truncations").astype(bool),
         )
-        if is_by_agent and (isinstance(values, Mapping | tuple) or len(values) != self.copies):
-            values = np.stack([*self.joint.by_agent(values).values()], -1)
+
+    def _table(self, values: Any, what: str) -> np.ndarray:
+        """An array [copies, agents], from one value for each copy, or each copy and agent."""
+        shape = self.copies, len(self.possible_agents)
+        # A list with an entry for each copy is read by copy, even if the agents are as many.
+        is_other_list = isinstance(values, list) and len(values) != self.copies
+        if isinstance(values, Mapping | tuple) or is_other_list:
+            columns = list(self.joint.by_agent(values).values())
+            if columns and np.ndim(columns[0]):
+                values = np.stack(columns, -1)
         table = np.asarray(values)
         if table.shape not in (shape, shape[:1], (shape[0], 1)) or table.dtype == object:
             raise InputError(
@@ -95,10 +103,9 @@ class GymVector(Vector):
         self.max_cycles = getattr(described, "max_episode_steps", None)
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self.seen = self._stepped = self._read(
-            *check_reset(self.env.reset(seed=seeds if self.seeds_each else seeds[0]))
-        )
-        self._ended[:], self._fresh = False, np.ones(self.copies, bool)
+        given = self.env.reset(seed=seeds if self.seeds_each else seeds[0])
+        self.seen = self._before_restart = self._read(*check_reset(given))
+        self._ended[:], self._restarted = False, np.ones(self.copies, bool)
         self._masked = any(map(self._masks_of, range(self.copies)))
 
     def restart(self, which: np.ndarray, seeds: Sequence[int | None]) -> None:
@@ -106,7 +113,7 @@ class GymVector(Vector):
             seed=seeds if self.seeds_each else None, options={"reset_mask": which.copy()}
         )
         self.seen = self._read(*check_reset(given))
-        self._fresh, self._ended = which.copy(), self._ended & ~which
+        self._restarted, self._ended = which.copy(), self._ended & ~which
 
     def step(self, actions: ByAgent, idle: np.ndarray) -> Outcome:
         if self.mode == WHEN_ASKED and self._ended.any():  # or it might refuse to step them
@@ -114,10 +121,9 @@ class GymVector(Vector):
         ignored = self._ended & (self.mode == NEXT_STEP)
         joint = self.joint.join(self._with_legal(actions, idle & ~ignored))
         observation, *rest, info = check_step(self.env.step(joint))
-        self.seen = self._stepped = self._read(observation, info)
-        self._fresh[:] = False
-        reward, *flags = map(self._table, rest, ("rewards", "terminations", "truncations"))
-        outcome = Outcome(reward, *(each.astype(bool) for each in flags))
+        self.seen = self._before_restart = self._read(observation, info)
+        self._restarted[:] = False
+        outcome = self._outcome(*rest)
         if self.restarts == NEXT_STEP and any(each[ignored].any() for each in outcome):
             raise InputError(
                 "A copy was paid, or ended again, in the step after its episode's end. In "
@@ -136,8 +142,8 @@ class GymVector(Vector):
                 "A simulator that resets in the same step must give each episode's last "
                 "observation in infos['final_obs']."
             )
-        # What is given for all copies is of the step, except what the new episode's agents need.
-        common = {k: x for k, x in info.items() if not (self.seeds_each or k in AGENTS_OWN)}
+        # Infos outside `final_info` describe the last step too, except masks and positions.
+        common = {k: x for k, x in info.items() if not (self.seeds_each or k in PER_AGENT_INFOS)}
         return Seen(observation, common | dict(info.get("final_info") or {}))
 
     def copies_have(self, name: str) -> bool:
@@ -153,22 +159,21 @@ class GymVector(Vector):
         return Seen(observation, info or {})
 
     def _with_legal(self, actions: ByAgent, idle: np.ndarray) -> ByAgent:
-        """A simulator may refuse an action that its mask bars."""
-        for copy in np.flatnonzero(idle).tolist() if self._masked else ():
+        """Give `idle` copies legal actions, since a simulator may refuse what its mask bars."""
+        for copy in np.flatnonzero(idle & self._masked).tolist():
             for agent, mask in self._masks_of(copy).items():
                 put(actions[agent], copy, first_legal(kinds.read(self.action_spaces[agent]), mask))
         return actions
 
     def _masks_of(self, copy: int) -> ByAgent:
-        observation, info = pick(
-            tuple(self.seen if self._fresh[copy] else self._stepped), copy, self.copies
-        )
-        seen, infos = self.joint.split(observation), self.joint.infos(info)
-        masks = {agent: find_mask(x, infos[agent] or {}) for agent, x in seen.items()}
+        latest = self.seen if self._restarted[copy] else self._before_restart
+        observation, info = pick(tuple(latest), copy, self.copies)
+        observations, infos = self.joint.split(observation), self.joint.infos(info)
+        masks = {agent: find_mask(x, infos[agent] or {}) for agent, x in observations.items()}
         return {agent: mask for agent, mask in masks.items() if mask is not None}
 
     def state(self) -> Any:
-        """One that resets in the same step keeps no state of an episode's end."""
+        """A simulator that resets in the same step keeps no state of an episode's end."""
         return None if self.mode == SAME_STEP else self.unwrapped.state()
 
     def render(self) -> Any:
@@ -179,25 +184,20 @@ class GymVector(Vector):
 def _mode_of(env: Any) -> str:
     mode = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
     mode = getattr(unwrapped(env), "autoreset_mode", mode) or mode
-    if mode is None:
+    if mode is None:  # until Gymnasium named the modes, each of its versions had only one
         version = getattr(sys.modules.get("gymnasium"), "__version__", "0")
-        return SAME_STEP if version.startswith("0") else NEXT_STEP  # each was then the only one
+        return SAME_STEP if version.startswith("0") else NEXT_STEP
     if (mode := getattr(mode, "value", mode)) not in (WHEN_ASKED, NEXT_STEP, SAME_STEP):
         raise InputError(f"metadata['autoreset_mode'] is {mode!r}, and no AutoresetMode.")
     return mode
 
 
-class OneCopy(Adapter):
+class OneCopy(JointAdapter):
     """The first copy of a batched simulator, as a PettingZoo environment."""
 
     def __init__(self, vector: Vector) -> None:
-        super().__init__(vector)
-        self.vector, self.possible_agents = vector, vector.possible_agents
-        self.observation_spaces, self.action_spaces = (
-            vector.observation_spaces,
-            vector.action_spaces,
-        )
-        self.max_cycles = getattr(vector, "max_cycles", None)
+        super().__init__(vector, vector.joint)
+        self.vector, self.max_cycles = vector, vector.max_cycles
         self._actions: ByAgent = {}
         self._random = np.random.default_rng()
 
@@ -216,11 +216,8 @@ class OneCopy(Adapter):
         return observations, rewards, terminated, truncated, infos
 
     def state(self) -> Any:
-        return (
-            None if (state := self.vector.state()) is None else pick(state, 0, self.vector.copies)
-        )
+        return pick(self.vector.state(), 0, self.vector.copies)
 
     def _split(self, seen: Seen) -> tuple[ByAgent, ByAgent]:
         self.shared_info = seen.info if isinstance(seen.info, Mapping) else {}
-        joint = self.vector.joint
-        return joint.split(deepcopy(seen.observation)), joint.infos(seen.info)
+        return self.joint.split(deepcopy(seen.observation)), self.joint.infos(seen.info)

@@ -42,20 +42,13 @@ def make_vmas(
 
 class Vmas(Vector):
     def __init__(self, env: Any) -> None:
-        self._torch, self.copies, self.max_cycles = (
-            import_module("torch"),
-            env.num_envs,
-            env.max_steps,
-        )
-        names = {agent.name.replace(" ", "_"): agent.name for agent in env.agents}
-        seen, moves = (
-            {
-                own: space[name if env.dict_spaces else i]
-                for i, (own, name) in enumerate(names.items())
-            }
-            for space in (env.observation_space, env.action_space)
-        )
-        super().__init__(env, Joint(seen, moves, is_one=False))
+        self._torch = import_module("torch")
+        self.copies, self.max_cycles = env.num_envs, env.max_steps
+        observations, actions = {}, {}
+        for i, agent in enumerate(env.agents):
+            name, key = agent.name.replace(" ", "_"), agent.name if env.dict_spaces else i
+            observations[name], actions[name] = env.observation_space[key], env.action_space[key]
+        super().__init__(env, Joint(observations, actions, one_agent=False))
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / env.world.dt}
         env.dict_spaces, env.terminated_truncated = False, True
         self._random = deepcopy(env.vmas_random_state)
@@ -68,8 +61,9 @@ class Vmas(Vector):
         with self._own_generators():
             if which.all():
                 self.env.reset(return_observations=False)
-            for copy in () if which.all() else np.flatnonzero(which).tolist():
-                self.env.reset_at(copy, return_observations=False)
+            else:
+                for copy in np.flatnonzero(which).tolist():
+                    self.env.reset_at(copy, return_observations=False)
             self._note(*self.env.get_from_scenario(True, False, True, False))
 
     def step(self, actions: ByAgent, idle: np.ndarray) -> Outcome:
@@ -77,8 +71,7 @@ class Vmas(Vector):
         with self._own_generators():
             observations, rewards, terminated, truncated, infos = self.env.step(tensors)
         self._note(observations, infos)
-        given = tuple(_arrays(rewards)), _arrays(terminated), _arrays(truncated)
-        return Outcome(*map(self._table, given, ("rewards", "terminations", "truncations")))
+        return self._outcome(tuple(_arrays(rewards)), _arrays(terminated), _arrays(truncated))
 
     def render(self) -> Any:
         return self.env.render(mode="rgb_array")
@@ -91,7 +84,7 @@ class Vmas(Vector):
 
     @contextmanager
     def _own_generators(self) -> Iterator[None]:
-        """All of VMAS's environments share theirs, so an evaluation would disturb training."""
+        """Use this batch's own random state. VMAS shares one, so evaluating would alter a run."""
         shared = self.env.vmas_random_state
         shared[:] = self._random
         with self._torch.no_grad():
