@@ -116,16 +116,16 @@ def test_starts_are_spread_as_in_mpe2():
     np.testing.assert_allclose(np.bincount(goals @ np.array([1, 3])) / 4000, 1 / 9, atol=0.02)
 
 
-@pytest.mark.parametrize("move", range(5))
-def test_a_one_hot_continuous_action_moves_as_the_discrete_one(move):
+def test_a_one_hot_continuous_action_moves_as_the_discrete_one():
     discrete, continuous = covey.make("simple"), covey.make("simple", continuous_actions=True)
-    discrete.reset(seed=1)
-    continuous.reset(seed=1)
-    expected = discrete.step({"agent_0": move})[0]["agent_0"]
-    np.testing.assert_array_equal(
-        continuous.step({"agent_0": np.eye(5)[move]})[0]["agent_0"], expected
-    )
-    assert expected[:2].tolist() == [[0, 0], [-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]][move]
+    for move, velocity in enumerate([[0, 0], [-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]]):
+        discrete.reset(seed=1)
+        continuous.reset(seed=1)
+        expected = discrete.step({"agent_0": move})[0]["agent_0"]
+        np.testing.assert_array_equal(
+            continuous.step({"agent_0": np.eye(5)[move]})[0]["agent_0"], expected
+        )
+        assert expected[:2].tolist() == velocity
 
 
 def test_particles_at_one_point_have_finite_forces_and_gradients():

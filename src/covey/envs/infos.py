@@ -11,12 +11,12 @@ from covey.types import Actions, TimeStep, Tree
 
 
 def keeping_infos(env: Env, names: tuple[str, ...]) -> Env:
-    return Summing(env, names) if names else Dropping(env)
+    return WithInfoSums(env, names) if names else WithoutInfos(env)
 
 
 @dataclass
-class Dropping(Env):
-    """Its state is the environment's own, so that a run without infos stores nothing more."""
+class WithoutInfos(Env):
+    """Drops the infos. The state is the environment's own, so a run stores nothing more."""
 
     env: Env
 
@@ -33,8 +33,8 @@ class Dropping(Env):
 
 
 @dataclass
-class Summing(Dropping):
-    """Each info's sum over the episode, averaged over agents, is a metric of the same name."""
+class WithInfoSums(WithoutInfos):
+    """Keeps the named infos. Each one's sum over the episode, averaged over agents, is a metric."""
 
     names: tuple[str, ...]
 
@@ -47,8 +47,8 @@ class Summing(Dropping):
         inner, sums, were_in = state
         inner, step = self.env.step(inner, actions, key)
         given = step.infos or {}
-        for name in (name for name in self.names if name not in given):
-            raise unknown("info in run.infos,", name, given)
+        if missing := [name for name in self.names if name not in given]:
+            raise unknown("info in run.infos,", missing[0], given)
         infos = {name: jnp.where(were_in | step.acting, given[name], 0) for name in self.names}
         return self._summed(inner, step, infos, sums)
 

@@ -55,9 +55,8 @@ class JaxMARLEnv(Env):
     def __init__(self, env: Any) -> None:
         self._env = env
         seen, state = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
-        if not isinstance(seen, Mapping) or not all(
-            hasattr(seen.get(a), "shape") for a in env.agents
-        ):
+        by_agent = seen if isinstance(seen, Mapping) else {}
+        if not all(hasattr(by_agent.get(agent), "shape") for agent in env.agents):
             raise InputError(
                 f"JaxMARL's {type(env).__name__} doesn't give one array for each agent, by name. "
                 "Wrap it in a covey.extend.Env, and train on jax:FILE.py:FACTORY."

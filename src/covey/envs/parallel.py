@@ -24,6 +24,11 @@ RENDER_MODES = ["human", "rgb_array"]
 FRAMES_PER_SECOND = 10
 
 
+def check_render_mode(mode: str | None) -> None:
+    if mode not in (None, *RENDER_MODES):
+        raise unknown("render_mode", str(mode), RENDER_MODES)
+
+
 def to_gymnasium(space: Any) -> spaces.Space:
     match space:
         case kinds.Box():
@@ -83,8 +88,7 @@ class Observer:
 
 class CompiledParallelEnv(SpacesByAgent, ParallelEnv):
     def __init__(self, env: Env, name: str, render_mode: str | None = None) -> None:
-        if render_mode not in (None, *RENDER_MODES):
-            raise unknown("render_mode", str(render_mode), RENDER_MODES)
+        check_render_mode(render_mode)
         self.metadata = {
             "name": name,
             "render_modes": RENDER_MODES,

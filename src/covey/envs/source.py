@@ -16,7 +16,7 @@ from covey.envs.battle.data import BATTLES, smacv2_settings
 from covey.envs.catalogue import BATTLE, make_compiled
 from covey.envs.conformance import check_shapes
 from covey.envs.jaxmarl import JaxMARLEnv
-from covey.envs.parallel import RENDER_MODES, CompiledParallelEnv
+from covey.envs.parallel import CompiledParallelEnv, check_render_mode
 from covey.errors import InputError, unknown
 from covey.hosts.adapters.gym import make_gymnasium
 from covey.hosts.adapters.smac import StarCraft, StarCraftV2
@@ -38,6 +38,8 @@ KINDS = [*WITH_CODE, "jaxmarl:", "battle:", *REAL_GAMES]
 
 @dataclass(frozen=True)
 class Source:
+    """An opened environment: what it is, and how to make more copies of it."""
+
     name: str  # as config.toml holds it
     arguments: dict[str, Any]
     spec: EnvSpec
@@ -74,7 +76,7 @@ def label_of(name: str) -> str:
 
 
 def environment_name(name: str) -> str:
-    """A user's class or factory, unless its name says nothing, and else the file or module."""
+    """The name of a user's class or factory. If that is as vague as `make`, the file's is used."""
     inside = split_target(name.partition(":")[2])[1]
     return label_of(name) if inside in ("", "env", "make", "make_env", "parallel_env") else inside
 
@@ -86,61 +88,62 @@ def open_source(
     python: str = "",
     turn_based: bool | None = None,
 ) -> Source:
-    """Unless `with_state`, a Python environment's `state()` isn't called, and is left out.
+    """Make an environment once, and describe it.
 
-    `python` is `run.python`, and `turn_based` is how a stored run has played it.
+    A Python one's `state()` is called only `with_state`. `python` is `run.python`, and
+    `turn_based` is how a stored run has played it.
     """
-
-    def hosted(name: str, factory: Environment) -> Source:
-        recipe = Recipe(factory, dict(arguments), python)
-        probed = where_it_is_made(recipe, partial(probe, recipe, with_state, turn_based))
-        if probed.warning:
-            warnings.warn(probed.warning, stacklevel=1)
-        spec, recipe = with_declared(probed.spec, probed.entities), replace(recipe, **probed.found)
-        return Source(name, recipe.arguments, spec, recipe, draws=probed.draws)
-
-    arguments = dict(arguments)
-    if not isinstance(environment, str):
-        if not callable(environment):
-            raise InputError(
-                "The environment must be a name, or a callable that makes one, such as "
-                f"`lambda: {type(environment).__name__}()`: covey needs several copies."
-            )
+    if isinstance(environment, str):
+        name = anchored(environment)
         if python:
-            raise InputError(
-                "A callable can't be sent to run.python. Keep the factory in a file, and name it "
-                "as pettingzoo:FILE.py:NAME."
-            )
-        name = CALLABLE + getattr(environment, "__name__", type(environment).__name__)
-        return hosted(name, environment)
+            refuse_workers("run.python", name)
+        if is_compiled(name):
+            return _compiled(name, dict(arguments))
+        factory = _factory_named(name, python)
+    else:
+        name, factory = _name_of_callable(environment, python), environment
+    recipe = Recipe(factory, dict(arguments), python)
+    probed = where_it_is_made(recipe, partial(probe, recipe, with_state, turn_based))
+    if probed.warning:
+        warnings.warn(probed.warning, stacklevel=1)
+    spec, recipe = with_declared(probed.spec, probed.entities), replace(recipe, **probed.found)
+    heavy = name.startswith(REAL_GAMES)
+    return Source(name, recipe.arguments, spec, recipe, heavy=heavy, draws=probed.draws)
 
-    environment = anchored(environment)
-    kind, colon, target = environment.partition(":")
-    if python:
-        refuse_workers("run.python", environment)
-    if is_compiled(environment):
-        return _compiled(environment, arguments)
-    if kind + colon == CALLABLE:
+
+def _factory_named(name: str, python: str) -> Environment:
+    kind, _, target = name.partition(":")
+    match kind:
+        case "pettingzoo":
+            return target
+        case "gymnasium":
+            return partial(make_gymnasium, target if python else registered(target))
+        case "vmas":
+            return partial(make_vmas, target)
+        case "smac":
+            return partial(StarCraft, target)
+        case "smacv2":
+            return partial(StarCraftV2, smacv2_settings(target))
+        case "callable":
+            raise InputError(
+                f"This run's environment was a Python callable ({target}). "
+                "Open it with covey.open(path, env=callable), or name an environment with --env."
+            )
+    raise unknown("kind of environment", f"{kind}:", KINDS)
+
+
+def _name_of_callable(factory: object, python: str) -> str:
+    if not callable(factory):
         raise InputError(
-            f"This run's environment was a Python callable ({target}). "
-            "Open it with covey.open(path, env=callable), or name an environment with --env."
+            "The environment must be a name, or a callable that makes one, such as "
+            f"`lambda: {type(factory).__name__}()`: covey needs several copies."
         )
-    if kind == "pettingzoo":
-        return hosted(environment, target)
-    if kind == "gymnasium":
-        return hosted(
-            environment, partial(make_gymnasium, target if python else registered(target))
+    if python:
+        raise InputError(
+            "A callable can't be sent to run.python. Keep the factory in a file, and name it "
+            "as pettingzoo:FILE.py:NAME."
         )
-    if kind == "vmas":
-        return hosted(environment, partial(make_vmas, target))
-    if kind + colon in REAL_GAMES:
-        game = (
-            partial(StarCraft, target)
-            if kind == "smac"
-            else partial(StarCraftV2, smacv2_settings(target))
-        )
-        return replace(hosted(environment, game), heavy=True, draws=False)
-    raise unknown("kind of environment", kind + colon, KINDS)
+    return CALLABLE + getattr(factory, "__name__", type(factory).__name__)
 
 
 def refuse_workers(asked_by: str, environment: Environment) -> None:
@@ -158,7 +161,10 @@ def is_compiled(environment: Environment) -> bool:
 
 
 def registered(target: str) -> Any:
-    """What this process has registered under an ID, which a worker may not have. Or the target."""
+    """Return an ID's entry in Gymnasium's registry here, which a worker's may lack.
+
+    Gymnasium's own IDs, and anything that isn't registered, are returned as they are.
+    """
     entry = gymnasium.registry.get(target)
     if not entry or str(entry.entry_point).startswith("gymnasium."):
         return target
@@ -177,7 +183,7 @@ def anchored(name: str) -> str:
 
 
 def twin_of(name: str) -> str:
-    """The built-in environment of which this is the original, or else its own name."""
+    """The name of the built-in environment that copies this one, or else its own name."""
     mpe2 = re.fullmatch(r"pettingzoo:(?:mpe2|pettingzoo\.mpe)\.(\w+)_v\d+(:\w+)?", name)
     if name.startswith(REAL_GAMES):
         return name.partition(":")[2]
@@ -199,9 +205,8 @@ def place_of(name: str) -> str:
 
 
 def _compiled(name: str, arguments: dict[str, Any]) -> Source:
-    # It changes how `covey.make` shows an episode, and nothing in the episode.
-    if (mode := arguments.pop("render_mode", None)) not in (None, *RENDER_MODES):
-        raise unknown("render_mode", str(mode), RENDER_MODES)
+    # The mode changes only how `covey.make` shows an episode, so the environment isn't given it.
+    check_render_mode(arguments.pop("render_mode", None))
     env, arguments = make_compiled(name, arguments)
     spec = env.spec
     if name.startswith(("jax:", "jaxmarl:")):

@@ -14,8 +14,7 @@ class Task:
     summary: str
     settings: type[Settings]
     make: Callable[[Any], Env]  # from its settings
-    # Rewrites a run's `teams` and `env` tables, where its settings say who plays. It is also told
-    # whether the run is of self-play.
+    # For a task whose settings say who plays: (teams, env, self_play) gives new (teams, env).
     assign_sides: Callable[[Table, Table, bool], tuple[Table, Table]] | None = None
 
 

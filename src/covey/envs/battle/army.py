@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from covey.envs.base import Env
 from covey.envs.battle import scoring
 from covey.envs.battle.data import Draft, Map
 from covey.envs.battle.game.combat import retarget
@@ -18,12 +19,14 @@ from covey.envs.battle.settings import BattleSettings
 from covey.envs.battle.spotting import Spotted, nothing_spotted, spot
 from covey.spaces.layout import make_spec
 from covey.spaces.smac import NO_OP, ByAgent, smac_spaces
-from covey.types import EnvSpec
+from covey.types import EnvSpec, TimeStep
 
 MOVE = 2.0  # how far away the point is that a move heads for
 
 
 class View(NamedTuple):
+    """What one army is shown after a step."""
+
     observed: Array
     masks: Array
     state: Array
@@ -61,7 +64,7 @@ class Army:
         )
 
     def spot(self, units: Units, key: Array, before: Spotted | None = None) -> Spotted | None:
-        """Look round after a step, or at the start. It is None if no row is ever wiped."""
+        """Update which enemies are spotted. The result is None unless `obs_wipe_unspotted`."""
         if not self.settings.obs_wipe_unspotted:
             return None
         sight, _ = self.sensors.ranges(self.roster(units))
@@ -90,17 +93,18 @@ class Army:
 
 def battle_spec(sides: Mapping[str, tuple[Army, View]]) -> EnvSpec:
     """Build a spec from each role's army and its view's shapes. The first role gives the state."""
-    seen: ByAgent = {}
+    observations: ByAgent = {}
     actions: ByAgent = {}
     entities = {}
     for role, (army, view) in sides.items():
         count, size = view.observed.shape
-        own = smac_spaces(count, size, army.sensors.actions, role)
-        seen, actions = seen | own[0], actions | own[1]
+        own_observations, own_actions = smac_spaces(count, size, army.sensors.actions, role)
+        observations |= own_observations
+        actions |= own_actions
         entities[role] = army.sensors.entities(size)
     army, view = next(iter(sides.values()))
     spec = make_spec(
-        seen,
+        observations,
         actions,
         sides=[[role] for role in sides],
         state_size=view.state.size,
@@ -109,3 +113,18 @@ def battle_spec(sides: Mapping[str, tuple[Army, View]]) -> EnvSpec:
         entities=entities,
     )
     return replace(spec, all_act=True, masked=True, dead_action=NO_OP)
+
+
+def battle_step(env: Env, views: Mapping[str, View], truncated: Array) -> TimeStep:
+    """Build a time step from each role's view. The first role gives the state and the metrics."""
+    first = next(iter(views.values()))
+    return env.time_step(
+        {role: view.observed for role, view in views.items()},
+        masks={role: view.masks for role, view in views.items()},
+        state=first.state,
+        position=jnp.concatenate([view.position for view in views.values()]),
+        reward=jnp.concatenate([jnp.full(len(view.masks), view.reward) for view in views.values()]),
+        terminated=first.over,
+        truncated=truncated,
+        metrics=first.metrics,
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from covey.envs.base import Env
-from covey.envs.battle.army import Army, View, battle_spec
+from covey.envs.battle.army import Army, View, battle_spec, battle_step
 from covey.envs.battle.data import Draft, Map
 from covey.envs.battle.draw import draw
 from covey.envs.battle.game.clock import ROUNDS_PER_STEP, make_clock
@@ -39,7 +39,7 @@ class BattleEnv(Env):
         self._deploy = make_start(battle, field)
         self._advance = make_clock(battle, field, self._scripted[:, None])
         start = jax.eval_shape(self.start, jax.random.key(0))
-        view = jax.eval_shape(self._view, start, start.units)
+        view = jax.eval_shape(self.view, start, start.units)
         self.spec = battle_spec({"agent": (self.army, view)})
 
     def reset(self, key: Array) -> tuple[BattleState, TimeStep]:
@@ -60,8 +60,7 @@ class BattleEnv(Env):
         return BattleState(units, chosen, state.time + 1, spotted)
 
     def draw(self, state: BattleState) -> np.ndarray:
-        caption = f"step {state.time}/{self.battle.limit}"
-        return draw(self.field, state.units, caption)
+        return draw(self.field, state.units, f"step {state.time}/{self.battle.limit}")
 
     def start(self, key: Array) -> BattleState:
         deploy_key, other_key = jax.random.split(key)
@@ -84,18 +83,9 @@ class BattleEnv(Env):
         goal = place + jnp.where(is_ally[:, None], enemies - allies, point - enemies)
         return goal, jnp.asarray(self._scripted & (is_ally | marches))
 
-    def _view(self, state: BattleState, before: Units) -> View:
-        return self.army.view(state.units, before, *state[1:])
+    def view(self, state: BattleState, before: Units) -> View:
+        return self.army.view(state.units, before, state.last_actions, state.time, state.spotted)
 
     def _time_step(self, state: BattleState, before: Units) -> TimeStep:
-        view = self._view(state, before)
-        return self.time_step(
-            {"agent": view.observed},
-            masks={"agent": view.masks},
-            state=view.state,
-            position=view.position,
-            reward=view.reward,
-            terminated=view.over,
-            truncated=state.time >= self.battle.limit,
-            metrics=view.metrics,
-        )
+        views = {"agent": self.view(state, before)}
+        return battle_step(self, views, truncated=state.time >= self.battle.limit)

@@ -21,9 +21,8 @@ def judge(roster: Roster, units: Units) -> Result:
     n = roster.field.allies
     fighting = units.alive & ~roster.heals[:, 0]
     allies, enemies = fighting[:n].any(), fighting[n:].any()
-    return Result(
-        allies & ~enemies, ~allies & (enemies | roster.heals[:n].any()), ~(allies & enemies)
-    )
+    lost = ~allies & (enemies | roster.heals[:n].any())
+    return Result(won=allies & ~enemies, lost=lost, over=~(allies & enemies))
 
 
 def reward(roster: Roster, s: BattleSettings, before: Units, after: Units, result: Result) -> Array:

@@ -11,7 +11,7 @@ from jax import Array
 from covey.envs.battle.data import SIDE, Draft, Map
 from covey.envs.battle.game.combat import MOST_ENERGY
 from covey.envs.battle.game.roster import Field, Roster, may_be_set
-from covey.envs.battle.game.units import LONG_AGO, Units
+from covey.envs.battle.game.units import LONG_AGO, Units, squared_distances
 from covey.envs.battle.settings import BattleSettings
 from covey.types import Entities
 
@@ -52,7 +52,7 @@ class Sensors:
     def masks(self, roster: Roster, units: Units) -> Array:
         x, y, alive = (part[self.allies.rows, None] for part in (units.x, units.y, units.alive))
         moves = roster.terrain.is_walkable(x + DIRECTIONS[:, 0], y + DIRECTIONS[:, 1])
-        near = (units.x - x) ** 2 + (units.y - y) ** 2 <= self.ranges(roster)[1] ** 2
+        near = squared_distances(units, self.field.allies) <= self.ranges(roster)[1] ** 2
         attacks = self.aimed_at(roster, near & units.alive)
         return jnp.concatenate([~alive, alive, moves & alive, attacks & alive], -1)
 
@@ -61,7 +61,7 @@ class Sensors:
     ) -> Array:
         """Each ally's observation. An enemy in sight is left out unless it is `shown` to it."""
         s, n, own = self.settings, self.field.allies, self.allies.rows
-        everyone = np.broadcast_to(np.arange(n, roster.size), (n, self.field.enemies))
+        all_enemies = np.broadcast_to(np.arange(n, roster.size), (n, self.field.enemies))
         allies = self._unit_features(roster, units, self.allies, s.obs_all_health)
         if s.obs_last_action:
             allies = jnp.concatenate([allies, self._one_hot(last)], -1)
@@ -71,7 +71,7 @@ class Sensors:
         place = jnp.stack([units.x[own], units.y[own]], -1) / SIDE
         parts = [
             masks[:, FIRST_MOVE:FIRST_TARGET],
-            self._seen(units, sight, everyone, masks[:, FIRST_TARGET:], enemies, shown),
+            self._seen(units, sight, all_enemies, masks[:, FIRST_TARGET:], enemies, shown),
             self._seen(units, sight, self.others, jnp.ones(self.others.shape), allies[self.others]),
         ]
         if s.obs_all_health or s.obs_own_health:
@@ -147,6 +147,7 @@ class Sensors:
         traits: Array,
         shown: Any = True,
     ) -> Array:
+        """Each ally's rows for the units in `whom`. Those that it can't see are zeros."""
         dx, dy = ((z[whom] - z[self.allies.rows, None]) / sight for z in (units.x, units.y))
         distance = jnp.sqrt(dx**2 + dy**2)
         block = jnp.concatenate([jnp.stack([flag, distance, dx, dy], -1), traits], -1)

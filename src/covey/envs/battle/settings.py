@@ -4,12 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from covey.settings.base import (
-    LARGEST_WEIGHT,
-    Rate,
-    Settings,
-    Weight,
-)
+from covey.settings.base import LARGEST_WEIGHT, Rate, Settings, Weight
 
 
 class BattleSettings(Settings):

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.battle.game.units import NOBODY, Units
+from covey.envs.battle.game.units import NOBODY, Units, squared_distances
 
 
 class Spotted(NamedTuple):
@@ -25,15 +25,13 @@ def nothing_spotted(allies: int, enemies: int) -> Spotted:
 
 
 def spot(before: Spotted, units: Units, sight: Array, key: Array) -> Spotted:
-    """Take one step's look round. A dead enemy is seen where it fell."""
+    """Update the spotters and the wiped rows after a step. A dead enemy is seen where it fell."""
     n, m = len(before.wiped), len(before.spotters)
     kept = (before.spotters != NOBODY) & units.alive[before.spotters] & units.alive[n:]
-    dx, dy = (z[n:] - z[:n, None] for z in (units.x, units.y))
-    sees = units.alive[:n, None] & (dx**2 + dy**2 < sight**2)
+    sees = units.alive[:n, None] & (squared_distances(units, n)[:, n:] < sight**2)
     turn = jax.random.uniform(key, (n, 1))
     seen_at = jnp.where(sees, turn, np.inf)
     known = kept | (turn >= seen_at.min(0))
     spotters = jnp.where(sees.any(0), seen_at.argmin(0), NOBODY)
-    return Spotted(
-        jnp.where(kept, before.spotters, spotters), (~known * np.arange(1, m + 1)).max(1)
-    )
+    wiped = (~known * np.arange(1, m + 1)).max(1)
+    return Spotted(jnp.where(kept, before.spotters, spotters), wiped)

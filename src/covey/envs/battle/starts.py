@@ -107,12 +107,11 @@ def _team(battle: Draft, size: int, key: Array) -> Array:
     """Draw a team's unit types. They aren't all the race's last type, if that can't win alone."""
     weights = np.array(battle.race.weights)
     last, drawn = len(weights) - 1, []
+    is_last = np.eye(last + 1)[-1]
     must_change = jnp.bool(not battle.race.last_stands_alone)
     for i, draw in enumerate(jax.random.uniform(key, (size,))):
         # While all so far are of that type, weigh it by the chance that a later unit differs.
-        chances = weights * (
-            1 - must_change * weights[last] ** (size - 1 - i) * np.eye(last + 1)[-1]
-        )
+        chances = weights * (1 - must_change * weights[last] ** (size - 1 - i) * is_last)
         drawn.append((draw * chances.sum() >= chances.cumsum()[:-1]).sum())
         must_change &= drawn[-1] == last
     return jnp.array(drawn, jnp.int32)

@@ -79,6 +79,7 @@ class ForagingEnv(Env):
         most = jnp.sort(levels)[:3].sum()
         drawn = 1 + (how_high[n:] * (most - self.settings.paper_food)).astype(jnp.int32)
         foods = Things(places[n:], (most if field.coop else drawn) * placed[n:])
+        # Sort the foods into reading order, by a product with the matrix of that permutation.
         cell = foods.place @ np.array([field.side, 1]) * field.foods + np.arange(field.foods)
         order = (cell[:, None] > cell).sum(1) == np.arange(field.foods)[:, None]
         foods = jax.tree.map(lambda x: order.astype(jnp.int32) @ x, foods)

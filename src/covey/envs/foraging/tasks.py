@@ -23,11 +23,9 @@ def _find(name: str) -> Task | None:
     if not (match := _NAME.fullmatch(name)):
         return None
     near, side, players, foods, coop = match.groups()
+    sizes = {"side": side, "players": players, "foods": foods, "sight": 2 if near else side}
     with prefaced(f"In {name}:"):
-        field = Field.parse(
-            {"side": side, "players": players, "foods": foods, "sight": 2 if near else side}
-            | {"coop": bool(coop)}
-        )
+        field = Field.parse(sizes | {"coop": bool(coop)})
     summary = f"{players} players gather {foods} foods"
     if coop:
         summary += ", which none can lift alone"

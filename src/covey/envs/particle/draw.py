@@ -121,9 +121,8 @@ class _Canvas:
         (x, y), gap = self._point(place), radius * self.scale + 4
         up, along = downwards * (gap + height / 2), gap + width / 2
         shifts = [(0, up), (0, -up), (along, 0), (-along, 0)]
-        shifts += [
-            (0, side * (up + downwards * row * height)) for row in (1, 2) for side in (1, -1)
-        ]
+        for further in (up + downwards * height, up + 2 * downwards * height):
+            shifts += [(0, further), (0, -further)]
         free = []
         for right, down in shifts:
             left = min(max(x + right - width / 2, 0), self.side - width)

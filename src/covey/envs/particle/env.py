@@ -79,9 +79,8 @@ class ParticleEnv(Env):
         push = jnp.stack([move[:, 2] - move[:, 1], move[:, 4] - move[:, 3]], -1)
         world = self.physics.advance(state.world, push)
         world = world._replace(speech=speech, time=world.time + 1)
-        state = ParticleState(
-            world, jax.tree.map(jnp.add, state.counts, self.scenario.count(world))
-        )
+        counts = jax.tree.map(jnp.add, state.counts, self.scenario.count(world))
+        state = ParticleState(world, counts)
         return state, self._time_step(state, self.scenario.reward(world))
 
     def draw(self, state: ParticleState) -> np.ndarray:

@@ -25,7 +25,7 @@ def fight(roster: Roster, units: Units, delay: Array) -> Units:
 
 
 def retarget(units: Units, target: Array) -> Units:
-    """A change of target cancels a wind-up, and gives back its cooldown."""
+    """Set the units' targets. A change cancels a wind-up, and gives back its cooldown."""
     return _cancel(units, target != units.target)._replace(target=target)
 
 

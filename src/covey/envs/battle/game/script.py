@@ -18,14 +18,13 @@ RANK_STEPS = 1024  # steps into which a unit of distance is cut, for ranking
 def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, this_round: Array) -> Units:
     """Choose targets. A unit scans once a step, and in every round while it chases.
 
-    It takes the nearest threat within its scan, or else the nearest enemy. A threat is a unit that
-    aims at it, or one that chooses targets for itself. A unit that can move keeps a target that is
-    in range. But any unit leaves a harmless target for a threat, and it learns of a far threat
-    from a hit or a call for help.
+    It takes the nearest threat within its scan, or else the nearest enemy. A unit that can move
+    keeps a target that is in range. But any unit leaves a harmless target for a threat, and it
+    learns of a far threat from a hit or a call for help.
     """
     dx, dy = offsets(units)
     distances, acts_alone = jnp.sqrt(dx**2 + dy**2), scripted | roster.acts_unordered
-    threats = acts_alone | (units.target == roster.number[:, None])
+    threats = _is_threat(acts_alone, units.target, to=roster.number[:, None])
     noticed = _notice(roster, units, distances - roster.touching, threats)
     calls = (units.attacker != NOBODY) & (units.uncalled >= CALL_PERIOD)
     hears = ~roster.opposed & calls & (distances <= CALL_RADIUS)
@@ -33,7 +32,7 @@ def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, this_roun
 
     def worth(whom: Array) -> Array:
         """2 for a threat, 1 for another unit, and 0 for nobody."""
-        is_threat = of(acts_alone, whom) | (of(units.target, whom) == roster.number)
+        is_threat = _is_threat(of(acts_alone, whom), of(units.target, whom), to=roster.number)
         return (whom != NOBODY) * (1 + (is_threat & ~roster.heals))
 
     healed = roster.heals & (of(units.life - roster.life, units.target) >= 0)
@@ -44,7 +43,8 @@ def choose_targets(roster: Roster, units: Units, scripted: np.ndarray, this_roun
     keeps = engaged & (roster.speed > 0)
     target = jnp.where(scans & (worth(noticed) >= worth(target) + keeps), noticed, target)
     target = jnp.where(worth(culprit) > worth(target), culprit, target)
-    target = jnp.where(_in_reach(roster, units, target)[:, 0], target, NOBODY)
+    body = (of(each, target)[:, None] for each in (units.x, units.y, roster.radius))
+    target = jnp.where(_in_reach(roster, units, *body)[:, 0], target, NOBODY)
 
     free = acts_alone & units.alive & (~units.ordered | healed)
     target = jnp.where(free & (units.winding > 1), target, units.target)
@@ -67,7 +67,8 @@ def hunt(roster: Roster, units: Units, hunters: np.ndarray, until_dead: bool) ->
     """
     dx, dy = offsets(units)
     prey = roster.opposed & units.alive & (roster.may_target | roster.heals[:, None])
-    nearest = _nearest(roster, jnp.sqrt(dx**2 + dy**2), prey & _in_reach(roster, units))
+    prey &= _in_reach(roster, units, units.x, units.y, roster.radius)
+    nearest = _nearest(roster, jnp.sqrt(dx**2 + dy**2), prey)
     idle = hunters & units.alive & (units.target == NOBODY) & (nearest != NOBODY)
     attacks, follows = idle & ~roster.heals, idle & roster.heals
     return units._replace(
@@ -84,18 +85,21 @@ def _notice(roster: Roster, units: Units, gaps: Array, threats: Array) -> Array:
     scan = jnp.maximum(roster.range, LEAST_SCAN) + SCAN_MARGIN
     scan = jnp.where(roster.heals, PATIENT_SCAN, scan)
     wanted = units.alive & (~roster.heals[:, None] | (units.life < roster.life))
-    seen = roster.may_target & wanted & (gaps <= scan[:, None]) & _in_reach(roster, units)
+    seen = roster.may_target & wanted & (gaps <= scan[:, None])
+    seen &= _in_reach(roster, units, units.x, units.y, roster.radius)
     ranks = gaps + FAR * ~threats
     if may_be_set(roster.heals):
         ranks = jnp.where(roster.heals[:, None], FAR * units.life / roster.life, ranks)
     return _nearest(roster, ranks, seen)
 
 
-def _in_reach(roster: Roster, units: Units, whom: Array | None = None) -> Array:
-    """Whether the ground lets each unit come within range of each other, or of `whom`."""
-    x, y, radius = (
-        z if whom is None else of(z, whom)[:, None] for z in (units.x, units.y, roster.radius)
-    )
+def _is_threat(acts_alone: Array, target: Array, to: np.ndarray) -> Array:
+    """A unit is a threat to the one that it aims at, and to all if it chooses its own targets."""
+    return acts_alone | (target == to)
+
+
+def _in_reach(roster: Roster, units: Units, x: Array, y: Array, radius: Array) -> Array:
+    """Whether the ground lets each unit come within range of each body, as [unit, body, copies]."""
     shortfall = roster.terrain.shortfall(units.x[:, None], units.y[:, None], x, y)
     return ~roster.walks[:, None] | (shortfall <= roster.range[:, None] + radius)
 

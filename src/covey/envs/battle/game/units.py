@@ -99,6 +99,11 @@ def offsets(units: Units) -> tuple[Array, Array]:
     return units.x - units.x[:, None], units.y - units.y[:, None]
 
 
+def squared_distances(units: Units, first: int) -> Array:
+    """The squared distance from each of one copy's `first` units to every unit."""
+    return (units.x - units.x[:first, None]) ** 2 + (units.y - units.y[:first, None]) ** 2
+
+
 def of(values: Any, whom: Array) -> Any:
     """For each unit, the value of the unit in `whom`. NOBODY gives the first unit's value."""
     if isinstance(values, np.ndarray) and (values == values[0]).all():
