@@ -256,6 +256,7 @@ def test_logs_are_read_back_as_they_were_written():
 @pytest.mark.parametrize(
     ("changes", "error"),
     [
+        ({"rewards": None}, "rewards must be a list with an entry for each step"),
         ({"rewards": [{}]}, "rewards has 1 entries, and 3 actions need 3"),
         ({"rewards": [{}, {"a": np.nan}, {}]}, "at step 1: a reward is NaN"),
         ({"rewards": [1, 2, 3]}, "at step 0: its entries must be dicts by agent"),

@@ -1,7 +1,7 @@
 """Turns a user's own logged episodes into a record."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
@@ -74,13 +74,16 @@ def _given(episode: Any) -> dict[str, Any]:
 def _length(episode: Mapping[str, Any]) -> int:
     if not isinstance(episode["terminated"], bool | np.bool_):
         raise InputError(f"terminated must be True or False, not {brief(episode['terminated'])}.")
+    lists = {key: x for key, x in episode.items() if key != "terminated"}
+    for key, x in lists.items():
+        if not isinstance(x, Sized):
+            raise InputError(f"{key} must be a list with an entry for each step, not {brief(x)}.")
     if not (steps := len(episode["actions"])):
         raise InputError("it has no actions.")
-    for key in episode.keys() - {"terminated"}:
-        if len(episode[key]) != (needed := steps + (key not in ("actions", "rewards"))):
-            raise InputError(
-                f"{key} has {len(episode[key])} entries, and {steps} actions need {needed}."
-            )
+    for key, x in lists.items():
+        needed = steps if key in ("actions", "rewards") else steps + 1
+        if len(x) != needed:
+            raise InputError(f"{key} has {len(x)} entries, and {steps} actions need {needed}.")
     return steps
 
 
