@@ -19,9 +19,9 @@ def located(config: Table, locate: Callable[[str], str]) -> Table:
         return {**table} | {key: moved(name, locate) for key, name in named.items()}
 
     config = within(config, ["algorithm"])
-    config |= {
-        k: within(config[k], keys) for k, keys in [("teams", None), ("algo", PARTS)] if k in config
-    }
+    for name, keys in ("teams", None), ("algo", PARTS):
+        if name in config:
+            config[name] = within(config[name], keys)
     if isinstance(by_team := config.get("team"), Mapping):
         config["team"] = {role: within(own, PARTS) for role, own in by_team.items()}
     return config

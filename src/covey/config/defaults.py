@@ -19,6 +19,7 @@ FEW_ENTITIES = 6
 MANY_ENTITIES, MANY_POSITIONS = "many entities", "many positions"
 DATA, FROM_A_CLONE = "data", "from a clone"
 SUITED_AT_ANY_SIZE = "battle:", "Foraging-"  # by their presets
+CONDITIONS = "algorithms", "environments", "compiled_only"  # these say when an entry applies
 
 
 class Layer(NamedTuple):
@@ -68,52 +69,55 @@ def _tables(
 ) -> Iterator[Layer]:
     compiled = not source or bool(source.compiled)
     limit = source.spec.max_steps if source else 0
+    name = preset_name(source.name) if source else ""
 
-    def entries(file: str, section: str) -> Iterator[Layer]:
-        for entry in map(dict, _read(file)[section]):
-            algorithms, names = entry.pop("algorithms", None), entry.pop("environments", ["*"])
-            named = any(fnmatchcase(preset_name(source.name) if source else "", x) for x in names)
-            applies = compiled or not entry.pop("compiled_only", False)
-            if named and applies and (algorithms is None or set(algorithms) & set(lineage)):
-                yield Layer(section, {k: x for k, x in entry.items() if k != "compiled_only"})
+    def entries(section: str) -> Iterator[Layer]:
+        for entry in _sections()[section]:
+            if (
+                ("algorithms" not in entry or set(entry["algorithms"]) & set(lineage))
+                and any(fnmatchcase(name, pattern) for pattern in entry.get("environments", ["*"]))
+                and (compiled or not entry.get("compiled_only"))
+            ):
+                yield Layer(section, {k: x for k, x in entry.items() if k not in CONDITIONS})
 
-    yield from entries("defaults", "compiled" if compiled else "Python")
+    yield from entries("compiled" if compiled else "Python")
     if not source:
         return
     if source.recipe.steps_at_once:
-        yield from entries("defaults", "batched")
+        yield from entries("batched")
     if cluster.in_use():
-        yield from entries("defaults", "cluster")
+        yield from entries("cluster")
     if source.spec.images and not compiled:
-        yield from entries("defaults", "images")
+        yield from entries("images")
     if compiled and (not limit or limit > LONG_EPISODE):
-        yield from entries("defaults", "long episodes")
+        yield from entries("long episodes")
     if limit:
         yield Layer("episode length", {"algo": {"gamma": discount(limit)}})
     if run.vary and not source.recipe.steps_at_once:
-        yield from entries("defaults", "varied")
+        yield from entries("varied")
     if source.heavy:
-        yield from entries("defaults", "real game")
-    for origin, table in entries("presets", "preset") if run.presets else ():
+        yield from entries("real game")
+    for origin, table in entries("preset") if run.presets else ():
         if not compiled:  # its copies are for the compiled twin
             table.pop("run", None)
         if run.self_play or not (compiled or source.heavy):  # its steps are for another task
             table.pop("steps", None)
         yield Layer(origin, table)
     if is_crowd(source, run):
-        yield from entries("defaults", MANY_ENTITIES)
+        yield from entries(MANY_ENTITIES)
         if have_positions(source.spec):
-            yield from entries("defaults", MANY_POSITIONS)
+            yield from entries(MANY_POSITIONS)
     if run.self_play:
-        yield from entries("defaults", "self-play")
+        yield from entries("self-play")
     if run.self_play and source.spec.symmetric:
         yield Layer("self-play", {"run": {"share_policy": True}})
     if run.self_play and not compiled:
-        yield from entries("defaults", "self-play in Python")
+        yield from entries("self-play in Python")
     for section in sections:
-        yield from entries("defaults", section)
+        yield from entries(section)
 
 
 @cache
-def _read(name: str) -> Table:
-    return read_toml(Path(__file__).with_name(f"{name}.toml"))
+def _sections() -> Table:
+    folder = Path(__file__).parent
+    return read_toml(folder / "defaults.toml") | read_toml(folder / "presets.toml")

@@ -24,8 +24,6 @@ from covey.workers.pool import WorkerSettings
 TABLES = ("env", "algo", "team", "run")
 DEFAULT_STEPS = 1_000_000
 EpisodeCount = Annotated[Count, Field(le=10_000_000)]
-
-
 Digests = Annotated[list[str], Field(min_length=1)]
 
 

@@ -22,6 +22,7 @@ from covey.store.seeds import population
 from covey.system.trees import from_tensors, to_tensors
 from covey.types import EnvSpec, Team
 
+# The settings that give a policy's weights their shapes and their meaning.
 SHAPING = (
     *("network", "hidden", "layer_norm", "dueling", "nearest"),
     *("attention_heads", "blocks", "decay", "graph_residual"),

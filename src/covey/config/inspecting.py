@@ -27,9 +27,8 @@ def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
     with closing(launcher.start(partial(Inspection, recipe, spec), seed=0)) as inspector:
         inspector.call(run.worker_timeout, "open")()
         # It makes up to three more copies, which may be slow.
-        return inspector.call(
-            seconds + 3 * (perf_counter() - started), "run", not apart, whole_episodes
-        )()
+        seconds += 3 * (perf_counter() - started)
+        return inspector.call(seconds, "run", not apart, whole_episodes)()
 
 
 def check_before_training(source: Source, run: RunSettings) -> Findings:
@@ -41,8 +40,8 @@ def check_before_training(source: Source, run: RunSettings) -> Findings:
     except WorkerLost as loss:
         warnings.warn(f"The worker that inspected the environment {loss}.", stacklevel=1)
         return Findings()
-    for fault in found.faults.values():
-        raise InputError(fault)
+    if found.faults:
+        raise InputError(next(iter(found.faults.values())))
     for risk in found.risks.values():
         warnings.warn(risk, stacklevel=1)
     return found

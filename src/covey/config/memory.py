@@ -20,13 +20,11 @@ MIB, GIB = 2**20, 2**30
 # Unless widened, the defaults give each part this much at most, so a run stays within about 4 GB.
 LARGEST_SHARE, SHARES = GIB, 6
 WORKING_COPIES = 6  # of the observations that are learnt from, counting their gradients
-FEWEST_COPIES, SMALLEST_BATCH, SHORTEST_WINDOW = 2, 4, 8
+SMALLEST_BATCH, SHORTEST_WINDOW = 4, 8
 WORKER_BYTES, LARGE_STEP = 50 * MIB, MIB // 10
 JOINT_LAYERS = 30
 FAR_ABOVE_DEFAULT = 4  # times
-_NETWORK = tuple(
-    f"algo.{key}" for key in ("hidden", "history", "graph_layers", "mixer_width", "image_size")
-)
+_NETWORK = "algo.hidden", "algo.history", "algo.graph_layers", "algo.mixer_width", "algo.image_size"
 
 
 class Need(NamedTuple):
@@ -41,23 +39,14 @@ def memory_limit() -> int:
     return min(machine.memory(), device) if device else machine.memory()
 
 
-def fit_copies(spec: EnvSpec, run: RunSettings) -> int:
-    """`run.num_envs`, halved until the rollouts keep to their share."""
-    return halved(run.num_envs, most_copies(spec, run), FEWEST_COPIES)
-
-
-def fit_episodes(spec: EnvSpec, run: RunSettings) -> int:
-    """The same for `run.eval_episodes`, which a compiled environment plays side by side."""
-    return halved(run.eval_episodes, _share(False) // _row_bytes(spec), FEWEST_COPIES)
-
-
-def most_copies(spec: EnvSpec, run: RunSettings, wide: bool = False) -> int:
-    return _share(wide) // (run.rollout_length * _row_bytes(spec))
+def rows_that_fit(spec: EnvSpec, wide: bool = False) -> int:
+    """Returns how many steps can be learnt from at once, within one share of the memory."""
+    return _share(wide) // _row_bytes(spec)
 
 
 def fit_replay(spec: EnvSpec, algo: Table, wide: bool = False) -> Table:
     """A learner's replay and batch, lowered until they keep to their shares."""
-    rows, fitted = _share(wide) // (_row_bytes(spec) * algo["history"]), {}
+    rows, fitted = rows_that_fit(spec, wide) // algo["history"], {}
     if "window" in algo and _window(spec, algo) * algo["batch_size"] > rows:
         fitted["window"] = min(_window(spec, algo) - algo["burn_in"], SHORTEST_WINDOW)
     batch = halved(algo["batch_size"], rows // _window(spec, algo | fitted), SMALLEST_BATCH)
@@ -77,9 +66,8 @@ def check_memory(teams: Teams, run: RunSettings, weights: int, growth: Mapping[s
     if total <= room:
         return total
     suspects = [key for key in growth if key in largest.settings or key.startswith("env.")]
-    names = [max(suspects, key=growth.__getitem__, default="")]
-    if growth.get(names[0], 0) < FAR_ABOVE_DEFAULT:
-        names = list(largest.settings[:2])
+    grown = max(suspects, key=growth.__getitem__, default="")
+    names = [grown] if growth.get(grown, 0) >= FAR_ABOVE_DEFAULT else largest.settings[:2]
     hint = "" if names[0].startswith("env.") else _largest_input(teams.spec)
     raise InputError(
         f"The run needs about {total / GIB:,.1f} GiB of memory, and this machine has "

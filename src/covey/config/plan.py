@@ -14,11 +14,11 @@ from covey.config.reading import may_read_state
 from covey.config.resolve import FITTED, WIDENED, resolve
 from covey.config.teams import assign_roles, check_algo_keys, make_player, with_shared_policies
 from covey.config.twins import observation_settings
-from covey.config.vary import varied
+from covey.config.vary import for_evaluation, varied
 from covey.data.files import digest_of
 from covey.envs.catalogue import built_in
 from covey.envs.source import CALLABLE, Environment, Source, anchored, open_source, place_of
-from covey.errors import InputError, command, prefaced
+from covey.errors import InputError, command
 from covey.hosts.inspection import MUST_RENDER
 from covey.hosts.recipe import RENDERING
 from covey.learners.algorithms import ALGORITHMS, find_algorithm
@@ -91,21 +91,7 @@ class Plan:
 
     @cached_property
     def eval_source(self) -> Source:
-        """The environment of the evaluations in training."""
-        if not self.run.eval_env:
-            return self.source
-        arguments, spec = merge(self.source.arguments, self.run.eval_env), self.teams.spec
-        with prefaced("With run.eval_env:"):
-            source = open_source(
-                self.source.given,
-                arguments,
-                bool(spec.state_size),
-                self.run.python,
-                spec.turn_based,
-            )
-            if mismatch := describe_mismatch(spec, source.spec):
-                raise InputError(f"The policy can't be evaluated there, since {mismatch}.")
-        return source
+        return for_evaluation(self.source, self.run, self.teams.spec)
 
     @cached_property
     def training_source(self) -> Source:
@@ -160,14 +146,10 @@ class Plan:
             notes.append(f"Self-play: {sides}, with {'one policy' if shared else 'a policy each'}.")
         if "env.render_mode" in self.chosen:
             notes.append(MUST_RENDER)
-        fitted = self._settings_from(MANY_ENTITIES, MANY_POSITIONS, FITTED)
-        widened = self._settings_from(WIDENED)
-        for chosen, why in (fitted, "this environment"), (widened, "an accelerator"):
-            if chosen:
-                values = ", ".join(
-                    f"{key}={str(x).lower().replace(' ', '')}" for key, x in chosen.items()
-                )
-                notes.append(f"Chosen to fit {why}: {values}.")
+        if fitted := self._settings_from(MANY_ENTITIES, MANY_POSITIONS, FITTED):
+            notes.append(f"Chosen to fit this environment: {_assignments(fitted)}.")
+        if widened := self._settings_from(WIDENED):
+            notes.append(f"Chosen to fit an accelerator: {_assignments(widened)}.")
         if self.is_traced and self.run.width == 1 and not on_cpu():
             notes.append(TOO_NARROW)
         return notes + unused_card()
@@ -177,10 +159,6 @@ class Plan:
         return {
             key: values[key] for x in origins for key, each in self.origins.items() if each == x
         }
-
-    def reading(self, spec: EnvSpec) -> "Plan":
-        source, teams = replace(self.source, spec=spec), replace(self.teams, spec=spec)
-        return replace(self, source=source, teams=teams)
 
     def _check_self_play(self) -> None:
         sides = [player for player in self.teams.players if player.learns]
@@ -195,6 +173,10 @@ class Plan:
             raise InputError("Self-play has a pool in place of an ensemble. Set algo.ensemble=1.")
 
 
+def _assignments(settings: Table) -> str:
+    return ", ".join(f"{key}={str(x).lower().replace(' ', '')}" for key, x in settings.items())
+
+
 def plan_run(
     algorithm: str, environment: Environment, given: Table, cores: int | None = None
 ) -> Plan:
@@ -204,7 +186,9 @@ def plan_run(
     if found.must_render:
         plan = draft_run(algorithm, environment, merge(given, {"env": RENDERING}), cores)
         plan.origins["env.render_mode"] = FITTED
-    plan = plan.reading(replace(plan.teams.spec, respawns=found.respawns))
+    spec = replace(plan.teams.spec, respawns=found.respawns)
+    source, teams = replace(plan.source, spec=spec), replace(plan.teams, spec=spec)
+    plan = replace(plan, source=source, teams=teams)
     _ = plan.eval_source, plan.training_source  # they fail now if they don't fit
     return plan
 
@@ -231,25 +215,25 @@ def draft_run(
     # A policy's file may have come without its run's config.
     if task and asked.init and (earlier := locate_policy(asked.init)[0].config).exists():
         env = observation_settings(read_config(earlier).env, task) | env
-    python, with_state = (
-        interpreter(run.python),
-        may_read_state(asked.model_copy(update={"teams": teams})),
-    )
+    python = interpreter(run.python)
+    with_state = may_read_state(asked.model_copy(update={"teams": teams}))
     if not (environment or asked.data):
         raise InputError("Name an environment to train in, or add --data FILE to learn from.")
     data = asked.data and found_at(Path(asked.data).expanduser())
     opened = open_source(environment, env, with_state, python) if environment else None
     source = with_data(data, opened) if data or not opened else opened
+
     named = {role.strip() for roles in teams for role in roles.split(",")}
     teams = {role: RANDOM for role in source.scripted if role not in named} | teams
     apart = named.difference(with_roles(source.spec, run.roles).roles)  # agents, and not roles
     roles = {agent: agent for agent in source.spec.agents if agent in apart} | run.roles
     if run.self_play and not (source.is_built_in or run.roles) and len(source.spec.roles) == 1:
         roles = {agent: agent for agent in source.spec.agents}  # each agent is a side
-    source = replace(
-        source, spec=replace(with_roles(source.spec, roles), draws=len(flatten(run.vary, is_range)))
-    )
+    offered = replace(with_roles(source.spec, roles), draws=len(flatten(run.vary, is_range)))
+    source = replace(source, spec=offered)
+
     needs_folder = not source.is_built_in or code.places_in(given)
+    decided = {key: x for key, x in [("roles", roles), ("python", python)] if x}
     given = {key: x for key, x in given.items() if key not in ("format", "from_run", "files")} | {
         "environment": source.name,
         "started_in": str(Path.cwd()) if needs_folder else "",
@@ -257,19 +241,15 @@ def draft_run(
         "data": data,
         "data_digest": data and digest_of(data),
         "env": source.arguments if opened else env,
-        "run": asked.run
-        | ({"roles": roles} if roles else {})
-        | ({"python": python} if python else {}),
+        "run": asked.run | decided,
     }
     config, resolved, origins = resolve(Config.parse(given), source, cores or machine.cores())
     config = versions.with_files(config, versions.files_of(config, environment))
     config.to_toml()  # it fails now if it can't be stored
     run = RunSettings.parse(config.run, "run.")
     if run.self_play and run.share_policy:
-        resolved = Teams(
-            resolved.spec, tuple(with_shared_policies(resolved.players, resolved.spec))
-        )
-    return Plan(config, run, source, resolved, source.spec, origins).reading(resolved.spec)
+        resolved = with_shared_policies(resolved)
+    return Plan(config, run, replace(source, spec=resolved.spec), resolved, offered, origins)
 
 
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
@@ -291,9 +271,8 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
                 player, source=was.source, population=was.population, mirrors=was.mirrors
             )
         players.append(player)
-    known = {
-        name: getattr(source.spec, name) for name in ("all_act", "masked", "mask_orders", "pauses")
-    }
+    traits = "all_act", "masked", "mask_orders", "pauses"
+    known = {name: getattr(source.spec, name) for name in traits}
     teams = Teams(replace(stored.spec, **known), tuple(players))
     run = run.model_copy(update={"horizon": run.horizon or config.steps})
     return Plan(config, run, source, teams, source.spec)
@@ -309,7 +288,8 @@ def reopen(
             environment, arguments, bool(trained.state_size), python, trained.turn_based
         )
     except InputError as error:
-        if environment == config.environment and _is_gone(place_of(config.environment)):
+        file = Path(place_of(config.environment))
+        if environment == config.environment and file.is_absolute() and not file.exists():
             raise InputError(f"{error} If it has moved, name it with --env.") from None
         if not moved:
             raise
@@ -317,7 +297,3 @@ def reopen(
             f"{error}\nThe run was started in {config.started_in}. If its environment reads files "
             "from there, run the command there."
         ) from None
-
-
-def _is_gone(place: str) -> bool:
-    return Path(place).is_absolute() and not Path(place).exists()

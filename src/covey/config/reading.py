@@ -56,12 +56,12 @@ def as_read(teams: Teams, earlier: Sequence[EnvSpec], compiled: bool) -> EnvSpec
     reads_places = any(each.position_slice[1] or each.nearest for each in settings)
     shifts = all(each.normalise_observations for each in settings) and not reads_places
     placed = reads_all or earlier or any(x.uses_positions or x.critic_hears for x in settings)
+    reads_state = reads_all or any(each.reads_state for each in settings)
+    origins = spec.origins if shifts and not reads_all else ()
     return replace(
         spec,
         images=images,
-        state_size=spec.state_size
-        if reads_all or any(each.reads_state for each in settings)
-        else 0,
+        state_size=spec.state_size if reads_state else 0,
         position_size=spec.position_size if placed else 0,
-        origins=earlier[0].origins if earlier else spec.origins if shifts and not reads_all else (),
+        origins=earlier[0].origins if earlier else origins,
     )

@@ -1,8 +1,6 @@
 """Decides every setting of a new run in one pass: defaults, sizes that fit, and then the user's."""
 
 from dataclasses import replace
-from itertools import chain
-from math import inf
 from pathlib import Path
 
 from covey.config.defaults import DATA, FROM_A_CLONE, Layer, default_layers, is_crowd
@@ -41,40 +39,35 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     main = next((roles for roles, who in assigned.items() if who == asked.algorithm), ())
     layers, players = {}, {}
     for roles, who in (assigned | {(): asked.algorithm}).items():
-        sections = [FROM_A_CLONE] if start and is_clone(start, roles or main) else []
-        sections = [DATA] if asked.data else sections
-        layers[roles] = default_layers(who, source, flags, sections) if is_algorithm(who) else []
-        if is_algorithm(who) and find_algorithm(who).lineage:
-            inherited = network_settings(start, roles or main) if start else {}
-            if FROM_A_CLONE in sections and issubclass(find_algorithm(who).learner, JointLearner):
-                inherited.pop("network", None)  # it has its own, which the clone must have too
-            layers[roles].append(Layer(FITTED, {"algo": reading_defaults(source.spec, earlier)}))
-            layers[roles].append(Layer("--init", {"algo": inherited}))
+        layers[roles] = _team_layers(asked, source, who, roles or main, start, earlier)
         player = make_player(asked, roles, who, _merged(layers[roles]).get("algo", {}))
         members = len(population(who, flags.pool_size)) if roles in frozen else 0
         players[roles] = replace(player, source=frozen.get(roles), population=members)
     teams = Teams(source.spec, tuple(players[roles] for roles in assigned))
     spec = as_read(teams, earlier, bool(source.compiled))
+    teams = replace(teams, spec=spec)
 
     # Sizes that fit the environment, unless a preset already suits it or the user has set them.
     is_sized = not (source.is_built_in and flags.presets) or is_crowd(source, flags)
     given = asked.model_dump(include={"steps", "run", "algo"}, exclude_unset=True)
-    defaults = merge({"steps": DEFAULT_STEPS}, _merged(layers[()]))
+    defaults = _merged(layers[()])
     run = RunSettings.parse(merge(defaults, given)["run"], "run.")
-    sizes = (
-        fit_run(source, spec, defaults["steps"], run, cores, bool(asked.data)) if is_sized else {}
-    )
-    fitted = RunSettings.parse(merge(run.model_dump(), sizes.get("run", {}), given.get("run", {})))
-    sizes = merge(sizes, {"run": fit_workers(source, fitted)})
-    sizes = _changes(sizes, {"steps": defaults["steps"], "run": run.model_dump()}, given)
-    narrow = merge(defaults, {"run": run.model_dump()}, sizes)
+    usual = {"steps": defaults["steps"], "run": run.model_dump()}
+    sizes = fit_run(source, spec, usual["steps"], run, cores, bool(asked.data)) if is_sized else {}
+    fitted = RunSettings.parse(merge(usual, sizes, given)["run"])
+    sizes = _changes(merge(sizes, {"run": fit_workers(source, fitted)}), usual, given)
+    narrow = merge(usual, sizes)
+
+    # Wider sizes, on an accelerator.
     is_traced = source.compiled and not (teams.rules or asked.data)
-    width = run.width or (_width(asked, spec, narrow, teams) if is_traced else 1)
+    width = run.width or (choose_width(asked, teams, narrow) if is_traced else 1)
     wide = widened(narrow, width) | {"run": widened(narrow["run"], width) | {"width": width}}
     wide = _changes(wide, merge(narrow, NARROW), given)
-    table = merge(defaults, sizes, wide, given)
+    table = merge(narrow, wide, given)
     decided = {"horizon": run.horizon or table["steps"], "width": width}
     run = RunSettings.parse(table["run"] | decided, "run.")
+
+    # Each learner's own sizes follow those of the run.
     for roles, player in players.items():
         if player.learns and (algorithm := find_algorithm(player.algorithm)).lineage:
             algo = fit_algo(spec, player.settings, narrow["steps"]) if is_sized else {}
@@ -95,15 +88,27 @@ def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, d
     return config, Teams(spec, tuple(players.values())), origins
 
 
-def _width(asked: Config, spec: EnvSpec, narrow: Table, teams: Teams) -> int:
-    """`narrow` has the steps and the `run` table that a CPU would get."""
-    if teams.any_from_scratch:  # nothing says which of its settings would have to follow
-        return 1
-    declared = (find_algorithm(x.algorithm).own_keys for x in teams.players if x.learns)
-    given = chain(asked.run, asked.algo, *asked.team.values(), *declared)
-    run = RunSettings.parse(narrow["run"], "run.")
-    steps = min(run.horizon or inf, asked.steps if "steps" in asked.model_fields_set else inf)
-    return choose_width(spec, run, given, steps / narrow["steps"])
+def _team_layers(
+    asked: Config,
+    source: Source,
+    who: str,
+    roles: Roles,
+    start: Teams | None,
+    earlier: list[EnvSpec],
+) -> list[Layer]:
+    """Returns the defaults of a team that `who` plays. `start` has the teams of any `--init`."""
+    if not is_algorithm(who):
+        return []
+    algorithm = find_algorithm(who)
+    sections = [DATA] if asked.data else [FROM_A_CLONE] if start and is_clone(start, roles) else []
+    layers = default_layers(who, source, RunSettings.parse(asked.run), sections)
+    if not algorithm.lineage:
+        return layers
+    inherited = network_settings(start, roles) if start else {}
+    if FROM_A_CLONE in sections and issubclass(algorithm.learner, JointLearner):
+        inherited.pop("network", None)  # it has its own, which the clone must have too
+    reading = reading_defaults(source.spec, earlier)
+    return [*layers, Layer(FITTED, {"algo": reading}), Layer("--init", {"algo": inherited})]
 
 
 def _widened_algo(spec: EnvSpec, algo: Table, width: int, given: Table) -> Table:
@@ -134,7 +139,7 @@ def _with_teams(
 
 
 def _merged(layers: list[Layer]) -> Table:
-    return merge({"run": {}}, *(layer.table for layer in layers))
+    return merge({"steps": DEFAULT_STEPS, "run": {}}, *(layer.table for layer in layers))
 
 
 def _changes(fitted: Table, before: Table, given: Table) -> Table:

@@ -4,6 +4,7 @@ from covey.config.file import Config
 from covey.errors import InputError
 from covey.settings.text import Table, flatten
 
+# The beginnings of the dotted keys that must always match, and of those that never need to.
 ALWAYS = "algorithm", "environment", "seed", "init", "data", "teams.", "env.", "run.self_play"
 FREE = "steps", "format", "started_in", "from_run.", "data_digest", "files.", "env.render_mode"
 

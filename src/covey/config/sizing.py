@@ -1,7 +1,7 @@
 """Lowers the defaults of a run in a large environment, so that it fits and takes minutes."""
 
 from covey.config.file import RunSettings
-from covey.config.memory import fit_copies, fit_episodes, fit_replay, halved
+from covey.config.memory import fit_replay, halved, rows_that_fit
 from covey.envs.source import Source
 from covey.settings.text import Table
 from covey.types import EnvSpec
@@ -9,7 +9,7 @@ from covey.workers import cluster
 
 RUN_SECONDS, EVALUATION_SECONDS, UNKNOWN_EPISODE, FEWEST_STEPS = 600, 10, 500, 10_000
 WORK_OF_AN_AGENT, USUAL_WORK = 64, 1000  # in numbers observed at a step
-AGENTS_AT_ONCE, COPIES_OF_A_CROWD = 1024, 8
+AGENTS_AT_ONCE, COPIES_OF_A_CROWD, FEWEST_COPIES = 1024, 8, 2
 
 
 def fit_run(
@@ -19,28 +19,24 @@ def fit_run(
 
     Time goes by a rough cost and not by a clock, so that one command always makes one config.
     """
-    spec, episodes, copies = source.spec, run.eval_episodes, fit_copies(read, run)
+    spec, rows = source.spec, rows_that_fit(read)
+    copies = halved(run.num_envs, rows // run.rollout_length, FEWEST_COPIES)
     numbers = sum(group.size * group.observation_size for group in spec.groups)
     # The networks take the time, unless Python steps the environment for training.
     most_steps = steps * USUAL_WORK // (numbers + WORK_OF_AN_AGENT * len(spec.agents))
     if source.compiled:
         # A large team gets fewer steps, which must still bring enough updates.
         copies = halved(copies, AGENTS_AT_ONCE // len(spec.agents), COPIES_OF_A_CROWD)
-        episodes = fit_episodes(read, run)
+        episodes = halved(run.eval_episodes, rows, FEWEST_COPIES)  # they are played side by side
     else:
-        of_an_agent = 5e-4 if spec.images else 5e-6 if source.recipe.steps_at_once else 1e-4
-        step = of_an_agent * len(spec.agents) + 1e-8 * numbers
-        most_steps = most_steps if from_data else int(RUN_SECONDS / step)
-        episode = step * (spec.max_steps or UNKNOWN_EPISODE)
-        episodes = halved(episodes, int(EVALUATION_SECONDS / episode), 2)
-    sizes = {
-        "num_envs": copies,
-        "workers": run.workers if cluster.in_use() else min(run.workers, cores),
-    }
-    return {
-        "steps": halved(steps, most_steps, FEWEST_STEPS),
-        "run": sizes | {"eval_episodes": episodes},
-    }
+        agent_seconds = 5e-4 if spec.images else 5e-6 if source.recipe.steps_at_once else 1e-4
+        step_seconds = agent_seconds * len(spec.agents) + 1e-8 * numbers
+        most_steps = most_steps if from_data else int(RUN_SECONDS / step_seconds)
+        episode_seconds = step_seconds * (spec.max_steps or UNKNOWN_EPISODE)
+        episodes = halved(run.eval_episodes, int(EVALUATION_SECONDS / episode_seconds), 2)
+    workers = run.workers if cluster.in_use() else min(run.workers, cores)
+    sizes = {"num_envs": copies, "workers": workers, "eval_episodes": episodes}
+    return {"steps": halved(steps, most_steps, FEWEST_STEPS), "run": sizes}
 
 
 def fit_workers(source: Source, run: RunSettings) -> Table:

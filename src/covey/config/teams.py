@@ -1,6 +1,5 @@
 """Works out a run's teams: their roles, who plays each, and with what settings."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from covey.errors import InputError, unknown
 from covey.hosts.rules import find_rule, names_rule
 from covey.learners.algorithms import ALGORITHMS, find_algorithm, is_algorithm
 from covey.learners.mirror import are_alike
-from covey.learners.teams import FROZEN, RANDOM, RULE, Player
+from covey.learners.teams import FROZEN, RANDOM, RULE, Player, Teams
 from covey.settings.text import Table, merge
 from covey.store.seeds import one_of
 from covey.types import EnvSpec, Team
@@ -21,8 +20,8 @@ Roles = tuple[str, ...]
 
 def assign_roles(config: Config, spec: EnvSpec, self_play: bool) -> dict[Roles, str]:
     """Each team's roles, and who plays it. Roles that `teams` doesn't name stay with their side."""
-    for role in config.team.keys() - set(spec.roles):
-        raise unknown("role", role, spec.roles, "team.")
+    if strange := [role for role in config.team if role not in spec.roles]:
+        raise unknown("role", strange[0], spec.roles, "team.")
     teams: dict[Roles, str] = {}
     named: set[str] = set()
     for text, who in config.teams.items():
@@ -81,14 +80,14 @@ def check_algo_keys(config: Config) -> None:
         for own in ({}, *config.team.values())
         for key in algorithm.settings_among(config.algo, own)
     }
-    for key in (key for key in config.algo if key not in known):
-        raise unknown("setting", key, main.settings_for(config.algo).model_fields, "algo.")
+    if strange := [key for key in config.algo if key not in known]:
+        raise unknown("setting", strange[0], main.settings_for(config.algo).model_fields, "algo.")
 
 
-def with_shared_policies(players: Sequence[Player], spec: EnvSpec) -> list[Player]:
+def with_shared_policies(teams: Teams) -> Teams:
     """In a symmetric game, each side that is like an earlier one plays that one's policy."""
-    found: list[Player] = []
-    for player in players:
+    spec, found = teams.spec, list[Player]()
+    for player in teams.players:
         same = [x for x in found if player.learns and replace(x, roles=player.roles) == player]
         team = Team(spec, player.roles)
         twin = next((x for x in same if are_alike(Team(spec, x.roles), team)), None)
@@ -98,7 +97,7 @@ def with_shared_policies(players: Sequence[Player], spec: EnvSpec) -> list[Playe
                 "critic which it is judging. Set algo.use_state=false."
             )
         found.append(replace(player, mirrors=twin.roles if twin else ()))
-    return found
+    return Teams(spec, tuple(found))
 
 
 def own_settings(config: Config, roles: Roles) -> Table:

@@ -8,7 +8,7 @@ from covey.envs.source import Environment, anchored, twin_of
 from covey.envs.task import Task
 
 _ONLY_COMPILED = {"walls", "discrete_messages", "arena", "physics"}  # particle worlds'
-_ONLY_COMPILED |= {"reward_regeneration", "scripted_allies", "enemy"}
+_ONLY_COMPILED |= {"reward_regeneration", "scripted_allies", "enemy"}  # battles'
 _ONLY_COMPILED |= {"obs_timestep_blank", "obs_wipe_unspotted"}
 
 

@@ -1,4 +1,4 @@
-"""Checks `run.vary`, and gives the environment that it makes for training."""
+"""Opens and checks the variants of an environment that `run.vary` and `run.eval_env` ask for."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,7 +7,7 @@ from covey.config.file import RunSettings
 from covey.envs.source import Source, open_source
 from covey.errors import InputError, brief, prefaced
 from covey.settings.ranges import Range, is_range
-from covey.settings.text import flatten, merge, nest
+from covey.settings.text import Table, flatten, merge, nest
 from covey.spaces.layout import describe_mismatch
 from covey.types import EnvSpec
 
@@ -24,17 +24,30 @@ def varied(source: Source, run: RunSettings, spec: EnvSpec) -> Source:
     vary = {key: _parsed(key, among) for key, among in flatten(run.vary, is_range).items()}
     for key, among in vary.items():
         for value in among if isinstance(among, list) else (among["low"], among["high"]):
-            arguments = merge(source.arguments, nest({key: value}))
             with prefaced(f"With {key}={brief(value)} of run.vary:"):
-                other = open_source(
-                    source.given, arguments, bool(spec.state_size), run.python, spec.turn_based
-                ).spec
+                other = _variant(source, nest({key: value}), run, spec).spec
                 mismatch = describe_mismatch(spec, other)
                 if not mismatch and spec.state_size not in (0, other.state_size):
                     mismatch = f"state() has {other.state_size} numbers, and not {spec.state_size}"
                 if mismatch:
                     raise InputError(f"One policy can't play them all, since {mismatch}.")
     return replace(source, recipe=replace(source.recipe, vary=vary))
+
+
+def for_evaluation(source: Source, run: RunSettings, spec: EnvSpec) -> Source:
+    """Returns the environment of the evaluations in training. It must fit the policies' `spec`."""
+    if not run.eval_env:
+        return source
+    with prefaced("With run.eval_env:"):
+        other = _variant(source, run.eval_env, run, spec)
+        if mismatch := describe_mismatch(spec, other.spec):
+            raise InputError(f"The policy can't be evaluated there, since {mismatch}.")
+    return other
+
+
+def _variant(source: Source, changes: Table, run: RunSettings, spec: EnvSpec) -> Source:
+    arguments = merge(source.arguments, changes)
+    return open_source(source.given, arguments, bool(spec.state_size), run.python, spec.turn_based)
 
 
 def _parsed(key: str, among: Any) -> Any:

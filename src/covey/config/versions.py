@@ -33,9 +33,8 @@ def files_of(config: Config, environment: Environment | None = None) -> Files:
     of_agents += [place for who in config.teams.values() for place in _of_frozen(who)]
     found: Files = {}
     for prefix, places in (ENV, of_env), ("", of_agents):
-        for file in dict.fromkeys(
-            x for place in places for x in sources.files_run_by(place, start)
-        ):
+        files = (file for place in places for file in sources.files_run_by(place, start))
+        for file in dict.fromkeys(files):
             names = (prefix + "-".join(file.parts[i:]) for i in range(len(file.parts) - 1, 0, -1))
             found[next(name for name in names if name not in found)] = file
     return found

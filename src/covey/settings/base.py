@@ -2,7 +2,8 @@
 
 import reprlib
 from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
+from contextlib import suppress
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -23,12 +24,10 @@ def parse_count(value: Any) -> int:
     """A whole number, written as 2000000, 2e6, 2M or 500k."""
     text = str(value).strip().lower()
     scale = _SUFFIXES.get(text[-1:], 1)
-    try:
+    with suppress(ArithmeticError):  # it is no number
         number = Decimal(text[:-1] if scale > 1 else text)
         if abs(number) <= _LARGEST_COUNT // scale and number * scale % 1 == 0:
             return int(number * scale)
-    except (InvalidOperation, ArithmeticError):
-        pass
     raise ValueError("should be a whole number up to 1e15, such as 2000000, 2e6, 2M or 500k")
 
 
@@ -71,19 +70,20 @@ class Settings(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            if not problem["loc"]:
-                is_setting = "." in (table := prefix.rstrip("."))
-                raise InputError(f"{table}: {reason}" if is_setting else reason) from None
-            key, given = _locate(values, problem["loc"], problem["type"] == "missing")
-            reason, limits = reason[0].lower() + reason[1:], problem.get("ctx", {})
-            if limits.get("le", 0) > 1:
-                most = f"{limits['le']:,}"
-                reason = f"should be less than or equal to {most}. Lower {prefix}{key}"
-            raise InputError(
-                f"{prefix}{key}{given}: {_PLAINER.get(problem['type'], reason)}."
-            ) from None
+            raise InputError(_describe(error.errors()[0], values, prefix)) from None
+
+
+def _describe(problem: Mapping[str, Any], values: Mapping[str, Any], prefix: str) -> str:
+    """Puts one of pydantic's errors in the user's terms."""
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if not problem["loc"]:  # it concerns the whole table, which may itself be one setting
+        table = prefix.rstrip(".")
+        return f"{table}: {reason}" if "." in table else reason
+    key, given = _locate(values, problem["loc"], problem["type"] == "missing")
+    reason = _PLAINER.get(problem["type"], reason[0].lower() + reason[1:])
+    if (most := problem.get("ctx", {}).get("le", 0)) > 1:
+        reason = f"should be less than or equal to {most:,}. Lower {prefix}{key}"
+    return f"{prefix}{key}{given}: {reason}."
 
 
 def _locate(value: Any, path: tuple[int | str, ...], missing: bool) -> tuple[str, str]:

@@ -113,8 +113,9 @@ def parse_assignments(assignments: Iterable[str]) -> Table:
 def _parse_value(key: str, text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
+    toml = f"0{text}" if text.startswith(".") else text  # TOML refuses .5
     try:
-        return _loads(f"value = {'0' * text.startswith('.')}{text}", f"In {brief(key)}:")["value"]
+        return _loads(f"value = {toml}", f"In {brief(key)}:")["value"]
     except tomllib.TOMLDecodeError:
         return text
 
