@@ -47,8 +47,8 @@ def spec_with_data(path: str, env: EnvSpec | None) -> EnvSpec:
         return replace(
             spec,
             images=tuple(images),
-            state_size=spec.state_size * file.has("state"),
-            position_size=spec.position_size * file.has(f"position/{spec.agents[0]}"),
+            state_size=spec.state_size if file.has("state") else 0,
+            position_size=spec.position_size if file.has(f"position/{spec.agents[0]}") else 0,
         )
 
 

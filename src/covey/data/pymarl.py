@@ -15,7 +15,7 @@ from covey.spaces.smac import smac_spaces
 from covey.types import EnvSpec
 
 AXES = {"obs": 4, "avail_actions": 4, "actions": 4, "reward": 3, "terminated": 3, "filled": 3}
-THEIRS = {  # by a record's names
+PYMARL_NAMES = {  # by a record's names
     "observation": "obs",
     "action_mask": "avail_actions",
     "action": "actions",
@@ -39,14 +39,14 @@ class PyMARLFile(DataFile):
         except OSError as error:
             raise InputError(f"{path} is cut short or damaged: {brief(error)}") from None
         try:
-            self._look(env, order)
+            self._find_episodes(env, order)
         except BaseException:
             self.close()
             raise
 
     def has(self, name: str) -> bool:
         kind = _kind(name)
-        return kind in WORKED_OUT or THEIRS.get(kind) in self._arrays
+        return kind in WORKED_OUT or PYMARL_NAMES.get(kind) in self._arrays
 
     def read(self, name: str) -> np.ndarray:
         kind, episode, step = _kind(name), self._episode, self._step
@@ -61,30 +61,30 @@ class PyMARLFile(DataFile):
             }[kind]
         column: Any = slice(None)
         if agent := name.partition("/")[2]:
-            is_shared = self._arrays[THEIRS[kind]].shape[2] == 1
+            is_shared = self._arrays[PYMARL_NAMES[kind]].shape[2] == 1
             column = 0 if is_shared else self._agents.index(agent)
-        return self._whole(THEIRS[kind], column)[episode, step + name.startswith("next_")]
+        return self._column(PYMARL_NAMES[kind], column)[episode, step + name.startswith("next_")]
 
     def close(self) -> None:
         self._file.close()
 
     def place(self, name: str, row: int | None = None) -> str:
         kind, agent = _kind(name), name.partition("/")[2]
-        theirs = THEIRS.get(kind, kind) + (f" of {agent}" if agent else "")
+        theirs = PYMARL_NAMES.get(kind, kind) + (f" of {agent}" if agent else "")
         if row is None:
             return theirs
         step = self._step[row] + name.startswith("next_")
         return f"{theirs}, episode {self._episode[row]}, row {step},"
 
-    def _look(self, env: EnvSpec | None, order: Sequence[str]) -> None:
+    def _find_episodes(self, env: EnvSpec | None, order: Sequence[str]) -> None:
         wanted = AXES | ({"state": 3} if "state" in self._file else {})
         self._arrays = {name: self._dataset(name, axes) for name, axes in wanted.items()}
         self.check_size({name: Header(x.shape, x.dtype) for name, x in self._arrays.items()})
-        episodes, rows, agents, size = self._arrays["obs"].shape
+        episodes, rows, agents, size = shape = self._arrays["obs"].shape
         for name, x in self._arrays.items():
             has_agents = x.ndim == 4 or (name == "reward" and x.shape[2] > 1)
-            if x.shape[: 2 + has_agents] != (episodes, rows, agents)[: 2 + has_agents]:
-                shape = self._arrays["obs"].shape
+            leading = (episodes, rows, agents) if has_agents else (episodes, rows)
+            if x.shape[: len(leading)] != leading:
                 raise InputError(f"In {self.path}, {name} is {x.shape}, but obs is {shape}.")
         if env and len(env.agents) != agents:
             raise InputError(
@@ -96,12 +96,12 @@ class PyMARLFile(DataFile):
             spec = make_spec(*spaces, state_size=state, max_steps=rows - 1)
             env = self.spec = replace(spec, all_act=True, masked=True)
         self._agents = order or env.agents
-        filled = self._whole("filled", 0) != 0
+        filled = self._column("filled", 0) != 0
         for episode, row in np.argwhere(filled[:, 1:] > filled[:, :-1])[:1]:
             raise InputError(f"In {self.path}, filled has a gap at episode {episode}, row {row}.")
         # The final observation has a row too, and `terminated` is set at a time-out as well.
         self._lengths = (filled.sum(1) - 1).clip(0)
-        flagged = self._whole("terminated", 0)[np.arange(episodes), self._lengths - 1] != 0
+        flagged = self._column("terminated", 0)[np.arange(episodes), self._lengths - 1] != 0
         self._terminated = flagged & (self._lengths < (env.max_steps or rows - 1))
         self._episode, self._step = np.nonzero(filled[:, 1:])
 
@@ -119,7 +119,7 @@ class PyMARLFile(DataFile):
             raise InputError(f"In {self.path}, {name} is empty, or is kept in another file.")
         return x
 
-    def _whole(self, name: str, column: Any) -> np.ndarray:
+    def _column(self, name: str, column: Any) -> np.ndarray:
         try:
             return self._arrays[name][:, :, column]
         except OSError as error:

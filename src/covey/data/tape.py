@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -33,13 +34,13 @@ class Tape(NamedTuple):
 
 
 def read_tape(file: DataFile, spec: EnvSpec) -> Tape:
-    return _Reading(file, spec).tape()
+    return _TapeReader(file, spec).tape()
 
 
-class _Reading:
+class _TapeReader:
     def __init__(self, file: DataFile, spec: EnvSpec) -> None:
         self.file, self.spec, self.codec = file, spec, AgentCodec(spec)
-        self.count = -1
+        self.count = -1  # of the file's rows, once `step` has been read
         step = self._numbers("step", 1)[:, 0]
         self.count = len(step)
         episode, first = self._numbers("episode", 1)[:, 0], step == 0
@@ -69,7 +70,7 @@ class _Reading:
             self._observations(step, agent)
             self._actions(step, actions, agent)
         if spec.state_size:
-            self._seen(step.state, "state", lambda name: self._numbers(name, spec.state_size))
+            self._fill(step.state, "state", partial(self._numbers, size=spec.state_size))
         if not step.acting.any():
             raise InputError(f"In {self.file.path}, no agent ever acts.")
         return Tape(self._frames(step, actions, ended, truncated & ~ended), self.starts)
@@ -79,6 +80,7 @@ class _Reading:
         row = np.arange(self.starts[-1], dtype=np.int32)[:, None]
         start = np.repeat(self.starts[:-1], np.diff(self.starts))[:, None]
         is_final = np.roll(row == start, -1)
+        # For each agent, the latest row so far in which it acted, and in which it ended.
         acted_in, ended_in = (
             np.maximum.accumulate(np.where(flags, row, -1))
             for flags in (step.acting, ended | truncated)
@@ -113,17 +115,16 @@ class _Reading:
             return found if origin is None else found - split_flat(origin, images)[0]
 
         if spec.vector_size(group):
-            self._seen(step.features[group.name][:, row], f"observation/{agent}", vector)
+            self._fill(step.features[group.name][:, row], f"observation/{agent}", vector)
         for i, image in enumerate(images):
             held = step.images[group.name][image.start][:, row]
-            self._seen(held, f"image_{i}/{agent}", lambda name, x=image: self._image(name, x))  # type: ignore[misc]
-        if size := spec.position_size:
-            self._seen(
-                step.position[:, column], f"position/{agent}", lambda x: self._numbers(x, size)
-            )
+            self._fill(held, f"image_{i}/{agent}", partial(self._image, image=image))
+        if spec.position_size:
+            read = partial(self._numbers, size=spec.position_size)
+            self._fill(step.position[:, column], f"position/{agent}", read)
         if group.name in step.masks:
-            held, size = step.masks[group.name][:, row], group.action.choices
-            self._seen(held, f"action_mask/{agent}", lambda name: self._flags(name, size))
+            read = partial(self._flags, size=group.action.choices)
+            self._fill(step.masks[group.name][:, row], f"action_mask/{agent}", read)
 
     def _actions(self, step: TimeStep, actions: Any, agent: str) -> None:
         (group, row, column), name = self.codec.place(agent), f"action/{agent}"
@@ -141,7 +142,8 @@ class _Reading:
         given = self.spec.masked or any(self.file.has(f"action_mask/{a}") for a in group.agents)
         return bool(group.action.heads) and given
 
-    def _seen(self, held: np.ndarray, name: str, read: Callable[[str], np.ndarray]) -> None:
+    def _fill(self, held: np.ndarray, name: str, read: Callable[[str], np.ndarray]) -> None:
+        """Fills `held` from the array `name`, and each episode's final row from `next_name`."""
         held[self.rows] = read(name)
         held[self.starts[1:] - 1] = read(f"next_{name}")[self.last]
 

@@ -22,15 +22,13 @@ def set_aside(folder: RunFolder, steps: int) -> Path | None:
         return None
     place = next(path for n in count(1) if not (path := folder.aside / str(n)).exists())
     make_folder(place)
-    if folder.metrics.is_file():
-        copied[folder.metrics.name] = folder.metrics
+    logs = [folder.metrics, *event_files(folder.path)]
+    copied |= {path.name: path for path in logs if path.is_file()}
     with writing(place):
         for path in moved:
             path.replace(place / path.name)
         for name, path in copied.items():
             write_bytes(place / name, path.read_bytes())
-        for path in event_files(folder.path):
-            write_bytes(place / path.name, path.read_bytes())
     return place
 
 
@@ -39,9 +37,8 @@ def drop_remade(folder: RunFolder) -> None:
     rows = _rows(folder.metrics)
     for place in folder.aside.glob("[0-9]*"):
         policies = [path for path in place.glob("[0-9]*.safetensors") if steps_of(path)]
-        if all(_has_again(folder, path) for path in policies) and all(
-            row in rows for row in _rows(place / folder.metrics.name)
-        ):
+        has_rows = all(row in rows for row in _rows(place / folder.metrics.name))
+        if has_rows and all(_has_again(folder, path) for path in policies):
             shutil.rmtree(place, ignore_errors=True)
     with suppress(OSError):  # it isn't there, or isn't empty
         folder.aside.rmdir()

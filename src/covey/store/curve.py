@@ -1,6 +1,7 @@
 """Draws a run's learning curve."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def draw_curve(rows: Sequence[Row], levels: Levels, title: str) -> bytes:
     """A PNG with a panel for each team's return and for each metric, in evaluation and training."""
     panels = [*_panels(rows).items()][:MOST_PANELS]
     across = 2 if len(panels) == 4 else min(len(panels), COLUMNS)
-    down = -(-len(panels) // across)
+    down = ceil(len(panels) / across)
     with new_figure(max(6.0, 4.4 * across), 3.4 * down + 0.4) as figure:
         figure.suptitle(title)
         explained: list[str] = []
@@ -47,10 +48,8 @@ def draw_curve(rows: Sequence[Row], levels: Levels, title: str) -> bytes:
 
 def _panels(rows: Sequence[Row]) -> dict[tuple[str, str], Lines]:
     """By title and unit."""
-    columns, panels = (
-        dict.fromkeys(name for row in rows for name in row),
-        dict[tuple[str, str], Lines](),
-    )
+    columns = dict.fromkeys(name for row in rows for name in row)
+    panels: dict[tuple[str, str], Lines] = {}
     for column in sorted(columns, key=lambda x: (not x.startswith(AGAINST), "/return/" not in x)):
         if column.startswith(AGAINST):
             reference, _, team = column.removeprefix(AGAINST).partition("/")
@@ -65,10 +64,11 @@ def _panels(rows: Sequence[Row]) -> dict[tuple[str, str], Lines]:
             panels[f"multiplier of {name}", "reward charged for each unit"] = [(column, TRAINING)]
         elif column.startswith("eval/"):
             kind, _, subject = (name := column.removeprefix("eval/")).partition("/")
-            key = (
-                (f"team {subject}", RETURN) if kind == "return" else (subject, "mean over episodes")
-            )
-            panels[key] = [(f"train/{name}", TRAINING), (column, EVALUATION)]
+            lines = [(f"train/{name}", TRAINING), (column, EVALUATION)]
+            if kind == "return":
+                panels[f"team {subject}", RETURN] = lines
+            else:
+                panels[subject, "mean over episodes"] = lines
     return panels
 
 

@@ -14,13 +14,10 @@ from covey.store.files import write_bytes
 BLUE, GREY = "#1f6fd0", "#566170"
 # After Matplotlib's own, those that Linux, macOS and Windows have for other scripts.
 FONTS = (
-    "DejaVu Sans",
-    "Noto Sans CJK JP",
-    "Droid Sans Fallback",
-    "Arial Unicode MS",
-    "Hiragino Sans",
+    *("DejaVu Sans", "Noto Sans CJK JP", "Droid Sans Fallback"),
+    *("Arial Unicode MS", "Hiragino Sans"),
+    *("Yu Gothic", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
 )
-FONTS_OF_WINDOWS = "Yu Gothic", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI"
 STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -62,12 +59,7 @@ def as_bytes(figure: Any, kind: str) -> bytes:
 
 def legible(text: str) -> str:
     """With an escape for each character that no font here has, in place of an empty box."""
-    return "".join(
-        x
-        if x.isascii() or any(ord(x) in _characters(path) for path in _fonts().values())
-        else ascii(x)[1:-1]
-        for x in printable(text)
-    )
+    return "".join(x if x.isascii() or _can_show(x) else ascii(x)[1:-1] for x in printable(text))
 
 
 @cache
@@ -76,11 +68,11 @@ def _fonts() -> dict[str, str]:
     from matplotlib.font_manager import fontManager
 
     installed = {font.name: font.fname for font in fontManager.ttflist if font.weight == 400}
-    return {name: installed[name] for name in FONTS + FONTS_OF_WINDOWS if name in installed}
+    return {name: installed[name] for name in FONTS if name in installed}
 
 
 @cache
-def _characters(path: str) -> set[int]:
+def _can_show(character: str) -> bool:
     from matplotlib.font_manager import get_font
 
-    return set(get_font(path).get_charmap())
+    return any(get_font(path).get_char_index(ord(character)) for path in _fonts().values())

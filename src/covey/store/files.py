@@ -46,8 +46,15 @@ def check_suffix(path: Path, *suffixes: str) -> None:
         raise InputError(f"Can't write {path.name}: the file must end in {' or '.join(suffixes)}.")
 
 
-def make_folder(path: Path) -> None:
+@contextmanager
+def creating_in(folder: Path) -> Iterator[None]:
+    """Reports a failure to create something as wrong input, since the user chose the place."""
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
-        raise InputError(f"Can't write in {path}: {error.strerror}.") from None
+        raise InputError(f"Can't write in {folder}: {error.strerror}.") from None
+
+
+def make_folder(path: Path) -> None:
+    with creating_in(path):
+        path.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from covey.errors import InputError, brief
 from covey.settings.base import parse_count
-from covey.store.files import PARTIAL
+from covey.store.files import PARTIAL, creating_in, make_folder
 
 Place = str | PathLike[str]
 
@@ -48,23 +48,17 @@ class RunFolder:
     def unused(cls, *words: str) -> "RunFolder":
         """Claim a new folder under runs/."""
         name = folder_name(*words)
+        make_folder(Path("runs"))
         for number in count(1):
             folder = cls(Path("runs", name if number == 1 else f"{name}-{number}"))
-            with _creating(folder.path):
-                folder.path.parent.mkdir(exist_ok=True)
-                try:
-                    folder.path.mkdir()
-                    break
-                except FileExistsError:
-                    continue
+            with creating_in(folder.path), suppress(FileExistsError):
+                folder.path.mkdir()
+                break
         return folder
 
     def refuse_if_taken(self) -> None:
-        if (
-            self.config.exists()
-            or self.seeds_file.exists()
-            or any(self.path.glob("seed-*/config.toml"))
-        ):
+        has_seeds = self.seeds_file.exists() or any(self.path.glob("seed-*/config.toml"))
+        if self.config.exists() or has_seeds:
             raise InputError(
                 f"{self.path} already holds a run. Use `covey resume`, or choose another --out."
             )
@@ -79,8 +73,8 @@ class RunFolder:
     def locked(self, patience: float = 0) -> Iterator[None]:
         """Hold the folder's lock. The system lets go of it if this process is killed."""
         lock = FileLock(self._lock, timeout=patience)
-        with _creating(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
+        make_folder(self.path)
+        with creating_in(self.path):
             try:
                 lock.acquire()
             except Timeout:
@@ -95,7 +89,7 @@ class RunFolder:
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self.locked():
-            with _creating(self.path):
+            with creating_in(self.path):
                 for folder in (self.policies, self.checkpoints):
                     folder.mkdir(exist_ok=True)
                     for path in filter(_is_partial, folder.iterdir()):
@@ -129,8 +123,8 @@ def locate_policy(run: Place) -> tuple[RunFolder, Path]:
     if not at or Path(run).expanduser().exists() or not Path(place).expanduser().is_dir():
         folder = RunFolder(run)
         if folder.path.is_file():
-            is_snapshot = folder.path.parent.name == folder.policies.name
-            return RunFolder(folder.path.parents[is_snapshot]), folder.path
+            parent = folder.path.parent
+            return RunFolder(parent.parent if parent.name == "policies" else parent), folder.path
         if not folder.policy.exists() and RunFolder.existing(run).snapshot_steps() == [0]:
             return folder, folder.snapshot(0)
         return folder, folder.policy
@@ -164,11 +158,3 @@ def _numbers_in(folder: Path) -> list[int]:
 
 def _is_partial(path: Path) -> bool:
     return path.name.startswith(".") and (PARTIAL in path.name or path.name.startswith(".tmp"))
-
-
-@contextmanager
-def _creating(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Can't write in {path}: {error.strerror}.") from None

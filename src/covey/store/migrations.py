@@ -34,20 +34,14 @@ _RENAMED_IN_2 = {
 _EMPTY_IN_1 = r"/(pending|held|replay/played)/|/step/(waiting|away)$"
 _EMPTY_IN_4 = r"^(health|first_episodes)/|/replay/(played|frames|actions|carry)/|/has_terminated$"
 _EMPTY_IN_7 = r"/landmarks_covered$|/endings/"
+_EMPTY_IN_8 = r"/metrics/win_rate$"  # SMAX had none
 _UNITS = "rollout_state/world/units/"
+
+# Settings that came later, with the values that were in effect before.
 _OLD_RUN = {"eval_sample": False, "roles": {}, "team_reward": "own", "shaping": 0.6}
 _OLD_RUN |= {"self_play": False, "pool_share": 0.25, "pool_size": 32}
-_OLD_RUN |= {
-    "presets": True,
-    "kernels": "auto",
-    "width": 1,
-    "eval_env": {},
-    "python": "",
-    "infos": [],
-    "vary": {},
-    "limits": {},
-}
-
+_OLD_RUN |= {"presets": True, "kernels": "auto", "width": 1, "eval_env": {}}
+_OLD_RUN |= {"python": "", "infos": [], "vary": {}, "limits": {}}
 _OLD_WORLD = {"arena": 1.0, "physics": "mpe2"}
 _OLD_SIGHT = {"num_agent_neighbors": 0, "num_landmark_neighbors": 0}
 
@@ -138,37 +132,25 @@ def _upgrade_algo(algo: Any, version: int) -> None:
     """Only a built-in algorithm's complete settings change. Its family shows in their names."""
     if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
         return
-    if version < 11 and ("clip" in algo or "twin_critics" in algo):
-        algo.setdefault("actor_warmup", 0)
-    if version < 11 and "clip" not in algo:
-        algo.setdefault("conservative", 0.0)
-        algo.setdefault("conservative_fraction", 0.0)
-    if version >= 10:
-        return
-    algo.setdefault("layer_norm", False)
-    algo.setdefault("nearest", 0)
-    algo.setdefault("graph_residual", algo.get("graph_layers") == 1)  # one round has no use for it
-    if "shared_critic" in algo:
-        algo.setdefault("critic_neighbours", 0)
-    if "twin_critics" in algo:
-        algo.setdefault("dueling_critic", False)
-    if version < 2:
-        algo.setdefault("encoder", "flat")
-    if "clip" not in algo:
-        algo.setdefault("normalise_rewards", False)
-        algo.setdefault("gamma_start", 1.0)
-        algo.setdefault("gamma_start_share", 0.0)
-    if "logit_penalty" in algo:
-        algo.setdefault("straight_through", True)
-        algo.setdefault("n_step", 1)
-        algo.setdefault("epsilon", 0.0)
-    if "replay_size" in algo:
-        algo.setdefault("priority_exponent", 0.0)
-        algo.setdefault("priority_correction", 0.4)
-    if "double_q" in algo:
-        algo.setdefault("action_gap", 0.0)
-    if "epsilon_end" not in algo:
-        algo.setdefault("critic_sees_number", False)
+    is_ppo, is_ddpg = "clip" in algo, "twin_critics" in algo
+    added: list[tuple[int, bool, Table]] = [  # the format that added them, for whom, and as what
+        (11, is_ppo or is_ddpg, {"actor_warmup": 0}),
+        (11, not is_ppo, {"conservative": 0.0, "conservative_fraction": 0.0}),
+        (10, True, {"layer_norm": False, "nearest": 0}),
+        (10, True, {"graph_residual": algo.get("graph_layers") == 1}),  # no use in one round
+        (10, "shared_critic" in algo, {"critic_neighbours": 0}),
+        (10, is_ddpg, {"dueling_critic": False}),
+        (2, True, {"encoder": "flat"}),
+        (10, not is_ppo, {"normalise_rewards": False}),
+        (10, not is_ppo, {"gamma_start": 1.0, "gamma_start_share": 0.0}),
+        (10, "logit_penalty" in algo, {"straight_through": True, "n_step": 1, "epsilon": 0.0}),
+        (10, "replay_size" in algo, {"priority_exponent": 0.0, "priority_correction": 0.4}),
+        (10, "double_q" in algo, {"action_gap": 0.0}),
+        (10, "epsilon_end" not in algo, {"critic_sees_number": False}),
+    ]
+    for since, applies, values in added:
+        if applies and version < since:
+            algo |= {key: x for key, x in values.items() if key not in algo}
 
 
 def upgrade_policy(contents: Contents, skeleton: Tree) -> Tensors:
@@ -181,11 +163,9 @@ def upgrade_checkpoint(
 ) -> Contents:
     tensors, header = contents.tensors, dict(contents.header)
     if contents.format < 2:
-        tensors = _renamed_from_1(tensors, skeleton)
-        for name, shape in by_name(skeleton).items():
-            if re.search(_EMPTY_IN_1, name):
-                tensors.setdefault(name, np.zeros(shape.shape, shape.dtype))
-            elif name.endswith("/largest_reward"):
+        tensors = _zeros(skeleton, _EMPTY_IN_1) | _renamed_from_1(tensors, skeleton)
+        for name in by_name(skeleton):
+            if name.endswith("/largest_reward"):
                 tensors.setdefault(name, np.ones((), np.float32))  # its values' scale so far
             elif ring := re.fullmatch(r"(learners/(\d+)/(\d+/)?replay/)decisions/made", name):
                 tensors |= _decisions_from_1(tensors, ring[1], teams.learners[int(ring[2])])
@@ -194,24 +174,26 @@ def upgrade_checkpoint(
     if contents.format < 5:
         tensors = _state_from_4(tensors, header.pop("first", []), skeleton, len(teams.players))
     if contents.format < 8:
-        shapes = {name: x for name, x in by_name(skeleton).items() if re.search(_EMPTY_IN_7, name)}
-        tensors = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()} | tensors
-    if contents.format < 9:  # SMAX had no win_rate
-        shapes = {k: x for k, x in by_name(skeleton).items() if k.endswith("/metrics/win_rate")}
-        tensors = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()} | tensors
+        tensors = _zeros(skeleton, _EMPTY_IN_7) | tensors
+    if contents.format < 9:
+        tensors = _zeros(skeleton, _EMPTY_IN_8) | tensors
     if contents.format < 12 and isinstance(env, BattleEnv | Duel):  # no rule reads this now
         tensors = {k: x for k, x in tensors.items() if not k.endswith("/units/since_attack")}
     return Contents(tensors, header, FORMAT)
 
 
+def _zeros(skeleton: Tree, pattern: str) -> Tensors:
+    """Returns zeros for each of the skeleton's arrays whose path matches the pattern."""
+    shapes = by_name(skeleton).items()
+    return {name: np.zeros(x.shape, x.dtype) for name, x in shapes if re.search(pattern, name)}
+
+
 def _state_from_4(tensors: Tensors, first: list, skeleton: Tree, teams: int) -> Tensors:
     """The league followed the learners, and the header had the first episodes' returns."""
     tensors = {re.sub(f"^learners/{teams}/", "league/", name): x for name, x in tensors.items()}
-    for name, shape in by_name(skeleton).items():
-        if name == "health/rewarded":  # it isn't known, and False would bring a warning
-            tensors[name] = np.array(True)
-        elif re.search(_EMPTY_IN_4, name) and shape.size:
-            tensors.setdefault(name, np.zeros(shape.shape, shape.dtype))
+    tensors = _zeros(skeleton, _EMPTY_IN_4) | tensors
+    if "health/rewarded" in tensors:  # it isn't known, and False would bring a warning
+        tensors["health/rewarded"] = np.array(True)
     for copy, returns in enumerate(first):  # each copy's last episode was still under way
         tensors["first_episodes/counts"][copy] = count = len(returns) - 1
         tensors["first_episodes/returns"][copy, :count] = np.reshape(

@@ -12,13 +12,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from importlib.machinery import PathFinder
-from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from covey.errors import CoveyError, InputError, unknown
-from covey.system.sources import exists, files_run_by, is_installed, mirrored, source_of
+from covey.system import sources
 
 _FOLDERS: list[str] = []  # those of the users' files, the latest last
 _ADDED: set[str] = set()  # to sys.path, by covey
@@ -41,9 +40,9 @@ def interpreter(given: str) -> str:
 
 def import_place(place: str) -> ModuleType:
     """A module by name, or a file."""
-    place = str(mirrored(place)) if place.endswith(".py") else place
+    place = str(sources.mirrored(place)) if place.endswith(".py") else place
     with _users_code(f"Importing {place}"):
-        _forget_if_edited(files_run_by(place))
+        _forget_if_edited(sources.files_run_by(place))
         return _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
 
 
@@ -175,7 +174,7 @@ def split_target(target: str) -> tuple[str, str]:
 
 def _forget_if_edited(files: list[Path]) -> None:
     """If one was edited, all are imported anew, since each may hold a part of another."""
-    now = {file: source_of(file) for file in files}
+    now = {file: sources.source_of(file) for file in files}
     if any(_IMPORTED.get(file, source) != source for file, source in now.items()):
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__dict__", {}).get("__file__")
@@ -197,18 +196,17 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    if not exists(path):
+    if not sources.exists(path):
         raise InputError(f"There is no file {path}.")
-    packages = [*takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)]
-    for folder in [each.parent for each in packages[-1:]] + [path.parent]:
-        _look_in(folder)
+    _look_in(root := sources.package_root(path))
+    _look_in(path.parent)
     also_look_in(Path.cwd())
     # Named by its place and content: it shadows no other module, and an edit takes effect.
-    source = source_of(path)
+    source = sources.source_of(path)
     name = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}".replace(".", "_")
     if name not in sys.modules:
         # Relative imports start from the package. A plain folder gets one that is made up.
-        package = ".".join(folder.name for folder in reversed(packages))
+        package = ".".join(path.parent.relative_to(root).parts)
         if not package:
             package = f"folder_{zlib.crc32(bytes(path.parent)):08x}"
             sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(path.parent)]
@@ -250,7 +248,9 @@ def own_search_path() -> list[str]:
 def users_search_path() -> list[str]:
     """The folders of `sys.path` that hold no installed packages, which any Python may use."""
     folders = [Path(each).absolute() for each in sys.path]
-    return [str(folder) for folder in folders if folder.is_dir() and not is_installed(folder)]
+    return [
+        str(folder) for folder in folders if folder.is_dir() and not sources.is_installed(folder)
+    ]
 
 
 def _look_in(folder: Path) -> None:

@@ -55,7 +55,7 @@ def files_run_by(place: str, folders: Sequence[Path] = ()) -> list[Path]:
     folders = [Path.cwd(), *folders]
     is_file = place.endswith((".py", ".toml"))
     found = [*filter(exists, [Path(place)])] if is_file else _module_files(place, [], folders)
-    beside = [folder for file in found[:1] for folder in (file.parent, _package_root(file))]
+    beside = [folder for file in found[:1] for folder in (file.parent, package_root(file))]
     for file in found:  # it grows meanwhile
         for level, name in _imports(source_of(file)) if file.suffix == ".py" else ():
             if level:
@@ -124,9 +124,8 @@ def _imports(source: bytes) -> list[tuple[int, str]]:
             if isinstance(node, ast.Import):
                 found += [(0, each.name) for each in node.names]
             elif isinstance(node, ast.ImportFrom):
-                found += [
-                    (node.level, f"{node.module or ''}.{x.name}".lstrip(".")) for x in node.names
-                ]
+                package = f"{node.module}." if node.module else ""
+                found += [(node.level, package + each.name) for each in node.names]
     return found
 
 
@@ -138,9 +137,10 @@ def _module_files(name: str, beside: Sequence[Path], folders: Sequence[Path]) ->
     with suppress(ValueError, ImportError):
         spec = find_spec(top)
     places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
-    on_path = [Path(place).parent for place in places if place]
-    if any(is_installed(Path(place)) for place in places if place):
+    paths = [Path(place) for place in places if place]
+    if any(map(is_installed, paths)):
         return []
+    on_path = [path.parent for path in paths]
     return next(filter(None, (_files_under(x, name) for x in (*beside, *on_path, *folders))), [])
 
 
@@ -152,5 +152,5 @@ def _files_under(folder: Path, name: str) -> list[Path]:
     return [file.resolve() for file in found]
 
 
-def _package_root(file: Path) -> Path:
+def package_root(file: Path) -> Path:
     return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
