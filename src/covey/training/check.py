@@ -53,12 +53,9 @@ def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
 def _reading(spec: EnvSpec, offered: EnvSpec) -> list[str]:
     facts = [image.description for image in spec.images]
     if spec.turn_based:
-        alike = len(spec.sides) == 1 < len(spec.agents)
-        teams = (
-            "Its players are paid alike, as one team"
-            if alike
-            else "Each agent is a team of its own"
-        )
+        teams = "Each agent is a team of its own"
+        if len(spec.sides) == 1 < len(spec.agents):
+            teams = "Its players are paid alike, as one team"
         facts.append(f"It is turn-based. {teams}, and a step is one move.")
     if spec.state_size:
         return [*facts, f"Central critics and mixers read state(), of {spec.state_size:,} numbers."]
@@ -75,10 +72,9 @@ def _playing(found: Findings, compiled: bool) -> list[str]:
     elif found.unfinished and "endless" not in found.risks:
         facts.append(f"This check ran out of time {found.unfinished:,} steps into an episode.")
     if found.distinct:
-        facts.append(
-            f"{EPISODES} seeds with the same actions gave {found.distinct} distinct episode"
-        )
-        facts[-1] += "s." if found.distinct > 1 else f". {ONE_EPISODE}"
+        episodes = "episodes." if found.distinct > 1 else f"episode. {ONE_EPISODE}"
+        gave = f"{found.distinct} distinct {episodes}"
+        facts.append(f"{EPISODES} seeds with the same actions gave {gave}")
     if compiled:
         facts.append("Speed: it is compiled, so it runs inside the training program.")
     elif found.rewards:
@@ -95,8 +91,7 @@ def _fitting(spec: EnvSpec, rewards: np.ndarray) -> list[str]:
             learners = [Player(side, name).learner(spec) for side in spec.sides]
         except InputError:
             continue
-        if not any(
-            each.pools_rewards and describe_conflict(each.team, *moments) for each in learners
-        ):
+        mixed = [each.team for each in learners if each.pools_rewards]
+        if not any(describe_conflict(team, *moments) for team in mixed):
             names.append(name)
     return names

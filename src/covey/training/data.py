@@ -1,20 +1,14 @@
 """A run's recorded episodes: those that it learns from, and any that are held out."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jax import Array
 
 from covey.config.plan import Plan
 from covey.data.files import open_data
 from covey.data.tape import read_tape
 from covey.errors import InputError
-from covey.learners.base import Learner, Metrics
-from covey.learners.policy import TeamPolicy
 from covey.play.recorded import Reader
-from covey.store.logs import HELD_OUT
-from covey.types import Clock, Rollout, Tree
 
 HELD_OUT_EVERY, HELD_OUT_ROLLOUTS = 10, 4
 # Under these settings, an update draws from one rollout and changes no weight.
@@ -44,18 +38,3 @@ class Data:
         self.reader = Reader(tape, numbers, spec, run.num_envs, run.rollout_length)
         means = tape.returns.mean(0)
         self.returns = {f"eval/return/{x.name}": float(x.take(means).mean()) for x in plan.teams}
-
-
-def losses_of(
-    learner: Learner,
-    state: Tree,
-    held_out: Rollout,
-    peers: Sequence[TeamPolicy],
-    clock: Clock,
-    key: Array,
-) -> Metrics:
-    """By their columns in the logs, the losses that the learner would have on that rollout."""
-    changes = {k: x for k, x in STILL.items() if k in type(learner.settings).model_fields}
-    still = type(learner)(learner.settings.model_copy(update=changes), learner.team)
-    _, means = still.update(still.without_past(state, held_out), held_out, peers, clock, key)
-    return {f"{HELD_OUT}{still.team.name}/{k}": x for k, x in means.items() if k.endswith("loss")}

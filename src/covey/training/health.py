@@ -41,9 +41,8 @@ class Health(NamedTuple):
     def start(cls, teams: Teams) -> Self:
         agents, no = len(teams.spec.agents), jnp.bool(False)
         size = agents if any(each.pools_rewards for each in teams.learners) else 0
-        return cls(
-            no, jnp.int32(0), jnp.zeros((size, size)), no, jnp.zeros((len(CULPRITS), agents), bool)
-        )
+        culprits = jnp.zeros((len(CULPRITS), agents), bool)
+        return cls(no, jnp.int32(0), jnp.zeros((size, size)), no, culprits)
 
     def updated(self, rollout: Rollout, spec: EnvSpec, iteration: Array, broken: Array) -> Self:
         step, stepped = rollout.frames.step, rollout.stepped[..., None]
@@ -87,9 +86,8 @@ class Health(NamedTuple):
             )
             yield "unpaid", text
         for team in (each.team for each in teams.learners if each.pools_rewards):
-            if conflict := describe_conflict(
-                team, np.asarray(self.covariance), int(self.early_rewards)
-            ):
+            conflict = describe_conflict(team, np.asarray(self.covariance), int(self.early_rewards))
+            if conflict:
                 yield f"conflict/{team.name}", conflict
 
 
@@ -123,9 +121,6 @@ def _not_finite(step: TimeStep, spec: EnvSpec) -> Array:
 
     seen = [any_in((step.features[g.name], (step.images or {}).get(g.name))) for g in spec.groups]
     state = ~jnp.isfinite(step.state).all(-1, keepdims=True)
-    faults = (
-        jnp.concatenate(seen, -1) & step.present,
-        ~jnp.isfinite(step.reward),
-        state & step.present,
-    )
+    observations = jnp.concatenate(seen, -1)
+    faults = observations & step.present, ~jnp.isfinite(step.reward), state & step.present
     return jnp.stack(faults).any((1, 2))

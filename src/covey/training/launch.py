@@ -192,11 +192,9 @@ def _checked_trainer(plan: Plan) -> tuple[Trainer, int]:
         shapes = trainer.shapes
     leaves = by_name((shapes.learners, shapes.league))
     weights = sum(x.size * x.dtype.itemsize for name, x in leaves.items() if "/replay/" not in name)
-    run = (
-        plan.run.model_copy(update={"workers": 0})
-        if plan.source.compiled or cluster.in_use()
-        else plan.run
-    )
+    run = plan.run
+    if plan.source.compiled or cluster.in_use():  # no worker takes this machine's memory
+        run = run.model_copy(update={"workers": 0})
     return trainer, check_memory(plan.teams, run, weights, _growth(plan))
 
 

@@ -28,7 +28,7 @@ class Lines(Display):
         print(f"{title}: compiling", file=sys.stderr, flush=True)
 
     def update(self, history: History, total: int) -> None:
-        if history.rows and history.logged_steps == history.steps != self._shown:
+        if history.rows and history.steps == history.logged_steps and history.steps != self._shown:
             self._shown = history.steps
             print(describe(history, total), file=sys.stderr, flush=True)
 
@@ -89,8 +89,7 @@ def _score(history: History) -> str:
     if any(key.startswith(AGAINST) for key in row):
         title, start = "against random play: ", f"{AGAINST}random/"
     returns = {key.removeprefix(start): x for key, x in row.items() if key.startswith(start)}
-    named = [
-        f"{name} {figure(x)}" if len(returns) > 1 else figure(x) for name, x in returns.items()
-    ]
-    text, wins = title + ", ".join(named) if named else "", row.get("eval/metrics/win_rate")
+    named = [f"{key} {figure(x)}" if len(returns) > 1 else figure(x) for key, x in returns.items()]
+    text = title + ", ".join(named) if named else ""
+    wins = row.get("eval/metrics/win_rate")
     return text if wins is None else f"{text}  won {wins:.0%}"

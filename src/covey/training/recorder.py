@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from math import isfinite
+from math import fsum, isfinite
 from pathlib import Path
 from statistics import fmean
 from time import monotonic
@@ -83,9 +83,8 @@ class Recorder:
         self._write_figures()
         self._logs: list[EventLog | WandbLog] = [EventLog(folder.path, history.rows)]
         if project := plan.run.wandb_project:
-            self._logs.append(
-                WandbLog(folder.path, project, plan.config.model_dump(), history.rows)
-            )
+            config = plan.config.model_dump()
+            self._logs.append(WandbLog(folder.path, project, config, history.rows))
 
     def add_evaluation(self, figures: Figures, scores: Row, policies: Policies) -> None:
         history = self.history
@@ -142,9 +141,8 @@ class Recorder:
             "kernels": "xla" if self.plan.instructions == XLA else "native",
         }
         if limits := self.plan.run.limits:
-            summary["over_limits"] = [
-                k for row in history.rows[-1:] for k in limits if excess(row, {k: limits[k]})
-            ]
+            last = history.rows[-1] if history.rows else {}
+            summary["over_limits"] = [name for name, x in limits.items() if excess(last, {name: x})]
         if central := self.plan.teams.central:
             summary["central"] = central
         text = json.dumps(summary, indent=2).encode() + b"\n"
@@ -165,7 +163,7 @@ class Recorder:
     def _write_figures(self) -> None:
         folder, steps = self.folder, self._best_steps()
         self._write_log(folder.metrics, lambda path: write_metrics(path, self.history.rows))
-        if steps and steps_of(folder.best) != steps == steps_of(folder.snapshot(steps)):
+        if steps and steps_of(folder.best) != steps and steps_of(folder.snapshot(steps)) == steps:
             write_bytes(folder.best, folder.snapshot(steps).read_bytes())
 
     def _write_log(self, path: Path, write: Callable[[Path], None]) -> None:
@@ -188,21 +186,16 @@ class Recorder:
         Keeping the limits comes first. With no environment, only a clone's loss says how it did.
         """
         rows, limits = self.history.rows, self.plan.run.limits
-        if not self.plan.source.name:
-            names = [
-                x
-                for row in rows[-1:]
-                for x in row
-                if x.startswith(HELD_OUT) and x.endswith(CLONING_LOSS)
-            ]
-            lowest = min(rows[::-1], key=lambda row: sum(row[x] for x in names), default=None)
-            return int(lowest["steps"]) if lowest else 0
-        names = [name for row in rows[-1:] for name in row if name.startswith(AGAINST)] or [
-            f"eval/return/{learner.team.name}" for learner in self.plan.teams.learning
-        ]
+        columns = rows[-1] if rows else {}
+        if self.plan.source.name:
+            returns = [f"eval/return/{learner.team.name}" for learner in self.plan.teams.learning]
+            names, sign = [x for x in columns if x.startswith(AGAINST)] or returns, 1
+        else:
+            names = [x for x in columns if x.startswith(HELD_OUT) and x.endswith(CLONING_LOSS)]
+            sign = -1
         best = max(
             (row for row in reversed(rows) if row.keys() >= set(names)),
-            key=lambda row: (-excess(row, limits), fmean(row[name] for name in names)),
+            key=lambda row: (-excess(row, limits), sign * fsum(row[name] for name in names)),
             default={"steps": 0},
         )
         return int(best["steps"])

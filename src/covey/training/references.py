@@ -1,6 +1,5 @@
 """Scores against opponents that stay the same. Where rivals both learn, a return says little."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
@@ -15,7 +14,7 @@ from covey.config.plan import Plan
 from covey.errors import InputError
 from covey.learners.fixed import RandomPolicy
 from covey.learners.policy import TeamPolicy, Wrapper
-from covey.play.evaluate import Evaluator
+from covey.play.evaluate import Evaluator, Played
 from covey.play.stepper import Policies
 from covey.store.folder import RunFolder
 from covey.store.logs import AGAINST, Row
@@ -60,27 +59,28 @@ def switched(plan: Plan, policies: Policies, manner: Any = AS_EVALUATED) -> tupl
     )
 
 
+def play_evaluation(plan: Plan, evaluator: Evaluator, policies: Policies) -> Played:
+    """Plays the episodes that all of a run's evaluations in training share."""
+    return evaluator.play(policies, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
+
+
 def measure_levels(
     plan: Plan, folder: RunFolder, evaluator: Evaluator, policies: Policies
 ) -> dict[str, Row]:
     """The evaluation's scores at step 0, and with the teams that learn playing at random."""
     lineups = {"random": switched(plan, policies, AT_RANDOM)}
     with suppress(InputError):  # the user may have deleted it
-        lineups["start"] = switched(plan, jax.device_put(_snapshot(folder, 0, policies)))
+        lineups["start"] = switched(plan, jax.device_put(read_snapshot(folder, 0, policies)))
     levels = {}
     for name, lineup in lineups.items():
-        played = evaluator.play(lineup, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample)
+        played = play_evaluation(plan, evaluator, lineup)
         finite = {key: x[np.isfinite(x)] for key, x in played.scores().items()}
         levels[name] = {f"eval/{key}": float(x.mean()) for key, x in finite.items() if x.size}
     return levels
 
 
 def scores_against_references(
-    plan: Plan,
-    folder: RunFolder,
-    evaluator: Evaluator,
-    policies: Policies,
-    evaluated: Sequence[int],
+    plan: Plan, folder: RunFolder, evaluator: Evaluator, policies: Policies, evaluated: list[int]
 ) -> Row:
     """Each learning team's return. `evaluated` are the steps of all evaluations, and this one's.
 
@@ -93,21 +93,19 @@ def scores_against_references(
             references[name] = policies, SAMPLING
         elif steps:
             with suppress(InputError):  # the user may have deleted it
-                references[name] = _snapshot(folder, steps, policies), SAMPLING
+                references[name] = read_snapshot(folder, steps, policies), SAMPLING
     row: Row = {}
     ours = switched(plan, policies)
     for name, (others, manner) in references.items():
         theirs = switched(plan, others, manner)
         for team, rivals in plan.rivals.items():
             playing = tuple(theirs[i] if i in rivals else own for i, own in enumerate(ours))
-            played = evaluator.play(
-                playing, plan.config.seed, Purpose.MONITOR, plan.run.eval_sample
-            )
+            played = play_evaluation(plan, evaluator, playing)
             returns = policies[team].team.take(played.returns.mean(0, float))
             row[f"{AGAINST}{name}/{policies[team].team.name}"] = fmean(returns)
     return row
 
 
-def _snapshot(folder: RunFolder, steps: int, like: Policies) -> Policies:
+def read_snapshot(folder: RunFolder, steps: int, like: Policies) -> Policies:
     """Its weights in the run's own trees, so that the compiled program fits them."""
     return from_tensors(like, to_tensors(read_run_policy(folder.snapshot(steps)).policies))

@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from covey.config.places import read_run_policy
 from covey.errors import InputError, Interrupted, RunError, command
 from covey.play.collect import Collector
 from covey.play.evaluate import Evaluator, Figures, Played
@@ -20,13 +19,12 @@ from covey.play.stepper import Policies
 from covey.store.checkpoints import read_checkpoint, write_checkpoint
 from covey.store.folder import RunFolder
 from covey.store.logs import Row
-from covey.system.keys import Purpose
 from covey.system.stopping import Stopped
-from covey.system.trees import from_tensors, to_tensors
+from covey.training import references
 from covey.training.health import NotFinite, check_state
 from covey.training.progress import Display
 from covey.training.recorder import History, Recorder
-from covey.training.references import measure_levels, scores_against_references, switched
+from covey.training.references import measure_levels, switched
 from covey.training.signals import Stop
 from covey.training.trainer import MetricSums, RunClock, State, Trainer, must_be_finite
 from covey.types import Tree
@@ -52,21 +50,20 @@ class Session:
     def opened(self, display: Display, callback: Callback | None, stop: Stop) -> Iterator[None]:
         plan, collector = self.plan, self.trainer.collector
         self._display, self._callback, self._stop = display, callback, stop
-        self._shared = None
+        self._shared_backend = None  # a real game is too heavy to start again for evaluations
         if isinstance(collector, Collector) and plan.source.heavy and not plan.run.eval_env:
-            self._shared = collector.backend
+            self._shared_backend = collector.backend
         if plan.source.name:
             self.evaluator = Evaluator(
                 plan.eval_source,
                 plan.teams.spec,
                 plan.run,
                 plan.run.eval_episodes,
-                self._shared,
+                self._shared_backend,
                 plan.plays_traced,
             )
-        self._recorder = Recorder(
-            self.folder, plan, self.history, self.trainer.policies(self.state)
-        )
+        policies = self.trainer.policies(self.state)
+        self._recorder = Recorder(self.folder, plan, self.history, policies)
         with closing(collector), closing(self.evaluator or collector), closing(self._recorder):
             with self.guarded():
                 self._recorder.write_summary("running")
@@ -171,14 +168,10 @@ class Session:
             self._save("running")
         policies = self._own(self.trainer.policies(self.state))
         check_state(policies, history.steps)
-        if self._shared:  # the evaluation ends the episodes under way
+        if self._shared_backend:  # the evaluation ends the episodes under way
             self.state = self.state._replace(rollout_state=())
         with self.leaving_at_once(not self._evaluated):
-            figures, scores = (
-                self._play(policies)
-                if self.evaluator
-                else ({}, self.trainer.held_out_losses(self.state))
-            )
+            figures, scores = self._score(policies)
         if self.trainer.data:
             history.levels["data"] = self.trainer.data.returns
         if limits := plan.run.limits:
@@ -191,29 +184,28 @@ class Session:
         told = history.rows[-1] | {"seed": plan.config.seed} | deepcopy(figures)
         return bool(self._callback and self._callback(told))
 
-    def _play(self, policies: Policies) -> tuple[Figures, Row]:
+    def _score(self, policies: Policies) -> tuple[Figures, Row]:
         """An evaluation's figures, and any scores against fixed opponents."""
         plan, history, evaluator = self.plan, self.history, self.evaluator
-        assert evaluator
+        if not evaluator:
+            return {}, self.trainer.held_out_losses(self.state)
         if self.play_all and self.row is not None:
             played = self.play_all(history.iteration)[self.row]
         else:
-            seed, sample = plan.config.seed, plan.run.eval_sample
-            played = evaluator.play(switched(plan, policies), seed, Purpose.MONITOR, sample)
+            played = references.play_evaluation(plan, evaluator, switched(plan, policies))
         history.levels = history.levels or measure_levels(plan, self.folder, evaluator, policies)
         if not plan.rivals:
             return played.figures(), {}
         steps = [*(int(row["steps"]) for row in history.rows), history.steps]
-        scores = scores_against_references(plan, self.folder, evaluator, policies, steps)
+        scores = references.scores_against_references(plan, self.folder, evaluator, policies, steps)
         return played.figures(), scores
 
     def _save(self, status: str) -> None:
         state, history = self._own(self.state), self.history
         check_state(state.learners, history.steps)
-        first = {
-            x.team.name: state.first_episodes.describe(x.team) for x in self.plan.teams.learning
-        }
-        history.first_episodes = {k: x for k, x in first.items() if x and not self.trainer.data}
+        teams = [] if self.trainer.data else [each.team for each in self.plan.teams.learning]
+        first = {team.name: state.first_episodes.describe(team) for team in teams}
+        history.first_episodes = {name: figures for name, figures in first.items() if figures}
         if history.steps:  # before that, the first snapshot is all there is to keep
             write_checkpoint(self.folder, self._stored(state), asdict(history))
             self._saved_steps = history.steps
@@ -253,9 +245,8 @@ class Session:
             clock = RunClock.at(history.iteration, history.steps, plan.run.horizon)
             seed = jax.device_put(np.uint32(plan.config.seed))
             return state._replace(clock=clock, seed=seed), history
-        first = to_tensors(read_run_policy(self.folder.snapshot(0)).policies)
         try:
-            policies = from_tensors(self.trainer.policies(shapes), first)
+            policies = references.read_snapshot(self.folder, 0, self.trainer.policies(shapes))
         except ValueError as error:
             raise InputError(
                 f"{self.folder.snapshot(0)} doesn't fit config.toml: {error}."

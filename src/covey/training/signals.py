@@ -79,10 +79,10 @@ def stop_requests() -> Iterator[Stop]:
         undo.callback(stopping.REQUESTS.remove, stop)
         stopping.REQUESTS.append(stop)
         if threading.current_thread() is threading.main_thread():
-            numbers = [signal.SIGINT, signal.SIGTERM]
+            numbers = [signal.SIGINT, signal.SIGTERM, *WARNINGS]
             if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
                 numbers.append(signal.SIGHUP)  # unless under nohup
-            for number in (numbers := [*numbers, *WARNINGS]):
+            for number in numbers:
                 before = signal.signal(number, handle)
                 if number in WARNINGS and callable(before):  # such as submitit's, which requeues
                     undo.callback(pass_on, number, before)

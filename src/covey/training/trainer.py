@@ -4,10 +4,10 @@ With a compiled environment, an iteration is a pure function of the state. A chu
 a loop over it in one program, and several seeds are its vmap.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -23,10 +23,11 @@ from covey.learners.policy import TeamPolicy
 from covey.play.backends import open_backend
 from covey.play.collect import Collector, Experience, Returns
 from covey.play.stepper import Policies, RolloutState, act, noise_size
+from covey.store.logs import HELD_OUT
 from covey.system.compiler import across_seeds, program
 from covey.system.keys import Purpose, key_for
 from covey.training.baseline import FirstEpisodes
-from covey.training.data import Data, losses_of
+from covey.training.data import STILL, Data
 from covey.training.health import Health
 from covey.training.limits import Multiplier
 from covey.training.self_play import League, SelfPlay
@@ -88,8 +89,7 @@ class Trainer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.learners, run = plan, plan.teams.learners, plan.run
         self._algo = plan.config.algo
-        # A learner that is written from scratch knows nothing of limits.
-        self._is_new = [player.is_from_scratch for player in plan.teams.players]
+        self._is_from_scratch = [player.is_from_scratch for player in plan.teams.players]
         self.self_play = SelfPlay(plan) if run.self_play else None
         self.data = Data(plan) if plan.config.data else None
         self.collector = self.data.reader if self.data else _collector(plan)
@@ -147,10 +147,8 @@ class Trainer:
     def learn(self, state: State, experience: Experience) -> tuple[State, MetricSums]:
         plan, rollout = self.plan, Rollout(experience.frames)
         returns, clock = Returns.of(rollout, state.returns), state.clock.ticked(rollout.steps)
-        keys = jax.random.split(
-            key_for(state.seed, Purpose.LEARN, state.clock.iteration), len(self.learners)
-        )
-        targets = self.targets(state)
+        key = key_for(state.seed, Purpose.LEARN, state.clock.iteration)
+        keys = jax.random.split(key, len(self.learners))
         learners = list(state.learners)
         sums = {} if self.data else self._episode_sums(rollout, returns)
         multipliers = {
@@ -158,20 +156,14 @@ class Trainer:
             for name, each in state.multipliers.items()
         }
         sums |= {f"limits/{name}/multiplier": (x.value, 1) for name, x in multipliers.items()}
-        for i, own in self.rollouts(experience, multipliers).items():
-            learner = _with_settings(self.learners[i], state.varied)
-            peers = [*targets[:i], *targets[i + 1 :]]
-            own = shape_rewards(own, learner.team, plan.run, clock.reading)
-            own = own.charged()._replace(multipliers=None) if self._is_new[i] else own
+        for i, own, peers in self._update_inputs(state, experience, multipliers, clock.reading):
+            learner = _with_settings(self.learners[i], state.varied or {})
             learners[i], means = learner.update(learners[i], own, peers, clock.reading, keys[i])
             weight = means.pop("updates", 1)
-            sums |= {
-                f"learn/{learner.team.name}/{k}": (x * weight, weight) for k, x in means.items()
-            }
-        metrics = MetricSums(
-            tuple(sums), jnp.array(list(sums.values()), jnp.float32), rollout.steps
-        )
-        broken = ~jnp.isfinite(metrics.sums[np.flatnonzero([*map(must_be_finite, sums)])]).all()
+            for name, mean in means.items():
+                sums[f"learn/{learner.team.name}/{name}"] = mean * weight, weight
+        totals = jnp.array(list(sums.values()), jnp.float32)
+        broken = ~jnp.isfinite(totals[np.flatnonzero([*map(must_be_finite, sums)])]).all()
         state = state._replace(
             learners=tuple(learners),
             returns=returns.so_far[-1],
@@ -186,17 +178,24 @@ class Trainer:
                 state.league, self.policies(state), experience, returns, horizons
             )
             state = state._replace(league=league)
-        return state, metrics
+        return state, MetricSums(tuple(sums), totals, rollout.steps)
 
     def policies(self, state: State) -> tuple[TeamPolicy, ...]:
         return self.plan.teams.with_mirrors(lambda i: self.learners[i].policy(state.learners[i]))
 
-    def targets(self, state: State) -> tuple[TeamPolicy, ...]:
-        """What critics expect each team to do."""
+    def _update_inputs(
+        self, state: State, experience: Experience, multipliers: dict[str, Multiplier], clock: Clock
+    ) -> Iterator[tuple[int, Rollout, list[TeamPolicy]]]:
+        """Yields each team's number, its rollout, and what its critic expects the others to do."""
         own = self.plan.teams.with_mirrors(
             lambda i: self.learners[i].target_policy(state.learners[i])
         )
-        return self.acting(own, state.league)
+        targets = self.acting(own, state.league)
+        for i, rollout in self.rollouts(experience, multipliers).items():
+            rollout = shape_rewards(rollout, self.learners[i].team, self.plan.run, clock)
+            if self._is_from_scratch[i]:  # such a learner knows nothing of limits
+                rollout = rollout.charged()._replace(multipliers=None)
+            yield i, rollout, [*targets[:i], *targets[i + 1 :]]
 
     def held_out_losses(self, state: State) -> dict[str, float]:
         """The losses on recorded episodes that the learners never saw."""
@@ -207,13 +206,16 @@ class Trainer:
         return {name: float(x) for name, x in found.items()}
 
     def losses(self, state: State, experience: Experience) -> dict[str, Array]:
-        found, targets, clock = dict[str, Array](), self.targets(state), state.clock.reading
-        key = key_for(state.seed, Purpose.MONITOR)
-        for i, rollout in self.rollouts(experience, {}).items():
+        """Returns each learner's losses by their columns in the logs, and changes no weight."""
+        clock, key = state.clock.reading, key_for(state.seed, Purpose.MONITOR)
+        found = {}
+        for i, rollout, peers in self._update_inputs(state, experience, {}, clock):
             if self.plan.teams.players[i].learns:
-                learner, peers = self.learners[i], [*targets[:i], *targets[i + 1 :]]
-                rollout = shape_rewards(rollout, learner.team, self.plan.run, clock)
-                found |= losses_of(learner, state.learners[i], rollout, peers, clock, key)
+                still = _with_settings(self.learners[i], STILL)
+                own = still.without_past(state.learners[i], rollout)
+                _, means = still.update(own, rollout, peers, clock, key)
+                prefix = f"{HELD_OUT}{still.team.name}/"
+                found |= {prefix + name: x for name, x in means.items() if name.endswith("loss")}
         return found
 
     def behaviours(self, state: State) -> tuple[TeamPolicy, ...]:
@@ -250,10 +252,8 @@ class Trainer:
             return state
         policies = self.acting(self.policies(state), state.league)
         rollout_state = self.collector.start(policies, state.seed, state.clock.iteration)
-        return state._replace(
-            rollout_state=rollout_state,
-            returns=jax.device_put(np.zeros(state.returns.shape, np.float32)),
-        )
+        returns = jax.device_put(np.zeros(state.returns.shape, np.float32))
+        return state._replace(rollout_state=rollout_state, returns=returns)
 
     @cached_property
     def shapes(self) -> State:
@@ -273,9 +273,8 @@ class Trainer:
             noise = jnp.zeros((run.num_envs, noise_size(policies)))
             move = act(policies, carries, frame, noise, True, spec)
             noted = _zeros((move.extras, move.playing), run.rollout_length)
-            return self.learn(
-                state, Experience(_zeros(frame, run.rollout_length + 1), carries, *noted)
-            )
+            frames = _zeros(frame, run.rollout_length + 1)
+            return self.learn(state, Experience(frames, carries, *noted))
 
         jax.eval_shape(act_and_learn, self.shapes)
 
@@ -288,10 +287,8 @@ class Trainer:
         )
         nothing = ((),) * len(policies)
         multipliers = {name: Multiplier.start(plan.run.num_envs) for name in plan.run.limits}
-        rollouts = self.rollouts(
-            Experience(_zeros(frame, length + 1), nothing, nothing, _zeros(playing, length)),
-            multipliers,
-        )
+        example = Experience(_zeros(frame, length + 1), nothing, nothing, _zeros(playing, length))
+        rollouts = self.rollouts(example, multipliers)
         keys = jax.random.split(key_for(seed, Purpose.START, 2**31 - 1), len(policies))
         learners = tuple(
             learner.init(policies[i], rollouts[i], keys[i]) if i in rollouts else ()
@@ -338,7 +335,9 @@ def shape_rewards(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) 
     return rollout.with_reward(reward)
 
 
-def _with_settings(learner: Learner, changes: dict[str, Array] | None) -> Learner:
+def _with_settings(learner: Learner, values: Mapping[str, Any]) -> Learner:
+    """Returns the learner with those of the settings that it has. They may be traced arrays."""
+    changes = {key: x for key, x in values.items() if key in type(learner.settings).model_fields}
     if not changes:
         return learner
     return type(learner)(learner.settings.model_copy(update=changes), learner.team)
