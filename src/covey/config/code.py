@@ -10,7 +10,7 @@ from covey.system.importing import anchor, moved, names_code
 
 
 def located(config: Table, locate: Callable[[str], str]) -> Table:
-    """The config, with each file or module that it names replaced by what `locate` returns."""
+    """Returns the config with each file or module that it names passed through `locate`."""
 
     def within(table: Any, keys: Any = None) -> Any:
         if not isinstance(table, Mapping):
@@ -38,6 +38,6 @@ def places_in(config: Table) -> list[str]:
 
 
 def among(places: list[str]) -> Callable[[str], str]:
-    """A function from a path to the one of `places` with the same file name, if there is one."""
+    """Returns a function that maps a path to the one of `places` with its file name, if any."""
     by_name = {Path(each).name: each for each in places}
     return lambda place: place if place in places else by_name.get(Path(place).name, place)

@@ -15,7 +15,7 @@ THEN_PLAY = "Clone the data with bc first, and then train on in the environment 
 
 
 def with_data(path: str, source: Source | None) -> Source:
-    """A run without an environment has a source with no name, which has only its spaces."""
+    """Fits the source to the data. A run with no environment gets one with only spaces."""
     if source:
         return replace(source, spec=spec_with_data(path, source.spec))
     return Source("", {}, spec_with_data(path, None), Recipe(""), draws=False)

@@ -32,7 +32,7 @@ class Layer(NamedTuple):
 def default_layers(
     algorithm: str, source: Source | None, run: RunSettings, sections: Sequence[str] = ()
 ) -> list[Layer]:
-    """The later lie over the earlier. With no source, they are for a compiled environment.
+    """Returns a run's defaults, the weakest first. No source stands for a compiled environment.
 
     None of them depends on an `algo.*` setting. A user's subclass keeps the defaults that it
     declares itself, and a learner written from scratch gets no `algo.*` value at all.
@@ -48,13 +48,13 @@ def default_layers(
 
 
 def preset(algorithm: str, environment: str) -> Table:
-    """All that the presets set for a built-in environment."""
+    """Returns all that the presets set for a built-in environment."""
     layers = default_layers(algorithm, open_source(environment, {}), RunSettings())
     return merge(*(table for origin, table in layers if origin == "preset"))
 
 
 def discount(episode_steps: int) -> float:
-    """One under which an episode's last reward counts over three quarters as much as its first."""
+    """Returns a discount that keeps over three quarters of an episode's last reward."""
     return 1 - 1 / max(HORIZON_IN_EPISODES * episode_steps, SHORTEST_HORIZON)
 
 

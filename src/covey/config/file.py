@@ -94,7 +94,7 @@ class RunSettings(Settings):
 
 
 class Config(Settings):
-    """The tables are checked by those who know their keys: the environment, and the algorithms."""
+    """A run's whole config. The environment and the algorithms check their own tables."""
 
     format: int = FORMAT
     algorithm: str

@@ -39,7 +39,7 @@ def fitted(
 
 
 def network_settings(start: Teams, roles: Sequence[str]) -> Table:
-    """The settings that shaped the weights from which a team starts."""
+    """Returns the `algo.*` settings that a team takes over from the run that it starts from."""
     settings = next((p.settings for p in start.players if set(p.roles) & set(roles)), {})
     kept = {key: settings[key] for key in SHAPING if key in settings}
     if settings.get("share_parameters") is False:
@@ -55,7 +55,7 @@ def is_clone(start: Teams, roles: Sequence[str]) -> bool:
 
 
 def inherited_policies(config: Config, teams: Teams, source: Source) -> dict[int, TeamPolicy]:
-    """By team number, the policies that don't start untrained."""
+    """Returns, by team number, the policies that don't start untrained."""
     skeletons = jax.eval_shape(teams.new_policies, 0)
     start = read_alike(config.init, source) if config.init else None
     policies: dict[int, TeamPolicy] = {}
@@ -114,7 +114,8 @@ def _adopt(skeleton: TeamPolicy, player: Player, start: StoredPolicy) -> TeamPol
 
 
 def read_fitting(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
-    """With `roles`, only the teams that play them. Those may have had other roles in their run."""
+    """Reads a run's policy, refitted to `source`. With `roles`, it keeps only their teams."""
+    # Those teams may have had other roles in their own run.
     policy = read_run_policy(run)
     policy = fitted(run, policy.of(Team(source.spec, tuple(roles))) if roles else policy, source)
     check_rules(run, policy.teams)
@@ -129,7 +130,7 @@ def read_fitting(run: str, source: Source, roles: Sequence[str] = ()) -> StoredP
 
 
 def read_alike(run: str, source: Source, roles: Sequence[str] = ()) -> StoredPolicy:
-    """A policy that can share rollouts with others, which read the environment as `source` does."""
+    """Reads a run's policy, and refuses it unless it can share rollouts with `source`'s teams."""
 
     def reading(spec: EnvSpec) -> tuple:
         images = {

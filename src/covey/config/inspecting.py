@@ -18,7 +18,7 @@ SPARE_SECONDS = 5.0  # on top of a worker's time for one step
 
 
 def inspect(source: Source, run: RunSettings, whole_episodes: bool) -> Findings:
-    """Inspect it where its copies will run, so that a crash harms no more than in training."""
+    """Inspects the environment where its copies will run, so a crash is as contained as theirs."""
     recipe, spec = source.recipe, replace(source.spec, infos=run.infos)
     apart = run.workers >= run.num_envs or source.compiled or source.heavy or recipe.batched
     launcher = Launcher(recipe, 0 if whole_episodes or source.compiled else min(run.workers, 1))

@@ -34,7 +34,7 @@ class Need(NamedTuple):
 
 
 def memory_limit() -> int:
-    """The machine's, or its accelerator's if that is less."""
+    """Returns the machine's memory in bytes, or its accelerator's if that is less."""
     device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
     return min(machine.memory(), device) if device else machine.memory()
 
@@ -45,7 +45,7 @@ def rows_that_fit(spec: EnvSpec, wide: bool = False) -> int:
 
 
 def fit_replay(spec: EnvSpec, algo: Table, wide: bool = False) -> Table:
-    """A learner's replay and batch, lowered until they keep to their shares."""
+    """Returns a learner's replay and batch sizes, lowered to fit their shares of the memory."""
     rows, fitted = rows_that_fit(spec, wide) // algo["history"], {}
     if "window" in algo and _window(spec, algo) * algo["batch_size"] > rows:
         fitted["window"] = min(_window(spec, algo) - algo["burn_in"], SHORTEST_WINDOW)
@@ -89,7 +89,8 @@ def _parts(teams: Teams, run: RunSettings, weights: int) -> Iterator[Need]:
     yield Need(2 * weights, "the networks", (*_NETWORK, "algo.ensemble", "run.pool_size"))
     yield Need(min(run.workers, run.num_envs) * WORKER_BYTES, "the workers", ("run.workers",))
     for algo in (player.settings for player in teams.players if "see_number" in player.settings):
-        rows, knobs = steps // algo.get("minibatches", 1), (*rollouts, *_NETWORK)
+        rows = steps // algo.get("minibatches", 1)
+        knobs: tuple[str, ...] = (*rollouts, *_NETWORK)
         if "replay_size" in algo:
             size = max(algo["replay_size"], 2 * steps) * _replay_bytes(spec, algo)
             yield Need(size, "the replay", ("algo.replay_size", "algo.ensemble", *rollouts))
@@ -107,7 +108,7 @@ def _parts(teams: Teams, run: RunSettings, weights: int) -> Iterator[Need]:
 
 
 def _window(spec: EnvSpec, algo: Mapping[str, Any]) -> int:
-    """The rows that are read for each item of a batch."""
+    """Returns how many rows are read for each item of a batch."""
     if "window" not in algo:
         return 2
     whole = min(spec.max_steps or DEFAULT_WINDOW, LONGEST_WHOLE_EPISODE)
@@ -119,12 +120,12 @@ def _row_bytes(spec: EnvSpec) -> int:
 
 
 def _replay_bytes(spec: EnvSpec, algo: Mapping[str, Any]) -> int:
-    """For each step. Reading a checkpoint holds the replay twice."""
+    """Returns the replay's bytes for a step. Reading a checkpoint holds the replay twice."""
     return 2 * algo["ensemble"] * sum(_step_bytes(spec).values())
 
 
 def _step_bytes(spec: EnvSpec, as_floats: bool = False) -> dict[str, int]:
-    """One step of one copy, by part, as it is held or as it is learnt from."""
+    """Returns the bytes of each part of one copy's step, as it is stored or as floats."""
     sizes = {group.name: group.size for group in spec.groups}
     vectors = (g.size * (4 * spec.vector_size(g) + g.action.width) for g in spec.groups)
     return {

@@ -19,7 +19,7 @@ from covey.system.importing import also_look_in
 
 
 def with_relative_paths(config: Config, folder: Path) -> Config:
-    """The config, with paths from `folder` to the user's files and to its starting folder."""
+    """Notes in `from_run` where the user's files and working folder are, relative to `folder`."""
     place, relative = place_of(config.environment), {}
     paths = {"environment": place if Path(place).is_absolute() else "", "start": config.started_in}
     paths["data"] = config.data
@@ -31,7 +31,7 @@ def with_relative_paths(config: Config, folder: Path) -> Config:
 
 
 def with_paths_found(config: Config, folder: Path) -> Config:
-    """The config with its files where they are now. Relative paths are tried first."""
+    """Returns the config with its files where they are now. Relative paths are tried first."""
     place, changes = place_of(config.environment), {}
     file, start = (
         (folder / config.from_run[name]).resolve() if name in config.from_run else None
@@ -54,12 +54,12 @@ def with_paths_found(config: Config, folder: Path) -> Config:
 
 
 def found_at(file: Path) -> str:
-    """Its absolute path. A link keeps its own name, since the suffix tells the format."""
+    """Returns an absolute path. A link keeps its name, since the suffix tells the format."""
     return str(file.parent.resolve() / file.name)
 
 
 def read_run_policy(run: Place, named: Sequence[str] = ()) -> StoredPolicy:
-    """It imports any network that the policy needs, but no rule. See `locator`."""
+    """Reads a stored policy. It imports the networks if they are trusted, but never a rule."""
     folder, path = locate_policy(run)
     return read_policy(path, locator(folder, named), locator(folder, named, checked=False))
 
@@ -67,7 +67,7 @@ def read_run_policy(run: Place, named: Sequence[str] = ()) -> StoredPolicy:
 def locator(
     folder: RunFolder, named: Sequence[str] = (), checked: bool = True
 ) -> Callable[[str], str]:
-    """Finds a policy's code among the `named` files, or else where the run's config says it is.
+    """Returns a function that finds a policy's code among `named`, or else by the run's config.
 
     If `checked`, it refuses code that the user hasn't trusted.
     """
@@ -104,7 +104,7 @@ def read_run_config(folder: RunFolder) -> Config:
 
 
 def check_whole(config: Config, path: Path) -> Config:
-    """A stored config has every setting, unless it was cut short or edited."""
+    """Refuses a stored config that was cut short, and warns of one that lacks some settings."""
     if not config.run:
         raise Damaged(path, "it ends before its [run] table")
     has = {*config.run, "share_policy"}  # without it, a battle's armies decide

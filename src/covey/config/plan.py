@@ -110,7 +110,7 @@ class Plan:
 
     @cached_property  # or a user's file would be read again, as they edit it
     def instructions(self) -> str:
-        """The kernels to train with. A new learner may need second derivatives, which they lack."""
+        """The kernels to train with. They lack second derivatives, which a new learner may need."""
         is_plain = self.run.kernels == "auto" and self.teams.any_from_scratch
         return kernels.choose(kernels.XLA if is_plain else self.run.kernels)
 
@@ -180,7 +180,7 @@ def _assignments(settings: Table) -> str:
 def plan_run(
     algorithm: str, environment: Environment, given: Table, cores: int | None = None
 ) -> Plan:
-    """`cores` are those that the run will have, if it must share the machine."""
+    """Plans a new run and inspects its environment. `cores` are its share of the machine."""
     plan = draft_run(algorithm, environment, given, cores)
     found = check_before_training(plan.source, plan.run)
     if found.must_render:
@@ -194,7 +194,7 @@ def plan_run(
 
 
 def as_asked(algorithm: str, environment: Environment, given: Table) -> Config:
-    """A request as it stands, with its files' paths made absolute."""
+    """Returns the request as a config with absolute paths, and with no defaults decided."""
     name = anchored(environment) if isinstance(environment, str) else CALLABLE
     return Config.parse(code.anchored(given | {"algorithm": algorithm, "environment": name}))
 
@@ -202,7 +202,7 @@ def as_asked(algorithm: str, environment: Environment, given: Table) -> Config:
 def draft_run(
     algorithm: str, environment: Environment, given: Table, cores: int | None = None
 ) -> Plan:
-    """The plan before its environment is inspected."""
+    """Plans a new run, without inspecting its environment."""
     if algorithm not in ALGORITHMS and isinstance(environment, str) and environment in ALGORITHMS:
         raise InputError(f"The algorithm comes first: {command('train', environment, algorithm)}")
     given = code.anchored(given | {"algorithm": algorithm, "environment": ""})
@@ -253,7 +253,7 @@ def draft_run(
 
 
 def plan_resume(config: Config, stored: Teams, environment: Environment | None) -> Plan:
-    """The plan of an existing run, whose config is complete. `stored` are its policy's teams."""
+    """Plans an existing run from its complete config. `stored` are its policy's teams."""
     look_where_started(config)
     if environment := environment or config.environment:
         source = reopen(config, environment, config.env, stored.spec, config.run.get("python", ""))
@@ -281,7 +281,7 @@ def plan_resume(config: Config, stored: Teams, environment: Environment | None) 
 def reopen(
     config: Config, environment: Environment, arguments: Table, trained: EnvSpec, python: str
 ) -> Source:
-    """A stored run's environment. A module that was beside the run's start is found again."""
+    """Opens a stored run's environment, looking for its module where the run was started too."""
     moved = environment == config.environment and look_where_started(config)
     try:
         return open_source(

@@ -16,7 +16,7 @@ LARGEST_STATE = 20_000  # numbers. One that is larger is a picture, which an MLP
 
 
 def may_read_state(asked: Config) -> bool:
-    """Whether any team may. It is asked first, so that `state()` is never called needlessly."""
+    """Whether any team may read the state. If none may, `state()` is never called."""
     if any(own.get("use_state") for own in asked.team.values()):
         return True
     for who in filter(is_algorithm, {asked.algorithm, *asked.teams.values()}):
@@ -29,7 +29,7 @@ def may_read_state(asked: Config) -> bool:
 
 
 def reading_defaults(spec: EnvSpec, earlier: Sequence[EnvSpec]) -> Table:
-    """The `algo.*` settings that suit its observations. `earlier` are of runs that it reuses."""
+    """Returns the `algo.*` defaults for these observations. `earlier` are reused runs' specs."""
     defaults: Table = {"use_state": False} if spec.state_size > LARGEST_STATE else {}
     if spec.images and earlier and earlier[0].images:
         defaults["image_size"] = max(max(i.height, i.width) for i in earlier[0].images)
@@ -39,7 +39,7 @@ def reading_defaults(spec: EnvSpec, earlier: Sequence[EnvSpec]) -> Table:
 
 
 def as_read(teams: Teams, earlier: Sequence[EnvSpec], compiled: bool) -> EnvSpec:
-    """The spec without what no learner reads, and with its images as they are held."""
+    """Returns the spec without what no learner reads, and with its images at their stored size."""
     spec, reads_all = teams.spec, teams.any_from_scratch  # such a learner may read anything
     settings = [x.settings for x in teams.learning if isinstance(x.settings, LearnerSettings)]
     encoders = {(each.encoder, each.image_size) for each in settings}

@@ -21,7 +21,7 @@ def settings_table(settings: Mapping[str, Any] | None, tables: tuple[str, ...] =
 
 
 def gather(file: Path | None, settings: Mapping[str, Any] | None, **flags: Any) -> Table:
-    """What the user asked for: the config file, and the flags over it."""
+    """Returns what the user asked for: the config file, with the flags over it."""
     table = read_config_table(file) if file else {}
     if file and not table:
         raise InputError(f"{file} holds no settings. Check that it was saved, or leave it out.")

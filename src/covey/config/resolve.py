@@ -23,7 +23,7 @@ FITTED, WIDENED, GIVEN = "fitted", "widened", "given"
 
 
 def resolve(asked: Config, source: Source, cores: int) -> tuple[Config, Teams, dict[str, str]]:
-    """The complete config, its teams, and by dotted key where each value came from."""
+    """Returns the complete config, its teams, and by dotted key where each value came from."""
     check_algo_keys(asked)
     flags = RunSettings.parse(asked.run, "run.")
     assigned = assign_roles(asked, source.spec, flags.self_play)
@@ -125,7 +125,7 @@ def _origins(*layers: Layer) -> dict[str, str]:
 def _with_teams(
     config: Config, algo: Table, assigned: dict[Roles, str], players: dict[Roles, Player]
 ) -> Config:
-    """The config with who plays each team, and each team's settings that differ from `algo`."""
+    """Returns the config with each team's player, and its settings that differ from `algo`."""
     teams, by_team = {}, {}
     for roles, player in players.items():
         if config.teams:
@@ -143,7 +143,7 @@ def _merged(layers: list[Layer]) -> Table:
 
 
 def _changes(fitted: Table, before: Table, given: Table) -> Table:
-    """The part of `fitted` that differs from `before`, and that the user didn't set."""
+    """Returns the part of `fitted` that differs from `before`, and that the user didn't set."""
     return {
         key: _changes(x, before[key], given.get(key, {})) if isinstance(x, dict) else x
         for key, x in fitted.items()

@@ -10,7 +10,7 @@ FREE = "steps", "format", "started_in", "from_run.", "data_digest", "files.", "e
 
 
 def refuse_another_run(path: object, stored: Config, asked: Config, given: Table) -> None:
-    """Only what was `given` counts of the rest, since defaults follow the machine."""
+    """Refuses a stored run that differs. Most defaults don't count, as they follow the machine."""
     then, now = (flatten(each.model_dump(mode="json")) for each in (stored, asked))
     named = flatten(given)
     for key in then | now:

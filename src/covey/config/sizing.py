@@ -15,7 +15,7 @@ AGENTS_AT_ONCE, COPIES_OF_A_CROWD, FEWEST_COPIES = 1024, 8, 2
 def fit_run(
     source: Source, read: EnvSpec, steps: int, run: RunSettings, cores: int, from_data: bool
 ) -> Table:
-    """`read` is the environment as the run reads it.
+    """Returns the steps and `run.*` sizes that fit. `read` is the spec as the run reads it.
 
     Time goes by a rough cost and not by a clock, so that one command always makes one config.
     """
@@ -40,7 +40,7 @@ def fit_run(
 
 
 def fit_workers(source: Source, run: RunSettings) -> Table:
-    """Enough copies for every worker. On a cluster, it steps one while another travels."""
+    """Gives every worker a copy, or on a cluster two: it steps one while the other travels."""
     if fixed := source.recipe.fixed_copies:
         return {"num_envs": fixed * max(run.workers, 1)}
     fewest = 0 if source.compiled else run.workers * (2 if cluster.in_use() else 1)
@@ -54,7 +54,7 @@ def fit_algo(read: EnvSpec, algo: Table, steps: int) -> Table:
 
 
 def fit_minibatches(algo: Table, run: RunSettings) -> Table:
-    """There are no more of them than copies, since sequences can't be cut."""
+    """Allows no more minibatches than copies, since sequences can't be cut."""
     copies = run.num_envs // 2 if run.self_play else run.num_envs  # the pool may play the others
     if "minibatches" not in algo:
         return {}

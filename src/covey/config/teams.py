@@ -19,7 +19,7 @@ Roles = tuple[str, ...]
 
 
 def assign_roles(config: Config, spec: EnvSpec, self_play: bool) -> dict[Roles, str]:
-    """Each team's roles, and who plays it. Roles that `teams` doesn't name stay with their side."""
+    """Returns each team's roles and its player. Roles that no team names stay with their side."""
     if strange := [role for role in config.team if role not in spec.roles]:
         raise unknown("role", strange[0], spec.roles, "team.")
     teams: dict[Roles, str] = {}
@@ -43,7 +43,7 @@ def assign_roles(config: Config, spec: EnvSpec, self_play: bool) -> dict[Roles, 
 
 
 def make_player(config: Config, roles: Roles, who: str, defaults: Table) -> Player:
-    """A team's own settings lie over the config's `algo.*`, and those over `defaults`."""
+    """Makes a player. A team's own settings win over the config's, and those over `defaults`."""
     own = own_settings(config, roles)
     if is_algorithm(who):
         algorithm = find_algorithm(who)
@@ -71,7 +71,7 @@ def may_need_rule(who: str) -> bool:
 
 
 def check_algo_keys(config: Config) -> None:
-    """Every `algo.*` setting must be one that some team has."""
+    """Refuses an `algo.*` setting that no team has."""
     main = find_algorithm(config.algorithm)
     others = [find_algorithm(who) for who in config.teams.values() if is_algorithm(who)]
     known = {
@@ -85,7 +85,7 @@ def check_algo_keys(config: Config) -> None:
 
 
 def with_shared_policies(teams: Teams) -> Teams:
-    """In a symmetric game, each side that is like an earlier one plays that one's policy."""
+    """Makes each side that is like an earlier one play that one's policy."""
     spec, found = teams.spec, list[Player]()
     for player in teams.players:
         same = [x for x in found if player.learns and replace(x, roles=player.roles) == player]

@@ -51,7 +51,7 @@ def trust(*code: Place) -> None:
 
 
 def note_training(config: Config) -> None:
-    """The user is training with this config, so its code is theirs, wherever it moves later."""
+    """Marks the config's code as trusted, even if it moves, since the user is training with it."""
     for place in code_of(config):
         _mark(_origin(place, config.started_in))
     if python := config.run.get("python"):
@@ -66,7 +66,7 @@ def note_training(config: Config) -> None:
 
 @contextmanager
 def nothing() -> Iterator[None]:
-    """Within, no run's code is run, trusted or not."""
+    """Within this context, no run's code may run, even if it is trusted."""
     token = _NOTHING.set(True)
     try:
         yield
@@ -79,7 +79,7 @@ def code_of(config: Config) -> list[str]:
 
 
 def environment_code(config: Config) -> list[str]:
-    """None for an installed package's environment, unless the config picks a function to call."""
+    """Returns the environment's code that needs trust. A package's usual factory needs none."""
     name, place = config.environment, place_of(config.environment)
     if not name.startswith(WITH_CODE) or name == OUR_OWN:
         return []
@@ -92,14 +92,14 @@ def environment_code(config: Config) -> list[str]:
 
 
 def require(folder: RunFolder, config: Config, places: Iterable[str]) -> None:
-    """For a command that opens the run's environment."""
+    """Refuses untrusted code among `places`, for a command that opens the run's environment."""
     if folder.config.exists() and not _NOTHING.get():
         _recognise(folder, config)
     refuse_untrusted(folder, config, places)
 
 
 def require_interpreter(folder: RunFolder, config: Config) -> None:
-    """It is a program, and what it would import can't be seen from here."""
+    """Refuses an untrusted `run.python`, since what that would import can't be seen from here."""
     python = config.run.get("python")
     marks = _interpreter(python), _interpreter(python, config.environment)
     if python and (_NOTHING.get() or not any(map(_is_marked, marks))):
@@ -111,7 +111,7 @@ def require_interpreter(folder: RunFolder, config: Config) -> None:
 
 
 def require_named(folder: RunFolder, config: Config) -> None:
-    """For an interpreter that the user gives. It may have modules that ours lacks."""
+    """Refuses an unnamed module that only the interpreter which the user gave could import."""
     unseen = [x for x in environment_code(config) if not _file_of(x, config.started_in)]
     if unseen and not _is_marked(_interpreter("", config.environment)):
         raise Untrusted(
@@ -132,7 +132,7 @@ def refuse_untrusted(folder: RunFolder, config: Config | None, places: Iterable[
 
 
 def may_look_where_started(config: Config) -> bool:
-    """Any import might be answered from that folder, so it too must be the user's."""
+    """Whether the run's working folder is trusted, since any import might be answered from it."""
     start = config.started_in
     files = (_file_of(x, start) for x in code_of(config) if _may_run(x, config))
     return _is_marked(start) or any(file and file.is_relative_to(start) for file in files)
@@ -153,7 +153,7 @@ def _may_run(place: str, config: Config | None) -> bool:
 
 
 def _recognise(folder: RunFolder, config: Config) -> None:
-    """A run that was trained here may use its environment, even in an edited copy."""
+    """Trusts the environment of a run that was trained here, even in an edited copy."""
     stored = read_config(folder.config)
     is_unmoved = stored.environment == config.environment and stored.started_in == config.started_in
     for place in filterfalse(_is_pythons, environment_code(config)):
@@ -169,7 +169,7 @@ def _interpreter(python: Any, environment: str = "") -> str:
 
 
 def _stamp(config: Config) -> str:
-    """Only someone who has been given the run can know this."""
+    """Returns a text that identifies a run, and that only someone who has the run can know."""
     return repr((config.environment, config.started_in, sorted(config.files.items())))
 
 
@@ -178,7 +178,7 @@ def _is_pythons(place: str) -> bool:
 
 
 def _file_of(place: str, start: str) -> Path | None:
-    """The file or package that importing `place` would begin with, found without running any."""
+    """Returns the file or package that importing `place` would begin with. It runs nothing."""
     if place.endswith(".py"):
         return file if sources.exists(file := Path(place).expanduser().resolve()) else None
     top, spec = place.partition(".")[0], None

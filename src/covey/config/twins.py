@@ -15,9 +15,10 @@ _ONLY_COMPILED |= {"obs_timestep_blank", "obs_wipe_unspotted"}
 def carried_arguments(
     trained_on: str, arguments: Mapping[str, Any], other: Environment
 ) -> dict[str, Any]:
-    """The same environment takes all, and a built-in one's twin takes those that it has.
+    """Returns the `env.*` settings that go with a policy from `trained_on` to `other`.
 
-    Another built-in one takes those that say what an agent observes.
+    The same environment takes all, and a built-in one's twin takes those that it has. Another
+    built-in one takes those that say what an agent observes.
     """
     if not isinstance(other, str):
         return dict(arguments) if trained_on.startswith("callable:") else {}
@@ -34,6 +35,6 @@ def carried_arguments(
 
 
 def observation_settings(arguments: Mapping[str, Any], task: Task) -> dict[str, Any]:
-    """Those of a run's settings that say what an agent observes, if `task` has them too."""
+    """Returns the run's settings that say what an agent observes, if `task` has them too."""
     fields = task.settings.model_fields
     return {key: x for key, x in arguments.items() if key.startswith("obs_") and key in fields}

@@ -13,7 +13,7 @@ from covey.types import EnvSpec
 
 
 def varied(source: Source, run: RunSettings, spec: EnvSpec) -> Source:
-    """`spec` is the policies'. Each listed value, and each end of a range, must fit it."""
+    """Returns the training environment. Each listed value and range's end must fit `spec`."""
     if not run.vary:
         return source
     if source.compiled or source.heavy:

@@ -26,7 +26,7 @@ ENV = "env/"  # begins the names of the environment's files
 
 
 def files_of(config: Config, environment: Environment | None = None) -> Files:
-    """Those that it would load now. `environment` is a callable, which no config can name."""
+    """Returns the user's files that the run would load now. `environment` may be a callable."""
     start = [Path(config.started_in)] if config.started_in else []
     of_env = _defining(environment) if callable(environment) else [place_of(config.environment)]
     of_agents = [*code.places_in(config.model_dump()), *_defining(*_registered(config))]
@@ -41,7 +41,7 @@ def files_of(config: Config, environment: Environment | None = None) -> Files:
 
 
 def with_files(config: Config, files: Files) -> Config:
-    """With the digest of each file, after those of any versions that the run had before."""
+    """Returns the config with each file's digest added after those of its earlier versions."""
     known = dict(config.files)
     for name, file in files.items():
         if known.get(name, [])[-1:] != [now := digest(source_of(file))]:
@@ -50,7 +50,7 @@ def with_files(config: Config, files: Files) -> Config:
 
 
 def edited(config: Config, files: Files) -> list[Path]:
-    """Those that differ from what the run last had."""
+    """Returns the files that differ from the run's latest versions of them."""
     now = with_files(config, files).files
     return [*dict.fromkeys(files[name] for name, x in config.files.items() if now[name] != x)]
 
@@ -69,20 +69,20 @@ def refuse_edits(folder: RunFolder, config: Config, files: Files) -> None:
 
 
 def version(config: Config, of_env: bool | None = None) -> str:
-    """A short text that tells versions apart: of all its files, its environment's, or the rest."""
+    """Returns a short digest of all the run's files, or by `of_env` its environment's or others."""
     wanted = (x for name, x in config.files.items() if of_env in (None, name.startswith(ENV)))
     digests = sorted({each for versions in wanted for each in versions})
     return digest("".join(digests).encode())[:6] if digests else ""
 
 
 def pinning(configs: Iterable[Config], env: Environment | None = None) -> AbstractContextManager:
-    """Within, every run and worker gets their files as they are now."""
+    """Within this context, every run and worker sees these runs' files as they are now."""
     unlike = {repr(each.files): each for each in configs}.values()
     return sources.pinning({file for each in unlike for file in files_of(each, env).values()})
 
 
 def keep_copies(folder: RunFolder, config: Config, files: Files) -> None:
-    """For the record. A file's later versions lie beside its first, numbered from 2."""
+    """Copies the files into the run folder. A file's later versions are numbered from 2."""
     for name in files.keys() & config.files.keys():
         copy, number = folder.code / name, len(config.files[name])
         copy = copy if number == 1 else copy.with_stem(f"{copy.stem}-{number}")
@@ -92,13 +92,13 @@ def keep_copies(folder: RunFolder, config: Config, files: Files) -> None:
 
 
 def as_imported(*things: Any) -> AbstractContextManager:
-    """Within, the files behind what was given from Python are read as Python imported them."""
+    """Within this context, the files that define `things` are read as Python imported them."""
     files = (file for place in _defining(*things) for file in sources.files_run_by(place))
     return sources.pinning(known=sources.as_imported(files))
 
 
 def _of_frozen(who: str) -> list[str]:
-    """A frozen run still needs its rules and networks to play."""
+    """Returns the rules' and networks' code that a frozen run needs to play."""
     with suppress(InputError, OSError):  # it is no run, or it has gone
         if who not in ALGORITHMS and (path := locate_policy(one_of(who))[1]).is_file():
             return code_in(path)
@@ -106,7 +106,7 @@ def _of_frozen(who: str) -> list[str]:
 
 
 def _registered(config: Config) -> Iterator[Any]:
-    """The classes and rules that it names without their files, since they came from Python."""
+    """Yields the classes and rules that came from Python, so that the config names no file."""
     for name in config.algorithm, *config.teams.values():
         yield ALGORITHMS[name].learner if name in ALGORITHMS else GIVEN.get(name)
     for settings in config.algo, *config.team.values():
@@ -114,7 +114,7 @@ def _registered(config: Config) -> Iterator[Any]:
 
 
 def _defining(*things: Any) -> list[str]:
-    """The user's files that define them."""
+    """Returns the user's files that define these classes or functions."""
     found = []
     for thing in things:
         thing = thing.func if isinstance(thing, partial) else thing

@@ -34,7 +34,7 @@ def choose_width(asked: Config, teams: Teams, narrow: Table) -> int:
 
 
 def widened(table: Table, width: int) -> Table:
-    """Those of a table's settings that follow the width. The run makes half as many updates."""
+    """Returns the table's settings that follow the width. A wide run makes half as many updates."""
     if width == 1:
         return {}
     factors = dict.fromkeys(OF_AN_UPDATE, width) | dict.fromkeys(OF_THE_RUN, width // 2)

@@ -21,12 +21,12 @@ class Header(NamedTuple):
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The array's size in bytes."""
         return prod(self.shape) * self.dtype.itemsize
 
 
 class DataFile(ABC):
-    """Its arrays have a record's names, and a row for each step. None is read until asked for."""
+    """A file of episodes. It gives arrays on demand, named as a record's, with a row a step."""
 
     path: Path
     spec: EnvSpec | None = None  # unless it doesn't say what its spaces are
@@ -41,7 +41,7 @@ class DataFile(ABC):
     def close(self) -> None: ...
 
     def place(self, name: str, row: int | None = None) -> str:
-        """Where the user will find it in the file."""
+        """Describes where the user will find an array or its row in the file."""
         return name if row is None else f"{name}, row {row},"
 
     def fault(self, name: str, row: int | None, what: str) -> InputError:
@@ -53,7 +53,7 @@ class DataFile(ABC):
             raise self.fault(name, int(wrong.reshape(len(wrong), -1).any(1).argmax()), what)
 
     def check_size(self, headers: Mapping[str, Header]) -> None:
-        """By what the arrays declare, since a small file may unpack to any size."""
+        """Refuses arrays that wouldn't fit in memory. A small file may unpack to any size."""
         total, room = sum(header.size for header in headers.values()), machine.memory()
         if total > room:
             name = max(headers, key=lambda name: headers[name].size)

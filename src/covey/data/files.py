@@ -30,7 +30,7 @@ def open_data(path: str, env: EnvSpec | None, order: Sequence[str] = ()) -> clos
 
 
 def spec_with_data(path: str, env: EnvSpec | None) -> EnvSpec:
-    """The environment's, without what the data lacks. With no environment, the data's own."""
+    """Returns the environment's spec without what the data lacks, or else the data's own."""
     with open_data(path, env) as file:
         if not (spec := env or file.spec):
             raise InputError(f"{path} lacks the array spaces. Name its environment too.")

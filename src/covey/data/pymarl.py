@@ -26,7 +26,7 @@ WORKED_OUT = "episode", "step", "acted", "terminated", "truncated"
 
 
 class PyMARLFile(DataFile):
-    """It names no agents, so they are those of `env` in their `order`, or else named as SMAC's."""
+    """The file names no agents, so they are those of `env` in `order`, or else named as SMAC's."""
 
     def __init__(self, path: Path, env: EnvSpec | None, order: Sequence[str]) -> None:
         if not find_spec("h5py"):

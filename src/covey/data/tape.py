@@ -29,7 +29,7 @@ class Tape(NamedTuple):
 
     @property
     def returns(self) -> np.ndarray:
-        """By episode and agent."""
+        """The returns, as [episodes, agents]."""
         return np.add.reduceat(self.frames.step.reward, self.starts[:-1], dtype=float)
 
 
@@ -164,7 +164,7 @@ class _TapeReader:
         return x.astype(bool, copy=False)
 
     def _numbers(self, name: str, size: int | None = None) -> np.ndarray:
-        """With a `size`, each row is flat and has so many."""
+        """Reads and checks an array. With a `size`, each row is flattened and must be so long."""
         file = self.file
         if not file.has(name):
             raise InputError(f"{file.path} lacks the array {file.place(name)}.")

@@ -21,7 +21,7 @@ _SHORT.maxstring = 80
 
 
 def parse_count(value: Any) -> int:
-    """A whole number, written as 2000000, 2e6, 2M or 500k."""
+    """Reads a whole number, written as 2000000, 2e6, 2M or 500k."""
     text = str(value).strip().lower()
     scale = _SUFFIXES.get(text[-1:], 1)
     with suppress(ArithmeticError):  # it is no number
@@ -87,7 +87,7 @@ def _describe(problem: Mapping[str, Any], values: Mapping[str, Any], prefix: str
 
 
 def _locate(value: Any, path: tuple[int | str, ...], missing: bool) -> tuple[str, str]:
-    """The dotted key that pydantic's path leads to, and " = value" if there is one."""
+    """Returns the dotted key that pydantic's path leads to, and " = value" if there is one."""
     keys = []
     for part in path:
         if isinstance(value, Mapping) and (missing or part in value):

@@ -12,7 +12,7 @@ WIDEST_RANGE = 1e30
 
 
 class Range(Settings):
-    """Whole numbers if both ends are."""
+    """A range to draw from. It gives whole numbers if both its ends are whole."""
 
     low: int | float
     high: int | float

@@ -100,7 +100,7 @@ def _restore(value: Any) -> Any:
 
 
 def parse_assignments(assignments: Iterable[str]) -> Table:
-    """KEY=VALUE flags by dotted key. A value is read as TOML, or else taken as text."""
+    """Reads KEY=VALUE flags by dotted key. A value is read as TOML, or else taken as text."""
     values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -142,7 +142,7 @@ def merge(*tables: Mapping[str, Any]) -> Table:
 
 
 def flatten(table: Mapping[str, Any], is_value: Callable[[Any], bool] = lambda _: False) -> Table:
-    """The reverse of `nest`. A table for which `is_value` holds is kept whole."""
+    """Turns nested tables into dotted keys. A table for which `is_value` holds is kept whole."""
     dotted: Table = {}
     for key, value in table.items():
         if isinstance(value, Mapping) and not is_value(value):
@@ -153,5 +153,5 @@ def flatten(table: Mapping[str, Any], is_value: Callable[[Any], bool] = lambda _
 
 
 def figure(number: float, decimals: int = 2) -> str:
-    """With so many decimals, or with three significant digits if those would hide it."""
+    """Formats a number to `decimals`, or to three significant digits if those would hide it."""
     return f"{number:.3g}" if 0 < abs(number) < 10 ** (1 - decimals) else f"{number:.{decimals}f}"

@@ -14,7 +14,7 @@ from covey.store.tensors import Damaged
 
 
 def set_aside(folder: RunFolder, steps: int) -> Path | None:
-    """Put all that is from after `steps` in a new folder, and return that if there was any."""
+    """Puts all work from after `steps` in a new folder, and returns that if there was any."""
     moved = [folder.snapshot(each) for each in folder.snapshot_steps() if each > steps]
     made = {path: steps_of(path) or 0 for path in (folder.best, folder.policy)}
     copied = {folder.snapshot(each).name: path for path, each in made.items() if each > steps}
@@ -33,7 +33,7 @@ def set_aside(folder: RunFolder, steps: int) -> Path | None:
 
 
 def drop_remade(folder: RunFolder) -> None:
-    """Remove each folder whose policies and rows the run now has again, exactly."""
+    """Removes each set-aside folder whose policies and rows the run has made again exactly."""
     rows = _rows(folder.metrics)
     for place in folder.aside.glob("[0-9]*"):
         policies = [path for path in place.glob("[0-9]*.safetensors") if steps_of(path)]
@@ -50,7 +50,7 @@ def _has_again(folder: RunFolder, policy: Path) -> bool:
 
 
 def _rows(metrics: Path) -> list[Row]:
-    """Without their seconds, which never repeat."""
+    """Reads the logged rows without their seconds, which never repeat."""
     try:
         return [row | {"seconds": 0} for row in read_metrics(metrics)]
     except Damaged:

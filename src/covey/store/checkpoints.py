@@ -27,7 +27,7 @@ def write_checkpoint(folder: RunFolder, state: Tree, header: dict[str, Any]) -> 
 def read_checkpoint(
     folder: RunFolder, skeleton: Tree, teams: Teams, env: Env | None
 ) -> tuple[Tree, dict[str, Any]] | None:
-    """The newest sound checkpoint, or None if the run never wrote one."""
+    """Returns the newest sound checkpoint's state and header, or None if the run wrote none."""
     remaining = folder.checkpoint_steps()
     while remaining:
         path = folder.checkpoint(remaining.pop())

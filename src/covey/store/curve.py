@@ -28,7 +28,7 @@ def from_step_0(rows: Sequence[Row], levels: Levels) -> list[Row]:
 
 
 def draw_curve(rows: Sequence[Row], levels: Levels, title: str) -> bytes:
-    """A PNG with a panel for each team's return and for each metric, in evaluation and training."""
+    """Returns a PNG with a panel for each team's return and each metric."""
     panels = [*_panels(rows).items()][:MOST_PANELS]
     across = 2 if len(panels) == 4 else min(len(panels), COLUMNS)
     down = ceil(len(panels) / across)
@@ -47,7 +47,7 @@ def draw_curve(rows: Sequence[Row], levels: Levels, title: str) -> bytes:
 
 
 def _panels(rows: Sequence[Row]) -> dict[tuple[str, str], Lines]:
-    """By title and unit."""
+    """Returns the lines of each panel, by its title and unit."""
     columns = dict.fromkeys(name for row in rows for name in row)
     panels: dict[tuple[str, str], Lines] = {}
     for column in sorted(columns, key=lambda x: (not x.startswith(AGAINST), "/return/" not in x)):

@@ -31,7 +31,7 @@ STYLE = {
 
 @contextmanager
 def new_figure(width: float, height: float, style: dict[str, Any] | None = None) -> Iterator[Any]:
-    """Draw it and save it within."""
+    """Gives a figure in covey's style. It must be drawn and saved within the context."""
     from matplotlib import rc_context  # slow to import
     from matplotlib.figure import Figure
 
@@ -58,13 +58,13 @@ def as_bytes(figure: Any, kind: str) -> bytes:
 
 
 def legible(text: str) -> str:
-    """With an escape for each character that no font here has, in place of an empty box."""
+    """Escapes each character that no font here has, since it would show as an empty box."""
     return "".join(x if x.isascii() or _can_show(x) else ascii(x)[1:-1] for x in printable(text))
 
 
 @cache
 def _fonts() -> dict[str, str]:
-    """By name, the files of those that are installed."""
+    """Returns the files of the FONTS that are installed, by name."""
     from matplotlib.font_manager import fontManager
 
     installed = {font.name: font.fname for font in fontManager.ttflist if font.weight == 400}

@@ -118,7 +118,7 @@ def folder_name(*words: str) -> str:
 
 
 def locate_policy(run: Place) -> tuple[RunFolder, Path]:
-    """The folder and policy file that RUN, RUN@best or RUN@STEP names."""
+    """Returns the folder and the policy file that RUN, RUN@best or RUN@STEP names."""
     place, at, which = str(run).rpartition("@")
     if not at or Path(run).expanduser().exists() or not Path(place).expanduser().is_dir():
         folder = RunFolder(run)

@@ -21,13 +21,13 @@ HELD_OUT = "held_out/"  # then the team, and a loss
 
 
 def metric_name(key: str) -> str:
-    """Of a score's key or its column. It is empty for a return."""
+    """Returns the metric that a score's key or column names, or "" if it is a return."""
     kind, _, name = key.removeprefix("eval/").partition("/")
     return name if kind == "metrics" else ""
 
 
 def excess(row: Row, limits: Mapping[str, float]) -> float:
-    """How far an evaluation is over `run.limits`, as shares of them. It is 0 if it keeps all."""
+    """Returns how far an evaluation is over `run.limits`, as shares of them, or else 0."""
     over = {name: row.get(f"eval/metrics/{name}", most) - most for name, most in limits.items()}
     return sum(max(x, 0) / (abs(limits[name]) or 1) for name, x in over.items())
 

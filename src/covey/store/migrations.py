@@ -82,7 +82,7 @@ def _is_battle(env: Any) -> bool:
 
 
 def files_before_7(code: Path) -> dict[str, list[str]]:
-    """Such a run has no digests, but it has copies of its classes' files."""
+    """Returns the digests of the copies in `code`, since such a run's config has none."""
     copies = []
     for copy in code.glob("*.py"):
         stem, _, steps = copy.stem.partition("-from-step-")
@@ -112,7 +112,7 @@ def may_lack_checkpoints(version: int) -> bool:
 
 
 def upgrade_header(contents: Contents) -> Table:
-    """A policy's header."""
+    """Returns a policy's header in today's format."""
     header = contents.header
     if contents.format < 2:
         header = {"teams": _teams_from_1(header["lineup"]), "steps": header["steps"]}
@@ -129,7 +129,7 @@ def upgrade_header(contents: Contents) -> Table:
 
 
 def _upgrade_algo(algo: Any, version: int) -> None:
-    """Only a built-in algorithm's complete settings change. Its family shows in their names."""
+    """Adds later settings to a built-in algorithm's complete table, whose keys tell its family."""
     if not (isinstance(algo, dict) and {"see_number", "max_grad_norm", "ensemble"} <= algo.keys()):
         return
     is_ppo, is_ddpg = "clip" in algo, "twin_critics" in algo
@@ -154,7 +154,7 @@ def _upgrade_algo(algo: Any, version: int) -> None:
 
 
 def upgrade_policy(contents: Contents, skeleton: Tree) -> Tensors:
-    """`skeleton` is the tree that the arrays are to fill."""
+    """Returns a policy's arrays in today's format. `skeleton` is the tree that they are to fill."""
     return _renamed_from_1(contents.tensors, skeleton) if contents.format < 2 else contents.tensors
 
 

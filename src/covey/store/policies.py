@@ -31,7 +31,7 @@ def write_policy(path: Path, policy: StoredPolicy) -> None:
 
 
 def steps_of(path: Path) -> int | None:
-    """How far a stored policy was trained, or None if its file is missing or damaged."""
+    """Returns how far a stored policy was trained, or None if its file is missing or damaged."""
     try:
         return read_tensors(path).header["steps"] if path.exists() else None
     except Damaged:
@@ -39,7 +39,7 @@ def steps_of(path: Path) -> int | None:
 
 
 def code_in(path: Path) -> list[str]:
-    """The user's files and modules that it takes to play a stored policy. None is imported."""
+    """Returns the user's files and modules that a stored policy needs. None is imported."""
     teams = _header(path, read_tensors(path)).teams
     return [*teams.code, *(split_target(rule)[0] for rule in teams.rules if names_code(rule))]
 
@@ -52,7 +52,7 @@ def _header(path: Path, contents: Contents) -> _Header:
 
 
 def read_policy(path: Path, locate: Locate = str, locate_rule: Locate = str) -> StoredPolicy:
-    """`locate` is asked for each file or module of a user's, before that is imported."""
+    """Reads a policy. `locate` is asked for each of the user's files before it is imported."""
     contents = read_tensors(path)
     header = _header(path, contents)
     teams = header.teams.located(locate).with_rules_at(locate_rule)

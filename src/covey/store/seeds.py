@@ -9,14 +9,14 @@ from covey.store.folder import Place, RunFolder
 
 
 def split_at(path: Place) -> tuple[Path, str]:
-    """The folder, and any @best or @STEP after it."""
+    """Splits a path into the folder and any @best or @STEP after it."""
     whole = Path(path).expanduser()
     place, at, which = str(whole).rpartition("@")
     return (Path(place), at + which) if at and not whole.exists() else (whole, "")
 
 
 def seed_folders(path: Place) -> dict[int, Path]:
-    """By seed, the runs in a folder that isn't a run itself."""
+    """Returns the runs in a folder of seeds, by seed. A single run's folder has none."""
     parent = split_at(path)[0]
     if RunFolder(parent).config.exists():
         return {}
@@ -25,7 +25,7 @@ def seed_folders(path: Place) -> dict[int, Path]:
 
 
 def population(path: Place, size: int = 1) -> list[str]:
-    """About `size` policies from a folder of seeds, or none if it isn't one.
+    """Names about `size` policies from a folder of seeds, or none if it isn't one.
 
     Every seed gives its last snapshot, and then others at even steps back to its untrained one.
     With @best or @STEP after the folder, each gives only that.
@@ -43,5 +43,5 @@ def population(path: Place, size: int = 1) -> list[str]:
 
 
 def one_of(path: str) -> str:
-    """A run's own policy, or one of those of a folder of seeds. They all have one form."""
+    """Names a run's own policy, or one from a folder of seeds, whose policies share one form."""
     return next(iter(population(path)), path)

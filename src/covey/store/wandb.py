@@ -17,7 +17,7 @@ def check_wandb() -> None:
 
 
 class WandbLog:
-    """A resumed run goes on under the id that its folder keeps."""
+    """Logs rows to Weights & Biases. A resumed run goes on under the id that its folder keeps."""
 
     def __init__(
         self, folder: Path, project: str, config: Mapping[str, Any], rows: Sequence[Row]

@@ -37,7 +37,7 @@ def on_cpu() -> bool:
 
 
 def unused_card() -> list[str]:
-    """What to tell a user who has an NVIDIA card that JAX can't use, and hasn't turned it off."""
+    """Returns a note if there is an NVIDIA card that JAX can't use, unless it was turned off."""
     turned_off = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or (
         jax.config.values["jax_platforms"] == "cpu"
     )
@@ -55,7 +55,7 @@ def program(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def computed(x: Array) -> Array:
-    """`x` itself, which a CPU computes whole before it goes on.
+    """Returns `x`, and has a CPU compute it whole before it goes on.
 
     XLA would compute it within each sum or slice that reads it, and often not vectorise those.
     """
@@ -83,7 +83,7 @@ def repeat(count: Array, most: int, body: Callable[[Array, Any], Any], start: An
 
 @contextmanager
 def single_precision() -> Iterator[None]:
-    """covey computes and stores 32 bits, whatever JAX_ENABLE_X64 says. It is a decorator too."""
+    """Keeps JAX to 32 bits, whatever JAX_ENABLE_X64 says. It is a decorator too."""
     with jax.enable_x64(False):
         yield
 
@@ -100,7 +100,7 @@ def use_compilation_cache() -> None:
 
 @jax.custom_batching.custom_vmap
 def across_seeds(x: Array) -> Array:
-    """`x` itself, or where seeds are vmapped, the largest of theirs.
+    """Returns `x`, or where seeds are vmapped, the largest of theirs.
 
     The result is not batched. So a branch on it stays a branch, and a write at it stays a slice.
     """

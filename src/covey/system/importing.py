@@ -25,7 +25,7 @@ _IMPORTED: dict[Path, bytes] = {}  # what each of the users' files held when it 
 
 
 def anchor(target: str) -> str:
-    """The same target with any file's path made absolute, so that it works from any folder."""
+    """Makes any file's path in the target absolute, so that it works from any folder."""
     place, name = split_target(target)
     if place.endswith(".py"):
         place = str(Path(place).expanduser().resolve())
@@ -33,13 +33,13 @@ def anchor(target: str) -> str:
 
 
 def interpreter(given: str) -> str:
-    """`run.python`, so that it works from any folder. A link stays, as it picks the packages."""
+    """Makes the path of `run.python` absolute. A link stays, since it picks the packages."""
     has_folder = Path(given).name != given
     return os.path.normpath(Path(given).expanduser().absolute()) if has_folder else given
 
 
 def import_place(place: str) -> ModuleType:
-    """A module by name, or a file."""
+    """Imports a module by its name, or a file by its path."""
     place = str(sources.mirrored(place)) if place.endswith(".py") else place
     with _users_code(f"Importing {place}"):
         _forget_if_edited(sources.files_run_by(place))
@@ -62,18 +62,18 @@ def is_users(defined: object) -> bool:
 
 
 def short_name(name: str) -> str:
-    """For titles and folders: a class's own name, without its place."""
+    """Returns a class's own name without its file or module, for titles and folders."""
     return split_target(name)[1] if names_code(name) else name
 
 
 def moved(name: str, locate: Callable[[str], str]) -> str:
-    """The name, with its file or module replaced by what `locate` makes of that."""
+    """Returns the name with its file or module passed through `locate`."""
     place, inside = split_target(name)
     return f"{locate(place)}:{inside}".rstrip(":") if names_code(name) else name
 
 
 def find_class(target: str, base: type, what: str) -> Any:
-    """A subclass of `base`. `what` says what it is for, such as "mixer"."""
+    """Imports the subclass of `base` that `target` names. `what` is its role, such as "mixer"."""
     place, name = split_target(anchor(target))
     members = vars(import_place(place))
     fitting = {
@@ -94,7 +94,7 @@ def find_class(target: str, base: type, what: str) -> Any:
 
 
 def find_factory(target: str, *defaults: str) -> Callable[..., Any]:
-    """A target that names no factory gets the first of `defaults` that its module has."""
+    """Imports the factory that `target` names, or else the first of `defaults` in its module."""
     place, name = split_target(target)
     module = import_place(place)
     name = name or next((each for each in defaults if hasattr(module, each)), defaults[0])
@@ -109,7 +109,7 @@ def find_factory(target: str, *defaults: str) -> Callable[..., Any]:
 
 
 def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any], **offered: Any) -> Any:
-    """It is given those of `offered` that it names, unless `arguments` have them."""
+    """Calls the factory with `arguments`, and with any of `offered` that its signature names."""
     config = None
     try:
         parameters = inspect.signature(factory).parameters
@@ -134,7 +134,7 @@ def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any], **of
 
 
 def _sole_config(parameters: Mapping[str, inspect.Parameter]) -> inspect.Parameter | None:
-    """RLlib's environments take all their settings in one dict."""
+    """Returns the parameter of a factory that, as RLlib's do, takes all settings in one dict."""
     named = [each for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
     sole = len(parameters) == len(named) == 1 and named[0].name in ("config", "env_config")
     return named[0] if sole else None
@@ -142,7 +142,7 @@ def _sole_config(parameters: Mapping[str, inspect.Parameter]) -> inspect.Paramet
 
 @contextmanager
 def _users_code(doing: str) -> Iterator[None]:
-    """Its failures are wrong input. If it parses the command line, it doesn't speak as covey."""
+    """Reports a failure of the user's code as wrong input. Its usage messages won't name covey."""
     program = sys.argv[:1]
     sys.argv[:1] = ["environment"]
     try:
@@ -161,7 +161,7 @@ def _users_code(doing: str) -> Iterator[None]:
 
 
 def blame(error: BaseException) -> str:
-    """An error from a user's code in one line, with the place that raised it."""
+    """Describes an error from a user's code in one line, with the place that raised it."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = "" if place.filename.startswith("<") else f" ({place.filename}, line {place.lineno})"
     return f"{type(error).__name__}: {' '.join(str(error).split())}{where}"
@@ -173,7 +173,7 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def _forget_if_edited(files: list[Path]) -> None:
-    """If one was edited, all are imported anew, since each may hold a part of another."""
+    """Unloads all the files if one was edited, since each may hold a part of another."""
     now = {file: sources.source_of(file) for file in files}
     if any(_IMPORTED.get(file, source) != source for file, source in now.items()):
         for name, module in list(sys.modules.items()):
@@ -241,16 +241,14 @@ def also_look_in(folder: Path) -> None:
 
 
 def own_search_path() -> list[str]:
-    """Where the user has Python look for modules, without the working folder."""
+    """Returns the folders of `sys.path`, without the working folder and those that covey added."""
     return [x for x in sys.path if x not in _ADDED and Path(x).resolve() != Path.cwd()]
 
 
 def users_search_path() -> list[str]:
-    """The folders of `sys.path` that hold no installed packages, which any Python may use."""
+    """Returns the folders of `sys.path` that hold no installed packages, so suit any Python."""
     folders = [Path(each).absolute() for each in sys.path]
-    return [
-        str(folder) for folder in folders if folder.is_dir() and not sources.is_installed(folder)
-    ]
+    return [str(path) for path in folders if path.is_dir() and not sources.is_installed(path)]
 
 
 def _look_in(folder: Path) -> None:
@@ -274,6 +272,6 @@ def _look_in(folder: Path) -> None:
 
 
 def _folder_of(module: ModuleType) -> str:
-    """The folder in which a top-level module or package was found."""
+    """Returns the folder in which a top-level module or package was found."""
     place = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
     return str(Path(place).parent) if place else ""

@@ -10,7 +10,7 @@ Integer = int | np.integer | Array
 
 
 class Purpose(IntEnum):
-    """Each has its own stream of keys, so evaluating or saving more often can't change training."""
+    """What keys are for. Each has a stream, so evaluating more often can't change training."""
 
     START = 1
     COLLECT = 2
@@ -24,6 +24,6 @@ def key_for(seed: Integer, purpose: Purpose, number: Integer = 0) -> Array:
 
 
 def seeds_for(seed: int, purpose: Purpose, number: int, count: int, first: int = 0) -> list[int]:
-    """Seeds for environments in Python. Each depends on its place alone, from `first` on."""
+    """Returns seeds for Python environments, from place `first` on, each by its place alone."""
     stream = np.random.PCG64([seed, purpose, number]).advance(first)
     return np.random.Generator(stream).integers(2**63, size=count).tolist()

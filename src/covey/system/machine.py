@@ -20,7 +20,7 @@ def cores() -> int:
 
 
 def memory() -> int:
-    """In bytes."""
+    """Returns the bytes of memory that this process may use."""
     limits = [size for (size,) in (*_limits("memory.max"), *_limits("memory.limit_in_bytes"))]
     if psutil.LINUX:
         kinds = psutil.RLIMIT_AS, psutil.RLIMIT_DATA  # as `ulimit` sets them
@@ -33,7 +33,7 @@ def has_nvidia_card() -> bool:
 
 
 def _limits(*files: str) -> Iterator[list[int]]:
-    """The numbers in these files, for each control group that we are in, and all above it."""
+    """Yields the numbers in these files, for each of our control groups and all above it."""
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
         own = Path(path.lstrip("/"))

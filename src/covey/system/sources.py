@@ -27,7 +27,7 @@ def source_of(path: Path) -> bytes:
 
 
 def mirrored(path: str | Path, mirror: str = "") -> Path:
-    """Where a file of the user's machine is on this one."""
+    """Returns where a file of the user's machine is on this one."""
     mirror, path = mirror or "".join(MIRROR), Path(path)
     is_there = not (mirror and path.is_absolute()) or path.is_relative_to(mirror)
     return path if is_there else Path(mirror, *path.parts[1:])
@@ -38,7 +38,7 @@ def exists(path: Path) -> bool:
 
 
 def digest(content: bytes) -> str:
-    """Git may change line endings between machines, so those don't count."""
+    """Returns a short hash. Line endings don't count, since Git may change them."""
     return sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
@@ -48,7 +48,7 @@ def is_installed(path: Path) -> bool:
 
 
 def files_run_by(place: str, folders: Sequence[Path] = ()) -> list[Path]:
-    """A file or a module, and all of the user's that its `import` statements lead to.
+    """Returns the user's files that importing `place` would run, its own first.
 
     `folders` are searched too. The statements are read, so one inside a function counts as well.
     """
@@ -74,7 +74,7 @@ def pin(sources: Mapping[str, bytes]) -> None:
 
 @contextmanager
 def pinning(files: Iterable[Path] = (), known: Mapping[str, bytes] | None = None) -> Iterator[None]:
-    """Within, a file stays as it is when first read. `files` are read now. It decorates too."""
+    """Within this context or decorator, a file stays as first read. `files` are read now."""
     before = set(PINNED)
     _PINNING.append(True)
     try:
@@ -89,7 +89,7 @@ def pinning(files: Iterable[Path] = (), known: Mapping[str, bytes] | None = None
 
 
 def as_imported(files: Iterable[Path]) -> dict[str, bytes]:
-    """What each held when its module was first seen. An edit counts once the module is reloaded."""
+    """Returns what each file held when its module was first seen, or last reloaded."""
     modules = {
         vars(x).get("__file__"): x for x in list(sys.modules.values()) if type(x) is ModuleType
     }
@@ -117,7 +117,7 @@ class _PinnedLoader(SourceFileLoader):
 
 @lru_cache(1024)
 def _imports(source: bytes) -> list[tuple[int, str]]:
-    """Each dotted name that it may import, after the number of dots that lead it."""
+    """Returns each dotted name that the source may import, after its number of leading dots."""
     found = []
     with suppress(SyntaxError, ValueError):  # importing it will say so
         for node in ast.walk(ast.parse(source)):
@@ -130,7 +130,7 @@ def _imports(source: bytes) -> list[tuple[int, str]]:
 
 
 def _module_files(name: str, beside: Sequence[Path], folders: Sequence[Path]) -> list[Path]:
-    """Installed packages come first, as they do when a user's file is imported."""
+    """Returns the user's files along a dotted name. An installed package hides them."""
     top, spec = name.partition(".")[0], None
     if top in sys.stdlib_module_names or not top.isidentifier():
         return []

@@ -18,7 +18,7 @@ def by_name(tree: Tree) -> dict[str, Any]:
 
 
 def to_tensors(tree: Tree) -> Tensors:
-    """The tree's arrays by their paths. Empty ones are left out, as they hold nothing."""
+    """Returns the tree's arrays by their paths. Empty ones are left out."""
     return {
         name: np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
         for name, leaf in by_name(tree).items()

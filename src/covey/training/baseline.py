@@ -15,7 +15,7 @@ EARLY = 1 / 4  # of the horizon. Later episodes are no longer like random play.
 
 
 class FirstEpisodes(NamedTuple):
-    """Each copy gives as many as the others, or short episodes would count for more."""
+    """The first returns. Every copy gives as many, or short episodes would count for more."""
 
     returns: Array  # [copies, episodes, agents]
     counts: Array  # [copies]
@@ -28,7 +28,7 @@ class FirstEpisodes(NamedTuple):
         )
 
     def updated(self, returns: Returns, progress: Array) -> Self:
-        """With a rollout's episodes, if it began early enough."""
+        """Adds a rollout's episodes, if it began early enough."""
         copies, wanted = self.returns.shape[:2]
         ended = returns.ended[:, :copies] & (progress <= EARLY)
         number = self.counts + ended.cumsum(0) - 1
@@ -40,7 +40,7 @@ class FirstEpisodes(NamedTuple):
         return type(self)(kept, jnp.minimum(self.counts + ended.sum(0), wanted))
 
     def describe(self, team: Team) -> dict[str, float]:
-        """Empty if there are too few, or if the team's agents only win from one another."""
+        """Summarises the team's returns, unless they are few or only won from one another."""
         returns = np.asarray(self.returns, float)[:, : np.min(self.counts), team.columns]
         by_agent = returns.reshape(-1, len(team.columns))
         means = by_agent.mean(-1)

@@ -33,7 +33,7 @@ class Report(NamedTuple):
 
 
 def check_environment(name: str, settings: Mapping[str, Any]) -> Report:
-    """It is read as MAPPO would read it, since that takes any actions and reads the state."""
+    """Checks an environment as MAPPO would read it, since that takes any actions and the state."""
     plan = draft_run("mappo", name, settings_table(settings, ("env", "run", "algo")))
     offered, spec = plan.offered, plan.teams.spec
     found = inspect(plan.source, plan.run, whole_episodes=True)

@@ -17,7 +17,7 @@ STILL |= dict.fromkeys(("learning_rate", "actor_rate", "critic_rate", "temperatu
 
 
 class Data:
-    """Episodes are held out only where there is no environment to evaluate in."""
+    """A run's readers of its data. Episodes are held out only if there is no environment."""
 
     def __init__(self, plan: Plan) -> None:
         run, path = plan.run, plan.config.data

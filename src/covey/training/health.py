@@ -65,7 +65,7 @@ class Health(NamedTuple):
         )
 
     def failure(self, metric: str, spec: EnvSpec, steps: int) -> NotFinite:
-        """The error for a metric that isn't finite. It blames the environment if it can."""
+        """Returns the error for a metric that isn't finite. It blames the environment if it can."""
         for what, agent in np.argwhere(self.culprits):
             culprit = f"The environment's {CULPRITS[what]} for {spec.agents[agent]}"
             return NotFinite(culprit, steps, "`covey check` may find out why.")
@@ -77,7 +77,7 @@ class Health(NamedTuple):
         return NotFinite(metric, steps)
 
     def warnings(self, teams: Teams, steps: int, total: int) -> Iterator[tuple[str, str]]:
-        """What the user should hear of. Each comes with a name, so that it can be told once."""
+        """Yields each warning after a name for it, so that it can be given only once."""
         needs_rewards = not all(isinstance(each, BC) for each in teams.learning)
         if needs_rewards and not self.rewarded and steps >= min(total, UNPAID_STEPS):
             text = (

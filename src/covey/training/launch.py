@@ -47,7 +47,7 @@ class Validated(NamedTuple):
 
 
 def validate(plan: Plan) -> Validated:
-    """The checks that take tracing, but no compiling."""
+    """Makes the checks that take tracing, but no compiling."""
     trainer, size = _checked_trainer(plan)
     _warn_if_all_warm_up(plan)
     return Validated(trainer, inherited_policies(plan.config, plan.teams, plan.source), size)
@@ -55,7 +55,7 @@ def validate(plan: Plan) -> Validated:
 
 @contextmanager
 def starting(plan: Plan, out: Place | None, admit: Admit | None = None) -> Iterator[Session]:
-    """A new run's session. Its folder is locked while the context lasts."""
+    """Creates a run and gives its session. Its folder is locked while the context lasts."""
     if out is not None:
         RunFolder(out).refuse_if_taken()
     with kernels.using(plan.instructions), pinning(plan.files.values()):
@@ -104,7 +104,7 @@ def resuming(
     like: Trainer | None = None,
     accept_changes: bool = False,
 ) -> Iterator[Session]:
-    """An existing run's session. Its folder is locked while the context lasts.
+    """Gives an existing run's session. Its folder is locked while the context lasts.
 
     `environment` stands in for the run's own this once, and `moved_to` replaces it for good.
     `like` is the trainer of a run of the same shape, whose checks and programs then serve.
@@ -139,7 +139,7 @@ def amended(
     environment: Environment | None,
     accept_changes: bool,
 ) -> Config:
-    """The run's config, with any new total of steps, place of its environment, or edited files."""
+    """Returns the run's config with any new total of steps, moved environment or edited files."""
     old, made = places.read_run_config(folder), folder.checkpoint_steps()
     new = with_changes(old, steps, moved_to)
     needed = code.places_in(old.model_dump()) if moved_to else trust.code_of(old)
@@ -186,7 +186,7 @@ def show_training(session: Session, quiet: bool, callback: Callback | None, stop
 
 
 def _checked_trainer(plan: Plan) -> tuple[Trainer, int]:
-    """The run's trainer, and the bytes that it needs."""
+    """Returns the run's trainer, and the bytes that it needs."""
     with kernels.using(plan.instructions):
         dry_run(trainer := Trainer(plan))
         shapes = trainer.shapes
@@ -199,7 +199,7 @@ def _checked_trainer(plan: Plan) -> tuple[Trainer, int]:
 
 
 def _growth(plan: Plan) -> dict[str, float]:
-    """By dotted key, how many times its field's default each count is."""
+    """Returns, by dotted key, how many times its field's default each count is."""
 
     def amount(value: Any) -> int:
         if isinstance(value, list | tuple):
@@ -218,7 +218,7 @@ def _growth(plan: Plan) -> dict[str, float]:
 
 
 def _stored_teams(folder: RunFolder) -> Teams:
-    """The run's teams. Every policy of it has them, so one that is damaged can be passed over."""
+    """Reads the run's teams from any of its policies, passing over those that are damaged."""
     *first, last = folder.policy_files() or [folder.policy]
     for path in first:
         with suppress(Damaged):
@@ -227,8 +227,8 @@ def _stored_teams(folder: RunFolder) -> Teams:
 
 
 def _refuse_to_start_over(folder: RunFolder, config: Config) -> None:
-    """A checkpoint is written before the first trained policy, so these were deleted."""
-    if folder.checkpoint_steps():
+    """Refuses a trained run that has lost its checkpoints, since it would be overwritten."""
+    if folder.checkpoint_steps():  # one is written before the first trained policy
         return
     trained = max((steps_of(path) or 0 for path in folder.policy_files()), default=0)
     ended = folder.summary.exists() or folder.curve.exists() or trained >= config.steps

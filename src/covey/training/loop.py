@@ -64,7 +64,7 @@ def train(stacks: Sequence[Stack], stop: Stop) -> None:
 
 
 def stacked(sessions: Sequence[Session]) -> list[Stack]:
-    """Seeds that have come equally far, shared among the devices with their states stacked.
+    """Shares the sessions among the devices, and stacks the states of those equally far on.
 
     Each device gets a program of its own, since JAX 0.10 can't shard one that draws with Philox.
     """
@@ -85,7 +85,7 @@ def stacked(sessions: Sequence[Session]) -> list[Stack]:
 
 
 def _play_all(first: Session, iteration: int) -> list[Played]:
-    """The evaluations of a whole stack. The `iteration` tells a cache when they are out of date."""
+    """Evaluates a whole stack. `iteration` only tells a cache when the result is out of date."""
     policies, sample = first.trainer.policies(first.state), first.plan.run.eval_sample
     policies = switched(first.plan, policies, jnp.full(first.state.seed.shape, AS_EVALUATED))
     assert first.evaluator

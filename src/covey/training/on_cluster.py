@@ -16,7 +16,7 @@ ONE_RUN = "--ray spreads one run's workers. For several seeds on Ray, write a sw
 def on_cluster(
     address: str | None, read: Callable[[], Config], env: Environment | None
 ) -> Iterator[None]:
-    """Without an address, workers stay on this machine. `read` gives the run's config."""
+    """Joins the cluster at `address`, if there is one. `read` gives the run's config."""
     if not address:
         yield
         return

@@ -13,7 +13,7 @@ from covey.training.recorder import History
 
 
 class Display:
-    """Shows nothing. Those below, and a parent that watches several runs, show more."""
+    """A display that shows nothing. Its subclasses show a run's progress."""
 
     def update(self, history: History, total: int) -> None:
         pass

@@ -118,7 +118,7 @@ class Recorder:
             self._draw_after = started + (monotonic() - started) / DRAWING_SHARE
 
     def write_summary(self, status: str, steps: int | None = None) -> None:
-        """`steps` are those that the run can go on from, if it has lost later ones."""
+        """Writes summary.json. `steps` are the saved ones, if the run has lost later ones."""
         history, config, device = self.history, self.plan.config, jax.devices()[0]
         summary = {
             "format": FORMAT,
@@ -167,7 +167,7 @@ class Recorder:
             write_bytes(folder.best, folder.snapshot(steps).read_bytes())
 
     def _write_log(self, path: Path, write: Callable[[Path], None]) -> None:
-        """Windows won't replace a file that is open elsewhere. A log can wait for the next time."""
+        """Writes a log, or only warns: Windows won't replace a file that is open elsewhere."""
         try:
             with writing(path):
                 write(path)
@@ -181,7 +181,7 @@ class Recorder:
                 )
 
     def _best_steps(self) -> int:
-        """When the learning teams did best: against the references, if they are rivals.
+        """Returns the step at which the learning teams did best: rivals go by the fixed references.
 
         Keeping the limits comes first. With no environment, only a clone's loss says how it did.
         """

@@ -52,7 +52,7 @@ class Switch(Wrapper):
 
 
 def switched(plan: Plan, policies: Policies, manner: Any = AS_EVALUATED) -> tuple[TeamPolicy, ...]:
-    """The policies for an evaluation in training. The teams that learn play in this `manner`."""
+    """Wraps the policies for an evaluation in training. Teams that learn play in this `manner`."""
     return tuple(
         Switch(policy.team, policy, manner, bool(plan.rivals)) if player.learns else policy
         for player, policy in zip(plan.teams.players, policies, strict=True)
@@ -67,7 +67,7 @@ def play_evaluation(plan: Plan, evaluator: Evaluator, policies: Policies) -> Pla
 def measure_levels(
     plan: Plan, folder: RunFolder, evaluator: Evaluator, policies: Policies
 ) -> dict[str, Row]:
-    """The evaluation's scores at step 0, and with the teams that learn playing at random."""
+    """Returns the evaluation's scores at step 0, and with the learning teams playing at random."""
     lineups = {"random": switched(plan, policies, AT_RANDOM)}
     with suppress(InputError):  # the user may have deleted it
         lineups["start"] = switched(plan, jax.device_put(read_snapshot(folder, 0, policies)))
@@ -82,7 +82,7 @@ def measure_levels(
 def scores_against_references(
     plan: Plan, folder: RunFolder, evaluator: Evaluator, policies: Policies, evaluated: list[int]
 ) -> Row:
-    """Each learning team's return. `evaluated` are the steps of all evaluations, and this one's.
+    """Returns each rival's score against each reference. `evaluated` are all evaluations' steps.
 
     References draw their actions, or a game without chance would be the same every time.
     """
@@ -107,5 +107,5 @@ def scores_against_references(
 
 
 def read_snapshot(folder: RunFolder, steps: int, like: Policies) -> Policies:
-    """Its weights in the run's own trees, so that the compiled program fits them."""
+    """Reads a snapshot's weights into the trees of `like`, so that compiled programs fit them."""
     return from_tensors(like, to_tensors(read_run_policy(folder.snapshot(steps)).policies))

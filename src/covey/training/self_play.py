@@ -64,7 +64,7 @@ class SelfPlay:
         return tuple(found)
 
     def by_policy(self, rollouts: dict[int, Rollout], experience: Experience) -> dict[int, Rollout]:
-        """A policy's rollout has the copies of all its sides, each as its own team would see it."""
+        """Gives each policy one rollout, with all its sides' copies as its own team sees them."""
         found = {i: rollout for i, rollout in rollouts.items() if i not in self.sides}
         for i, sides in self.sides_of.items():
             views = [self._view(experience, side, i) for side in sides]
@@ -82,7 +82,7 @@ class SelfPlay:
         returns: Returns,
         horizons: Array,
     ) -> League:
-        """With the rollout's results, and any snapshots that are due after so many horizons.
+        """Scores the rollout's episodes, and adds any snapshots due after so many horizons.
 
         A snapshot counts as winning an episode if the learner's return in it is below the learner's
         average against the pool. That needs no zero sum, and is fair to a weaker side.
@@ -101,7 +101,7 @@ class SelfPlay:
         return League(pools, usual)
 
     def _view(self, experience: Experience, side: int, original: int) -> Rollout:
-        """The copies where a side's latest policy acted, with it in the original's place."""
+        """Returns the copies where a side's latest policy acted, put in the original's place."""
         carry, extras = experience.carries[side], experience.extras[side]
         playing, copies = list(experience.playing), self.learnt[side]
         if self.has_pool and carry:  # the example that learners start from has no carry

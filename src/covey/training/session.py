@@ -33,7 +33,7 @@ Callback = Callable[[Figures], Any]
 
 
 class Session:
-    """A new run and a resumed one are the same thing: both go on from what the folder holds."""
+    """A run while it trains. A new one, like a resumed one, goes on from what its folder holds."""
 
     def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
         self.folder, self.trainer, self.plan = folder, trainer, trainer.plan
@@ -71,14 +71,14 @@ class Session:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Whatever goes wrong within ends the run. What is sound is kept, and `error` is set."""
+        """Ends the run if anything goes wrong within. What is sound is kept, and `error` is set."""
         try:
             yield
         except BaseException as error:
             self.fail(error)
 
     def leaving_at_once(self, allowed: bool) -> AbstractContextManager:
-        """Within, a stop may end the process. It waits for a Python environment or other seeds."""
+        """Lets a stop end the process, unless a Python environment or other seeds are open."""
 
         def tidy_up() -> str:
             self._recorder.write_summary("interrupted")
@@ -91,7 +91,7 @@ class Session:
 
     @property
     def iterations_to_go(self) -> int:
-        """How many can be made at once. An evaluation or a warm-up's end is met by a single one."""
+        """The most iterations for a chunk. Only a single one reaches an evaluation or warm-up."""
         run, steps = self.plan.run, self.history.steps
         warmups = [player.settings.get("warmup") for player in self.plan.teams.players]
         events = [self._next_evaluation, *(x for x in warmups if isinstance(x, int) and x > steps)]
@@ -156,13 +156,13 @@ class Session:
 
     @property
     def _next_evaluation(self) -> int:
-        """In steps. Evaluations are spread evenly over the horizon, and one ends the run."""
+        """The step at which one is due. They are even over the horizon, and one ends the run."""
         run = self.plan.run
         number = self.history.logged_steps * run.evaluations // run.horizon + 1
         return min(-(-number * run.horizon // run.evaluations), self.plan.config.steps)
 
     def _evaluate(self) -> bool:
-        """Returns whether the callback asks to stop."""
+        """Evaluates and logs the policies, and returns whether the callback asks to stop."""
         plan, history = self.plan, self.history
         if not self._evaluated:  # so no run has a trained policy without a checkpoint
             self._save("running")
@@ -185,7 +185,7 @@ class Session:
         return bool(self._callback and self._callback(told))
 
     def _score(self, policies: Policies) -> tuple[Figures, Row]:
-        """An evaluation's figures, and any scores against fixed opponents."""
+        """Returns an evaluation's figures, and scores against references or held-out losses."""
         plan, history, evaluator = self.plan, self.history, self.evaluator
         if not evaluator:
             return {}, self.trainer.held_out_losses(self.state)
@@ -226,7 +226,7 @@ class Session:
         return f"Interrupted {when}. Go on with: {again}"
 
     def _stored(self, state: Any) -> State:
-        """What a checkpoint holds of it. Episodes that Python plays can't be saved."""
+        """Returns the part of a state that a checkpoint holds. Python's episodes can't be saved."""
         episodes = state.rollout_state if self.plan.is_traced else ()
         return state._replace(rollout_state=episodes, clock=None, seed=None, varied=None)
 

@@ -47,7 +47,7 @@ class Stop(threading.Event):
 
     @contextmanager
     def all_saved(self, tidy_up: Callable[[], str]) -> Iterator[None]:
-        """Within, a stop needn't wait. `tidy_up` tidies up, and says where the run stands."""
+        """Lets a stop end the process within. `tidy_up` is called first, and gives a message."""
         self._tidy_up = tidy_up
         try:
             if self.is_set():
@@ -60,7 +60,7 @@ class Stop(threading.Event):
 
 @contextmanager
 def stop_requests() -> Iterator[Stop]:
-    """A second Ctrl-C doesn't wait. That is safe too, since every write is atomic."""
+    """Gives a `Stop` that signals set. A second Ctrl-C doesn't wait, as every write is atomic."""
     stop, received = Stop(), list[int]()
 
     def handle(number: int, frame: Any) -> None:
@@ -94,7 +94,7 @@ def stop_requests() -> Iterator[Stop]:
 
 @contextmanager
 def _listening_in_a_thread(numbers: Collection[int], stop: Stop) -> Iterator[None]:
-    """Python's handlers wait for XLA, which may compile for a minute. A thread needn't."""
+    """Sets `stop` from a thread, since Python's handlers wait while XLA compiles."""
     reader, writer = socket.socketpair()
 
     def listen() -> None:

@@ -101,13 +101,13 @@ class Trainer:
         self._chunk = program(self.chunk, donate_argnums=0)
 
     def also_for(self, plan: Plan) -> Self:
-        """A trainer for another run of the same shape. It shares this one's programs."""
+        """Returns a trainer for another run of the same shape, which shares this one's programs."""
         other = copy(self)
         other.plan = plan
         return other
 
     def varied(self, plans: Sequence[Plan]) -> list[dict[str, Array]]:
-        """For each run, its values of the settings in which any differs from our learners."""
+        """Returns each run's values of the settings in which any differs from our learners."""
         tables = [plan.config.algo for plan in plans]
         keys = [k for k in MAY_VARY if any(x.get(k) != self._algo.get(k) for x in tables)]
         return [{key: jnp.float32(table[key]) for key in keys} for table in tables]
@@ -118,7 +118,7 @@ class Trainer:
         return self.learn(state._replace(rollout_state=rollout_state), experience)
 
     def chunk(self, state: State, count: Array) -> tuple[State, MetricSums]:
-        """A scan of `count` iterations. That is an argument, so one program serves every count."""
+        """Makes `count` iterations. The count is an argument, so one program serves every count."""
         if state.seed.ndim:
             return jax.vmap(self.chunk, (0, None))(state, count)
 
@@ -198,7 +198,7 @@ class Trainer:
             yield i, rollout, [*targets[:i], *targets[i + 1 :]]
 
     def held_out_losses(self, state: State) -> dict[str, float]:
-        """The losses on recorded episodes that the learners never saw."""
+        """Returns the losses on recorded episodes that the learners never saw."""
         reader, policies = self.data and self.data.held_out, self.behaviours(state)
         assert reader
         _, experience = reader.collect(policies, reader.start(policies, 0, 0), 0, 0)
@@ -208,7 +208,7 @@ class Trainer:
     def losses(self, state: State, experience: Experience) -> dict[str, Array]:
         """Returns each learner's losses by their columns in the logs, and changes no weight."""
         clock, key = state.clock.reading, key_for(state.seed, Purpose.MONITOR)
-        found = {}
+        found: dict[str, Array] = {}
         for i, rollout, peers in self._update_inputs(state, experience, {}, clock):
             if self.plan.teams.players[i].learns:
                 still = _with_settings(self.learners[i], STILL)
@@ -219,7 +219,7 @@ class Trainer:
         return found
 
     def behaviours(self, state: State) -> tuple[TeamPolicy, ...]:
-        """The policies that collect the next rollout."""
+        """Returns the policies that collect the next rollout."""
         progress = state.clock.reading.progress
         own = self.plan.teams.with_mirrors(
             lambda i: self.learners[i].behaviour_policy(state.learners[i], progress)
@@ -227,7 +227,7 @@ class Trainer:
         return self.acting(own, state.league)
 
     def acting(self, policies: Policies, league: League | None) -> tuple[TeamPolicy, ...]:
-        """The policies as they play in training, where the pool takes some copies."""
+        """Returns the policies as they play in training, where the pool takes some copies."""
         if self.self_play and league:
             return self.self_play.acting(policies, league)
         return tuple(policies)
@@ -235,14 +235,14 @@ class Trainer:
     def rollouts(
         self, experience: Experience, multipliers: dict[str, Multiplier]
     ) -> dict[int, Rollout]:
-        """By team number, what each learns from. A team that mirrors another has none."""
+        """Returns each team's rollout by its number. A team that mirrors another has none."""
         found = {i: experience.rollout(i) for i in range(len(self.learners))}
         found = self.self_play.by_policy(found, experience) if self.self_play else found
         values = {name: each.value for name, each in multipliers.items()}
         return {i: rollout._replace(multipliers=values) for i, rollout in found.items()}
 
     def new_state(self, policies: Policies, seed: int) -> State:
-        """Untrained learners, with no episodes under way."""
+        """Returns the state of untrained learners, with no episodes under way."""
         state = self._start(policies, np.uint32(seed))
         return state._replace(clock=RunClock.at(0, 0, self.plan.run.horizon))
 
@@ -319,12 +319,12 @@ def _collector(plan: Plan) -> Collector:
 
 
 def must_be_finite(metric: str) -> bool:
-    """An environment's own metrics are only reported, so they may be anything."""
+    """Whether a NaN in the metric ends the run. An environment's own metrics may be anything."""
     return not metric.startswith("train/metrics/")
 
 
 def shape_rewards(rollout: Rollout, team: Team, run: RunSettings, clock: Clock) -> Rollout:
-    """The rollout with the rewards that a team learns from. Those reported are not shaped."""
+    """Returns the rollout with the rewards that a team learns from. Reported ones aren't shaped."""
     step = rollout.frames.step
     reward = step.reward
     if step.shaping is not None and run.shaping:

@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 def judge(
     rows: Sequence[Row], team: str, first: Mapping[str, float], episodes: int, sampled: bool
 ) -> list[Finding]:
-    """`first` tells of training's first episodes, and `episodes` are those of an evaluation."""
+    """Returns what is amiss. `first` describes the first episodes; an evaluation has `episodes`."""
     evaluated, trained = (
         np.array([row.get(f"{kind}/return/{team}", np.nan) for row in rows])
         for kind in ("eval", "train")

@@ -40,14 +40,14 @@ def take_streams() -> "tuple[IO[bytes], IO[bytes]]":
 
 
 def import_covey() -> None:
-    """By its place alone, since the packages beside it may be for another Python."""
+    """Imports covey by its path, since the packages beside it may be for another Python."""
     spec: Any = importlib.util.spec_from_file_location("covey", HERE.parents[1] / "__init__.py")
     sys.modules["covey"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["covey"])
 
 
 def unfit() -> str:
-    """Why this Python can't be a worker's, if it can't."""
+    """Returns why this Python can't run a worker, or "" if it can."""
     if sys.version_info < OLDEST_PYTHON:
         version = sys.version.split()[0]
         return f"{sys.executable} is Python {version}, and workers need 3.10 or later."

@@ -69,7 +69,7 @@ class Spawned(subprocess.Popen):
 
 
 def greeting(make: bytes, path: Sequence[str], keeps_own_path: bool) -> bytes:
-    """`make` is a pickled function, which is given the `Parent` and makes what is served.
+    """Returns a child's first message. `make` is a pickled function from `Parent` to its object.
 
     Modules are looked for in `path`, after any own path. A Python that is too old can read this.
     """
@@ -77,7 +77,7 @@ def greeting(make: bytes, path: Sequence[str], keeps_own_path: bool) -> bytes:
 
 
 class Child(Spawned):
-    """One that is spoken to through pipes."""
+    """A spawned process that is called through pipes."""
 
     stdin: IO[bytes]
 
@@ -99,7 +99,7 @@ class Child(Spawned):
         wire.send(self.stdin, method, arguments)
 
     def answer(self, seconds: float, listener: Any = None) -> Any:
-        """The result of the oldest call. Until then, the child may call `listener`'s methods."""
+        """Waits for the oldest call's result. Meanwhile, the child may call on `listener`."""
         deadline = monotonic() + seconds
         while True:
             try:

@@ -25,7 +25,7 @@ class Parent:
         send(self._replies, kind, *content)
 
     def receive(self) -> Any:
-        """The next message, or None from the moment that the parent has gone."""
+        """Returns the next message, or None once the parent has gone."""
         if (message := self._inbox.get()) is None:
             self._inbox.put(None)
         return message

@@ -13,7 +13,7 @@ PROTOCOL = 5
 
 
 def _array(x: np.ndarray) -> Any:
-    """NumPy's own pickles name its private modules, which its second version renamed."""
+    """Pickles an array without naming NumPy's private modules, which NumPy 2 renamed."""
     if x.dtype.hasobject:
         return x.__reduce__()
     return np.ndarray, (x.shape, x.dtype.str, pickle.PickleBuffer(np.ascontiguousarray(x).data))
