@@ -1,4 +1,4 @@
-"""The errors that covey raises."""
+"""The errors that covey raises, and helpers that word them."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 from subprocess import list2cmdline
 
 
@@ -26,11 +27,12 @@ class Interrupted(CoveyError, KeyboardInterrupt):
 
 
 def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> InputError:
-    """The error for a name that isn't one of `known`, with the likeliest cure."""
+    """Returns the error for a name that isn't one of `known`. It suggests the likeliest."""
     names = list(known)
     by_lower_case = {each.lower(): each for each in names}
     close = [by_lower_case[each] for each in get_close_matches(name.lower(), by_lower_case, n=1)]
-    close += [each for each in names if [word[:1] for word in each.split("_")] == list(name)]  # lr
+    # Initials count too, as in lr for learning_rate.
+    close += [each for each in names if [word[:1] for word in each.split("_")] == list(name)]
     if close:
         cure = f"Did you mean '{prefix}{close[0]}'?"
     else:
@@ -38,9 +40,15 @@ def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> Inp
     return InputError(f"Unknown {kind} {prefix + name!r}. {cure}")
 
 
+def require_extra(purpose: str, extra: str, module: str) -> None:
+    """Refuse unless `module`, which covey's `extra` brings, is installed."""
+    if not find_spec(module):
+        raise InputError(f"{purpose} needs covey's {extra} extra: pip install '.[{extra}]'.")
+
+
 @contextmanager
 def prefaced(preface: str) -> Iterator[None]:
-    """Say where the wrong input was, for any that is found within."""
+    """Put `preface` before the message of any InputError that is raised within."""
     try:
         yield
     except InputError as error:
@@ -48,19 +56,19 @@ def prefaced(preface: str) -> Iterator[None]:
 
 
 def command(*words: object) -> str:
-    """A covey command to suggest, quoted so that a shell takes a user's path as text."""
+    """Returns a covey command to suggest, quoted so that a shell takes a path as text."""
     join = list2cmdline if os.name == "nt" else shlex.join
     return join(["covey", *map(str, words)])
 
 
 def brief(value: object) -> str:
-    """A user's value, on one short line."""
+    """Returns a user's value on one short line."""
     text = " ".join(str(value).split())
     return text if len(text) < 100 else f"{text[:97]}..."
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a user's text can't drive the terminal."""
+    """Escape control characters, so that a user's text can't drive the terminal."""
     return re.sub(
         r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]",
         lambda found: f"\\x{ord(found[0]):02x}",

@@ -35,6 +35,7 @@ class Estimate(NamedTuple):
         return {"mean": self.value, "low": self.low, "high": self.high}
 
     def moved_to(self, value: float) -> "Estimate":
+        """Returns `value` with an interval of the same width."""
         return Estimate(value, *(x if x is None else x + value - self.value for x in self[1:]))
 
     def within(self, least: float, most: float) -> "Estimate":
@@ -43,7 +44,7 @@ class Estimate(NamedTuple):
         return Estimate(self.value, max(self.low, least), min(self.high, most))
 
     def text(self, form: str = "") -> str:
-        """By default, with enough decimals to give its interval's width two digits."""
+        """Returns "value [low, high]", by default to two digits of the interval's width."""
         if not form and self.low is not None and self.high - self.low > ROUNDING:
             form = f".{max(1 - floor(log10(self.high - self.low)), 0)}f"
         form = form or (".3g" if 0 < abs(self.value) < 0.1 else ".2f")
@@ -52,7 +53,7 @@ class Estimate(NamedTuple):
 
 
 def mean(values: Scores, independent: int | None = None, name: str = "") -> Estimate:
-    """`independent` is how many samples they are worth, and `name` is a metric's."""
+    """The mean of values that are worth `independent` samples. A metric's `name` tells a rate."""
     x = np.asarray(values, float)
     count, centre, kinds = min(independent or len(x), len(x)), float(x.mean()), np.unique(x)
     if count < FEWEST:
@@ -64,9 +65,8 @@ def mean(values: Scores, independent: int | None = None, name: str = "") -> Esti
         return Estimate(centre)
     if len(kinds) == 2 and count >= MANY:
         least, span = float(kinds[0]), float(np.ptp(kinds))
-        return Estimate(
-            centre, *(least + span * end for end in share((x > least).mean(), count)[1:])
-        )
+        _, low, high = share((x > least).mean(), count)
+        return Estimate(centre, least + span * low, least + span * high)
     found = around(centre, x.std(ddof=1) / count**0.5, count - 1, _skew(x))
     return found.within(0, 1) if is_share else found
 
@@ -157,13 +157,12 @@ def around(centre: float, error: float, freedom: float, skew: float = 0) -> Esti
 
 def _skew(x: np.ndarray) -> float:
     """As `scipy.stats.skew(x, bias=False)`, which is too slow for every point of a curve."""
-    return float(
-        (((x - x.mean()) / x.std(ddof=1)) ** 3).sum() * len(x) / (len(x) - 1) / (len(x) - 2)
-    )
+    cubes, n = ((x - x.mean()) / x.std(ddof=1)) ** 3, len(x)
+    return float(cubes.sum() * n / (n - 1) / (n - 2))
 
 
 def _are_alike(x: np.ndarray) -> bool:
-    """Then they say nothing of how far another may lie."""
+    """Whether all are the same but for rounding, and so say nothing of how far others may lie."""
     return bool(np.ptp(x) <= ROUNDING * abs(x).max())
 
 
@@ -172,5 +171,5 @@ def _is_share(name: str, x: np.ndarray) -> bool:
 
 
 def _means(scores: np.ndarray, axis: int) -> np.ndarray:
-    """Without the NaN of episodes that reported no such metric."""
+    """The means along an axis, without the NaN of episodes that reported no such metric."""
     return np.ma.masked_invalid(scores).mean(axis).compressed()

@@ -9,8 +9,10 @@ import pytest
 from support import hosted
 
 from covey.config.plan import plan_run
+from covey.studies.board import Board
 from covey.studies.study import Room, process_variables
 from covey.system import machine
+from covey.training.recorder import History
 from covey.training.signals import Stop
 
 V2 = {"job/memory.max": "1000", "job/step/memory.max": "max", "job/cpu.max": "50000 100000"}
@@ -81,3 +83,17 @@ def test_a_trial_waits_until_there_is_memory_for_it():
         Thread(target=second).start()
         assert not admitted.wait(0.3)
     assert admitted.wait(60)
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_the_board_tells_how_each_run_ends(terminal, monkeypatch, capsys):
+    monkeypatch.setattr("rich.console.Console.is_terminal", terminal)
+    board = Board("study", 2, quiet=False)
+    board.lane("[a]").update(History(steps=5), 10)
+    board.failures["b"] = "It never started."
+    board.end("[a]")
+    board.end("b")
+    board.close()
+    shown = capsys.readouterr().err
+    assert ("[1/2] [a] done  5/10 steps" in shown, "[2/2] b FAILED" in shown) == (True, True)
+    assert ("2/2 runs" in shown) == terminal

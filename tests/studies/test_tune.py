@@ -18,13 +18,16 @@ from covey.settings.text import read_toml
 from covey.store.logs import write_metrics
 from covey.studies.supervise import supervise
 from covey.studies.tune import run as tuning
-from covey.studies.tune.space import ends
 from covey.studies.tune.trial import SearchTrial
 from covey.system.processes.child import Child
 
 
 def search_for(algorithm, env="simple_spread", **settings):
     return tuning._plan_search(algorithm, env, gather(None, settings, steps=10_000))[1]
+
+
+def ends(among):
+    return (among[0], among[-1]) if isinstance(among, tuple) else (among.low, among.high)
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,11 @@
 """What `covey compare` found: as tables, as a picture, and as the folder that a report reads."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple
 
 from covey.statistics import Estimate
 from covey.store.figures import as_bytes, legible, new_figure
@@ -19,6 +19,16 @@ Score = tuple[str, str]  # "return" and a team, or "metrics" and a name
 FILE, PICTURE = "compare.json", "compare.png"
 MOST_PANELS, MOST_DRAWN, ACROSS = 9, 200, 3
 MARKERS = "osD^vP"
+HEADING = ["score", "settings", "policy", "mean", "low", "high", "lead", "lead_low", "lead_high"]
+
+
+class Cell(NamedTuple):
+    """One score of one policy, under one combination of settings."""
+
+    settings: str
+    policy: str
+    mean: Estimate
+    lead: Estimate | None  # over the first policy
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,8 @@ class Comparison:
     def method(self) -> str:
         first = self.rows[0]
         manner = "drawing their actions" if self.sampled else "acting greedily"
-        text = f"Means of the same {first['episodes']:,} episodes, with 95% intervals. "
-        text += (
+        text = (
+            f"Means of the same {first['episodes']:,} episodes, with 95% intervals. "
             f"Trained policies are {manner}. A lead is over {first['policy']}, episode by episode."
         )
         if any(row["seeds"] for row in self.rows):
@@ -46,10 +56,8 @@ class Comparison:
 
     @property
     def cautions(self) -> list[str]:
-        found = []
-        if (fewest := min(row["distinct_episodes"] for row in self.rows)) < self.rows[0][
-            "episodes"
-        ]:
+        found, fewest = [], min(row["distinct_episodes"] for row in self.rows)
+        if fewest < self.rows[0]["episodes"]:
             found.append(f"Episodes repeat: one row has only {fewest:,} distinct.")
         if cut := sum(row["episodes_cut"] for row in self.rows):
             found.append(
@@ -57,15 +65,17 @@ class Comparison:
             )
         return found
 
-    def cells(self, score: Score) -> Iterator[tuple[str, str, Estimate, Estimate | None]]:
-        """For each row that has the score: its settings, its policy, the score, and its lead."""
-        kind, name = score
+    def cells(self, score: Score) -> list[Cell]:
+        """Returns a cell for each row that has the score."""
+        (kind, name), found = score, []
         for row in self.rows:
             if name in row[kind]:
                 ahead = row["lead"] and row["lead"][kind].get(name)
-                own, seeds = Estimate.from_json(row[kind][name]), row["seeds"]
-                policy = row["policy"] + (f" ({seeds} seeds)" if seeds else "")
-                yield describe(row["settings"]), policy, own, ahead and Estimate.from_json(ahead)
+                mean = Estimate.from_json(row[kind][name])
+                lead = ahead and Estimate.from_json(ahead)
+                policy = row["policy"] + (f" ({row['seeds']} seeds)" if row["seeds"] else "")
+                found.append(Cell(describe(row["settings"]), policy, mean, lead))
+        return found
 
 
 def describe(settings: Mapping[str, Any]) -> str:
@@ -74,33 +84,20 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 def title_of(score: Score) -> str:
     kind, name = score
-    return (
-        f"episode return of one {name.replace(',', ' or ')}"
-        if kind == "return"
-        else name.replace("_", " ")
-    )
+    if kind == "return":
+        return f"episode return of one {name.replace(',', ' or ')}"
+    return name.replace("_", " ")
 
 
 def write_comparison(folder: Path, found: Comparison) -> None:
     make_folder(folder)
     write_bytes(folder / FILE, json.dumps({"format": FORMAT} | vars(found), default=str).encode())
-    heading = [
-        "score",
-        "settings",
-        "policy",
-        "mean",
-        "low",
-        "high",
-        "lead",
-        "lead_low",
-        "lead_high",
-    ]
     records = [
         ["/".join(score), settings, policy, *own, *(ahead or [None] * 3)]
         for score in found.scores
         for settings, policy, own, ahead in found.cells(score)
     ]
-    write_csv(folder / "compare.csv", [heading, *records])
+    write_csv(folder / "compare.csv", [HEADING, *records])
     write_bytes(folder / PICTURE, draw(found, found.scores[:MOST_PANELS], "png"))
 
 
@@ -109,27 +106,25 @@ def read_comparison(path: Path) -> Comparison:
         stored = json.loads(path.read_bytes())
         check_format(stored.pop("format"), path)
         found = Comparison(**stored)
-        _ = (
-            found.method,
-            found.cautions,
-            [x[2].text() for s in found.scores for x in found.cells(s)],
-        )
+        # Everything that a report will show is read now, so that any damage is found here.
+        _ = found.method, found.cautions
+        _ = [cell.mean.text() for score in found.scores for cell in found.cells(score)]
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Damaged(path, error) from None
     return found
 
 
 def draw(found: Comparison, scores: list[Score], kind: str) -> bytes:
-    """A panel for each score, with a line for each row of the table."""
+    """Returns a picture with a panel for each score, and a line for each row of the table."""
     across, lines = min(len(scores), ACROSS), min(len(found.rows), MOST_DRAWN)
     down = -(-len(scores) // across)
-    policies = [*dict.fromkeys(policy for score in scores for _, policy, *_ in found.cells(score))]
+    policies = [*dict.fromkeys(cell.policy for score in scores for cell in found.cells(score))]
     height = down * (1.1 + 0.22 * lines) + 0.25 * len(policies)
     with new_figure(1.2 + 3.4 * across, height) as figure:
         marks: dict[str, Any] = {}
         for i, score in enumerate(scores):
             axes = figure.add_subplot(down, across, i + 1)
-            marks |= _draw_panel(axes, [*found.cells(score)][:MOST_DRAWN], policies, not i % across)
+            marks |= _draw_panel(axes, found.cells(score)[:MOST_DRAWN], policies, i % across == 0)
             axes.set_xlabel(fill(title_of(score), 44))
         names = [fill(_short(name, policies), 40) for name in marks]
         figure.legend(marks.values(), names, loc="outside lower center", ncols=across)
@@ -137,17 +132,17 @@ def draw(found: Comparison, scores: list[Score], kind: str) -> bytes:
 
 
 def _draw_panel(
-    axes: Any, cells: list[tuple], policies: list[str], labelled: bool
+    axes: Any, cells: list[Cell], policies: list[str], labelled: bool
 ) -> dict[str, Any]:
-    points, marks = [*dict.fromkeys(cell[0] for cell in cells)], {}
+    """Returns each policy's mark, for the legend."""
+    points, marks = [*dict.fromkeys(cell.settings for cell in cells)], {}
     for settings, policy, (value, low, high), _ in cells:
         number = policies.index(policy)
         y = points.index(settings) + 0.7 * ((number + 0.5) / len(policies) - 0.5)
-        [marks[policy]] = axes.plot(
-            value, y, MARKERS[number % len(MARKERS)], color=f"C{number}", markersize=4
-        )
+        marker, colour = MARKERS[number % len(MARKERS)], f"C{number}"
+        [marks[policy]] = axes.plot(value, y, marker, color=colour, markersize=4)
         if low is not None:
-            axes.plot([low, high], [y, y], color=f"C{number}")
+            axes.plot([low, high], [y, y], color=colour)
     axes.set_yticks(range(len(points)), [fill(legible(x), 18) if labelled else "" for x in points])
     for i in range(1, len(points), 2):
         axes.axhspan(i - 0.5, i + 0.5, color="0.95", zorder=0)

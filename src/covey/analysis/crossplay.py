@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from covey.analysis.stage import open_stage
@@ -15,11 +14,12 @@ from covey.envs.source import Environment, Source
 from covey.errors import InputError
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.teams import StoredPolicy, Teams
+from covey.play.evaluate import Played
+from covey.play.stepper import Policies
 from covey.playable import Dotted, Opened, Play, is_run, unlearnt
 from covey.spaces.layout import with_roles
 from covey.statistics import Estimate, mean
 from covey.store.figures import new_figure, save
-from covey.store.files import check_suffix, make_folder
 from covey.store.logs import metric_name
 from covey.system.keys import Purpose
 from covey.system.sources import pinning
@@ -40,19 +40,24 @@ class Crossplay(NamedTuple):
     strangers_by_row: list[dict[str, Estimate]]
 
     def as_json(self) -> dict[str, Any]:
-        def nested(by_name: Mapping[str, Any]) -> dict[str, Any]:
-            found: dict[str, Any] = {"return": {}, "metrics": {}}
-            for name, x in by_name.items():
-                kind, _, subject = name.partition("/")
-                found[kind][subject] = jax.tree.map(
-                    Estimate.as_json, x, is_leaf=lambda each: isinstance(each, Estimate)
-                )
-            return found
+        found = self._asdict() | {
+            "own": _by_kind(self.own),
+            "strangers": _by_kind(self.strangers),
+            "strangers_by_row": [_by_kind(means) for means in self.strangers_by_row],
+        }
+        del found["grids"]
+        return found | _by_kind(self.grids)
 
-        means = {"own": nested(self.own), "strangers": nested(self.strangers)}
-        by_row = {"strangers_by_row": [*map(nested, self.strangers_by_row)]}
-        plain = {key: x for key, x in self._asdict().items() if key != "grids"}
-        return plain | nested(self.grids) | means | by_row
+
+def _by_kind(by_name: Mapping[str, Estimate | Grid]) -> dict[str, Any]:
+    found: dict[str, Any] = {"return": {}, "metrics": {}}
+    for name, x in by_name.items():
+        kind, _, subject = name.partition("/")
+        if isinstance(x, Estimate):
+            found[kind][subject] = x.as_json()
+        else:
+            found[kind][subject] = [[cell.as_json() for cell in row] for row in x]
+    return found
 
 
 @pinning()
@@ -64,61 +69,64 @@ def crossplay(
     env: Environment | None = None,
     settings: Dotted | None = None,
 ) -> Crossplay:
-    """They play in `env`, or else in the first run's environment."""
+    """Play every pairing of the runs, in `env` or else in the first run's environment."""
     asked = Play.parse({"episodes": episodes, "seed": seed})
     policies, teams, stage = open_together(runs, env, settings)
-    rows, columns = ([playing(team, each) for each in policies] for team in teams)
-    everyone = Team(stage.source.spec, stage.source.spec.roles)
-    # Greedy players would repeat one game, where there are turns and no chance.
-    size, sample = len(runs), stage.source.spec.turn_based if sample is None else sample
-    # A run plays itself whole, so that an ensemble's team-mates draw the same member.
-    pairings = [
-        (playing(everyone, policies[i]),) if i == j else (rows[i], columns[j])
-        for i, j in product(range(size), repeat=2)
-    ]
-    cells, estimates, distinct, independent = [], [], asked.episodes, 1
+    spec, numbers = stage.source.spec, range(len(runs))
+    if sample is None:  # greedy players would repeat one game, where there are turns and no chance
+        sample = spec.turn_based
+    cells: dict[tuple[int, int], Played] = {}
     with stage.evaluator(asked.episodes) as evaluator:
-        for each in pairings:
-            played = evaluator.play(each, asked.seed, Purpose.EVALUATE, sample)
-            cells.append(played._replace(teams=teams).scores())
-            estimates.append({name: played.estimate(name, x) for name, x in cells[-1].items()})
-            distinct = min(distinct, played.distinct)
-            independent = max(independent, played.independent)
-    names = [name for name in cells[0] if all(name in cell for cell in cells)]
-    grids = {
-        name: [[cell[name] for cell in estimates[i * size : (i + 1) * size]] for i in range(size)]
-        for name in names
-    }
+        for i, j in product(numbers, repeat=2):
+            players: Policies = playing(teams[0], policies[i]), playing(teams[1], policies[j])
+            if i == j:  # it plays whole, so that an ensemble's team-mates draw the same member
+                players = (playing(Team(spec, spec.roles), policies[i]),)
+            played = evaluator.play(players, asked.seed, Purpose.EVALUATE, sample)
+            cells[i, j] = played._replace(teams=teams)
+    scores = {at: played.scores() for at, played in cells.items()}
+    names = [name for name in scores[0, 0] if all(name in each for each in scores.values())]
+    independent = max(played.independent for played in cells.values())
 
-    def mean_of(chosen: list[dict[str, np.ndarray]]) -> dict[str, Estimate]:
+    def grid(name: str) -> Grid:
+        return [[cells[i, j].estimate(name, scores[i, j][name]) for j in numbers] for i in numbers]
+
+    def mean_of(chosen: list[tuple[int, int]]) -> dict[str, Estimate]:
         """Each episode counts once, with its mean over these cells."""
-        scores = {k: np.ma.masked_invalid([x[k] for x in chosen]) for k in names if chosen}
+        stacked = {k: np.ma.masked_invalid([scores[at][k] for at in chosen]) for k in names}
         return {
             name: mean(x.mean(0).compressed(), independent, metric_name(name))
-            for name, x in scores.items()
+            for name, x in stacked.items()
+            if chosen
         }
 
-    own = mean_of(cells[:: size + 1])
-    strangers = mean_of([cell for i, cell in enumerate(cells) if i % (size + 1)])
-    by_row = [mean_of([cells[i * size + j] for j in range(size) if j != i]) for i in range(size)]
-    sides = teams[0].name, teams[1].name
-    return Crossplay(list(runs), asked.episodes, distinct, *sides, grids, own, strangers, by_row)
+    return Crossplay(
+        runs=list(runs),
+        episodes=asked.episodes,
+        distinct_episodes=min(played.distinct for played in cells.values()),
+        rows=teams[0].name,
+        columns=teams[1].name,
+        grids={name: grid(name) for name in names},
+        own=mean_of([(i, i) for i in numbers]),
+        strangers=mean_of([(i, j) for i, j in cells if i != j]),
+        strangers_by_row=[mean_of([(i, j) for j in numbers if j != i]) for i in numbers],
+    )
 
 
 def playing(team: Team, policy: StoredPolicy) -> FrozenPolicy:
+    """Returns the part of a stored policy that plays `team`."""
     return FrozenPolicy(team, policy.of(team).policies, may_explore=True)
 
 
 def open_together(
     names: Sequence[str], env: Environment | None, settings: Dotted | None
 ) -> tuple[list[StoredPolicy], tuple[Team, Team], Opened]:
-    """Their policies, the two parts into which the agents split, and where they play."""
+    """Returns the policies, the two teams into which the agents split, and where they play."""
     stage = open_stage(names, env, settings)
     known, whole = stage.policy.teams, _laid_out(stage.source, stage.policy.teams.spec)
     if len(known.spec.roles) == 1 and not (whole.is_built_in or any(map(is_run, names))):
         apart = with_roles(known.spec, {agent: agent for agent in known.spec.agents})
         known = Teams(apart, ())  # as in self-play, each agent is a side
-    elif len(known.spec.roles) == 1 < len(known.spec.agents):
+    elif len(known.spec.roles) == 1 and len(known.spec.agents) > 1:
         first, second, *more = known.spec.agents
         known = Teams(with_roles(known.spec, {first: first, "others" if more else second: "*"}), ())
     teams, source = _split(known), _laid_out(whole, known.spec)
@@ -132,12 +140,13 @@ def open_together(
 
 
 def _laid_out(source: Source, like: EnvSpec) -> Source:
+    """Returns the source with its agents grouped, and its observations read, as in `like`."""
     own = {name: getattr(like, name) for name in ("groups", "sides", "images", "origins")}
     return replace(source, spec=replace(source.spec, **own))
 
 
 def _split(teams: Teams) -> tuple[Team, Team]:
-    """The first side and the rest; failing that, the first team, or the first role."""
+    """Split off the first side from the rest, or failing that the first team or role."""
     spec = teams.spec
     for parts in (spec.sides, [m.roles for m in teams.players], [(role,) for role in spec.roles]):
         if len(parts) > 1:
@@ -149,13 +158,8 @@ def _split(teams: Teams) -> tuple[Team, Team]:
     )
 
 
-def check_picture(path: Path) -> None:
-    check_suffix(path, ".png")
-    make_folder(path.parent)
-
-
 def write_heat_map(path: Path, result: Crossplay) -> None:
-    """A panel for each team's return."""
+    """Write a picture with a panel for each team's return."""
     size = len(result.runs)
     side, numbers = 2.6 + 1.0 * size, [str(i + 1) for i in range(size)]
     with new_figure(2 * side + 1.5, side + 0.2 * size) as figure:

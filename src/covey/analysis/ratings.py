@@ -27,7 +27,8 @@ from covey.system.sources import pinning
 
 MOST_SNAPSHOTS = 7
 ELO = 400 / np.log(10)  # points for each unit of log odds
-NEWTON_STEPS, LEAST_TIE = 100, 0.02
+NEWTON_STEPS = 100
+LEAST_TIE = 0.02  # of a match
 CLEARLY = 0.999  # many pairs are looked at, so the usual level would find circles by chance
 
 
@@ -55,16 +56,17 @@ def rate(
     runs: Sequence[str],
     episodes: int,
     seed: int,
-    sample: bool | None,
+    sample: bool,
     env: Environment | None = None,
     settings: Dotted | None = None,
 ) -> Ratings:
-    """Policies draw their actions by default. Greedy ones would often repeat one match."""
+    """Play every pair from both seats, and rate them. Greedy players often repeat one match."""
     asked, players = Play.parse({"episodes": episodes, "seed": seed}), _players(runs)
     if (size := len(players)) ** 2 * asked.episodes > machine.memory() // 8:
         raise InputError("So many matches don't fit in memory. Lower --episodes.")
     policies, teams, stage = open_together(players, env, settings)
     seats = [[playing(team, each) for team in teams] for each in policies]
+    # A learner that controls agents of both teams is a source of both seats.
     overlap = any(
         len(a.sources) + len(b.sources) > len(p.policies)
         for (a, b), p in zip(seats, policies, strict=True)
@@ -78,15 +80,10 @@ def rate(
     with stage.evaluator(asked.episodes) as evaluator:
         for i, j in combinations(range(size), 2):
             lineups = (seats[i][0], seats[j][1]), (seats[j][0], seats[i][1])
-            both = [
-                evaluator.play(x, asked.seed, Purpose.EVALUATE, sample is not False)
-                for x in lineups
-            ]
+            both = [evaluator.play(x, asked.seed, Purpose.EVALUATE, sample) for x in lineups]
             leads = [np.subtract(*(team.take(x.returns).mean(-1) for team in teams)) for x in both]
-            outcomes[i, j], outcomes[j, i] = (
-                np.sign(leads[0] - leads[1]),
-                np.sign(leads[1] - leads[0]),
-            )
+            outcomes[i, j] = np.sign(leads[0] - leads[1])
+            outcomes[j, i] = -outcomes[i, j]
             counts[i, j] = counts[j, i] = max(each.independent for each in both)
     return from_results(players, outcomes, counts)
 

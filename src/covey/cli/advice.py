@@ -10,7 +10,7 @@ from covey.training.verdict import Symptom, judge
 
 
 def advice(run: Run) -> list[str]:
-    """None where agents learn against each other, since a return then says little."""
+    """Returns the lines to print. Rival learners get none, since their returns say little."""
     folder, summary = RunFolder(run.path), run.summary
     first, last = summary.get("first_episodes", {}), summary["evaluation"]
     if not last:
@@ -34,28 +34,27 @@ def advice(run: Run) -> list[str]:
     same = config.algorithm, config.environment, "--config", folder.config
     horizon = () if settings.horizon == config.steps else ("--set", "run.horizon=0")
     longer = command("train", *same, "--steps", 3 * summary["steps"], *horizon)
-    words = {
-        Symptom.NO_GAIN: (
-            "It ended at {after}, not clearly above "
-            + ("its first episodes" if config.init else "random play")
-            + " ({before}). `covey tune` searches for better settings. First, train for longer:",
-            longer,
-        ),
-        Symptom.STILL_IMPROVING: (
-            "It was still improving: from {before} to {after} in its last third. Train for longer:",
-            longer,
-        ),
-        Symptom.BETTER_SAMPLED: (
-            "It earns {after} as it trains, drawing its actions, and only {before} acting "
-            "greedily. Greedy agents may get stuck, so play it by sampling:",
-            command("eval", run.path, "--sample"),
-        ),
-    }
+    baseline = "its first episodes" if config.init else "random play"
     lines = []
     for found in judge(rows, team, start, settings.eval_episodes, settings.eval_sample):
-        text, next_command = words[found.symptom]
-        text = text.format(before=figure(found.before), after=figure(found.after))
-        lines.append(f"{text}\n  {next_command}")
+        before, after = figure(found.before), figure(found.after)
+        match found.symptom:
+            case Symptom.NO_GAIN:
+                lines.append(
+                    f"It ended at {after}, not clearly above {baseline} ({before}). `covey tune` "
+                    f"searches for better settings. First, train for longer:\n  {longer}"
+                )
+            case Symptom.STILL_IMPROVING:
+                lines.append(
+                    f"It was still improving: from {before} to {after} in its last third. "
+                    f"Train for longer:\n  {longer}"
+                )
+            case Symptom.BETTER_SAMPLED:
+                lines.append(
+                    f"It earns {after} as it trains, drawing its actions, and only {before} acting "
+                    "greedily. Greedy agents may get stuck, so play it by sampling:\n"
+                    f"  {command('eval', run.path, '--sample')}"
+                )
     return lines
 
 

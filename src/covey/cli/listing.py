@@ -66,10 +66,8 @@ def everything() -> str:
 
 def one(name: str) -> str:
     if names_code(name) and (part := _part(name)):
-        declared = settings_of(part)
-        settings = (
-            table(_rows(declared, "algo", {})) if declared else "It has no settings of its own."
-        )
+        own = settings_of(part)
+        settings = table(_rows(own, "algo", {})) if own else "It has no settings of its own."
         return f"{name}: {_summary(part)}\n\n{settings}"
     if name in ALGORITHMS or names_code(name):
         return _algorithm(name)
@@ -81,13 +79,14 @@ def one(name: str) -> str:
 
 
 def _part(name: str) -> type | None:
+    """Returns the user's class of that name, if it is a network or a mixer."""
     place, inside = split_target(anchor(name))
     found = getattr(import_place(place), inside, None)
     return found if isinstance(found, type) and issubclass(found, Network | Mixer) else None
 
 
 def _algorithm(name: str) -> str:
-    """Its defaults in a compiled environment of which nothing else is known."""
+    """List its defaults in a compiled environment of which nothing else is known."""
     layers = default_layers(name, None, RunSettings())
     values = flatten(merge(*(layer.table for layer in layers)))
     algorithm = find_algorithm(name)
@@ -100,7 +99,7 @@ def _algorithm(name: str) -> str:
 
 
 def planned(name: str, environment: str, settings: Table) -> str:
-    """What a run would get, and where each value comes from."""
+    """List the settings that a run would get, and where each value comes from."""
     plan = plan_run(name, environment, gather(None, settings))
     config, algorithm = plan.config, find_algorithm(plan.config.algorithm)
     values = flatten(config.model_dump())
@@ -124,7 +123,7 @@ def _by_topic(rows: Sequence[tuple[str, ...]], own_keys: set[str]) -> list[str]:
 
 
 def _rows(settings: type[Settings], prefix: str, values: Table) -> list[tuple[str, ...]]:
-    """Each setting's key, value and meaning. One of covey's own that has no meaning isn't shown."""
+    """Returns each setting's key, value and meaning. An `env` one with no meaning is hidden."""
     meanings, rows = _meanings(settings), list[tuple[str, ...]]()
     for key, field in settings.model_fields.items():
         if key in meanings or prefix != "env":
@@ -134,7 +133,7 @@ def _rows(settings: type[Settings], prefix: str, values: Table) -> list[tuple[st
 
 
 def _meanings(settings: type[Settings]) -> dict[str, str]:
-    """The docstrings under its fields. A subclass that only changes a default needs none."""
+    """Returns the docstrings under its fields. A subclass's field inherits its parent's."""
     found = {}
     for each in reversed(settings.__mro__[: settings.__mro__.index(Settings)]):
         with suppress(OSError, TypeError):  # a notebook's class has no source

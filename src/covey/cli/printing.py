@@ -43,29 +43,21 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 
 def evaluation(figures: dict[str, Any], sample: bool | None = False) -> str:
-    """With several seeds, a column for their mean and one for each. A rule has no `sample`."""
+    """Returns what `covey eval` prints. `sample` is None for a rule or random play."""
     from covey.settings.text import figure
 
     seeds, intervals = figures.get("seeds", {}), figures.get("intervals", {})
 
     def part(key: str, names: Iterable[str], decimals: int) -> str:
-        def interval(name: str) -> list[str]:
-            if key not in intervals:
-                return []
-            low, high = intervals[key][name].values()
-            return [
-                "[no interval]"
-                if low is None
-                else f"[{figure(low, decimals)}, {figure(high, decimals)}]"
-            ]
-
         heading = ["", "mean", *([""] if key in intervals else []), *(f"seed {x}" for x in seeds)]
-        rows = [
-            [name, figure(figures[key][name], decimals), *interval(name)]
-            + [figure(each[key].get(name, nan), decimals) for each in seeds.values()]
-            for name in names
-        ]
-        return table([heading, *rows] if seeds else rows)
+        rows = [heading] if seeds else []
+        for name in names:
+            row = [name, figure(figures[key][name], decimals)]
+            if key in intervals:
+                ends = [figure(x, decimals) for x in intervals[key][name].values() if x is not None]
+                row.append(f"[{', '.join(ends) or 'no interval'}]")
+            rows.append(row + [figure(x[key].get(name, nan), decimals) for x in seeds.values()])
+        return table(rows)
 
     manner = {True: ", sampling actions", False: ", acting greedily", None: ""}[sample]
     doubt = f", with 95% intervals{' over seeds' if seeds else ''}" if intervals else ""
@@ -103,12 +95,11 @@ def compared(found: "Comparison", folder: Path) -> str:
 
     parts = [" ".join([found.method, *found.cautions])]
     for score in found.scores:
-        rows = [
-            (at, who, own.text(), lead.text() if lead else "")
-            for at, who, own, lead in found.cells(score)
-        ]
-        rows = [("", "", "mean", "lead"), *rows]
-        title, shown = printable(title_of(score)), (x if rows[1][0] else x[1:] for x in rows)
+        cells, title = found.cells(score), printable(title_of(score))
+        rows = [("", "", "mean", "lead")]
+        for settings, policy, mean, lead in cells:
+            rows.append((settings, policy, mean.text(), lead.text() if lead else ""))
+        shown = rows if cells[0].settings else [row[1:] for row in rows]
         parts.append(f"{title[:1].upper()}{title[1:]}:\n{table(shown)}")
     return "\n\n".join([*parts, f"The picture is {folder / PICTURE}"])
 
@@ -175,15 +166,11 @@ def _trained_seeds(seeds: "Seeds") -> None:
     for run in seeds:
         for line in advice(run) if run.summary["evaluation"] else [_outcome(run)]:
             print(f"Seed {run.summary['seed']}: {line}")
-    if not seeds[0].summary["environment"]:
-        print("Next:")
-        suggest(command("eval", seeds.path, "--env", "ENV"))
-        return
     print("Next:")
-    suggest(
-        *(command(name, seeds.path) for name in ("eval", "report")),
-        *_rendering(seeds[0]),
-    )
+    if seeds[0].summary["environment"]:
+        suggest(command("eval", seeds.path), command("report", seeds.path), *_rendering(seeds[0]))
+    else:
+        suggest(command("eval", seeds.path, "--env", "ENV"))
 
 
 def crossplay(result: "Crossplay", heat_map: Path) -> str:
@@ -203,10 +190,8 @@ def crossplay(result: "Crossplay", heat_map: Path) -> str:
             heading = *heading, "with strangers"
             pairs = zip(rows, result.strangers_by_row, strict=True)
             rows = [(*row, means[name].text()) for row, means in pairs]
-            own = result.own[name].text()
-            below = (
-                f"\n  In all, {own} with a run's own team, and {strangers.text()} with strangers"
-            )
+            own, others = result.own[name].text(), strangers.text()
+            below = f"\n  In all, {own} with a run's own team, and {others} with strangers"
         parts.append(f"{title}:\n{table([heading, *rows])}{below}")
     return "\n\n".join([*parts, f"The heat map is {heat_map}"])
 
@@ -244,8 +229,9 @@ def tuned(result: "Tuned") -> str:
         limits = "None kept the limits in every seed. The first came nearest."
     verdict = "None beat the settings that it started from." if best.is_start else "The best has:"
     changes = [(key, json.dumps(value)) for key, value in best.values.items()]
+    pruned, failed = result.outcomes.count("pruned"), result.outcomes.count("failed")
     parts = [
-        f"{result.trials} trials: {result.pruned} were stopped early, and {result.failed} failed.",
+        f"{len(result.outcomes)} trials: {pruned} were stopped early, and {failed} failed.",
         "The best were trained again on fresh seeds. Their returns:",
         table([("", "in the search", "fresh mean", "each seed"), *rows]),
         limits,

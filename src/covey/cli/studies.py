@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from covey.cli import options, printing
-from covey.errors import command, unknown
+from covey.errors import command, require_extra, unknown
 
 
 def compare(
@@ -36,10 +36,10 @@ def compare(
         make_folder((out := out.expanduser()).parent)
     with printing.only_results():
         found = measure(policies, env, varied, asked, sample, settings)
-    write_comparison(out := out or RunFolder.unused("compare", found.environment).path, found)
-    print(
-        json.dumps({"rows": found.rows}, default=str) if as_json else printing.compared(found, out)
-    )
+    out = out or RunFolder.unused("compare", found.environment).path
+    write_comparison(out, found)
+    rows = {"rows": found.rows}
+    print(json.dumps(rows, default=str) if as_json else printing.compared(found, out))
 
 
 def crossplay(
@@ -56,12 +56,11 @@ def crossplay(
     from covey.analysis import crossplay as cross
     from covey.studies.seeds import each_run
 
-    cross.check_picture(out)
+    _check_picture(out)
     with printing.only_results():
         players = [each for run in runs for each in each_run(run)]
-        result = cross.crossplay(
-            players, episodes, seed, sample, env, options.settings(assignments)
-        )
+        settings = options.settings(assignments)
+        result = cross.crossplay(players, episodes, seed, sample, env, settings)
     cross.write_heat_map(out, result)
     print(json.dumps(result.as_json()) if as_json else printing.crossplay(result, out))
 
@@ -80,9 +79,8 @@ def rate(
 ) -> None:
     """Play policies against one another from both seats, and rate them."""
     from covey.analysis import ratings
-    from covey.analysis.crossplay import check_picture
 
-    check_picture(out)
+    _check_picture(out)
     with printing.only_results():
         result = ratings.rate(runs, episodes, seed, sample, env, options.settings(assignments))
     ratings.write_plot(out, result)
@@ -140,10 +138,8 @@ def tune(
     quiet: options.Quiet = False,
 ) -> None:
     """Search for settings that learn better, and write best.toml. Run it again to go on."""
+    require_extra("Tuning", "tune", "optuna")
     from covey.config.request import gather
-    from covey.studies.tune import check_optuna
-
-    check_optuna()
     from covey.studies.tune.run import run_tuning
 
     teams = options.teams(team) or None
@@ -173,3 +169,10 @@ def report(
     with printing.only_results():
         folder = write_report(runs, out, baselines, animate)
     print(f"Wrote {out}, and its figures and tables in {folder}")
+
+
+def _check_picture(path: Path) -> None:
+    from covey.store.files import check_suffix, make_folder
+
+    check_suffix(path, ".png")
+    make_folder(path.parent)

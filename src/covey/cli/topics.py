@@ -28,7 +28,7 @@ TOPICS = {
 
 def topic_of(key: str) -> str:
     name = key.removeprefix("algo.")
-    fits = (
-        topic for topic, keys in TOPICS.items() if any(fnmatchcase(name, p) for p in keys.split())
-    )
-    return next(fits, OWN)
+    for topic, patterns in TOPICS.items():
+        if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
+            return topic
+    return OWN

@@ -25,15 +25,12 @@ def _talk(name: str, algorithm: str, settings: dict) -> Experiment:
 
 def _navigation(agents: int, paper: list[tuple], released: tuple = ()) -> list[Entry]:
     """The paper's distances stand beside the mean over steps, which is the released code's."""
-    maddpg, ddpg = (
-        Entry(
-            NAMES[name],
-            (None, *figures),
-            _run(f"spread{agents}-{name}", name, "simple_spread", {"env.N": agents}),
-        )
-        for name, figures in zip(NAMES, paper, strict=True)
-    )
-    return [maddpg._replace(released=(None, *released)), ddpg]
+    settings = {"env.N": agents}
+    maddpg, ddpg = (_run(f"spread{agents}-{x}", x, "simple_spread", settings) for x in NAMES)
+    return [
+        Entry("MADDPG", (None, *paper[0]), maddpg, released=(None, *released)),
+        Entry("DDPG", (None, *paper[1]), ddpg),
+    ]
 
 
 def _contest(

@@ -13,9 +13,10 @@ from covey.statistics import mean
 from covey.store.figures import new_figure, save
 from covey.store.files import write_bytes
 from covey.store.tables import write_csv
+from covey.studies.trial import Trial
 
 Scores = list[dict[str, float]]  # a row's metrics, for each seed
-Runs = Mapping[str, Sequence[Path]]
+Trials = Mapping[str, Sequence[Trial]]  # by the training's name, one for each seed
 PANELS_ACROSS = 3
 PAPER, RELEASED = "paper", "released code"
 
@@ -24,7 +25,7 @@ def write_page(
     out: Path,
     paper: Paper,
     scores: Mapping[str, Sequence[Scores]],
-    runs: Runs,
+    trials: Trials,
     episodes: int,
     quick: bool,
 ) -> Path:
@@ -57,17 +58,17 @@ def write_page(
             lines.append(_line(cells))
         shown = table.rows[0].training
         sample = shown.settings.get("run.eval_sample", False)
-        Run(runs[shown.name][0]).render(out / f"{table.name}.gif", sample=sample)
+        Run(trials[shown.name][0].path).render(out / f"{table.name}.gif", sample=sample)
         lines += ["", f"![{table.rows[0].label}, seed 0]({table.name}.gif)"]
     lines += ["", "![Learning curves](curves.png)", ""]
-    _write_curves(out / "curves.png", paper.tables, runs)
+    _write_curves(out / "curves.png", paper.tables, trials)
     write_csv(out / "tables.csv", records)
     write_bytes(out / "tables.md", "\n".join(lines).encode())
     return out / "tables.md"
 
 
 def _published(row: Entry, measure: int) -> dict[str, float | str]:
-    """Others' figures for a table's measure, by their source."""
+    """Returns others' figures for a table's measure, by their source."""
     sources = {PAPER: row.paper[measure:], RELEASED: row.released[measure:]}
     return {source: x[0] for source, x in sources.items() if x and x[0] is not None}
 
@@ -80,31 +81,29 @@ def _line(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _write_curves(path: Path, tables: Sequence[Table], runs: Runs) -> None:
+def _write_curves(path: Path, tables: Sequence[Table], trials: Trials) -> None:
     """Plot each table's first measure in a panel, for each pair of teams that trained together."""
     across = min(len(tables), PANELS_ACROSS)
     down = -(-len(tables) // across)
     with new_figure(4.8 * across, 3.6 * down) as figure:
         for i, table in enumerate(tables):
             variants = [
-                Variant(
-                    row.label, {}, [*map(_with_team_return, find_runs(runs[row.training.name]))]
-                )
+                Variant(row.label, {}, [*map(_read, trials[row.training.name])])
                 for row in table.rows
                 if row.adversary in (None, row.training) and not row.settings
             ]
-            axes = figure.add_subplot(down, across, i + 1)
             column = f"eval/metrics/{next(iter(table.measures))}"
-            lines = draw_curves(
-                axes, curves_of(variants, column, "steps", Styles()), column, "steps", {}
-            )
+            curves = curves_of(variants, column, "steps", Styles())
+            axes = figure.add_subplot(down, across, i + 1)
+            lines = draw_curves(axes, curves, column, "steps", {})
             add_legend(axes, lines, fontsize=9)
             axes.set_title(table.title, fontsize=10)
         save(figure, path)
 
 
-def _with_team_return(run: Logged) -> Logged:
-    """Add the return summed over all agents, which the tables use. The log has each team's mean."""
+def _read(trial: Trial) -> Logged:
+    """Read its logs, which have each team's mean return, and add the sum over all agents."""
+    [run] = find_runs([trial.path])
     teams = [each.team for each in open_for_play(run.path)[0].policies]
     totals = (sum(row[f"eval/return/{t.name}"] * len(t.agents) for t in teams) for row in run.rows)
     column = f"eval/metrics/{TEAM_RETURN}"

@@ -8,7 +8,7 @@ from covey.config.request import gather
 from covey.errors import command
 from covey.learners.fixed import RandomPolicy
 from covey.papers import cooperative, maddpg
-from covey.papers.page import Scores, write_page
+from covey.papers.page import Scores, Trials, write_page
 from covey.papers.tables import FIRST_RETURN, MINUTES, TEAM_RETURN, Entry, Experiment, Paper
 from covey.play.evaluate import Evaluator
 from covey.playable import open_for_play
@@ -21,25 +21,22 @@ from covey.system.keys import Purpose
 PAPERS = {paper.name: paper for paper in (maddpg.PAPER, cooperative.PAPER)}
 EPISODES = 1000
 QUICK_STEPS = 40_000
-Trials = dict[str, list[Trial]]  # by the training's name, one for each seed
 
 
 def reproduce(paper: Paper, out: Path, quick: bool, quiet: bool) -> Path:
-    """Returns the page of tables."""
+    """Train whatever `out` lacks, score it all, and return the path of the page of tables."""
     trainings = {row.training.name: row.training for table in paper.tables for row in table.rows}
     folder = out / ("quick-runs" if quick else "runs")
     trials = {name: _trials(training, folder, quick) for name, training in trainings.items()}
     # A training's first seed goes first, and its others then find the program compiled.
-    queue = sorted(
-        (t for each in trials.values() for t in each), key=lambda t: t.path.name != "seed-0"
-    )
+    queue = [each[0] for each in trials.values()]
+    queue += [trial for each in trials.values() for trial in each[1:]]
     again = command("reproduce", paper.name, "--out", out, *(["--quick"] if quick else []))
     raise_failures(run_study(out, queue, in_processes, again, quiet), len(queue))
     if not quiet:
         print("Scoring, and drawing", file=sys.stderr, flush=True)
     scores = {t.name: [_score(row, t.scored_in, trials) for row in t.rows] for t in paper.tables}
-    runs = {name: [trial.path for trial in each] for name, each in trials.items()}
-    return write_page(out, paper, scores, runs, EPISODES, quick)
+    return write_page(out, paper, scores, trials, EPISODES, quick)
 
 
 def _trials(training: Experiment, folder: Path, quick: bool) -> list[Trial]:
@@ -52,7 +49,7 @@ def _trials(training: Experiment, folder: Path, quick: bool) -> list[Trial]:
 
 
 def _score(row: Entry, env: str | None, trials: Trials) -> Scores:
-    """Each seed's measures. Wherever there are adversaries, they are the first team."""
+    """Returns each seed's measures. Wherever there are adversaries, they are the first team."""
     found, evaluator = [], None
     given = {key: x for key, x in row.training.settings.items() if key.startswith("env.")}
     for seed, trial in enumerate(trials[row.training.name]):

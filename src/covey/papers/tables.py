@@ -10,7 +10,7 @@ TEAM_RETURN, FIRST_RETURN, MINUTES = "team_return", "first_return", "minutes"
 
 @dataclass(frozen=True)
 class Experiment:
-    """All else is what `covey train` chooses."""
+    """Some seeds of one training. Whatever it doesn't give is as `covey train` chooses."""
 
     name: str
     algorithm: str
@@ -25,6 +25,8 @@ Published = tuple[float | str | None, ...]  # for the table's first measures, wh
 
 
 class Entry(NamedTuple):
+    """A row of a table."""
+
     label: str
     paper: Published
     training: Experiment

@@ -16,7 +16,7 @@ from covey.errors import CoveyError, InputError, Interrupted, RunError
 from covey.learners.algorithms import find_algorithm
 from covey.store.folder import RunFolder
 from covey.studies.board import Board
-from covey.studies.study import Failures, in_processes
+from covey.studies.study import in_processes
 from covey.studies.trial import Trial
 from covey.system import machine
 from covey.system.compiler import on_cpu, single_precision
@@ -29,7 +29,7 @@ MOST_AT_ONCE = 128  # each keeps a few files open
 
 
 def shape_of(config: Config) -> str:
-    """A text that runs have in common if one program can train them."""
+    """Returns a text that runs have in common if one program can train them."""
     algorithm = find_algorithm(config.algorithm)
     # A subclass, or what wraps a learner, may need its settings as plain numbers.
     is_plain = algorithm.lineage[:1] == [config.algorithm] and config.algo["ensemble"] == 1
@@ -52,7 +52,7 @@ def suits(configs: Sequence[Config]) -> bool:
 
 
 @single_precision()
-def by_shape(trials: Sequence[Trial], board: Board, stop: Stop) -> Failures:
+def by_shape(trials: Sequence[Trial], board: Board, stop: Stop) -> None:
     """Trials of one shape train in lockstep, where that suits them, and the rest in processes."""
     shapes = defaultdict(list)
     for trial in trials if _has_devices() else ():
@@ -62,45 +62,43 @@ def by_shape(trials: Sequence[Trial], board: Board, stop: Stop) -> Failures:
     together = [x for x in shapes.values() if len(x) >= fewest and suits([_config(x[0])])]
     names = {trial.name for group in together for trial in group}
     # These go first, since this process would not give the card's memory back.
-    failures = in_processes([trial for trial in trials if trial.name not in names], board, stop)
+    in_processes([trial for trial in trials if trial.name not in names], board, stop)
     for group in together:
-        failures |= in_lockstep(group, board, stop)
-    return failures
+        in_lockstep(group, board, stop)
 
 
 def in_lockstep(
     trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
-) -> Failures:
-    """Trains as many at a time as the memory holds."""
-    failures, waiting = Failures(), list(trials)
+) -> None:
+    """Train trials of one shape in this process, as many at a time as the memory holds."""
     room = min(memory_limit() * jax.device_count(), machine.memory()) // 2  # estimates err low
-    sizes, first = list[int](), None
+    # Only the first trial is traced and measured. The others share its trainer.
+    waiting, sizes, first = list(trials), list[int](), None
     while waiting and not stop.is_set():
         with ExitStack() as stack:
             sessions = dict[str, Session]()
             while waiting and (not sessions or len(sessions) < min(room // sizes[0], MOST_AT_ONCE)):
                 trial = waiting.pop(0)
                 if not stack.enter_context(trial.claimed()):
-                    board.pass_over(trial.name)
+                    board.skipped.add(trial.name)
                     continue
                 try:
                     opening = launch.resuming(_created(trial), None, None, sizes.append, like=first)
                     session = sessions[trial.name] = stack.enter_context(opening)
                 except (InputError, RunError) as error:
-                    failures[trial.name] = str(error)
-                    board.end(trial.name, "FAILED")
+                    board.failures[trial.name] = str(error)
+                    board.end(trial.name)
                     continue
                 stack.enter_context(session.opened(board.lane(trial.name), callback, stop))
                 first = first or session.trainer
             loop.train(loop.stacked(list(sessions.values())), stop)
         for name, session in sessions.items():
             if isinstance(session.error, RunError | jax.errors.JaxRuntimeError):
-                failures[name] = str(session.error)
+                board.failures[name] = str(session.error)
             elif session.error and not isinstance(session.error, Interrupted):
                 raise session.error
             if not stop.is_set():
-                board.end(name, "FAILED" if name in failures else "done")
-    return failures
+                board.end(name)
 
 
 def _config(trial: Trial) -> Config:
@@ -109,6 +107,7 @@ def _config(trial: Trial) -> Config:
 
 
 def _created(trial: Trial) -> RunFolder:
+    """Returns the trial's folder, with a run in it."""
     folder = RunFolder(trial.path)
     if not folder.config.exists() and (config := trial.to_start()):
         plan = plan_run(config.algorithm, config.environment, config.model_dump())

@@ -21,13 +21,13 @@ INCIDENTAL_RUN = "run.worker", "run.checkpoint_seconds", "run.wandb_project", "r
 
 
 def earlier_folders(out: Path, name: str) -> dict[str, SeedsFile | None]:
-    """NAME, NAME-2 and so on, each with what it holds."""
+    """Returns the folders NAME, NAME-2 and so on, each with the config and seeds it holds."""
     names = takewhile(lambda each: (out / each).exists(), (_numbered(name, i) for i in count(1)))
     return {each: _held(out / each) for each in names}
 
 
 def folder_for(out: Path, name: str, config: Config) -> str:
-    """The earlier folder with this very config, or else a new one."""
+    """Returns the name of the earlier folder with this very config, or else a new name."""
     earlier, changed = earlier_folders(out, name), []
     for each, held in earlier.items():
         changed = differences(held.config, config) if held else []
@@ -46,14 +46,14 @@ def folder_for(out: Path, name: str, config: Config) -> str:
 
 
 def differences(stored: Config, asked: Config) -> list[str]:
-    """An older run has no record of some files, and so counts as another version."""
+    """Returns the keys that differ. An old run that noted fewer files is another version."""
     then, now = _settings(stored), _settings(asked)
     keys = [key for key in then | now if then.get(key) != now.get(key)]
     return keys if versions.version(stored) == versions.version(asked) else [FILES, *keys]
 
 
 def has_other_code(stored: Config, asked: Config) -> bool:
-    """Whether it names other files, or any that it has a record of was edited."""
+    """Whether `asked` names other code or data, or a file that `stored` noted was edited."""
     is_elsewhere = trust.code_of(stored) != trust.code_of(asked)
     return (
         is_elsewhere
@@ -68,14 +68,14 @@ def _settings(config: Config) -> Table:
 
 
 def _held(folder: Path) -> SeedsFile | None:
-    """A seed that has started says best what its folder holds."""
+    """Returns the folder's seeds and config. A started seed's own config beats seeds.toml's."""
     with suppress(CoveyError):  # its own trial tells of a damaged one
         listed = read_seeds_file(folder)
         started = [RunFolder(file.parent) for file in sorted(folder.glob("seed-*/config.toml"))]
-        configs = [read_run_config(run) for run in started[: 1 if listed else None]]
-        if configs:
-            return SeedsFile(configs[0], listed.seeds if listed else tuple(x.seed for x in configs))
-        return listed
+        if not started:
+            return listed
+        seeds = listed.seeds if listed else tuple(read_run_config(run).seed for run in started)
+        return SeedsFile(read_run_config(started[0]), seeds)
     return None
 
 

@@ -7,10 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, overload
+from typing import Any, overload
 
 import numpy as np
-from pydantic import Field
 
 from covey.config import code, places, trust, versions
 from covey.config.file import Config
@@ -21,13 +20,13 @@ from covey.learners.policy import TeamPolicy
 from covey.play.evaluate import Figures
 from covey.play.result import Result
 from covey.run import Run
-from covey.settings.base import Count, Settings
+from covey.settings.base import Settings
 from covey.store.folder import Place, RunFolder
 from covey.store.logs import as_columns, read_metrics
 from covey.store.seeds import seed_folders, split_at
 from covey.studies import lockstep
 from covey.studies.reuse import differences
-from covey.studies.seeds_file import MOST_SEEDS, SeedsFile, read_seeds_file, write_seeds_file
+from covey.studies.seeds_file import SeedCount, SeedsFile, read_seeds_file, write_seeds_file
 from covey.studies.study import in_processes, raise_failures, run_study
 from covey.studies.trial import Trial
 from covey.system import machine
@@ -39,7 +38,7 @@ from covey.training.session import Callback
 
 
 class _Asked(Settings):
-    seeds: Annotated[Count, Field(le=MOST_SEEDS)]
+    seeds: SeedCount
 
 
 class Seeds(Sequence[Run]):
@@ -48,7 +47,7 @@ class Seeds(Sequence[Run]):
     def __init__(self, path: Place, env: Environment | None = None) -> None:
         (self.path, self._suffix), self._env = split_at(path), env
         self._name = str(self.path) + self._suffix
-        self._look()
+        self._find_runs()
 
     def __repr__(self) -> str:
         return f"covey.open({self._name!r})"
@@ -89,15 +88,14 @@ class Seeds(Sequence[Run]):
         if self._suffix:
             raise InputError(f"Only whole runs can be resumed. Leave out {self._suffix}.")
         again = command("resume", self.path)
-        with RunFolder(self.path).locked(), _suggesting(again):
+        with RunFolder(self.path).locked(), _suggesting_on_interrupt(again):
             configs = self._amend(steps, env, accept_changes)
         trials = [Trial(f.name, f, environment=self._env) for f in self._folders.values()]
-        runner = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
+        train = lockstep.in_lockstep if lockstep.suits(configs) else in_processes
+        runner = partial(train, callback=callback)
         with versions.pinning(configs, self._env):
-            failures = run_study(
-                self.path, trials, partial(runner, callback=callback), again, quiet
-            )
-        self._look()
+            failures = run_study(self.path, trials, runner, again, quiet)
+        self._find_runs()
         raise_failures(failures, len(trials))
         return self
 
@@ -110,15 +108,18 @@ class Seeds(Sequence[Run]):
         result = Result([each.played for each in played.values()], are_seeds=True)
         return figures | {"intervals": result.intervals()}
 
-    def _look(self) -> None:
+    def _find_runs(self) -> None:
         self._folders = seed_folders(self.path)
         self._runs = [Run(f"{path}{self._suffix}", self._env) for path in self._folders.values()]
 
     def _amend(
         self, steps: int | str | None, env: str | None, accept_changes: bool
     ) -> list[Config]:
-        """Store what is asked for, and then bring every seed's folder in line with it."""
-        self._look()
+        """Store the changes, make the folders of any missing seeds, and return every config.
+
+        seeds.toml is written first, so that new steps reach every seed even after an interruption.
+        """
+        self._find_runs()
         folders = [RunFolder(path) for path in self._folders.values()]
         configs = [
             launch.amended(folder, steps, env, self._env, accept_changes) for folder in folders
@@ -141,11 +142,12 @@ class Seeds(Sequence[Run]):
                 launch.store_config(folder, launch.with_changes(own, max(own.steps, config.steps)))
         if plan:
             _create(self.path, plan, launch.validate(plan).inherited, missing)
-        self._look()
+        self._find_runs()
         return [places.read_run_config(RunFolder(path)) for path in self._folders.values()]
 
 
 def _listed(path: Path) -> SeedsFile | None:
+    """Read seeds.toml. If some seeds have folders, damage to it is only warned of."""
     try:
         return read_seeds_file(path)
     except InputError as error:
@@ -156,7 +158,7 @@ def _listed(path: Path) -> SeedsFile | None:
 
 
 @contextmanager
-def _suggesting(again: str) -> Iterator[None]:
+def _suggesting_on_interrupt(again: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -164,33 +166,31 @@ def _suggesting(again: str) -> Iterator[None]:
 
 
 def pool(by_seed: dict[int, Figures]) -> Figures:
+    """Returns the seeds' evaluations as one, with each seed's own under `seeds`."""
     each = list(by_seed.values())
-    means = {
-        part: {
-            name: fmean(figures[part][name] for figures in each if name in figures.get(part, ()))
-            for name in dict.fromkeys(name for figures in each for name in figures.get(part, ()))
-        }
-        for part in ("return", "metrics", "team_return")
-    }
-    cut: Figures = {"episodes_cut": sum(figures.get("episodes_cut", 0) for figures in each)}
-    cut |= next(({"cut_by": figures["cut_by"]} for figures in each if "cut_by" in figures), {})
-    cut["distinct_episodes"] = min(int(x.get("distinct_episodes") or x["episodes"]) for x in each)
-    shared = [x.get("shared_reward", []) for x in each]
-    cut["shared_reward"] = [team for team in shared[0] if all(team in x for x in shared)]
-    seeds = {str(seed): figures for seed, figures in by_seed.items()}
-    return {"episodes": each[0]["episodes"], **means, **cut, "seeds": seeds}
+    pooled: Figures = {"episodes": each[0]["episodes"]}
+    for part in ("return", "metrics", "team_return"):
+        tables = [figures.get(part, {}) for figures in each]
+        names = dict.fromkeys(name for table in tables for name in table)
+        pooled[part] = {name: fmean(x[name] for x in tables if name in x) for name in names}
+    pooled["episodes_cut"] = sum(figures.get("episodes_cut", 0) for figures in each)
+    if limits := [figures["cut_by"] for figures in each if "cut_by" in figures]:
+        pooled["cut_by"] = limits[0]
+    pooled["distinct_episodes"] = min(x.get("distinct_episodes") or x["episodes"] for x in each)
+    shared = [figures.get("shared_reward", []) for figures in each]
+    pooled["shared_reward"] = [team for team in shared[0] if all(team in x for x in shared)]
+    return pooled | {"seeds": {str(seed): figures for seed, figures in by_seed.items()}}
 
 
 def seeds_to_pool(path: Place) -> list[str]:
+    """Returns the policies whose scores make the folder's, each with its @best or @STEP."""
     return [f"{folder}{split_at(path)[1]}" for folder in _to_pool(path).values()]
 
 
 def _to_pool(path: Place) -> dict[int, Path]:
-    """The seeds that have been evaluated. They must be of one version, and have one config."""
+    """Returns the trained seeds' folders. They must be of one version, and have one config."""
     trained = _trained(path)
-    configs = {
-        folder.name: places.read_run_config(RunFolder(folder)) for folder in trained.values()
-    }
+    configs = {x.name: places.read_run_config(RunFolder(x)) for x in trained.values()}
     (first, config), *others = configs.items()
     for name, other in others:
         if keys := [key for key in differences(config, other) if key != "steps"]:
@@ -206,14 +206,14 @@ def holds_seeds(path: Place) -> bool:
 
 
 def each_run(path: Place) -> list[str]:
-    """The run itself, or each of its seeds that has a policy to show."""
+    """Returns the run itself, or each trained seed of a folder of seeds."""
     if not holds_seeds(path):
         return [str(path)]
     return [f"{folder}{split_at(path)[1]}" for folder in _trained(path).values()]
 
 
 def _trained(path: Place) -> dict[int, Path]:
-    """The seeds that have been evaluated. It warns of any that aren't finished."""
+    """Returns the folders of the seeds that have been evaluated, and warns of unfinished ones."""
     folders, parent = seed_folders(path), split_at(path)[0]
     trained = {s: f for s, f in folders.items() if any(RunFolder(f).snapshot_steps())}
     again = command("resume", parent)
@@ -245,7 +245,7 @@ def create_seeds(plan: Plan, count: int, out: Place | None) -> Path:
     with parent.locked():
         parent.refuse_if_taken()
         write_seeds_file(parent.path, SeedsFile(plan.config, seeds))
-        with _suggesting(command("resume", parent.path)):
+        with _suggesting_on_interrupt(command("resume", parent.path)):
             _create(parent.path, plan, inherited, seeds)
     return parent.path
 

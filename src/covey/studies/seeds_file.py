@@ -8,12 +8,13 @@ from pydantic import Field
 from covey.config import places
 from covey.config.file import Config, read_config_table
 from covey.errors import prefaced
-from covey.settings.base import Seed, Settings
+from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import to_toml
 from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder
 
 MOST_SEEDS = 1000
+SeedCount = Annotated[Count, Field(le=MOST_SEEDS)]
 SeedList = Annotated[tuple[Seed, ...], Field(min_length=1, max_length=MOST_SEEDS)]
 
 
@@ -28,15 +29,13 @@ class _Listed(Settings):
 
 def write_seeds_file(folder: Path, listed: SeedsFile) -> None:
     make_folder(folder)
-    text = to_toml({"seeds": listed.seeds}).encode()
-    write_bytes(
-        RunFolder(folder).seeds_file,
-        text + places.with_relative_paths(listed.config, folder).to_toml(),
-    )
+    seeds = to_toml({"seeds": listed.seeds}).encode()
+    config = places.with_relative_paths(listed.config, folder).to_toml()
+    write_bytes(RunFolder(folder).seeds_file, seeds + config)
 
 
 def read_seeds_file(folder: Path) -> SeedsFile | None:
-    """None for a study from before format 3."""
+    """Returns None if the folder has no such file. Those from before format 3 have none."""
     if not (path := RunFolder(folder).seeds_file).exists():
         return None
     table = read_config_table(path)

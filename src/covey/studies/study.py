@@ -18,17 +18,17 @@ from covey.config import trust
 from covey.config.places import read_run_config
 from covey.errors import InputError, Interrupted, RunError
 from covey.store.folder import RunFolder
-from covey.studies.board import Board
+from covey.studies.board import Board, Failures
 from covey.studies.seeds_file import SeedsFile, write_seeds_file
 from covey.studies.supervise import Listener, TrialLost, supervise
 from covey.studies.trial import Trial
 from covey.system import machine
 from covey.system.sources import PINNED
+from covey.training.progress import Display
 from covey.training.session import Callback
 from covey.training.signals import Stop, stop_requests
 
-Failures = dict[str, str]  # by the trial's name
-Runner = Callable[[Sequence[Trial], Board, Stop], Failures]
+Runner = Callable[[Sequence[Trial], Board, Stop], None]  # it tells the board how each trial ends
 RETRIES = 3
 SHARING_SECONDS = 30  # to wait while other processes of a sweep write its lists of seeds
 PROCESS_BYTES = 600 * 2**20  # of Python, JAX and the compiled programs
@@ -55,7 +55,7 @@ class Room:
 
 
 def process_variables() -> list[dict[str, str]]:
-    """The variables of each process that may train at once: one to a core, or one to a GPU."""
+    """Returns the variables of each process that may train at once: one to a core or a GPU."""
     if jax.default_backend() != "gpu":
         return [{}] * machine.cores()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -65,8 +65,9 @@ def process_variables() -> list[dict[str, str]]:
 
 def in_processes(
     trials: Sequence[Trial], board: Board, stop: Stop, callback: Callback | None = None
-) -> Failures:
-    failures, lock, free = {}, Lock(), SimpleQueue[dict[str, str]]()
+) -> None:
+    """Train each trial in a process of its own, as many at once as cores and memory allow."""
+    lock, free = Lock(), SimpleQueue[dict[str, str]]()
     for variables in process_variables()[: max(machine.memory() // (2 * PROCESS_BYTES), 1)]:
         free.put(variables)
     room = Room(machine.memory() - free.qsize() * PROCESS_BYTES, stop)
@@ -75,80 +76,81 @@ def in_processes(
         with lock:
             return bool(callback and callback(figures))
 
+    def attempt(trial: Trial, lane: Display, variables: dict[str, str]) -> None:
+        with ExitStack() as memory:
+            listener = Listener(
+                lane.update,
+                call_back if callback else None,
+                admit=lambda size: memory.enter_context(room.taking(size)),
+            )
+            supervise(trial, listener, stop, variables)
+
     def train(trial: Trial) -> None:
         if stop.is_set():
             return
-        with ExitStack() as seat, ExitStack() as held:
-            if not seat.enter_context(trial.claimed()):
-                board.pass_over(trial.name)
+        with trial.claimed() as is_ours:
+            if not is_ours:
+                board.skipped.add(trial.name)
                 return
-            seat.callback(free.put, variables := free.get())
-            listener = Listener(
-                board.lane(trial.name).update,
-                call_back if callback else None,
-                admit=lambda size: held.enter_context(room.taking(size)),
-            )
+            variables = free.get()
             try:
-                _persevere(trial, partial(supervise, trial, listener, stop, variables), held)
+                _with_retries(trial, partial(attempt, trial, board.lane(trial.name), variables))
             except RunError as error:
-                failures[trial.name] = str(error)
+                board.failures[trial.name] = str(error)
             except BaseException:
                 stop.set()
                 raise
+            finally:
+                free.put(variables)
         if not stop.is_set():
-            board.end(trial.name, "FAILED" if trial.name in failures else "done")
+            board.end(trial.name)
 
     with ThreadPoolExecutor(free.qsize()) as threads:
         list(threads.map(train, trials))
-    return failures
 
 
-def _persevere(trial: Trial, train: Callable[[], None], room: ExitStack) -> None:
+def _with_retries(trial: Trial, attempt: Callable[[], None]) -> None:
     """A process may be killed for no fault of its run, so a lost one is tried again."""
     for left in reversed(range(RETRIES + 1)):
         try:
-            return train()
+            return attempt()
         except TrialLost:
             if trial.finished:
                 return None
             if not left:
                 raise
-        finally:
-            room.close()
 
 
 def run_study(
     path: Path, trials: Sequence[Trial], runner: Runner, again: str, quiet: bool = False
 ) -> Failures:
-    """A failed trial doesn't stop the rest. `again` is the command that goes on.
+    """Train the unfinished trials, and return why any failed. A failure doesn't stop the rest.
 
-    Trials that have claims are shared with any other process that runs the same study.
+    `again` is the command that goes on after an interruption. Trials that have claims are shared
+    with any other process that runs the same study.
     """
-    shared, failures = any(trial.claim for trial in trials), Failures()
+    is_shared = any(trial.claim for trial in trials)
     with ExitStack() as lock, stop_requests() as stop:
-        lock.enter_context(RunFolder(path).locked(SHARING_SECONDS if shared else 0))
+        lock.enter_context(RunFolder(path).locked(SHARING_SECONDS if is_shared else 0))
         _store_seeds_files(trials)
-        if shared:
+        if is_shared:
             lock.close()
         due = [replace(trial, sources=dict(PINNED)) for trial in trials if not trial.finished]
         _check_code(due)
         with closing(Board(str(path), len(due), quiet)) as board:
             while due and not stop.is_set():  # the process that had a trial may have died since
-                board.passed.clear()
-                failures |= runner(due, board, stop)
-                due = [trial for trial in due if trial.name in board.passed and trial.is_free]
+                board.skipped.clear()
+                runner(due, board, stop)
+                due = [trial for trial in due if trial.name in board.skipped and trial.is_free]
     if stop.is_set():
-        kept = (
-            f"These failed:{_reasons(failures)}\n"
-            if failures
-            else "All that was trained is saved. "
-        )
-        raise Interrupted(f"Interrupted. {kept}Go on with: {again}")
-    return failures
+        failed = f"These failed:{_reasons(board.failures)}\n" if board.failures else ""
+        state = failed or "All that was trained is saved. "
+        raise Interrupted(f"Interrupted. {state}Go on with: {again}")
+    return board.failures
 
 
 def _check_code(trials: Sequence[Trial]) -> None:
-    """What was asked for is the user's code. What a folder already holds may be anyone's."""
+    """Trust the code that the user asked for, and refuse any other that a stored run names."""
     for config in {trial.path.parent: trial.config for trial in trials if trial.config}.values():
         trust.note_training(config)
     for folder in (RunFolder(trial.path) for trial in trials):
@@ -161,7 +163,7 @@ def _check_code(trials: Sequence[Trial]) -> None:
 
 
 def _store_seeds_files(trials: Sequence[Trial]) -> None:
-    """So that each variant's folder knows its seeds, even if the study never reaches them."""
+    """List each variant's seeds in its folder, even if the study never reaches them."""
     by_variant = defaultdict(list)
     for trial in trials:
         if trial.config:

@@ -55,9 +55,8 @@ class Listener(NamedTuple):
 def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[str, str]) -> None:
     """Train to the end, or until `stop`. If this process dies, the trial saves and ends too."""
     try:
-        make = cloudpickle.dumps(
-            partial(TrialProcess, trial, ALGORITHMS, PARTS, GIVEN, _registered(trial))
-        )
+        registries = ALGORITHMS, PARTS, GIVEN, _registered(trial)
+        make = cloudpickle.dumps(partial(TrialProcess, trial, *registries))
     except Exception as error:
         raise InputError(f"The run can't be sent to a process of its own ({error}).") from error
     child = Child(TrialProcess.__module__, make, {**os.environ, **ONE_CORE, **variables}, PATIENCE)
@@ -67,7 +66,8 @@ def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[s
             if stop.is_set():
                 child.hang_up()
             with suppress(Silent):
-                if (interruption := child.answer(0.2, listener)) and not stop.wait(SIGNAL_SECONDS):
+                interruption = child.answer(0.2, listener)
+                if interruption and not stop.wait(SIGNAL_SECONDS):  # it alone was signalled
                     raise RunError(interruption)
                 return
     except Died as death:
@@ -84,7 +84,7 @@ def supervise(trial: Trial, listener: Listener, stop: Stop, variables: Mapping[s
 
 
 def _registered(trial: Trial) -> dict[str, Any]:
-    """Its environment, if this process has that in Gymnasium's registry."""
+    """Returns the entry of Gymnasium's registry for the trial's environment, if there is one."""
     with suppress(InputError):
         name = (trial.config or read_run_config(RunFolder(trial.path))).environment
         if not isinstance(entry := registered(name.removeprefix("gymnasium:")), str):
@@ -110,9 +110,8 @@ class TrialProcess(Display):
         """Returns where the run stands, if it was interrupted."""
         trial, parent = self._trial, self._parent
         folder, admit = RunFolder(trial.path), partial(parent.ask, "admit")
-        for _ in range(PATIENCE):
-            with suppress(InputError), folder.locked(patience=1):
-                break
+        with suppress(InputError), folder.locked(PATIENCE):
+            pass  # this only waits for any earlier process of the trial to let go
         if trial.afresh and trial.was_killed:
             shutil.rmtree(folder.path)
         # The parent has checked the code, and this may be another machine.

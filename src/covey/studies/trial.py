@@ -30,7 +30,7 @@ class Trial:
 
     @contextmanager
     def claimed(self) -> Iterator[bool]:
-        """Whether it is ours to train. The claim ends with this process, even if it is killed."""
+        """Yields whether it is ours to train. The claim ends even if this process is killed."""
         if not self.claim:
             yield True
             return
@@ -49,11 +49,11 @@ class Trial:
             return ours
 
     def to_start(self) -> Config | None:
-        """The config to start with. The trial's own process asks for it, at the last moment."""
+        """Returns the config to start with. The trial's own process asks, at the last moment."""
         return self.config
 
     def stops(self, figures: dict[str, Any]) -> bool:
-        """Whether to give up, at an evaluation. It too is asked in that process."""
+        """Whether to give up after this evaluation. The trial's own process asks."""
         return False
 
     @property

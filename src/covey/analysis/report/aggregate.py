@@ -1,51 +1,36 @@
 """Scores over several environments, after Agarwal et al. 2021 and their library, rliable."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.analysis.report.curves import (
-    COLUMN_INCHES,
-    FOR_PRINT,
-    PAGE_INCHES,
-    Styles,
-    add_legend,
-    legend_shape,
-)
+from covey.analysis.report import curves
+from covey.analysis.report.curves import Styles
 from covey.analysis.report.runs import Task
 from covey.statistics import Estimate, interquartile_mean, profile
-from covey.store.figures import as_bytes, legible, new_figure, save
+from covey.store.figures import legible
 
 THRESHOLDS = np.linspace(0, 1, 101)
 MOST_DRAWN = 10
+Key = tuple[str, str | None]  # a variant's label, and the version of any code of the user's
 
 
 class Aggregate(NamedTuple):
     tasks: list[str]
-    scores: dict[str, list[np.ndarray]]  # by variant, the best first: its seeds' in each task
-    means: dict[str, Estimate]
+    scores: dict[str, list[np.ndarray]]  # by variant, its seeds' in each task
+    means: dict[str, Estimate]  # the best first
     left_out: list[str]
 
 
 def aggregate(tasks: Sequence[Task]) -> Aggregate | None:
-    """Of the variants that most environments share. In each, their worst run is 0 and best 1."""
-    tables = [
-        {
-            (v.label, v.settings.get("code")): np.array(x)
-            for v in task.variants
-            if (x := v.finals(task.main_column))
-        }
-        for task in tasks
-    ]
-    labels = [set(table) for table in tables]
-    choices = [x for x in (set.intersection(*labels or [set()]), *labels) if len(x) > 1]
-    common = max(choices, key=lambda x: (sum(x <= each for each in labels), len(x)), default=None)
-    kept = [
-        (task, x) for task, x in zip(tasks, tables, strict=True) if common and common <= x.keys()
-    ]
+    """Pool the variants that most tasks share. In each task, the worst run is 0 and the best 1."""
+    tables = [_main_scores(task) for task in tasks]
+    common = _most_shared([set(table) for table in tables])
+    kept = [(task, x) for task, x in zip(tasks, tables, strict=True) if common <= x.keys()]
     worlds = {repr(task.variants[0].runs[0].world | {"version": ""}) for task, _ in kept}
     if not common or len(worlds) < len(kept):  # versions are never pooled
         return None
@@ -60,25 +45,32 @@ def aggregate(tasks: Sequence[Task]) -> Aggregate | None:
     if len(titles) < 2:
         return None
     means = {label: interquartile_mean(*each) for label, each in scores.items()}
-    order = sorted(means, key=lambda label: -means[label].value)
+    best_first = dict(sorted(means.items(), key=lambda item: -item[1].value))
     left_out = dict.fromkeys(label for table in tables for label, _ in table if label not in scores)
-    return Aggregate(
-        titles, {x: scores[x] for x in order}, {x: means[x] for x in order}, [*left_out]
-    )
+    return Aggregate(titles, scores, best_first, [*left_out])
+
+
+def _main_scores(task: Task) -> dict[Key, np.ndarray]:
+    finals = {(v.label, v.settings.get("code")): v.finals(task.main_column) for v in task.variants}
+    return {key: np.array(x) for key, x in finals.items() if x}
+
+
+def _most_shared(by_task: list[set[Key]]) -> set[Key]:
+    """Returns the two or more variants that the most tasks have all of, if there are any."""
+    choices = [x for x in (set.intersection(*by_task or [set()]), *by_task) if len(x) > 1]
+    return max(choices, key=lambda x: (sum(x <= each for each in by_task), len(x)), default=set())
 
 
 def write_figures(folder: Path, found: Aggregate, styles: Styles) -> list[bytes]:
-    """Write both for a paper, and return them as SVG for the page."""
+    """Write the means and the performance profile for a paper, and return them for the page."""
     labels, pictures = [*found.means][:MOST_DRAWN], []
-    sizes = {"aggregate": 0.7 + 0.35 * len(labels), "profile": 2.3 + 0.17 * legend_shape(labels)[1]}
-    for (name, height), draw in zip(sizes.items(), (_draw_means, _draw_profile), strict=True):
-        with new_figure(COLUMN_INCHES, height, FOR_PRINT) as figure:
-            draw(figure, found, labels, styles)
-            for suffix in (".pdf", ".svg"):
-                save(figure, folder / f"{name}{suffix}")
-        with new_figure(PAGE_INCHES, height * PAGE_INCHES / COLUMN_INCHES) as figure:
-            draw(figure, found, labels, styles)
-            pictures.append(as_bytes(figure, "svg"))
+    for name, drawing, height in [
+        ("aggregate", _draw_means, 0.7 + 0.35 * len(labels)),
+        ("profile", _draw_profile, 2.3 + 0.17 * curves.legend_shape(labels)[1]),
+    ]:
+        draw = partial(drawing, found=found, labels=labels, styles=styles)
+        curves.write_for_paper(draw, height, folder / name)
+        pictures.append(curves.for_page(draw, height * curves.PAGE_INCHES / curves.COLUMN_INCHES))
     return pictures
 
 
@@ -102,10 +94,9 @@ def _draw_profile(figure: Any, found: Aggregate, labels: list[str], styles: Styl
         lines += axes.plot(THRESHOLDS, shares, label=label, drawstyle="steps-post", **styles[label])
         if low is not None:
             colour = styles[label]["color"]
-            axes.fill_between(
-                THRESHOLDS, low, high, step="post", color=colour, alpha=0.15, linewidth=0
-            )
+            axes.fill_between(THRESHOLDS, low, high, step="post", color=colour, **curves.BAND)
     axes.set_xlabel("normalised score")
     axes.set_ylabel("share of runs above it")
     axes.grid()
-    add_legend(figure, lines, loc="outside lower center", ncols=legend_shape(labels)[0])
+    across, _ = curves.legend_shape(labels)
+    curves.add_legend(figure, lines, loc="outside lower center", ncols=across)

@@ -1,6 +1,6 @@
 """Learning curves of several variants on one axis, with bands over seeds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from textwrap import fill
 from typing import Any, NamedTuple
@@ -18,8 +18,10 @@ POINTS = 60
 AXES = {"steps": "environment steps", "seconds": "seconds of training, without compiling"}
 COLUMN_INCHES, PAGE_INCHES, LEGEND_LETTERS = 3.25, 4.4, 44
 FOR_PRINT = {"font.size": 8, "lines.linewidth": 1.2}
+BAND = {"alpha": 0.15, "linewidth": 0}
 LEVEL_DASHES = "--", ":", "-.", (0, (8, 2, 1, 2, 1, 2))
 Levels = Mapping[str, float]  # by each baseline's label
+Draw = Callable[[Any], None]  # draws on the Matplotlib figure that it is given
 
 
 class Curve(NamedTuple):
@@ -33,7 +35,7 @@ class Curve(NamedTuple):
 
 
 class Styles(dict[str, dict[str, str]]):
-    """By label. Each keeps the colour that it first got, in every figure."""
+    """The style of each variant's line, by its label. It stays the same in every figure."""
 
     def __missing__(self, label: str) -> dict[str, str]:
         dashes = ["-", "--", ":", "-."][len(self) // 10 % 4]
@@ -77,7 +79,7 @@ def draw_curves(
     axes.set_ylim(axes.get_ylim())  # a band of few seeds is wide, and would flatten the curves
     for _, grid, _, (_, low, high), own in curves:
         if low is not None:
-            axes.fill_between(grid, low, high, color=own["color"], alpha=0.15, linewidth=0)
+            axes.fill_between(grid, low, high, color=own["color"], **BAND)
     axes.set_xlabel(AXES[axis])
     axes.set_ylabel(fill(describe_column(column), 30))
     if axis == "steps":
@@ -91,35 +93,42 @@ def add_legend(owner: Any, lines: Sequence[Any], **options: Any) -> None:
 
 
 def legend_shape(labels: Sequence[str]) -> tuple[int, float]:
-    """How many columns a legend takes, and how many lines."""
+    """Returns how many columns a legend takes, and how many lines."""
     lengths = [len(label) + len(" (n=10)") for label in labels]
     across = 2 if max(lengths) < LEGEND_LETTERS // 2 else 1
     return across, sum(-(-length // LEGEND_LETTERS) for length in lengths) / across
 
 
-def for_page(
-    curves: Sequence[Curve], column: str, axis: str, levels: Levels, png: Path | None
-) -> bytes:
-    """An SVG that is narrow enough for a phone. It is written to `png` too."""
-    across, down = legend_shape([*(curve.label for curve in curves), *levels])
-    with new_figure(PAGE_INCHES, 3 + 0.22 * down) as figure:
-        lines = draw_curves(figure.subplots(), curves, column, axis, levels)
-        add_legend(figure, lines, loc="outside lower center", ncols=across, columnspacing=1)
+def for_page(draw: Draw, height: float, png: Path | None = None) -> bytes:
+    """Returns the figure as an SVG that is narrow enough for a phone, and writes any `png`."""
+    with new_figure(PAGE_INCHES, height) as figure:
+        draw(figure)
         if png:
             save(figure, png)
         return as_bytes(figure, "svg")
 
 
-def write_for_paper(
-    paths: Sequence[Path], curves: Sequence[Curve], column: str, levels: Levels
-) -> None:
-    """Write the figure as wide as one of a paper's two columns, so that it needs no scaling."""
+def write_for_paper(draw: Draw, height: float, stem: Path) -> None:
+    """Write a PDF and an SVG as wide as one of a paper's two columns, so they need no scaling."""
+    with new_figure(COLUMN_INCHES, height, FOR_PRINT) as figure:
+        draw(figure)
+        for suffix in (".pdf", ".svg"):
+            save(figure, stem.with_suffix(suffix))
+
+
+def publish_curves(
+    curves: Sequence[Curve], column: str, axis: str, levels: Levels, stem: Path
+) -> bytes:
+    """Returns the page's SVG. Curves against steps are also written to files named `stem`."""
     across, down = legend_shape([*(curve.label for curve in curves), *levels])
-    with new_figure(COLUMN_INCHES, 2.3 + 0.17 * down, FOR_PRINT) as figure:
-        lines = draw_curves(figure.subplots(), curves, column, "steps", levels)
+
+    def draw(figure: Any) -> None:
+        lines = draw_curves(figure.subplots(), curves, column, axis, levels)
         add_legend(figure, lines, loc="outside lower center", ncols=across, columnspacing=1)
-        for path in paths:
-            save(figure, path)
+
+    if axis == "steps":
+        write_for_paper(draw, 2.3 + 0.17 * down, stem)
+    return for_page(draw, 3 + 0.22 * down, stem.with_suffix(".png") if axis == "steps" else None)
 
 
 def describe_column(column: str) -> str:

@@ -12,7 +12,7 @@ ESCAPES |= {ord("|"): r"\textbar{}"}
 
 
 def table(columns: Mapping[str, Mapping[str, Estimate]]) -> str:
-    """`columns` are by heading, and then by variant."""
+    """Returns a booktabs table of `columns`, which are by heading and then by variant."""
     labels = dict.fromkeys(label for column in columns.values() for label in column)
     rows = ([_text(x), *(_cell(column.get(x)) for column in columns.values())] for x in labels)
     lines = [

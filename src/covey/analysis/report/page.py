@@ -14,12 +14,11 @@ from covey import statistics
 from covey.analysis import comparison
 from covey.analysis.report import curves, latex
 from covey.analysis.report.aggregate import Aggregate, aggregate, write_figures
-from covey.analysis.report.baselines import Scores, play_baselines
+from covey.analysis.report.baselines import Baselines, play_baselines
 from covey.analysis.report.curves import describe_column
 from covey.analysis.report.runs import (
     WIN_RATE,
     Task,
-    Variant,
     by_task,
     differing,
     distinct,
@@ -62,8 +61,8 @@ def write_report(
     check_suffix(out, ".html", ".htm")
     runs = find_runs(places)
     compared = [
-        (x or str(file.parent), comparison.read_comparison(file))
-        for file, x in find_comparisons(places).items()
+        (label or str(file.parent), comparison.read_comparison(file))
+        for file, label in find_comparisons(places).items()
     ]
     kept, repeats = distinct([run for run in runs if run.rows and run.scores])
     if not (kept or compared):
@@ -72,21 +71,23 @@ def write_report(
             "learns from data with no environment never has one."
         )
     tasks = by_task(kept)
-    levels = play_baselines(tasks, baselines)
+    played = play_baselines(tasks, baselines)
     report = Report(out.with_name(f"{out.stem}-files"), animate)
-    sections = list(map(report.section, tasks, levels))
+    sections = list(map(report.section, tasks, played))
     overall = report.overall(aggregate(tasks))
     report.write_tables()
     pages = Environment(autoescape=True, undefined=StrictUndefined, finalize=_as_text)
     page = pages.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         sections=sections,
         overall=overall,
-        compared=[_fresh(name, each) for name, each in compared],
+        compared=compared,
         runs=len(runs),
         left_out=[run.path for run in runs if not (run.rows and run.scores)],
         repeats=[run.path for run in repeats],
         unfinished=[run.path for run in kept if not run.finished],
         figure=figure,
+        title_of=comparison.title_of,
+        draw=lambda found, score: _svg(comparison.draw(found, [score], "svg")),
         fewest=statistics.FEWEST,
     )
     write_bytes(out, page.encode(errors="replace"))
@@ -94,6 +95,8 @@ def write_report(
 
 
 class Report:
+    """Makes the parts of the page, and gathers the files that go beside it as it does so."""
+
     def __init__(self, folder: Path, animate: bool) -> None:
         make_folder(folder)
         self.folder, self._animate, self._sections = folder, animate, 0
@@ -101,29 +104,21 @@ class Report:
         self._styles = curves.Styles()
         self._latex: dict[str, dict[str, Estimate]] = {}
 
-    def section(self, task: Task, baselines: dict[str, Scores | str]) -> dict[str, Any]:
+    def section(self, task: Task, baselines: Baselines) -> dict[str, Any]:
         self._sections += 1
         variants, keys = task.variants, differing([variant.settings for variant in task.variants])
         for v in variants:
-            self.tables["settings"] += [
-                [task.title, v.label, k, v.settings[k]] for k in keys if k in v.settings
-            ]
-        played = {label: x for label, x in baselines.items() if isinstance(x, dict)}
-        scores = [
-            self._score(
-                task, i, column, {label: x[column] for label, x in played.items() if column in x}
-            )
-            for i, column in enumerate(task.columns, 1)
-        ]
+            own = [key for key in keys if key in v.settings]
+            self.tables["settings"] += [[task.title, v.label, key, v.settings[key]] for key in own]
         return {
             "title": task.title,
             "sampled": [v.label for v in variants if v.settings.get("run.eval_sample")],
             "central": [v.label for v in variants if any(run.central for run in v.runs)],
-            "unplayed": {label: x for label, x in baselines.items() if label not in played},
-            "scores": scores,
+            "unplayed": baselines.unplayed,
+            "scores": [self._score(task, column, baselines) for column in task.columns],
             "labels": [variant.label for variant in variants],
             "settings": {key: [_shown(v.settings, key) for v in variants] for key in keys},
-            "best": self._animation(task),
+            "best": self._best_run(task),
         }
 
     def overall(self, found: Aggregate | None) -> dict[str, Any] | None:
@@ -131,17 +126,17 @@ class Report:
             return None
         self.tables["aggregate"] += [[x, len(found.tasks), *e] for x, e in found.means.items()]
         self._latex["all, normalised"] = found.means
-        return found._asdict() | {
-            "pictures": [*map(_svg, write_figures(self.folder, found, self._styles))]
-        }
+        pictures = write_figures(self.folder, found, self._styles)
+        return found._asdict() | {"pictures": [*map(_svg, pictures)]}
 
     def write_tables(self) -> None:
         for name, rows in self.tables.items():
             write_csv(self.folder / f"{name}.csv", rows)
         write_bytes(self.folder / "scores.tex", latex.table(self._latex).encode(errors="replace"))
 
-    def _score(self, task: Task, number: int, column: str, baselines: Scores) -> dict[str, Any]:
+    def _score(self, task: Task, column: str, others: Baselines) -> dict[str, Any]:
         env, title, metric = task.title, describe_column(column), metric_name(column)
+        baselines = {label: x[column] for label, x in others.played.items() if column in x}
         scored = [(v, x) for v in task.variants if (x := v.finals(column))]
         rows = [(v, x, statistics.interquartile_mean(x, name=metric)) for v, x in scored]
         # Of another metric, nothing says whether more is better.
@@ -164,10 +159,15 @@ class Report:
         best = {variant.label for variant, _, _ in rows[:MOST_DRAWN]}
         drawn = [variant for variant, _ in scored if variant.label in best]
         levels = {label: each.value for label, each in baselines.items()}
-        axes = [*curves.AXES] if is_ranked else ["steps"]
+        stem = self.folder / f"curves-{self._sections}-{task.columns.index(column) + 1}"
+        pictures = []
+        for axis in curves.AXES if is_ranked else ["steps"]:
+            found = curves.curves_of(drawn, column, axis, self._styles)
+            self.tables["curves"] += [[env, title, *row] for row in curves.curve_rows(found, axis)]
+            pictures.append(_svg(curves.publish_curves(found, column, axis, levels, stem)))
         return {
             "title": title,
-            "pictures": [self._curves(task, number, drawn, axis, levels) for axis in axes],
+            "pictures": pictures,
             "rows": rows,
             "baselines": baselines,
             "pairs": pairs,
@@ -175,51 +175,24 @@ class Report:
             "paired": min(len(rows), MOST_PAIRED),
         }
 
-    def _curves(
-        self, task: Task, number: int, drawn: list[Variant], axis: str, levels: curves.Levels
-    ) -> str:
-        column, png = task.columns[number - 1], None
-        found = curves.curves_of(drawn, column, axis, self._styles)
-        self.tables["curves"] += [
-            [task.title, describe_column(column), *row] for row in curves.curve_rows(found, axis)
-        ]
-        if axis == "steps":
-            png = self.folder / f"curves-{self._sections}-{number}.png"
-            curves.write_for_paper([*map(png.with_suffix, (".pdf", ".svg"))], found, column, levels)
-        return _svg(curves.for_page(found, column, axis, levels, png))
-
-    def _animation(self, task: Task) -> dict[str, Any]:
+    def _best_run(self, task: Task) -> dict[str, Any]:
+        """Returns where it is, and its animation or the reason that it has none."""
         column = task.columns[0]
         runs = [run for v in task.variants for run in v.runs if column in run.scores]
-        best = max(runs, key=lambda run: run.scores[column])
-        result = {"path": best.path, "by": describe_column(column), "gif": "", "reason": ""}
+        best = max(runs, key=lambda run: run.scores[column]).path
+        result = {"path": best, "by": describe_column(column), "gif": "", "reason": ""}
         if self._sections > MOST_ANIMATED:
             return result | {"reason": f"Only the first {MOST_ANIMATED} environments are drawn."}
         path = self.folder / f"best-{self._sections}.gif"
         try:
             with nullcontext() if self._animate else trust.nothing():
-                Run(best.path.absolute()).render(
-                    path, episodes=2, settings={"run.eval_step_limit": 300}
-                )
+                Run(best.absolute()).render(path, episodes=2, settings={"run.eval_step_limit": 300})
         except Exception as error:  # a user's render() mustn't cost the whole report
+            reason = str(error) if isinstance(error, CoveyError) else blame(error)
             if isinstance(error, trust.Untrusted) and not self._animate:
-                return result | {"reason": "It needs your code, which runs only with --animate."}
-            return result | {
-                "reason": str(error) if isinstance(error, CoveyError) else blame(error)
-            }
+                reason = "It needs your code, which runs only with --animate."
+            return result | {"reason": reason}
         return result | {"gif": embedded("image/gif", path.read_bytes())}
-
-
-def _fresh(name: str, found: comparison.Comparison) -> dict[str, Any]:
-    scores = [
-        {
-            "title": comparison.title_of(x),
-            "picture": _svg(comparison.draw(found, [x], "svg")),
-            "cells": [*found.cells(x)],
-        }
-        for x in found.scores
-    ]
-    return {"name": name, "found": found, "scores": scores}
 
 
 def _shown(settings: dict[str, Any], key: str) -> str:

@@ -46,6 +46,8 @@ WIN_RATE = "eval/metrics/win_rate"
 
 @dataclass(frozen=True)
 class Logged:
+    """A run, as far as its config, logs and summary tell of it."""
+
     path: Path
     config: Config
     rows: list[Row]
@@ -111,15 +113,16 @@ class Task:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Returns against the fixed opponent, each team's return, and the environment's metrics."""
-        names = dict.fromkeys(n for v in self.variants for run in v.runs for n in run.scores)
-        logged = {name for v in self.variants for run in v.runs for name in run.rows[-1]}
-        learners = {
-            f"eval/return/{name.split('/')[1]}" for name in logged if name.startswith("learn/")
-        }
-        names = dict.fromkeys(sorted(names, key=lambda name: name not in learners))  # they go first
-        kinds = AGAINST_RANDOM, "eval/return/", WIN_RATE, "eval/metrics/"
-        return [*dict.fromkeys(name for kind in kinds for name in names if name.startswith(kind))]
+        """The scores' columns: returns against random play, learners' returns, others', metrics."""
+        runs = [run for variant in self.variants for run in variant.runs]
+        learning = {x.split("/")[1] for run in runs for x in run.rows[-1] if x.startswith("learn/")}
+        learners = [f"eval/return/{team}" for team in learning]
+
+        def is_later(name: str) -> list[bool]:
+            kinds = AGAINST_RANDOM, "eval/return/", WIN_RATE
+            return [*(not name.startswith(kind) for kind in kinds), name not in learners]
+
+        return sorted(dict.fromkeys(name for run in runs for name in run.scores), key=is_later)
 
     @property
     def main_column(self) -> str:
@@ -128,17 +131,10 @@ class Task:
 
 
 def find_runs(places: Iterable[Place]) -> list[Logged]:
-    """Each place is a run, or a folder with runs anywhere below it, after any `LABEL=`."""
+    """Read the runs at or below each place. A place may begin with `LABEL=`."""
     found: dict[tuple[str, Path], Logged] = {}
     for label, place in map(_labelled, places):
-        folder = RunFolder(place)
-        below = (
-            [] if folder.config.exists() else sorted(folder.path.rglob("policies/0.safetensors"))
-        )
-        paths = [file.parent.parent for file in below]
-        if not paths and (folder.config.exists() or not find_comparisons([place])):
-            paths = [RunFolder.existing(place).path]
-        for path in paths:
+        for path in _runs_in(place):
             found.setdefault((label, path.resolve()), _read(RunFolder(path), label))
     labelled = {path for label, path in found if label}
     runs = [run for (label, path), run in found.items() if label or path not in labelled]
@@ -152,12 +148,21 @@ def find_runs(places: Iterable[Place]) -> list[Logged]:
 
 
 def find_comparisons(places: Iterable[Place]) -> dict[Path, str]:
-    """The files that `covey compare` wrote anywhere below them, each with any label."""
+    """Returns the files that `covey compare` wrote below the places, each with any label."""
     found: dict[Path, tuple[Path, str]] = {}
     for label, place in map(_labelled, places):
         for file in sorted(RunFolder(place).path.rglob(comparison.FILE)):
             found.setdefault(file.resolve(), (file, label))
     return dict(found.values())
+
+
+def _runs_in(place: Place) -> list[Path]:
+    """Returns the run itself, or those below it. A place with nothing to report is refused."""
+    if not (folder := RunFolder(place)).config.exists():
+        below = sorted(folder.path.rglob("policies/0.safetensors"))
+        if below or find_comparisons([place]):
+            return [file.parent.parent for file in below]
+    return [RunFolder.existing(place).path]
 
 
 def _read(folder: RunFolder, label: str) -> Logged:
@@ -169,7 +174,7 @@ def _read(folder: RunFolder, label: str) -> Logged:
 
 
 def _labelled(place: Place) -> tuple[str, str]:
-    """Either part may hold "=", so the split is at the first that leaves a folder."""
+    """Split LABEL=PLACE. Both may hold "=", so it splits at the first that leaves a folder."""
     text = str(place)
     splits = [("", text), *((text[:i], text[i + 1 :]) for i, x in enumerate(text) if x == "=")]
     exists = (each for each in splits if each[1] and RunFolder(each[1]).path.exists())
@@ -177,7 +182,7 @@ def _labelled(place: Place) -> tuple[str, str]:
 
 
 def distinct(runs: Sequence[Logged]) -> tuple[list[Logged], list[Logged]]:
-    """Of repeats of one seed, the one that got furthest; and then the others."""
+    """Returns the runs to keep, and the repeats. Of one seed's runs, the furthest is kept."""
     best: dict[str, Logged] = {}
     for run in sorted(runs, key=lambda run: -run.rows[-1]["steps"]):
         best.setdefault(_key([run.world, run.label, run.settings, run.config.seed]), run)
@@ -191,10 +196,8 @@ def by_task(runs: Sequence[Logged]) -> list[Task]:
         worlds[_key(run.world)][_key([run.label, run.settings])].append(run)
     examples = [next(iter(groups.values()))[0] for groups in worlds.values()]
     names = [environment_name(run.config.environment) for run in examples]
-    tasks = []
-    for title, groups in zip(
-        _labels(names, [x.world for x in examples]), worlds.values(), strict=True
-    ):
+    titles, tasks = _labels(names, [run.world for run in examples]), []
+    for title, groups in zip(titles, worlds.values(), strict=True):
         firsts = [group[0] for group in groups.values()]
         settings = [run.settings for run in firsts]
         names = [run.label or short_name(run.config.algorithm) for run in firsts]
@@ -206,7 +209,7 @@ def by_task(runs: Sequence[Logged]) -> list[Task]:
 
 
 def differing(tables: Sequence[Table]) -> list[str]:
-    """A learner's setting that the other algorithms merely lack is no difference."""
+    """Returns the keys that differ, but for `algo.*` ones that some algorithms merely lack."""
     values = defaultdict(list)
     for table in tables:
         for key, value in table.items():
@@ -223,7 +226,7 @@ def _key(value: object) -> str:
 
 
 def _labels(names: Sequence[str], tables: Sequence[Table]) -> list[str]:
-    """Each name, with what tells it from the others of that name."""
+    """Returns each name, with the settings that tell it from the others of that name."""
     namesakes = defaultdict(list)
     for name, table in zip(names, tables, strict=True):
         namesakes[name].append(table)

@@ -10,7 +10,7 @@ from typing import Any
 
 from covey.errors import InputError, RunError
 from covey.studies.board import Board
-from covey.studies.study import PROCESS_BYTES, Failures, Runner, in_processes
+from covey.studies.study import PROCESS_BYTES, Runner, in_processes
 from covey.studies.supervise import Listener, TrialLost, supervise
 from covey.studies.sweep.file import RaySettings
 from covey.studies.trial import Trial
@@ -24,38 +24,39 @@ UNSHARED = "can't see {}. All nodes must share it, at this path."
 
 
 @contextmanager
-def running(
+def open_runner(
     address: str | None, settings: RaySettings, folder: Path, here: Runner = in_processes
 ) -> Iterator[Runner]:
-    """Trains on Ray, or without an address `here`. Ray can be joined only once."""
+    """Yields a runner that trains on the Ray at `address`, or without an address `here`."""
     if not address:
         yield here
         return
     require_ray()
-    # A file in the study's folder, which every node sees. No other driver's can be taken for it.
-    flag = folder.absolute() / f".stop-{token_hex(4)}"
+    # Trials stop when this file appears. Every node sees it, and each driver has its own.
+    stop_file = folder.absolute() / f".stop-{token_hex(4)}"
     with ExitStack() as stack:
-        stack.callback(lambda: flag.unlink() if flag.exists() else None)
+        stack.callback(lambda: stop_file.unlink() if stop_file.exists() else None)
+        # Ray is joined only when the input has been checked, and it can be joined only once.
         connect = cache(lambda: stack.enter_context(connected(address)))
-        yield partial(_on_ray, connect, address == LOCAL, settings, flag)
+        yield partial(_on_ray, connect, address == LOCAL, settings, stop_file)
 
 
 def _on_ray(
     connect: Callable[[], tuple[Any, dict[str, str]]],
     is_local: bool,
     settings: RaySettings,
-    flag: Path,
+    stop_file: Path,
     trials: Sequence[Trial],
     board: Board,
     stop: Stop,
-) -> Failures:
-    failures, (ray, home) = {}, connect()
+) -> None:
+    ray, home = connect()
     offered = ray.cluster_resources()
     if is_local and (settings.cpus > offered["CPU"] or settings.gpus > offered.get("GPU", 0)):
         raise InputError("A trial asks for more than this machine has. Lower [ray] cpus or gpus.")
     variables = home | ({} if settings.gpus else NO_GPU)
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    _require_shared(ray, nodes, flag.with_suffix(".seen"))
+    _require_shared(ray, nodes, stop_file.with_suffix(".seen"))
     task = ray.remote(
         num_cpus=settings.cpus,
         num_gpus=settings.gpus,
@@ -64,21 +65,21 @@ def _on_ray(
     )(_train)
     most = max((node["Resources"].get("memory", 0) for node in nodes), default=inf)
     waiting = {}
-    for trial in trials:  # no more than a node has, or it would wait for ever
+    for trial in trials:
+        # A task that asked for more memory than any node has would wait for ever.
         placed = task.options(memory=int(min(trial.size + PROCESS_BYTES, most)))
-        waiting[placed.remote(trial, flag, variables)] = trial.name
+        waiting[placed.remote(trial, stop_file, variables)] = trial.name
     while waiting and not stop.is_set():
         for done in ray.wait(list(waiting), timeout=0.5)[0]:
             name = waiting.pop(done)
             try:
                 ray.get(done)
             except ray.exceptions.RayError as error:
-                failures[name] = str(getattr(error, "cause", None) or error)
-            board.end(name, "FAILED" if name in failures else "done")
+                board.failures[name] = str(getattr(error, "cause", None) or error)
+            board.end(name)
     if waiting:
-        flag.touch()
+        stop_file.touch()
         ray.wait(list(waiting), num_returns=len(waiting), timeout=SAVING_SECONDS)
-    return failures
 
 
 def _require_shared(ray: Any, nodes: Sequence[dict[str, Any]], token: Path) -> None:
@@ -97,14 +98,14 @@ def _require_shared(ray: Any, nodes: Sequence[dict[str, Any]], token: Path) -> N
         raise InputError(f"The Ray node {blind[0]} {UNSHARED.format(token.parent)}")
 
 
-def _train(trial: Trial, flag: Path, variables: dict[str, str]) -> None:
-    if not flag.parent.is_dir():  # it has joined since the start
-        raise RunError(f"A Ray node {UNSHARED.format(flag.parent)}")
+def _train(trial: Trial, stop_file: Path, variables: dict[str, str]) -> None:
+    if not stop_file.parent.is_dir():  # this node has joined since all were checked
+        raise RunError(f"A Ray node {UNSHARED.format(stop_file.parent)}")
     stop = Stop()
 
     def watch(history: History, total: int) -> None:
-        if flag.exists():
+        if stop_file.exists():
             stop.set()
 
-    if not flag.exists():
+    if not stop_file.exists():
         supervise(trial, Listener(watch), stop, variables)

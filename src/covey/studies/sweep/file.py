@@ -29,7 +29,7 @@ from covey.settings.text import Table, flatten, merge
 from covey.store.folder import folder_name
 from covey.store.tensors import FORMAT
 from covey.studies.reuse import earlier_folders, folder_for, has_other_code
-from covey.studies.seeds_file import MOST_SEEDS, SeedList
+from covey.studies.seeds_file import SeedCount, SeedList
 from covey.studies.trial import Trial, seed_trial
 from covey.system.importing import short_name
 from covey.training import launch
@@ -55,7 +55,7 @@ class Sweep(Settings):
     format: int = FORMAT
     algorithms: Annotated[tuple[str, ...], Field(min_length=1)]
     environments: Annotated[tuple[str, ...], Field(min_length=1)]
-    seeds: Annotated[Count, Field(le=MOST_SEEDS)] | SeedList = 1
+    seeds: SeedCount | SeedList = 1
     steps: Count | None = None
     teams: dict[str, str] = Field(default_factory=dict)
     settings: Table = Field(default_factory=dict)
@@ -84,7 +84,7 @@ class Sweep(Settings):
         return self
 
     def points(self) -> Iterator[Table]:
-        """The settings that vary, by dotted key: each draw at each point of the grid."""
+        """Yields the settings that vary, by dotted key: each draw at each point of the grid."""
         grid = flatten(self.grid)
         ranges = flatten(self.random, is_range)
         draws = [{key: _draw(key, x, i) for key, x in ranges.items()} for i in range(self.samples)]
@@ -99,12 +99,14 @@ def read_sweep(path: Path) -> Sweep:
 
 
 class Variant(NamedTuple):
+    """What the trials that differ only in seed have in common."""
+
     algorithm: str
     environment: str
     given: Table
-    varied: Table
+    varied: Table  # its point of the grid and of the random search
 
-    def blamed(self) -> AbstractContextManager:
+    def named_in_errors(self) -> AbstractContextManager:
         at = "".join(f", {key}={value}" for key, value in self.varied.items())
         return prefaced(f"Trial {self.algorithm} on {self.environment}{at}:")
 
@@ -112,7 +114,7 @@ class Variant(NamedTuple):
 def plan_trials(
     sweep: Sweep, out: Path, quiet: bool = True, on_ray: bool = False
 ) -> list[tuple[Trial, Table]]:
-    """Every trial, validated, with what it varies. Its name depends on its own settings alone."""
+    """Returns every trial, validated, with what it varies. Only its own settings name it."""
     seeds = range(sweep.seeds) if isinstance(sweep.seeds, int) else dict.fromkeys(sweep.seeds)
     variants, configs, varying, sizes = _variants(sweep), {}, [], []
     if len(variants) > MANY_VARIANTS:
@@ -123,7 +125,7 @@ def plan_trials(
         algorithm, environment, given, varied = variant
         if on_ray:  # this machine's accelerator says nothing of the cluster's
             given = merge(NARROW, given)
-        with variant.blamed():
+        with variant.named_in_errors():
             plan = plan_run(algorithm, environment, given, cores=max(int(sweep.ray.cpus), 1))
             sizes.append(launch.validate(plan).size)
         label = folder_name(plan.source.label)
@@ -133,19 +135,19 @@ def plan_trials(
     folders = _as_begun(out, configs, seeds) or {
         folder_for(out, name, config): config for name, config in configs.items()
     }
-    trials = [
-        [
-            (replace(seed_trial(out, name, config, s), size=size), varied | {"seed": s})
-            for s in seeds
-        ]
+    # Each variant's first seed goes first, and its others then find the program compiled.
+    return [
+        (replace(seed_trial(out, name, config, seed), size=size), varied | {"seed": seed})
+        for seed in seeds
         for (name, config), varied, size in zip(folders.items(), varying, sizes, strict=True)
     ]
-    # Each variant's first seed goes first, and its others then find the program compiled.
-    return [trial for same_seed in zip(*trials, strict=True) for trial in same_seed]
 
 
 def _as_begun(out: Path, configs: dict[str, Config], seeds: Iterable[int]) -> dict[str, Config]:
-    """A sweep that asks for nothing new goes on with the defaults that it began with."""
+    """Returns each variant's newest folder and its stored config, or nothing if any is new.
+
+    So a sweep that asks for nothing new goes on with the defaults that it began with.
+    """
     begun = {}
     for name, config in configs.items():
         folder, held = [(name, None), *earlier_folders(out, name).items()][-1]
@@ -156,7 +158,7 @@ def _as_begun(out: Path, configs: dict[str, Config], seeds: Iterable[int]) -> di
 
 
 def _variants(sweep: Sweep) -> dict[str, Variant]:
-    """By a text that tells them apart."""
+    """Returns the distinct variants, each under a text of all that it was given."""
     algorithms = {name: find_algorithm(name) for name in sweep.algorithms}
     points = [(point, flatten(sweep.settings) | point) for point in sweep.points()]
 
@@ -182,13 +184,13 @@ def _variants(sweep: Sweep) -> dict[str, Variant]:
 
 
 def _try_each_value(variants: Iterable[Variant]) -> None:
-    """Without tracing, so that a wrong value at the end of a large grid is found soon."""
+    """Check each value once, without tracing, so that a wrong one in a large grid shows soon."""
     tried: set[str] = set()
     for each in variants:
         values = {f"{each.algorithm} {each.environment} {item}" for item in each.varied.items()}
         if not values <= tried:
             tried |= values
-            with each.blamed():
+            with each.named_in_errors():
                 draft_run(each.algorithm, each.environment, each.given)
 
 

@@ -23,21 +23,22 @@ from covey.store.files import make_folder, write_bytes
 from covey.store.folder import RunFolder, folder_name
 from covey.store.tables import write_csv
 from covey.store.tensors import FORMAT, check_format
-from covey.studies.reuse import has_other_code
-from covey.studies.study import Failures, run_study
-from covey.studies.sweep.cluster import running
+from covey.studies.board import Failures
+from covey.studies.reuse import FILES, has_other_code
+from covey.studies.study import run_study
+from covey.studies.sweep.cluster import open_runner
 from covey.studies.sweep.file import RaySettings
 from covey.studies.trial import Trial, seed_trial
-from covey.studies.tune.space import Space, as_typed, ends, search_space, split_ranges
+from covey.studies.tune.space import own_ranges, search_space, split_ranges
 from covey.studies.tune.trial import CHECKS, Result, Search, SearchTrial
 from covey.system.importing import short_name
 from covey.training import launch
 
 FINALISTS, FRESH_SEEDS = 3, 3
-WAVES, SMALLEST_WAVE, START = 5, 4, "0000"
+WAVES, SMALLEST_WAVE = 5, 4
+START = "0000"  # the trial that has the starting settings
 SEEDS_APART = 1000  # so that the seeds which a user tries next are fresh too
 Train = Callable[[Sequence[Trial]], Failures]
-STATUS = {"stopped": "pruned", "": "failed"}
 
 
 class _Asked(Settings):
@@ -53,7 +54,7 @@ class Finalist(NamedTuple):
 
     @property
     def is_start(self) -> bool:
-        return not int(self.number)
+        return self.number == START
 
     @property
     def name(self) -> str:
@@ -66,9 +67,7 @@ class Finalist(NamedTuple):
 
 class Tuned(NamedTuple):
     file: Path
-    trials: int
-    pruned: int
-    failed: int
+    outcomes: list[str]  # of every trial
     finalists: list[Finalist]  # the best first
 
 
@@ -84,7 +83,7 @@ def run_tuning(
     _Asked.parse({"trials": count})
     plan, search, fixed = _plan_search(algorithm, environment, given)
     out = out or Path("runs", folder_name("tune", short_name(plan.config.algorithm), plan.label))
-    with running(address, RaySettings(), out) as runner, versions.pinning([plan.config]):
+    with open_runner(address, RaySettings(), out) as runner, versions.pinning([plan.config]):
         trust.note_training(plan.config)
         search, kept = _claim(out, search, plan, given), _changed_defaults(out, plan, fixed)
         search = replace(search, start=Config.parse(merge(search.start.model_dump(), kept)))
@@ -99,16 +98,14 @@ def run_tuning(
     names["steps"] = search.start.steps
     table = merge(NARROW, fixed, kept, names, nest(finalists[0].values), {"format": FORMAT})
     write_bytes(out / "best.toml", to_toml(code.anchored(table)).encode())
-    statuses = [STATUS.get(each.status, each.status) for each in results.values()]
-    counts = len(results), statuses.count("pruned"), statuses.count("failed")
-    return Tuned(out / "best.toml", *counts, finalists)
+    return Tuned(out / "best.toml", [each.outcome for each in results.values()], finalists)
 
 
 def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Result]:
-    """By its number, how each trial ended.
+    """Train the trials, and return each one's result by its number.
 
-    They go in waves, and each goes by the waves before its own. So the search repeats, whichever
-    trial ends first.
+    They go in waves, and each learns only from the waves before its own. So the search repeats,
+    whichever trial ends first.
     """
     begun = [int(path.name) + 1 for path in out.glob("trials/*") if path.name.isdecimal()]
     numbers = [f"{i:04}" for i in range(max([count, *begun]))]
@@ -121,20 +118,20 @@ def _search(out: Path, search: Search, count: int, train: Train) -> dict[str, Re
         )
         results |= {number: search.result(folder / number) for number in wave}
         _write_table(out / "trials.csv", search, results, failures)
-        _need_the_start(failures, f"trial {START}")
+        _require_the_start(failures, f"trial {START}")
     return results
 
 
-def _need_the_start(failures: Failures, prefix: str) -> None:
-    for reason in (reason for name, reason in failures.items() if name.startswith(prefix)):
+def _require_the_start(failures: Failures, prefix: str) -> None:
+    if reasons := [reason for name, reason in failures.items() if name.startswith(prefix)]:
         raise RunError(
-            f"The starting settings got no score, so nothing can be said to beat them. {reason}\n"
-            "Run the same command again to go on."
+            "The starting settings got no score, so nothing can be said to beat them. "
+            f"{reasons[0]}\nRun the same command again to go on."
         )
 
 
 def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, Search, Table]:
-    """The run that it starts from, the search, and what the user fixed."""
+    """Returns the run that the search starts from, the search, and what the user fixed."""
     fixed, _ = split_ranges(given)
     plan = plan_run(algorithm, environment, merge(NARROW, fixed), cores=1)
     launch.validate(plan)
@@ -145,9 +142,9 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
             "Opposing teams would both learn, and one's gain is the other's loss. "
             f"Tune one of them, with --team {teams[0].name}=random or a frozen run."
         )
-    own = _own_ranges(given, plan)
+    own = own_ranges(given, plan)
     for key, among in own.items():
-        for value in ends(among):
+        for value in (among.low, among.high):
             with prefaced(f"In the range of {key}:"):
                 draft_run(algorithm, environment, merge(fixed, nest({key: value})))
     resolved = plan.config.model_dump(include={"algorithm", "environment", "steps", "started_in"})
@@ -158,7 +155,7 @@ def _plan_search(algorithm: str, environment: str, given: Table) -> tuple[Plan, 
 
 
 def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
-    """The search that the folder holds. Scores compare only among the trials of one search."""
+    """Store the search in `out`, or return the one that is there. Any other is refused."""
     if not (file := out / "tune.toml").exists():
         RunFolder(out).refuse_if_taken()
         make_folder(out)
@@ -171,23 +168,20 @@ def _claim(out: Path, search: Search, plan: Plan, given: Table) -> Search:
         for key, x in stored.get("space", {}).items()
         if key in search.space
     }
-    search = replace(search, space=search.space | kept | _own_ranges(given, plan))
+    search = replace(search, space=search.space | kept | own_ranges(given, plan))
     if "steps" not in given and (steps := stored.get("start", {}).get("steps")):
         search = replace(search, start=Config.parse(search.start.model_dump() | {"steps": steps}))
-    before, now = (
-        {key: list(x) if isinstance(x, tuple) else x for key, x in flatten(each).items()}
-        for each in (stored, _as_table(search))
-    )
+    before, now = flatten(stored), flatten(_as_table(search))
     changed = sorted(key for key in {*before, *now} if before.get(key) != now.get(key))
     first = RunFolder(out / "trials" / START)
     if changed or (first.config.exists() and has_other_code(read_run_config(first), plan.config)):
-        what = changed[0].partition(".")[2] if changed else "version of your files"
+        what = changed[0].partition(".")[2] if changed else FILES
         raise InputError(f"{out} holds a search with another {what}. Choose another --out.")
     return search
 
 
 def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
-    """The `algo` settings that the first trial had by default, and that a new run would not."""
+    """Returns the `algo` defaults that the first trial had, where an upgrade has changed them."""
     with suppress(CoveyError):
         then, now = read_config(RunFolder(out / "trials" / START).config).algo, plan.config.algo
         keys = (then.keys() & now.keys()) - fixed.get("algo", {}).keys()
@@ -197,66 +191,44 @@ def _changed_defaults(out: Path, plan: Plan, fixed: Table) -> Table:
 
 
 def _as_table(search: Search) -> Table:
-    space = {key: x if isinstance(x, tuple) else x.model_dump() for key, x in search.space.items()}
-    unused = {
-        "format",
-        "started_in",
-        "files",
-        "data_digest",
-        *(() if search.start.data else ["data"]),
-    }
+    space = {k: [*x] if isinstance(x, tuple) else x.model_dump() for k, x in search.space.items()}
+    unused = {"format", "started_in", "files", "data_digest"}
+    if not search.start.data:
+        unused.add("data")
     return {"start": search.start.model_dump(exclude=unused), "space": space}
 
 
-def _own_ranges(given: Table, plan: Plan) -> Space:
-    usual = flatten(plan.config.model_dump())
-    return {key: as_typed(among, usual.get(key)) for key, among in split_ranges(given)[1].items()}
-
-
 def _confirm(out: Path, search: Search, results: dict[str, Result], train: Train) -> list[Finalist]:
-    """The best of many trials was partly lucky, with its seed and with its episodes."""
+    """Train the start and the best trials on fresh seeds, since the best were partly lucky."""
     finished = {n: each for n, each in results.items() if each.status == "finished"}
-    best = sorted(
-        (n for n in finished if int(n)), key=lambda n: (finished[n].excess, -finished[n].score)
-    )[:FINALISTS]
-    chosen = {n: each for n, each in finished.items() if n in best or not int(n)}
-    seeds = [search.start.seed + 1 + i for i in range(FRESH_SEEDS)]
+    ranked = sorted(finished, key=lambda n: (finished[n].excess, -finished[n].score))
+    best = [number for number in ranked if number != START][:FINALISTS]
     runs: dict[str, list[Trial]] = {}
-    for number, result in chosen.items():
-        config = search.config(result.values)
-        plan = plan_run(config.algorithm, config.environment, config.model_dump())
-        runs[number] = [seed_trial(out / "confirmed", number, plan.config, seed) for seed in seeds]
-    everyone = [trial for same_seed in zip(*runs.values(), strict=True) for trial in same_seed]
-    failures = train(everyone)
-    _need_the_start(failures, f"{START}/")
+    for number in sorted(finished.keys() & {START, *best}):
+        config = search.config(finished[number].values)
+        config = plan_run(config.algorithm, config.environment, config.model_dump()).config
+        seeds = [search.start.seed + 1 + i for i in range(FRESH_SEEDS)]
+        runs[number] = [seed_trial(out / "confirmed", number, config, seed) for seed in seeds]
+    failures = train([trials[i] for i in range(FRESH_SEEDS) for trials in runs.values()])
+    _require_the_start(failures, f"{START}/")
     for name, reason in failures.items():
         warnings.warn(f"A finalist is left out, since {name} failed. {reason}", stacklevel=1)
-    finalists = [
-        Finalist(
-            n,
-            each.values if int(n) else {},
-            each.score,
-            [search.result(t.path).score for t in runs[n]],
-            sum(search.result(t.path).excess for t in runs[n]),
-        )
-        for n, each in chosen.items()
-        if all(trial.finished for trial in runs[n])
-    ]
+    finalists = []
+    for number, trials in runs.items():
+        if all(trial.finished for trial in trials):
+            first, fresh = finished[number], [search.result(trial.path) for trial in trials]
+            values = {} if number == START else first.values
+            scores, excess = [x.score for x in fresh], sum(x.excess for x in fresh)
+            finalists.append(Finalist(number, values, first.score, scores, excess))
     return sorted(finalists, key=lambda each: (each.excess, -each.mean))
 
 
 def _write_table(
     path: Path, search: Search, results: dict[str, Result], failures: Failures
 ) -> None:
-    rows = [
-        [
-            number,
-            STATUS.get(each.status, each.status)
-            + (", over a limit" if each.scores and each.excess else ""),
-            each.score if each.scores else None,
-            *(each.values.get(key) for key in search.space),
-            failures.get(f"trial {number}"),
-        ]
-        for number, each in results.items()
-    ]
-    write_csv(path, [["trial", "status", "score", *search.space, "error"], *rows])
+    rows: list[list] = [["trial", "status", "score", *search.space, "error"]]
+    for number, each in results.items():
+        status = f"{each.outcome}, over a limit" if each.scores and each.excess else each.outcome
+        score, values = each.score if each.scores else None, map(each.values.get, search.space)
+        rows.append([number, status, score, *values, failures.get(f"trial {number}")])
+    write_csv(path, rows)

@@ -1,7 +1,6 @@
 """The settings that are searched. An algorithm has those of them that are its own."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from covey.config.plan import Plan
 from covey.errors import InputError
@@ -37,19 +36,29 @@ _SPACE: Space = {
 }
 
 
-def split_ranges(given: Table) -> tuple[Table, Space]:
-    """What a user fixed, and the `algo.*` and `run.*` ranges that they ask to have searched."""
-    fixed, space = {key: x for key, x in given.items() if key not in ("from_run", "files")}, Space()
+def split_ranges(given: Table) -> tuple[Table, dict[str, Range]]:
+    """Returns what a user fixed, and the `algo.*` and `run.*` ranges that they want searched."""
+    fixed = {key: x for key, x in given.items() if key not in ("from_run", "files")}
+    ranges: dict[str, Range] = {}
     for name in ("algo", "run"):
         if isinstance(table := given.get(name), Mapping):
-            ranges = [key for key, x in table.items() if isinstance(x, Mapping) and is_range(x)]
-            space |= {f"{name}.{key}": Range.parse(table[key], f"{name}.{key}.") for key in ranges}
-            fixed[name] = {key: x for key, x in table.items() if key not in ranges}
-    return fixed, space
+            keys = [key for key, x in table.items() if isinstance(x, Mapping) and is_range(x)]
+            ranges |= {f"{name}.{key}": Range.parse(table[key], f"{name}.{key}.") for key in keys}
+            fixed[name] = {key: x for key, x in table.items() if key not in keys}
+    return fixed, ranges
 
 
-def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
-    """Less what is fixed, and what can have no effect on this run."""
+def own_ranges(given: Table, plan: Plan) -> dict[str, Range]:
+    """Returns the user's ranges. Whole ends mean fractions too, if the setting is a float."""
+    usual, ranges = flatten(plan.config.model_dump()), split_ranges(given)[1]
+    for key, x in ranges.items():
+        if isinstance(usual.get(key), float):
+            ranges[key] = x.model_copy(update={"low": float(x.low), "high": float(x.high)})
+    return ranges
+
+
+def search_space(plan: Plan, fixed: Table, own: dict[str, Range]) -> Space:
+    """Returns the user's `own` ranges, and the built-in ones that are free and affect this run."""
     actions = [g.action for learner in plan.teams.learning for g in learner.team.groups]
     unused = set(flatten(fixed))
     if not any(action.continuous for action in actions):
@@ -58,7 +67,7 @@ def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
         unused.add("algo.discrete_entropy")
     has = plan.config.algo if find_algorithm(plan.config.algorithm).lineage else {}
     space = {k: x for k, x in _SPACE.items() if k.removeprefix("algo.") in has and k not in unused}
-    if counts := space.get("algo.minibatches"):  # sequences aren't cut
+    if counts := space.get("algo.minibatches"):  # a minibatch may need whole copies
         assert isinstance(counts, tuple)
         space["algo.minibatches"] = tuple(n for n in counts if n <= plan.run.num_envs)
     if not space and not own:
@@ -66,14 +75,3 @@ def search_space(plan: Plan, fixed: Table, own: Space) -> Space:
             "Nothing is left to tune. Give a range, as in --set 'algo.gamma={low=0.8,high=0.99}'."
         )
     return space | own
-
-
-def as_typed(among: Range | tuple, usual: Any) -> Range | tuple:
-    """`{low=0, high=1}` means fractions too, if the setting's usual value is a float."""
-    if isinstance(among, Range) and isinstance(usual, float):
-        return among.model_copy(update={"low": float(among.low), "high": float(among.high)})
-    return among
-
-
-def ends(among: Range | tuple) -> tuple[Any, Any]:
-    return (among.low, among.high) if isinstance(among, Range) else (among[0], among[-1])

@@ -28,14 +28,26 @@ from covey.training.recorder import read_summary
 CHECKS = 10  # evaluations in a trial, unless the user sets them
 BROKEN = -1e30  # below any return
 RANDOM_TRIALS = 8  # before the sampler trusts its model
-FIRST_PRUNED, AFTER_TRIALS = 3, 4  # the check, and how many must have finished
+FIRST_PRUNED = 3  # the first check at which a trial may be pruned
+AFTER_TRIALS = 4  # how many must have finished before any is pruned
 
 
 class Result(NamedTuple):
+    """What a trial's folder holds."""
+
     status: str  # as in summary.json, or "" if it hasn't begun
     values: Table  # of the searched settings
     scores: dict[int, float]  # by check
     excesses: dict[int, float]  # over `run.limits`, likewise
+
+    @property
+    def outcome(self) -> str:
+        """Its status, as users are told it once its wave has ended."""
+        return {"stopped": "pruned", "": "failed"}.get(self.status, self.status)
+
+    @property
+    def score(self) -> float:
+        return self.scores[max(self.scores)]
 
     @property
     def excess(self) -> float:
@@ -44,13 +56,7 @@ class Result(NamedTuple):
     @property
     def ranks(self) -> dict[int, float]:
         """What Optuna orders trials by. Any that breaks a limit is below all that keep them."""
-        return {
-            k: BROKEN * (1 + x) if (x := self.excesses[k]) else s for k, s in self.scores.items()
-        }
-
-    @property
-    def score(self) -> float:
-        return self.scores[max(self.scores)]
+        return self.scores | {check: BROKEN * (1 + x) for check, x in self.excesses.items() if x}
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,8 @@ class Search:
     def result(self, path: Path) -> Result:
         folder = RunFolder(path)
         with suppress(CoveyError):
-            settings = flatten((config := read_config(folder.config)).model_dump())
-            status, scores, excesses = read_summary(folder)["status"], {}, {}
+            config, status = read_config(folder.config), read_summary(folder)["status"]
+            settings, scores, excesses = flatten(config.model_dump()), {}, {}
             for row in read_metrics(folder.metrics):
                 check = min(int(row["steps"]) * CHECKS // self.start.steps, CHECKS)
                 scores[check] = fmean(row[column] for column in self.columns)
@@ -76,29 +82,18 @@ class Search:
             return Result(status, values, scores, excesses)
         return Result("", {}, {}, {})
 
-    def study(self, results: list[Result], seed: int) -> optuna.Study:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        study = optuna.create_study(
-            direction="maximize",
-            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
-            pruner=optuna.pruners.MedianPruner(AFTER_TRIALS, FIRST_PRUNED),
+    def for_optuna(self, result: Result) -> optuna.trial.FrozenTrial:
+        """Optuna learns nothing from a failure, so one counts as pruned at the very start."""
+        encoded = {key: _encoded(self.space[key], x) for key, x in result.values.items()}
+        params = {key: x for key, x in encoded.items() if x is not None}
+        is_finished, ranks = result.status == "finished", result.ranks
+        return optuna.trial.create_trial(
+            state=TrialState.COMPLETE if is_finished else TrialState.PRUNED,
+            value=ranks[max(ranks)] if is_finished else None,
+            params=params,
+            distributions={key: _distribution(self.space[key]) for key in params},
+            intermediate_values={} if result.status == "failed" else ranks,
         )
-        for status, values, scores in ((x.status, x.values, x.ranks) for x in results):
-            # Optuna learns nothing from a failure, so one counts as pruned at the very start.
-            if status in ("finished", "stopped", "failed"):
-                known = {
-                    k: x for k, v in values.items() if (x := _encoded(self.space[k], v)) is not None
-                }
-                study.add_trial(
-                    optuna.trial.create_trial(
-                        state=TrialState.COMPLETE if status == "finished" else TrialState.PRUNED,
-                        value=scores[max(scores)] if status == "finished" else None,
-                        params=known,
-                        distributions={key: _distribution(self.space[key]) for key in known},
-                        intermediate_values={} if status == "failed" else scores,
-                    )
-                )
-        return study
 
 
 @dataclass(frozen=True)
@@ -109,18 +104,22 @@ class SearchTrial(Trial):
     knows: int = 0  # it goes by the trials below this number, which have all ended
 
     @property
+    def number(self) -> int:
+        return int(self.path.name)
+
+    @property
     def finished(self) -> bool:
         return self.search.result(self.path).status == "stopped" or super().finished
 
     def to_start(self) -> Config:
-        number, space = int(self.path.name), self.search.space
-        if not number:
+        if self.number == 0:
             return self.search.config({})
+        space = self.search.space
         drawn = self._study().ask({key: _distribution(among) for key, among in space.items()})
         return self.search.config({key: _decoded(space[key], x) for key, x in drawn.params.items()})
 
     def stops(self, figures: dict[str, Any]) -> bool:
-        if not int(self.path.name) or figures["steps"] >= self.search.start.steps:
+        if self.number == 0 or figures["steps"] >= self.search.start.steps:
             return False
         trial = self._study().ask()
         for check, score in self.search.result(self.path).ranks.items():
@@ -128,8 +127,17 @@ class SearchTrial(Trial):
         return trial.should_prune()
 
     def _study(self) -> optuna.Study:
-        others = [self.path.with_name(f"{number:04}") for number in range(self.knows)]
-        return self.search.study([*map(self.search.result, others)], int(self.path.name))
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        study = optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=self.number),
+            pruner=optuna.pruners.MedianPruner(AFTER_TRIALS, FIRST_PRUNED),
+        )
+        for number in range(self.knows):
+            result = self.search.result(self.path.with_name(f"{number:04}"))
+            if result.status in ("finished", "stopped", "failed"):
+                study.add_trial(self.search.for_optuna(result))
+        return study
 
 
 # Choices are in order, so Optuna is given their numbers, and knows which are near one another.
