@@ -85,7 +85,7 @@ def import_agent(weights: Path, env: str, out: Place, settings: Mapping[str, Any
 
 
 def _extra_inputs(spec: EnvSpec, inputs: int, actions: int) -> list[dict[str, bool]]:
-    """Each choice of what the agent reads after its observation that makes the sizes fit."""
+    """Returns each choice of inputs after the observation that makes the sizes fit."""
     group, *others = spec.groups
     if others or group.action.heads != (actions,) or group.action.continuous:
         return []

@@ -1,19 +1,17 @@
 """`covey export`: a policy as an ONNX model, which runs without JAX or covey."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from covey.config.places import read_run_policy
-from covey.errors import InputError
+from covey.errors import require_extra
 from covey.store.files import check_suffix, make_folder
 from covey.store.folder import Place
 
 
 def export_run(run: Place, out: Path) -> list[str]:
-    """Returns the names of the teams that act centrally."""
+    """Write the model, and return the names of the teams that act centrally."""
     check_suffix(out, ".onnx")
-    if not find_spec("onnx"):
-        raise InputError("Exporting needs covey's onnx extra: pip install '.[onnx]'.")
+    require_extra("Exporting", "onnx", "onnx")
     from covey.interop.onnx.model import export
 
     policy = read_run_policy(run)

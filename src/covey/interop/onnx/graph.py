@@ -5,7 +5,7 @@ that doesn't depend on an input is worked out here, and stored as a constant.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import count, pairwise
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
@@ -39,12 +39,6 @@ class Graph:
         self.nodes.append(node)
         return output
 
-    def add_pair(self, operator: str, *inputs: Any, **attributes: Any) -> tuple[Value, Value]:
-        """The same for an operator with two outputs."""
-        first = self.add(operator, *inputs, **attributes)
-        self.nodes[-1].output.append(f"{first.name}_second")
-        return first, Value(self.nodes[-1].output[1])
-
     def cast(self, x: Any, dtype: Any, name: str = "") -> Value:
         return self.add("Cast", x, name=name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
@@ -52,7 +46,7 @@ class Graph:
         return self.add("Reshape", x, _ints(shape)) if isinstance(x, Value) else x.reshape(shape)
 
     def or_default(self, name: str, default: np.ndarray) -> Value:
-        """The tensor in an optional input, or `default` if none was given."""
+        """Returns the tensor in an optional input, or `default` if none was given."""
         kind = helper.np_dtype_to_tensor_dtype(default.dtype)
 
         def branch(operator: str, *inputs: str, **attributes: Any) -> Any:
@@ -84,7 +78,7 @@ class Graph:
         return [read(var) for var in jaxpr.jaxpr.outvars]
 
     def needed_for(self, outputs: Sequence[str]) -> tuple[list[Any], list[Any], set[str]]:
-        """The nodes and constants that lead to the outputs, and every name that they read."""
+        """Returns the nodes and constants that lead to the outputs, and all that they read."""
         wanted, nodes = set(outputs), []
         for node in reversed(self.nodes):
             if wanted.intersection(node.output):
@@ -96,7 +90,7 @@ class Graph:
         name, params = equation.primitive.name, equation.params
         if name == "scan":
             return self._unrolled(equation, inputs)
-        if name in ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call"):
+        if name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call"):
             return self.run(params.get("jaxpr") or params["call_jaxpr"], inputs)
         if not any(var.aval.size for var in equation.outvars):
             return [None] * len(equation.outvars)
@@ -110,7 +104,7 @@ class Graph:
         return result if isinstance(result, list) else [result]
 
     def _unrolled(self, equation: Any, inputs: list[Any]) -> list[Any]:
-        """A scan, with each of its steps written out."""
+        """Add a scan, with each of its steps written out."""
         params, body = equation.params, equation.params["jaxpr"]
         is_scanned = [
             a.aval.ndim > b.ndim for a, b in zip(equation.invars, body.in_avals, strict=True)
@@ -131,9 +125,8 @@ class Graph:
     def stack(self, parts: Sequence[Any], axis: int) -> Any:
         if not any(isinstance(part, Value) for part in parts):
             return np.stack(parts, axis)
-        return self.add(
-            "Concat", *(self.add("Unsqueeze", x, _ints([axis])) for x in parts), axis=axis
-        )
+        rows = [self.add("Unsqueeze", x, _ints([axis])) for x in parts]
+        return self.add("Concat", *rows, axis=axis)
 
     def _name(self, x: Any) -> str:
         if isinstance(x, Value):
@@ -151,6 +144,7 @@ class Call(NamedTuple):
     params: dict[str, Any]
 
 
+# A rule adds the nodes for one call to the graph, and returns the call's results.
 Rule = Callable[[Graph, Call], Any]
 
 
@@ -159,133 +153,137 @@ def _ints(values: Any) -> np.ndarray:
 
 
 def _direct(operator: str) -> Rule:
-    return lambda g, s: g.add(operator, *s.inputs)
+    return lambda graph, call: graph.add(operator, *call.inputs)
 
 
 def _reduce(operator: str) -> Rule:
-    def rule(g: Graph, s: Call) -> Any:
-        if not s.params["axes"]:
-            return s.inputs[0]
-        x, dtype = s.inputs[0], s.shapes[0].dtype
-        x = g.cast(x, np.int32) if dtype == np.bool else x
-        return g.cast(g.add(operator, x, _ints(s.params["axes"]), keepdims=0), dtype)
+    def rule(graph: Graph, call: Call) -> Any:
+        if not call.params["axes"]:
+            return call.inputs[0]
+        x, dtype = call.inputs[0], call.shapes[0].dtype
+        x = graph.cast(x, np.int32) if dtype == np.bool else x
+        return graph.cast(graph.add(operator, x, _ints(call.params["axes"]), keepdims=0), dtype)
 
     return rule
 
 
 def _arg_reduce(operator: str) -> Rule:
-    return lambda g, s: g.cast(
-        g.add(operator, s.inputs[0], axis=s.params["axes"][0], keepdims=0), s.shapes[1].dtype
-    )
+    def rule(graph: Graph, call: Call) -> Value:
+        index = graph.add(operator, *call.inputs, axis=call.params["axes"][0], keepdims=0)
+        return graph.cast(index, call.shapes[1].dtype)
+
+    return rule
 
 
-def _broadcast(g: Graph, s: Call) -> Value:
-    shape = np.ones(len(s.params["shape"]), int)
-    shape[list(s.params["broadcast_dimensions"])] = s.shapes[0].shape
-    return g.add("Expand", g.reshape(s.inputs[0], shape.tolist()), _ints(s.params["shape"]))
+def _broadcast(graph: Graph, call: Call) -> Value:
+    shape = np.ones(len(call.params["shape"]), int)
+    shape[list(call.params["broadcast_dimensions"])] = call.shapes[0].shape
+    padded = graph.reshape(call.inputs[0], shape.tolist())
+    return graph.add("Expand", padded, _ints(call.params["shape"]))
 
 
 def _rearrange(function: Callable[..., Any]) -> Rule:
     """The rule for a primitive that only moves elements: run it on indices, and gather those."""
 
-    def rule(g: Graph, s: Call) -> Any:
-        places = np.arange(s.shapes[0].size, dtype=np.int32).reshape(s.shapes[0].shape)
-        if any(isinstance(each, Value) for each in s.inputs[1:]):
+    def rule(graph: Graph, call: Call) -> Any:
+        places = np.arange(call.shapes[0].size, dtype=np.int32).reshape(call.shapes[0].shape)
+        if any(isinstance(each, Value) for each in call.inputs[1:]):
             raise InputError("The policy indexes by a computed value, which covey can't export.")
-        moved = np.asarray(function(places, *s.inputs[1:], **s.params | {"fill_value": 0}))
-        return g.add("Gather", g.reshape(s.inputs[0], [-1]), moved)
+        moved = np.asarray(function(places, *call.inputs[1:], **call.params | {"fill_value": 0}))
+        return graph.add("Gather", graph.reshape(call.inputs[0], [-1]), moved)
 
     return rule
 
 
-def _gather(g: Graph, s: Call) -> Value:
+def _gather(graph: Graph, call: Call) -> Value:
     """A computed index, along one axis, moves each element's place by a fixed stride."""
-    (x, index), (table, indices, result) = s.inputs, s.shapes
-    numbers, modes = s.params["dimension_numbers"], jax.lax.GatherScatterMode
-    is_simple = indices.shape[-1] == 1 and s.params["mode"] in (modes.CLIP, modes.PROMISE_IN_BOUNDS)
-    if not (isinstance(index, Value) and is_simple):
-        return _rearrange(jax.lax.gather)(g, s)
+    (x, index), (table, indices, result) = call.inputs, call.shapes
+    numbers, modes = call.params["dimension_numbers"], jax.lax.GatherScatterMode
+    is_in_bounds = call.params["mode"] in (modes.CLIP, modes.PROMISE_IN_BOUNDS)
+    if not (isinstance(index, Value) and is_in_bounds and indices.shape[-1] == 1):
+        return _rearrange(jax.lax.gather)(graph, call)
     (axis,), places = numbers.start_index_map, np.arange(table.size).reshape(table.shape)
-    first = jax.lax.gather(places, np.zeros(indices.shape, int), **s.params)
-    last = table.shape[axis] - s.params["slice_sizes"][axis]
+    first = jax.lax.gather(places, np.zeros(indices.shape, int), **call.params)
+    last = table.shape[axis] - call.params["slice_sizes"][axis]
     shape = [1 if i in numbers.offset_dims else size for i, size in enumerate(result.shape)]
-    index = g.add("Clip", g.cast(g.reshape(index, shape), np.int64), _ints(0), _ints(last))
-    moved = g.add("Mul", index, _ints(places.strides[axis] // places.itemsize))
-    return g.add("Gather", g.reshape(x, [-1]), g.add("Add", moved, _ints(first)))
+    index = graph.cast(graph.reshape(index, shape), np.int64)
+    index = graph.add("Clip", index, _ints(0), _ints(last))
+    moved = graph.add("Mul", index, _ints(places.strides[axis] // places.itemsize))
+    return graph.add("Gather", graph.reshape(x, [-1]), graph.add("Add", moved, _ints(first)))
 
 
-def _top_k(g: Graph, s: Call) -> list[Value]:
-    values, indices = g.add_pair(
-        "TopK", *s.inputs, _ints([s.params["k"]]), axis=s.params.get("axis", -1)
-    )
-    return [values, g.cast(indices, s.shapes[-1].dtype)]
+def _top_k(graph: Graph, call: Call) -> list[Value]:
+    k, axis = _ints([call.params["k"]]), call.params.get("axis", -1)
+    values = graph.add("TopK", *call.inputs, k, axis=axis)
+    indices = Value(f"{values.name}_second")
+    graph.nodes[-1].output.append(indices.name)  # no other operator here has two outputs
+    return [values, graph.cast(indices, call.shapes[-1].dtype)]
 
 
-def _slice(g: Graph, s: Call) -> Value:
-    starts, limits = s.params["start_indices"], s.params["limit_indices"]
-    ranges = starts, limits, range(len(starts)), s.params["strides"] or [1] * len(starts)
-    return g.add("Slice", s.inputs[0], *map(_ints, ranges))
+def _slice(graph: Graph, call: Call) -> Value:
+    starts, limits = call.params["start_indices"], call.params["limit_indices"]
+    ranges = starts, limits, range(len(starts)), call.params["strides"] or [1] * len(starts)
+    return graph.add("Slice", call.inputs[0], *map(_ints, ranges))
 
 
-def _split(g: Graph, s: Call) -> list[Value]:
-    edges, axis = np.cumsum([0, *s.params["sizes"]]), _ints([s.params["axis"]])
-    return [
-        g.add("Slice", s.inputs[0], edges[[i]], edges[[i + 1]], axis) for i in range(len(edges) - 1)
-    ]
+def _split(graph: Graph, call: Call) -> list[Value]:
+    edges, axis = np.cumsum([0, *call.params["sizes"]])[:, None], _ints([call.params["axis"]])
+    return [graph.add("Slice", *call.inputs, start, end, axis) for start, end in pairwise(edges)]
 
 
-def _concatenate(g: Graph, s: Call) -> Value:
-    parts = [x for x, shape in zip(s.inputs, s.shapes, strict=False) if shape.size]
-    return g.add("Concat", *parts, axis=s.params["dimension"])
+def _concatenate(graph: Graph, call: Call) -> Value:
+    parts = [x for x, shape in zip(call.inputs, call.shapes, strict=False) if shape.size]
+    return graph.add("Concat", *parts, axis=call.params["dimension"])
 
 
-def _pad(g: Graph, s: Call) -> Value:
-    before, after, between = zip(*s.params["padding_config"], strict=True)
+def _pad(graph: Graph, call: Call) -> Value:
+    before, after, between = zip(*call.params["padding_config"], strict=True)
     if any(between):
         raise InputError("The policy pads between elements, which covey can't export.")
-    return g.add("Pad", s.inputs[0], _ints([*before, *after]), s.inputs[1])
+    return graph.add("Pad", call.inputs[0], _ints([*before, *after]), call.inputs[1])
 
 
-def _unstack(g: Graph, s: Call) -> list[Value]:
-    axis = s.params["axis"]
-    return [
-        g.add("Gather", s.inputs[0], _ints(i), axis=axis) for i in range(s.shapes[0].shape[axis])
-    ]
+def _unstack(graph: Graph, call: Call) -> list[Value]:
+    (x,), axis = call.inputs, call.params["axis"]
+    return [graph.add("Gather", x, _ints(i), axis=axis) for i in range(call.shapes[0].shape[axis])]
 
 
-def _select(g: Graph, s: Call) -> Value:
-    flag, no, yes = s.inputs
-    if s.shapes[1].dtype == np.bool:  # onnxruntime's Where takes no booleans
-        return g.add("Or", g.add("And", flag, yes), g.add("And", g.add("Not", flag), no))
-    return g.add("Where", flag, yes, no)
+def _select(graph: Graph, call: Call) -> Value:
+    flag, no, yes = call.inputs
+    if call.shapes[1].dtype == np.bool:  # onnxruntime's Where takes no booleans
+        yes, no = graph.add("And", flag, yes), graph.add("And", graph.add("Not", flag), no)
+        return graph.add("Or", yes, no)
+    return graph.add("Where", flag, yes, no)
 
 
-def _dot_general(g: Graph, s: Call) -> Value:
-    (summed, other_summed), (batch, other_batch) = s.params["dimension_numbers"]
-    left = ascii_lowercase[: s.shapes[0].ndim]
-    right = list(ascii_lowercase[13 : 13 + s.shapes[1].ndim])
+def _dot_general(graph: Graph, call: Call) -> Value:
+    (summed, other_summed), (batch, other_batch) = call.params["dimension_numbers"]
+    left = ascii_lowercase[: call.shapes[0].ndim]
+    right = list(ascii_lowercase[13 : 13 + call.shapes[1].ndim])
     for i, j in zip((*summed, *batch), (*other_summed, *other_batch), strict=True):
         right[j] = left[i]
     if (left, right) == ("ab", ["b", "o"]) and not batch:
-        return g.add("MatMul", *s.inputs)
+        return graph.add("MatMul", *call.inputs)
     kept = [left[i] for i in batch] + [c for c in [*left, *right] if (c in left) != (c in right)]
-    return g.add("Einsum", *s.inputs, equation=f"{left},{''.join(right)}->{''.join(kept)}")
+    return graph.add("Einsum", *call.inputs, equation=f"{left},{''.join(right)}->{''.join(kept)}")
 
 
-def _reshape(g: Graph, s: Call) -> Value:
-    return g.reshape(s.inputs[0], s.shapes[-1].shape)
+def _reshape(graph: Graph, call: Call) -> Value:
+    return graph.reshape(call.inputs[0], call.shapes[-1].shape)
 
 
-def _round(g: Graph, s: Call) -> Value:
+def _round(graph: Graph, call: Call) -> Value:
     """ONNX takes a half to the even neighbour, and `lax.round` by default away from zero."""
-    (x,), even = s.inputs, g.add("Round", *s.inputs)
-    if s.params["rounding_method"] == jax.lax.RoundingMethod.TO_NEAREST_EVEN:
+    (x,), even = call.inputs, graph.add("Round", *call.inputs)
+    if call.params["rounding_method"] == jax.lax.RoundingMethod.TO_NEAREST_EVEN:
         return even
-    half = np.array(0.5, s.shapes[0].dtype)
-    is_half = g.add("Equal", g.add("Abs", g.add("Sub", x, even)), half)
-    return g.add("Where", is_half, g.add("Add", x, g.add("Mul", g.add("Sign", x), half)), even)
+    half = np.array(0.5, call.shapes[0].dtype)
+    is_half = graph.add("Equal", graph.add("Abs", graph.add("Sub", x, even)), half)
+    away = graph.add("Add", x, graph.add("Mul", graph.add("Sign", x), half))
+    return graph.add("Where", is_half, away, even)
 
 
+# These primitives are each one operator, as JAX's name:ONNX's.
 _DIRECT = (
     "abs:Abs add:Add and:And cos:Cos copy:Identity div:Div eq:Equal erf:Erf exp:Exp floor:Floor "
     "ge:GreaterOrEqual gt:Greater le:LessOrEqual log:Log logistic:Sigmoid lt:Less max:Max min:Min "
@@ -298,16 +296,16 @@ RULES: dict[str, Rule] = {
     "argmin": _arg_reduce("ArgMin"),
     "broadcast_in_dim": _broadcast,
     "concatenate": _concatenate,
-    "convert_element_type": lambda g, s: g.cast(s.inputs[0], s.shapes[1].dtype),
+    "convert_element_type": lambda graph, call: graph.cast(call.inputs[0], call.shapes[1].dtype),
     "dot_general": _dot_general,
     "dynamic_slice": _rearrange(
         lambda *x, slice_sizes, **_: jax.lax.dynamic_slice(x[0], x[1:], slice_sizes)
     ),
-    "expm1": lambda g, s: g.add("Sub", g.add("Exp", *s.inputs), np.float32(1)),
+    "expm1": lambda graph, call: graph.add("Sub", graph.add("Exp", *call.inputs), np.float32(1)),
     "gather": _gather,
-    "integer_pow": lambda g, s: g.add("Pow", *s.inputs, np.float32(s.params["y"])),
-    "log1p": lambda g, s: g.add("Log", g.add("Add", *s.inputs, np.float32(1))),
-    "ne": lambda g, s: g.add("Not", g.add("Equal", *s.inputs)),
+    "integer_pow": lambda graph, call: graph.add("Pow", *call.inputs, np.float32(call.params["y"])),
+    "log1p": lambda graph, call: graph.add("Log", graph.add("Add", *call.inputs, np.float32(1))),
+    "ne": lambda graph, call: graph.add("Not", graph.add("Equal", *call.inputs)),
     "pad": _pad,
     "reduce_and": _reduce("ReduceMin"),
     "reduce_max": _reduce("ReduceMax"),
@@ -316,14 +314,16 @@ RULES: dict[str, Rule] = {
     "reduce_sum": _reduce("ReduceSum"),
     "reshape": _reshape,
     "round": _round,
-    "rsqrt": lambda g, s: g.add("Reciprocal", g.add("Sqrt", *s.inputs)),
+    "rsqrt": lambda graph, call: graph.add("Reciprocal", graph.add("Sqrt", *call.inputs)),
     "select_n": _select,
     "slice": _slice,
     "split": _split,
-    "square": lambda g, s: g.add("Mul", *s.inputs, *s.inputs),
+    "square": lambda graph, call: graph.add("Mul", *call.inputs, *call.inputs),
     "squeeze": _reshape,
-    "stack": lambda g, s: g.stack(s.inputs, s.params["axis"]),
+    "stack": lambda graph, call: graph.stack(call.inputs, call.params["axis"]),
     "top_k": _top_k,
-    "transpose": lambda g, s: g.add("Transpose", *s.inputs, perm=s.params["permutation"]),
+    "transpose": lambda graph, call: graph.add(
+        "Transpose", *call.inputs, perm=call.params["permutation"]
+    ),
     "unstack": _unstack,
 }

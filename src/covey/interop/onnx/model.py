@@ -56,6 +56,8 @@ class Port(NamedTuple):
 
 
 class Exported:
+    """One step of the greedy policy, as a function from named arrays to named arrays."""
+
     def __init__(self, policy: StoredPolicy) -> None:
         self.policies, self.spec = jax.device_put(policy.policies), policy.teams.spec
         self.codec = AgentCodec(self.spec)
@@ -129,16 +131,11 @@ def export(policy: StoredPolicy, path: Path) -> None:
     traced, shapes = _trace(exported, {name: each.example for name, each in inputs.items()})
     given = {name: Value(name) if x.example.size else x.example for name, x in inputs.items()}
     given |= {name: graph.or_default(name, x.example) for name, x in inputs.items() if x.optional}
-    always = {"memory"}
-    for group in exported.spec.groups:  # JAX has no 64 bits, so this isn't traced
+    always = {"memory"}  # inputs that the model takes even if it never reads them
+    for group in exported.spec.groups:
         origin = exported.spec.origin_of(group)
-        dtype = np.dtype(np.float32 if origin is None else np.float64)
         for name in (f"{agent}.observation" for agent in group.agents):
-            whole = inputs.pop(name)._replace(example=np.zeros(group.observation_size, dtype))
-            ports, flat = _observation(graph, name, group, whole)
-            given[name] = (
-                flat if origin is None else graph.cast(graph.add("Sub", flat, origin), np.float32)
-            )
+            ports, given[name] = _observation(graph, name, group, inputs.pop(name), origin)
             inputs, always = inputs | ports, always | ports.keys()
     results = graph.run(traced, list(given.values()))
     outputs = {}
@@ -170,11 +167,26 @@ def export(policy: StoredPolicy, path: Path) -> None:
     write_bytes(path, model.SerializeToString())
 
 
-def _observation(graph: Graph, name: str, group: Group, whole: Port) -> tuple[dict[str, Port], Any]:
-    """An agent's inputs, and its flat observation. A Dict has no order, so its parts go by name."""
-    space, dtype = without_mask(from_text(group.observation_space)), whole.example.dtype
-    if not _has_choice_of_order(space):
-        return {name: whole}, Value(name) if whole.example.size else whole.example
+def _observation(
+    graph: Graph, name: str, group: Group, whole: Port, origin: np.ndarray | None
+) -> tuple[dict[str, Port], Any]:
+    """Returns an agent's inputs, and the flat float32 observation that the graph makes of them.
+
+    A Dict has no order, so its parts go by name. Any `origin` is subtracted here, in 64 bits,
+    which JAX doesn't have.
+    """
+    space = without_mask(from_text(group.observation_space))
+    dtype = np.float32 if origin is None else np.float64
+    if _has_choice_of_order(space):
+        ports, flat = _parts(graph, name, space, dtype)
+    else:
+        ports = {name: whole._replace(example=whole.example.astype(dtype))}
+        flat = Value(name) if group.observation_size else ports[name].example
+    return ports, flat if origin is None else graph.cast(graph.add("Sub", flat, origin), np.float32)
+
+
+def _parts(graph: Graph, name: str, space: kinds.Space, dtype: type) -> tuple[dict[str, Port], Any]:
+    """Returns an input for each leaf of the space, and all of them flattened and joined."""
     ports, flat = {}, []
     for part, leaf in _named_leaves(name, space):
         if not (size := flat_size(leaf)):
@@ -184,9 +196,7 @@ def _observation(graph: Graph, name: str, group: Group, whole: Port) -> tuple[di
         value = graph.reshape(Value(part), [prod(leaf.shape)])
         if is_index:
             counts, starts = heads_of(leaf), np.ravel(getattr(leaf, "start", 0)).tolist()
-            choices = np.concatenate(
-                [x + np.arange(n) for x, n in zip(starts, counts, strict=True)]
-            )
+            choices = np.hstack([x + np.arange(n) for x, n in zip(starts, counts, strict=True)])
             value = graph.add("Gather", value, np.repeat(np.arange(len(counts)), counts))
             value = graph.cast(graph.add("Equal", value, choices), dtype)
         flat.append(graph.reshape(value, [size]))
@@ -194,12 +204,10 @@ def _observation(graph: Graph, name: str, group: Group, whole: Port) -> tuple[di
 
 
 def _has_choice_of_order(space: kinds.Space) -> bool:
-    parts = (
-        [part for _, part in parts_of(space)] if isinstance(space, kinds.Dict | kinds.Tuple) else []
-    )
-    return (isinstance(space, kinds.Dict) and len(parts) > 1) or any(
-        map(_has_choice_of_order, parts)
-    )
+    """Whether the space is, or holds, a Dict with several parts."""
+    if isinstance(space, kinds.Dict):
+        return len(space) > 1 or any(map(_has_choice_of_order, space.values()))
+    return isinstance(space, kinds.Tuple) and any(map(_has_choice_of_order, space))
 
 
 def _named_leaves(name: str, space: kinds.Space) -> Iterator[tuple[str, Any]]:
