@@ -20,11 +20,11 @@ TENFOLD = {
 }
 FIRST_STEP = """
 import os, sys
-from covey.__main__ import run
+from covey.cli import main
 from covey.training.progress import Display
 Display.update = lambda *_: os._exit(0)
 sys.argv[1:] = ["train", "mappo", "simple_spread", "--out", sys.argv[1], "--quiet"]
-run()
+main()
 """
 
 

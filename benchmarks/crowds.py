@@ -65,6 +65,7 @@ def yardsticks(agents, arena):
 @cache
 def trained(line, seed, folder):
     """Its run folder, and what it cost."""
+    folder.mkdir(parents=True, exist_ok=True)
     run = Path(tempfile.mkdtemp(dir=folder), "run")
     return run, train(f"{line} --seed {seed}", run, cold=False)
 

@@ -5,11 +5,10 @@ Overcooked needs jaxmarl, and the cheetah gymnasium-robotics.
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 from learning import EPISODES
-from measure import train
+from measure import main_score, scratch_run
 
 import covey
 
@@ -39,9 +38,7 @@ FEWER_EPISODES = {"cartpole": 100, "pension": 100, "overcooked": 100, "cheetah":
 
 def score(run, episodes, first, sample):
     figures = covey.open(run).evaluate(episodes, seed=first, sample=sample)
-    returns = list(figures["return"].values())
-    is_foraging = "cleared" in figures["metrics"]
-    return figures["metrics"].get("win_rate", sum(returns) if is_foraging else returns[0])
+    return main_score(figures, summed="cleared" in figures["metrics"])  # only foraging has that
 
 
 def main():
@@ -57,10 +54,8 @@ def main():
             if (task, algorithm) == ("cheetah", "qmix"):  # its actions are continuous
                 continue
             for seed in arguments.seeds:
-                with tempfile.TemporaryDirectory() as folder:
-                    run = Path(folder, "run")
-                    line = f"{algorithm} {SUITE[task]} run.presets=false --seed {seed}"
-                    seconds = train(line, run, cold=False)["wall_seconds"]
+                line = f"{algorithm} {SUITE[task]} run.presets=false --seed {seed}"
+                with scratch_run(line) as (run, seconds):
                     plays = (run, False), (run, True), (f"{run}@0", True)
                     greedy, sampled, untrained = (
                         score(at, episodes, arguments.first_episode, s) for at, s in plays

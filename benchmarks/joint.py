@@ -5,10 +5,11 @@ tuned on.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from measure import train
+from measure import kept_run, train
 
 import covey
 
@@ -32,12 +33,6 @@ PULLERS = {
 CROWD = "simple_spread env.num_agent_neighbors=6 env.num_landmark_neighbors=6 algo.see_number=false"
 
 
-def trained(line, out):
-    if not out.exists():
-        train(line, out, cold=False)
-    return covey.open(out)
-
-
 def score(policy, grid=False):
     """The win rate, a grid's team return, or else one agent's return."""
     figures = covey.open(policy).evaluate(1000, seed=1_000_000, sample=grid)
@@ -50,12 +45,10 @@ def compare(task, seeds, out):
 
     Times are the first seed's, so that all seeds are scored at the same steps.
     """
-    runs = {
-        name: [
-            trained(f"{name} {TASKS[task]} --seed={x}", out / f"{name}-{task}-{x}") for x in seeds
-        ]
-        for name in ALGORITHMS
-    }
+    runs = {name: [] for name in ALGORITHMS}
+    for name, seed in product(ALGORITHMS, seeds):
+        run = kept_run(f"{name} {TASKS[task]} --seed={seed}", out / f"{name}-{task}-{seed}")
+        runs[name].append(covey.open(run))
     least, grid = min(each[0].metrics["seconds"][-1] for each in runs.values()), GRID in TASKS[task]
     for name, each in runs.items():
         seconds = each[0].metrics["seconds"]
@@ -95,8 +88,8 @@ def main():
             compare(part, given.seeds, given.out)
         for seed in given.seeds if part == "levers" else ():
             for name, line in PULLERS.items():
-                run = trained(f"{line} --seed={seed}", given.out / f"{name}-levers-{seed}")
-                print(f"levers, seed {seed}, {name}: {score(run.path):.3f}", flush=True)
+                run = kept_run(f"{line} --seed={seed}", given.out / f"{name}-levers-{seed}")
+                print(f"levers, seed {seed}, {name}: {score(run):.3f}", flush=True)
 
 
 if __name__ == "__main__":

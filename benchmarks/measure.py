@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 
@@ -31,3 +32,24 @@ def train(line, out=None, cold=True, **variables):
             "peak_megabytes": usage.ru_maxrss / megabyte,
         }
         return json.loads(next(out.rglob("summary.json")).read_text()) | cost
+
+
+@contextmanager
+def scratch_run(line):
+    """Yields the folder of a run that is deleted afterwards, and the seconds that it took."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = Path(folder, "run")
+        yield run, train(line, run, cold=False)["wall_seconds"]
+
+
+def kept_run(line, out):
+    """Returns `out`, after training a run there if it holds none yet."""
+    if not out.exists():
+        train(line, out, cold=False)
+    return out
+
+
+def main_score(figures, summed):
+    """Returns the win rate, or else the agents' `summed` return or the first one's."""
+    returns = list(figures["return"].values())
+    return figures["metrics"].get("win_rate", sum(returns) if summed else returns[0])

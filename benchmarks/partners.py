@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from measure import train
+from measure import kept_run
 
 from covey.analysis.crossplay import crossplay
 
@@ -29,9 +29,7 @@ def main():
     known, unknown, steps, longer = SIZES[given.game]
 
     def trained(name, more):
-        if not (out := given.out / given.game / name).exists():
-            train(f"ippo {GAMES[given.game]} {more}", out, cold=False)
-        return out
+        return kept_run(f"ippo {GAMES[given.game]} {more}", given.out / given.game / name)
 
     pairs = trained("pairs", f"--steps={steps} --seed=100 --seeds={known}")
     strangers = trained("strangers", f"--steps={steps} --seed=200 --seeds={unknown}")

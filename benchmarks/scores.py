@@ -8,6 +8,8 @@ import sys
 import tempfile
 from time import perf_counter
 
+from measure import main_score
+
 # The warehouse is judged as its paper judges it: by the team's return, with actions drawn.
 WAREHOUSE = {"run.team_reward": "sum", "run.eval_sample": True, "run.eval_episodes": 64}
 GOALS = {
@@ -27,11 +29,6 @@ def reach(goal, *words, timeout=None, **variables):
     except subprocess.TimeoutExpired:
         return None
     return json.loads(printed)
-
-
-def score(figures, env):
-    returns = list(figures["return"].values())
-    return figures["metrics"].get("win_rate", sum(returns) if "rware" in env else returns[0])
 
 
 def main():
@@ -58,7 +55,7 @@ def main():
         nonlocal reached, compiled_at
         now = perf_counter()
         compiled_at = compiled_at or now - figures["seconds"]  # the first evaluation compiles last
-        if score(figures, env) >= (arguments.least or least):
+        if main_score(figures, summed="rware" in env) >= (arguments.least or least):
             seconds = {"training": figures["seconds"], "after compiling": now - compiled_at}
             seconds["in all"] = now - started
             reached = {"steps": figures["steps"]} | {k: round(x, 1) for k, x in seconds.items()}

@@ -4,13 +4,12 @@ Poker needs open_spiel and shimmy.
 """
 
 import argparse
-import tempfile
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
 from learning import EPISODES, FIRST_SEED, TICTACTOE, wins_against_random
-from measure import train
+from measure import scratch_run
 
 import covey
 from covey.analysis.ratings import rate
@@ -64,7 +63,7 @@ def exploitability(run, name):
 
 def wins_and_ratings(run):
     """The share won against random moves, from both seats, and the ratings of the snapshots."""
-    ratings = rate([str(run)], 50, FIRST_SEED, None).elo
+    ratings = rate([str(run)], 50, FIRST_SEED, sample=True).elo
     return wins_against_random(run, CONNECT_FOUR, seats=2), [x.text(".0f") for x in ratings]
 
 
@@ -90,12 +89,8 @@ def main():
     for name in arguments.games:
         env, judge = GAMES[name]
         for seed in arguments.seeds:
-            with tempfile.TemporaryDirectory() as folder:
-                run = Path(folder, "run")
-                cost = train(f"mappo {env} --self-play --seed {seed}", run, cold=False)
-                print(
-                    f"{name} seed {seed}: {judge(run)} in {cost['wall_seconds']:.0f} s", flush=True
-                )
+            with scratch_run(f"mappo {env} --self-play --seed {seed}") as (run, seconds):
+                print(f"{name} seed {seed}: {judge(run)} in {seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import chdir, closing, contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from unittest.mock import patch
 import gymnasium
 import numpy as np
 
-WORKERS, SECONDS = 32, 10
+WORKERS = 32
 FIRES = f"gymnasium:{Path(__file__).resolve().parents[1] / 'examples/fires.py'}:Fires"
 
 
@@ -41,19 +41,11 @@ class Sleeper(gymnasium.Env):
 
 
 def collecting_rate(plan):
-    """With the policy's acting, and without its updates. Also our own CPU's seconds for a step."""
+    import speed  # here, since workers load this file too
+
     from covey.training.trainer import Trainer
 
-    trainer = Trainer(plan)
-    with closing(trainer.collector):
-        policies = plan.teams.new_policies(np.uint32(0))
-        state = trainer.with_episodes(trainer.new_state(policies, 0))
-        state, steps = state._replace(rollout_state=trainer.collect(state)[0]), 0
-        started, used = time.perf_counter(), time.process_time()
-        while time.perf_counter() - started < SECONDS:
-            now, experience = trainer.collect(state)
-            state, steps = state._replace(rollout_state=now), steps + experience.rollout(0).steps
-        return steps / (time.perf_counter() - started), (time.process_time() - used) / steps
+    return speed.collecting_rate(Trainer(plan))
 
 
 def batch():

@@ -3,11 +3,12 @@
 import argparse
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 from timeit import repeat
 
 from measure import train
@@ -38,15 +39,14 @@ GRIDS = ["Foraging-15x15-4p-3f-v3", "rware-tiny-4ag-v2"]
 PEER_ROLLOUTS = {"mappo": 10, "maddpg": 15, "qmix": 8}
 
 
+def printed_by(python, script, *words):
+    """Returns the number that another of these scripts prints last."""
+    command = [python, Path(__file__).with_name(script), *map(str, words)]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+
+
 def stepping(python, library, name):
-    command = [python, Path(__file__).with_name("stepping.py"), library, name]
-    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
-
-
-def peer(python, work):
-    script = Path(__file__).with_name("benchmarl_work.py")
-    command = [python, script, work, str(PEER_ROLLOUTS[work])]
-    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+    return printed_by(python, "stepping.py", library, name)
 
 
 def bare_mpe2(steps=10_000):
@@ -79,19 +79,20 @@ def first_state(trainer, seed=0):
     return trainer.with_episodes(trainer.new_state(policies, seed))
 
 
-def collecting_mpe2(rollouts=30):
-    """Steps a second of MAPPO's policy acting in mpe2 through two workers, without updates."""
-    trainer = trainer_for("mappo pettingzoo:mpe2.simple_spread_v4 run.workers=2")
-    state = first_state(trainer)
-    state = state._replace(rollout_state=trainer.collect(state)[0])
-    steps, started = 0, perf_counter()
-    for _ in range(rollouts):
-        rollout_state, experience = trainer.collect(state)
-        state = state._replace(rollout_state=rollout_state)
-        steps += experience.rollout(0).steps
-    seconds = perf_counter() - started
-    trainer.collector.close()
-    return steps / seconds
+def collecting_rate(trainer, seconds=10):
+    """Returns the steps a second of acting without updates, and our own CPU's time for a step."""
+    with closing(trainer.collector):
+        state = first_state(trainer)
+        state, steps = state._replace(rollout_state=trainer.collect(state)[0]), 0
+        started, used = perf_counter(), process_time()
+        while perf_counter() - started < seconds:
+            now, experience = trainer.collect(state)
+            state, steps = state._replace(rollout_state=now), steps + experience.rollout(0).steps
+        return steps / (perf_counter() - started), (process_time() - used) / steps
+
+
+def collecting_mpe2():
+    return collecting_rate(trainer_for("mappo pettingzoo:mpe2.simple_spread_v4 run.workers=2"))[0]
 
 
 def product_rate(size=2048, repeats=10):
@@ -145,9 +146,10 @@ def main():
         print(f"  compiled in {run['compile_seconds']:.0f} s, peak {run['peak_megabytes']:.0f} MB")
         return run["steps_per_second"]
 
+    peer = partial(printed_by, arguments.peer_python, "benchmarl_work.py")
     sides = {
-        work: (lambda w=work: speed(DEFAULTS[w]), lambda w=work: peer(arguments.peer_python, w))
-        for work in DEFAULTS
+        work: (partial(speed, line), partial(peer, work, PEER_ROLLOUTS[work]))
+        for work, line in DEFAULTS.items()
     }
     sides["workers"] = (collecting_mpe2, bare_mpe2)
     for name in STEPPED:
