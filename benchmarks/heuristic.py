@@ -1,8 +1,8 @@
 """Holds the simulator against published figures of two simple teams in the real game.
 
 In SMAC's heuristic, each unit attacks the enemy nearest to it, at any distance, until that one
-dies. A medivac heals the nearest hurt ally until it is well or dead. With --random, each unit takes
-any legal action.
+dies. A medivac heals the nearest hurt ally until it is well or dead. With --random, the team is
+covey's random play.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import argparse
 import jax
 import jax.numpy as jnp
 
+import covey
 from covey.envs.battle.game.units import NOBODY
 from covey.envs.battle.sensing import FIRST_TARGET
 from covey.envs.source import open_source
@@ -63,26 +64,29 @@ def heuristic(env, units, aims):
     return aims, jnp.where(aims == NOBODY, 0, FIRST_TARGET + aims - n * ~heals[:, 0])
 
 
-def play(name, episodes, seed, at_random):
-    """The mean win, return and length of an episode."""
+def heuristic_wins(name, episodes, seed):
+    """Returns them in percent. Its attacks are often masked, so it can't be a rule."""
     env = open_source(name, {}).compiled
 
     def episode(key):
         def step(now):
-            state, shown, aims, paid = now
-            choice_key, step_key = jax.random.split(jax.random.fold_in(key, state.time))
+            state, _, aims = now
+            _, step_key = jax.random.split(jax.random.fold_in(key, state.time))
             aims, chosen = heuristic(env, state.units, aims)
-            if at_random:
-                chosen = jax.random.categorical(choice_key, jnp.log(1.0 * shown.masks["agent"]))
             actions = {"agent": Action(chosen[:, None], jnp.zeros((len(chosen), 0)))}
-            state, shown = env.step(state, actions, step_key)
-            return state, shown, aims, paid + shown.reward[0]
+            return *env.step(state, actions, step_key), aims
 
-        first = *env.reset(key), jnp.full(env.field.allies, NOBODY, jnp.int32), 0.0
-        state, shown, _, paid = jax.lax.while_loop(lambda now: ~now[1].last, step, first)
-        return jnp.array([shown.metrics["win_rate"], paid, state.time])
+        first = *env.reset(key), jnp.full(env.field.allies, NOBODY, jnp.int32)
+        return jax.lax.while_loop(lambda now: ~now[1].last, step, first)[1].metrics["win_rate"]
 
-    return program(jax.vmap(episode))(jax.random.split(jax.random.key(seed), episodes)).mean(0)
+    won = program(jax.vmap(episode))(jax.random.split(jax.random.key(seed), episodes))
+    return f"{100 * won.mean():.0f}"
+
+
+def random_play(name, episodes, seed):
+    """Returns an episode's mean return and length."""
+    rewards = covey.open("random", name).record(episodes, seed=seed)["reward/agent_0"]
+    return f"({rewards.sum() / episodes:.1f}, {len(rewards) / episodes:.0f})"
 
 
 def main():
@@ -92,10 +96,10 @@ def main():
     parser.add_argument("--episodes", type=int, default=128)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    play = random_play if arguments.random else heuristic_wins
     published = RANDOM_PLAY if arguments.random else HEURISTIC
     for name in arguments.maps or published:
-        won, paid, steps = play(name, arguments.episodes, arguments.seed, arguments.random)
-        here = f"({paid:.1f}, {steps:.0f})" if arguments.random else f"{100 * won:.0f}"
+        here = play(name, arguments.episodes, arguments.seed)
         print(f"{name}: {here} here, {published.get(name, '?')} in the game", flush=True)
         jax.clear_caches()
 
