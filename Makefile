@@ -12,7 +12,7 @@ INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard src/covey/nn/kernels
 MALLOC := glibc.malloc.tcache_count=20000:glibc.malloc.trim_threshold=2000000000
 MALLOC := $(MALLOC):glibc.malloc.mmap_threshold=33000000:glibc.malloc.hugetlb=1
 
-.PHONY: demo test test-gpu test-slow test-outside test-lowest test-newest lint bench bench-gpu
+.PHONY: demo test test-gpu test-slow test-outside test-lowest test-newest lint docs bench bench-gpu
 
 demo: .venv/.installed
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -53,6 +53,9 @@ lint: .venv/.dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/.dev-installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 bench: .venv/.dev-installed .venv-benchmarl/.installed .venv-jaxmarl/.installed
 	$(BIN)/python benchmarks/speed.py \

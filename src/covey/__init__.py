@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         open,
         train,
         trust,
+        view,
         write_episodes,
     )
 
@@ -37,6 +38,7 @@ __all__ = [
     "open",
     "train",
     "trust",
+    "view",
     "write_episodes",
 ]
 

@@ -1,7 +1,7 @@
 """The functions that `import covey` offers."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -23,8 +23,9 @@ from covey.hosts.adapters.smac import StarCraft
 from covey.hosts.adapters.turns import TurnTaking
 from covey.learners.algorithms import name_of
 from covey.learners.base import Learner
+from covey.play.opening import Dotted, Show, is_run, listed, policy_name
 from covey.play.policy import Policy
-from covey.playable import Dotted, Playable, is_run, policy_name
+from covey.playable import Playable
 from covey.run import Run, load
 from covey.settings.text import Table, merge
 from covey.store.folder import Place, RunFolder
@@ -35,6 +36,8 @@ from covey.training import launch
 from covey.training.on_cluster import ONE_RUN, on_cluster
 from covey.training.session import Callback
 from covey.training.signals import stop_requests
+from covey.viewer import view as viewer
+from covey.viewer.page import Page
 
 __all__ = [
     "Policy",
@@ -46,6 +49,7 @@ __all__ = [
     "open",
     "train",
     "trust",
+    "view",
     "write_episodes",
 ]
 
@@ -141,11 +145,32 @@ def open(run: Any, env: Environment | None = None) -> Any:
     """Open RUN, RUN@best or RUN@STEP as a `Run`, or the folder of several seeds as `Seeds`.
 
     A run that was trained on a callable needs it as `env`. So do "random" and a rule, which have
-    only `evaluate`, `record` and `render`.
+    only `evaluate`, `record`, `render` and `view`.
     """
     if not isinstance(run, PathLike) and not is_run(policy_name(run)):
         return Playable(run, env)
     return Seeds(run, env) if holds_seeds(run) else Run(run, env)
+
+
+def view(
+    policies: Sequence[Any],
+    env: Environment | None = None,
+    *,
+    out: Place | None = None,
+    episodes: int = viewer.EPISODES,
+    seed: int = 0,
+    sample: bool = False,
+    settings: Dotted | None = None,
+    pictures: bool = True,
+) -> Page:
+    """The replay viewer's page, with the policies side by side. A notebook shows it.
+
+    A policy is a run, "random", or a rule or its name. They play in `env`, or else in the first
+    run's environment. `out` is a .html file for the page.
+    """
+    names, asked = listed(policies), Show.parse({"episodes": episodes, "seed": seed})
+    env = env or next((x._env for x in policies if isinstance(x, Playable)), None)
+    return viewer.view(names, env, settings, asked, bool(sample), pictures, out)
 
 
 @single_precision()

@@ -39,6 +39,7 @@ class Run(Playable):
 
     @property
     def path(self) -> Path:
+        """The run's folder."""
         return self._folder.path
 
     @property

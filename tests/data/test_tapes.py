@@ -17,7 +17,7 @@ from covey.config.plan import plan_run
 from covey.data.files import open_data, spec_with_data
 from covey.data.tape import read_tape
 from covey.play import record
-from covey.playable import open_for_play
+from covey.play.opening import open_for_play
 from covey.spaces.images import at_most
 from covey.training.data import Data
 

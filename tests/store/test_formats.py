@@ -19,7 +19,7 @@ from covey.analysis.report.runs import by_task, find_runs
 from covey.config.file import read_config
 from covey.config.plan import plan_run
 from covey.envs.source import open_source
-from covey.playable import open_for_play
+from covey.play.opening import open_for_play
 from covey.settings.text import flatten, read_toml, to_toml
 from covey.store.folder import RunFolder
 from covey.store.migrations import upgrade_checkpoint

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ from covey.analysis.comparison import Comparison, Row, describe, write_compariso
 from covey.analysis.stage import lead, open_stage, play_on
 from covey.envs.source import Environment, environment_name
 from covey.errors import InputError, prefaced
+from covey.play.opening import Dotted, Play, listed
 from covey.play.result import Result
-from covey.playable import Dotted, Play, Playable, policy_name
+from covey.playable import Playable
 from covey.settings.text import Table
 from covey.statistics import Estimate
 from covey.store.files import make_folder
@@ -69,9 +69,7 @@ def measure(
     sample: bool,
     settings: Dotted,
 ) -> Comparison:
-    if isinstance(policies, str | PathLike) or callable(policies) or not len(policies):
-        raise InputError('Give a list of policies to compare, such as [run, "random"].')
-    names, points, stages = [*map(policy_name, policies)], _points(vary, settings), []
+    names, points, stages = listed(policies), _points(vary, settings), []
     env = env or next((x._env for x in policies if isinstance(x, Playable | Seeds)), None)
     for point in points:  # a wrong value is found before any is played
         with prefaced(f"With {describe(point)}:" if point else ""):

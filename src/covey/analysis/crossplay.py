@@ -15,8 +15,8 @@ from covey.errors import InputError
 from covey.learners.fixed import FrozenPolicy
 from covey.learners.teams import StoredPolicy, Teams
 from covey.play.evaluate import Played
+from covey.play.opening import Dotted, Opened, Play, is_run, unlearnt
 from covey.play.stepper import Policies
-from covey.playable import Dotted, Opened, Play, is_run, unlearnt
 from covey.spaces.layout import with_roles
 from covey.statistics import Estimate, mean
 from covey.store.figures import new_figure, save

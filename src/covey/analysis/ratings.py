@@ -16,7 +16,7 @@ from scipy.special import expit
 from covey.analysis.crossplay import open_together, playing
 from covey.envs.source import Environment
 from covey.errors import InputError
-from covey.playable import Dotted, Play
+from covey.play.opening import Dotted, Play
 from covey.statistics import FEWEST, Estimate, around, share
 from covey.store.figures import BLUE, legible, new_figure, save
 from covey.store.folder import RunFolder

@@ -7,8 +7,8 @@ import numpy as np
 
 from covey.envs.source import Environment
 from covey.play.evaluate import Evaluator
+from covey.play.opening import Dotted, Opened, is_run, open_beside, open_for_play
 from covey.play.result import Result
-from covey.playable import Dotted, Opened, is_run, open_for_play, unlearnt
 from covey.statistics import Estimate, mean, total
 from covey.studies.seeds import each_run, holds_seeds, seeds_to_pool
 from covey.system.keys import Purpose
@@ -36,15 +36,10 @@ def play_on(stage: Opened, policy: str, episodes: int, seed: int, sample: bool) 
     with ExitStack() as stack:
         evaluator: Evaluator | None = None
         for name in seeds_to_pool(policy) if are_seeds else [policy]:
-            if is_run(name):
-                opened = open_for_play(name, stage.source.given, arguments=stage.source.arguments)
-            else:
-                opened = stage._replace(policy=unlearnt(name, stage.policy.teams.spec))
+            opened = open_beside(stage, name)
             # Seeds share a compiled program. A Python environment may remember its past.
             if not (evaluator and stage.source.compiled):
                 stack.close()
-                evaluator = stack.enter_context(
-                    opened._replace(settings=stage.settings).evaluator(episodes)
-                )
+                evaluator = stack.enter_context(opened.evaluator(episodes))
             played.append(evaluator.play(opened.policy.policies, seed, Purpose.EVALUATE, sample))
     return Result(played, are_seeds)

@@ -139,7 +139,7 @@ def evaluate(
             settings=options.settings(assignments),
             save_replay=save_replay,
         )
-    from covey.playable import is_run
+    from covey.play.opening import is_run
 
     manner = sample if is_run(run) else None
     print(json.dumps(figures) if as_json else printing.evaluation(figures, manner))
@@ -185,6 +185,33 @@ def record(
             episodes, out=out, seed=seed, sample=sample, env=env, settings=settings
         )
     print(f"Wrote {len(arrays['step']):,} steps of {episodes:,} episodes to {out}")
+
+
+@app.command()
+def view(
+    policies: Annotated[list[str], Argument(metavar="POLICY...", help=options.POLICY)],
+    out: Annotated[Path, Option(metavar="FILE.html", help="The file to write.")],
+    episodes: options.Episodes = 10,
+    seed: options.EpisodeSeed = 0,
+    sample: options.Sample = False,
+    env: options.OtherEnv = None,
+    assignments: options.Assignments = None,
+    pictures: Annotated[bool, Option(help="Draw the environment at each step.")] = True,
+) -> None:
+    """Write a page that shows what each agent saw, chose, expected and earned."""
+    settings = options.settings(assignments)
+    with printing.only_results():
+        covey.view(
+            policies,
+            env,
+            out=out,
+            episodes=episodes,
+            seed=seed,
+            sample=sample,
+            settings=settings,
+            pictures=pictures,
+        )
+    print(f"Wrote {out}. Open it in a browser.")
 
 
 @app.command("list")
@@ -261,7 +288,7 @@ def trust(
 
 def _one(policy: str) -> Any:
     """A folder of seeds is refused."""
-    from covey.playable import is_run
+    from covey.play.opening import is_run
 
     return covey.Run(policy) if is_run(policy) else covey.open(policy)
 

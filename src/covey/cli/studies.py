@@ -26,7 +26,7 @@ def compare(
     """Score policies on the same episodes, under each of several settings."""
     from covey.analysis.compare import measure
     from covey.analysis.comparison import write_comparison
-    from covey.playable import Play
+    from covey.play.opening import Play
     from covey.store.files import make_folder
     from covey.store.folder import RunFolder
 

@@ -29,6 +29,26 @@ class Env(ABC):
         """Draw a state of NumPy arrays as an RGB picture, uint8 [height, width, 3]."""
         raise InputError(f"{type(self).__name__} can't be rendered: give it a draw method.")
 
+    def places_in_picture(self, state: Tree) -> np.ndarray:
+        """Where `draw` puts each agent [agents, 2], as parts of the width and of the height."""
+        return np.zeros((0, 2))
+
+    def observation_names(self, agent: str) -> list[str] | None:
+        """For the viewer, a name for each number of the agent's flat observation."""
+        return None
+
+    def action_names(self, agent: str) -> list[str] | None:
+        """For the viewer, a name for each discrete choice, and then for each continuous number."""
+        return None
+
+    @property
+    def innermost(self) -> "Env":
+        """Itself, without any of covey's wrappers."""
+        return self
+
+    def innermost_state(self, state: Tree) -> Tree:
+        return state
+
     def time_step(
         self,
         features: Mapping[str, Array],
@@ -66,6 +86,20 @@ class Env(ABC):
             metrics={name: jnp.asarray(each, "float32") for name, each in (metrics or {}).items()},
             infos={k: for_each(x) for k, x in infos.items()} if infos else None,
         )
+
+
+class Wrapper(Env):
+    """An environment that steps another, and by default has that one's spec and state."""
+
+    def __init__(self, env: Env) -> None:
+        self.env, self.spec = env, env.spec
+
+    @property
+    def innermost(self) -> Env:
+        return self.env.innermost
+
+    def innermost_state(self, state: Tree) -> Tree:
+        return self.env.innermost_state(state)
 
 
 def _flat_rows(features: Array) -> Array:

@@ -32,11 +32,20 @@ def pick(free: Array, columns: int, draw: Array) -> tuple[Array, Array]:
     return row, (in_row <= rank - (passed * upto).max()).sum()
 
 
+def places_on_board(rows: int, columns: int, places: np.ndarray) -> np.ndarray:
+    """Where the middles of some cells are on a `Board`, as parts of its width and height."""
+    return (places[:, ::-1] + 0.5) / (columns, rows + CAPTION / _cell_size(rows, columns))
+
+
+def _cell_size(rows: int, columns: int) -> int:
+    return max(LONGER_SIDE // max(rows, columns), 20)
+
+
 class Board:
     """A picture of a grid. Places are (row, column), and sizes are in cells."""
 
     def __init__(self, rows: int, columns: int, caption: str) -> None:
-        self._cell = OVERSAMPLING * max(LONGER_SIDE // max(rows, columns), 20)
+        self._cell = OVERSAMPLING * _cell_size(rows, columns)
         size = columns * self._cell, rows * self._cell + OVERSAMPLING * CAPTION
         self._image = Image.new("RGB", size, PAPER)
         self._pen = ImageDraw.Draw(self._image)

@@ -1,11 +1,9 @@
 """Keeps those of a compiled environment's infos that `run.infos` names, and sums them."""
 
-from dataclasses import dataclass
-
 import jax.numpy as jnp
 from jax import Array
 
-from covey.envs.base import Env
+from covey.envs.base import Env, Wrapper
 from covey.errors import unknown
 from covey.types import Actions, TimeStep, Tree
 
@@ -14,14 +12,8 @@ def keeping_infos(env: Env, names: tuple[str, ...]) -> Env:
     return WithInfoSums(env, names) if names else WithoutInfos(env)
 
 
-@dataclass
-class WithoutInfos(Env):
+class WithoutInfos(Wrapper):
     """Drops the infos. The state is the environment's own, so a run stores nothing more."""
-
-    env: Env
-
-    def __post_init__(self) -> None:
-        self.spec = self.env.spec
 
     def reset(self, key: Array) -> tuple[Tree, TimeStep]:
         state, step = self.env.reset(key)
@@ -32,11 +24,15 @@ class WithoutInfos(Env):
         return state, step._replace(infos=None)
 
 
-@dataclass
-class WithInfoSums(WithoutInfos):
+class WithInfoSums(Wrapper):
     """Keeps the named infos. Each one's sum over the episode, averaged over agents, is a metric."""
 
-    names: tuple[str, ...]
+    def __init__(self, env: Env, names: tuple[str, ...]) -> None:
+        super().__init__(env)
+        self.names = names
+
+    def innermost_state(self, state: Tree) -> Tree:
+        return self.env.innermost_state(state[0])
 
     def reset(self, key: Array) -> tuple[Tree, TimeStep]:
         state, step = self.env.reset(key)

@@ -13,6 +13,7 @@ from covey.hosts.copies import StepResult, next_seed
 from covey.hosts.infos import mean_metrics, read_info
 from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule, RulePlay
+from covey.hosts.showing import as_picture, shown_metadata
 from covey.hosts.state import read_sized_state
 from covey.spaces.agents import EVERY_COPY, AgentCodec
 from covey.spaces.batches import each_array, put
@@ -66,6 +67,15 @@ class Batch:
                 vector.restart(starting, self._next_seeds(starting))
             self._begin(step, starting)
         return self._result(step, ~playing, metrics)
+
+    def pictures(self, copies: Sequence[int]) -> list[np.ndarray | None]:
+        """None for a copy that isn't drawn, or that already shows its next episode."""
+        drawn = self._vector.pictures(copies)
+        has_reset = np.asarray(~self._alive.any(-1)) & (self._vector.restarts == SAME_STEP)
+        return [as_picture(drawn[i]) if i in drawn and not has_reset[i] else None for i in copies]
+
+    def metadata(self) -> dict[str, Any]:
+        return shown_metadata(self._vector)
 
     def close(self) -> None:
         self._vector.close()

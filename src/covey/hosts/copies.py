@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.errors import InputError
 from covey.hosts.adapters.base import ParallelEnv, close
 from covey.hosts.episode import Episode
 from covey.hosts.infos import mean_metrics
 from covey.hosts.recipe import Recipe
 from covey.hosts.rules import Rule, RulePlay
+from covey.hosts.showing import as_picture, rendered, shown_metadata
 from covey.hosts.state import read_sized_state
 from covey.spaces.agents import AgentCodec
 from covey.spaces.batches import each_array
@@ -58,6 +58,12 @@ class Copies:
                 self._start(result, copy)
         return result
 
+    def pictures(self, copies: Sequence[int]) -> list[np.ndarray]:
+        return [as_picture(rendered(self.envs[copy])) for copy in copies]
+
+    def metadata(self) -> dict[str, Any]:
+        return shown_metadata(self.envs[0])
+
     def close(self) -> None:
         for env in self.envs:
             close(env)
@@ -101,31 +107,6 @@ class Copies:
             play = self._plays[copy]
             episode.ruled = play.choose(episode.observations, episode.infos, episode.acting)
             play.write(step.ruled, copy)
-
-
-class Drawn(Copies):
-    """One copy, which draws itself."""
-
-    def __init__(self, recipe: Recipe, spec: EnvSpec) -> None:
-        super().__init__(recipe, spec, 1)
-
-    def frames_a_second(self) -> float | None:
-        return getattr(self.envs[0], "metadata", {}).get("render_fps")
-
-    def picture(self) -> np.ndarray:
-        try:
-            picture: Any = self.envs[0].render() if hasattr(self.envs[0], "render") else None
-        except NotImplementedError:
-            picture = None
-        if np.ndim(picture) != 3:
-            raise InputError(
-                "The environment gave no picture. With render_mode='rgb_array', its render() must "
-                "return an array of height x width x 3."
-            )
-        return np.asarray(picture, np.uint8)
-
-    def _make(self, recipe: Recipe) -> ParallelEnv:
-        return recipe.make_to_render()
 
 
 def next_seed(random: np.random.Generator) -> int:

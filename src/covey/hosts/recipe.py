@@ -1,7 +1,7 @@
 """How to make a user's Python environment, in this process or another."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -29,6 +29,7 @@ class Recipe:
     arguments: dict[str, Any] = field(default_factory=dict)
     python: str = ""  # the interpreter that can make it, unless that is covey's own
     vary: dict[str, Any] = field(default_factory=dict)  # by dotted key: a list, or a range's fields
+    drawn: bool = False  # its copies are to be asked for pictures
     # The probe finds the rest.
     by_turns: bool = False  # play it by turns, although its metadata says `is_parallelizable`
     batched: bool = False
@@ -52,16 +53,19 @@ class Recipe:
 
     def make_batch(self, copies: int, /, **more: Any) -> Any:
         """Make a `Vector` of so many copies if the simulator is batched, and otherwise one copy."""
+        if self.drawn:
+            return replace(self, drawn=False)._make_to_render(copies)
         made = call_factory(self.maker, self.arguments | more, num_envs=copies, _copies=copies)
         env = _adapted(made, self.by_turns)
         _refuse_learnt_statistics(env)
         return env
 
-    def make_to_render(self) -> ParallelEnv:
+    def _make_to_render(self, copies: int) -> Any:
         try:
-            return self.make(**RENDERING)
+            return self.make_batch(copies, **RENDERING)
         except InputError:
-            env = self.make()  # its factory takes no render_mode, but it may draw all the same
+            # Its factory takes no render_mode, but it may draw all the same.
+            env = self.make_batch(copies)
             unwrapped(env).render_mode = "rgb_array"
             return env
 

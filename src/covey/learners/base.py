@@ -49,7 +49,7 @@ class Learner(ABC):
     ) -> tuple[Any, Metrics]:
         raise NotImplementedError("A learner needs an update method.")
 
-    # Each hook is given the state from before the update, and the environment's own rewards.
+    # Each hook is given the state from before the update, and rewards that no hook has changed.
 
     def rewards(self, state: Any, rollout: Rollout) -> Array:
         """What the agents learn from, as [time, copies, the team's agents]."""
@@ -113,6 +113,7 @@ class Learner(ABC):
         return rollout.charged()
 
     def policy(self, state: Any) -> TeamPolicy:
+        """The policy that `state` holds, as it is stored and evaluated."""
         return state.policy
 
     def behaviour_policy(self, state: Any, progress: Array) -> TeamPolicy:

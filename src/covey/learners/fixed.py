@@ -41,8 +41,9 @@ class RandomPolicy(TeamPolicy):
     def assess(self, carry: Tree, frame: Frame, noise: Array, explore: bool) -> Assessments:
         found = {}
         for g in self.team.groups:
-            logits = jnp.zeros((len(noise), g.size, g.action.choices))
-            even = heads.probabilities(g.action, logits, frame.step.masks.get(g.name))
+            logits = jnp.zeros(g.action.choices)
+            even = heads.probabilities(g.action, logits[None, None], frame.step.masks.get(g.name))
+            even = jnp.broadcast_to(even, (len(noise), g.size, g.action.choices))
             found[g.name] = Assessment(even, even, jnp.full_like(even, jnp.nan))
         return found
 

@@ -10,6 +10,7 @@ Scalar = Float[Array, ""]
 
 
 def masked_mean(values: Values, valid: Flags) -> Scalar:
+    """The mean of `values` where `valid` is true, or 0 if it is nowhere true."""
     return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum(), 1)
 
 
@@ -31,6 +32,7 @@ def clipped_surrogate(ratio: Values, advantage: Values, clip: float | Array) -> 
 
 
 def squared_loss(error: Values) -> Values:
+    """The square of each error."""
     return jnp.square(error)
 
 

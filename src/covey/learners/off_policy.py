@@ -82,9 +82,11 @@ class OffPolicyLearner(Learner):
     def td_target(
         self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
     ) -> Array:
+        """The target for each decision's value."""
         return targets.td_target(reward, discount, next_value)
 
     def td_loss(self, value: Array, target: Array, batch: Minibatch) -> Array:
+        """The loss of each value against its target."""
         return losses.squared_loss(value - target)
 
     def priority(self, error: Array, batch: Minibatch) -> Array:

@@ -17,6 +17,8 @@ SATURATED = 1e4  # an update gate with this input keeps the whole memory
 
 
 class GRU(eqx.Module):
+    """A gated recurrent layer, which runs over a whole sequence."""
+
     from_input: Linear
     from_memory: Linear
 

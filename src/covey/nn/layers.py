@@ -20,6 +20,8 @@ NARROW = 16  # with this many outputs or fewer, a weight's gradient is quicker t
 
 
 class Linear(eqx.Module):
+    """A dense layer from `inputs` to `outputs` numbers. `gain` scales its initial weights."""
+
     weight: Float[Array, "*copies inputs outputs"]
     bias: Float[Array, "*copies outputs"]
 

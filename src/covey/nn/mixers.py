@@ -16,7 +16,10 @@ LEAST_IMPORTANCE = 0.1
 
 
 class Mixer(eqx.Module):
-    """A team's value must not fall when an agent's rises, or greedy agents wouldn't maximise it."""
+    """Combines the agents' values into the team's.
+
+    The result must not fall when an agent's value rises, or greedy agents wouldn't maximise it.
+    """
 
     @abstractmethod
     def __call__(self, values: Values, state: State) -> Float[Array, "*batch"]: ...

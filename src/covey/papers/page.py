@@ -7,7 +7,7 @@ from pathlib import Path
 from covey.analysis.report.curves import Styles, add_legend, curves_of, draw_curves
 from covey.analysis.report.runs import Logged, Variant, find_runs
 from covey.papers.tables import TEAM_RETURN, Entry, Paper, Table
-from covey.playable import open_for_play
+from covey.play.opening import open_for_play
 from covey.run import Run
 from covey.statistics import mean
 from covey.store.figures import new_figure, save

@@ -11,7 +11,7 @@ from covey.papers import cooperative, maddpg
 from covey.papers.page import Scores, Trials, write_page
 from covey.papers.tables import FIRST_RETURN, MINUTES, TEAM_RETURN, Entry, Experiment, Paper
 from covey.play.evaluate import Evaluator
-from covey.playable import open_for_play
+from covey.play.opening import open_for_play
 from covey.run import Run
 from covey.studies.reuse import folder_for
 from covey.studies.study import in_processes, raise_failures, run_study

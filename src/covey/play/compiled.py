@@ -1,6 +1,7 @@
 """The back end for compiled environments: playing is traced, and runs as one program."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -10,7 +11,16 @@ from jax import Array
 
 from covey.envs.base import Env
 from covey.nn.noise import uniform
-from covey.play.stepper import Backend, Move, Policies, Randomness, RolloutState, act, noise_size
+from covey.play.stepper import (
+    Backend,
+    Drawing,
+    Move,
+    Policies,
+    Randomness,
+    RolloutState,
+    act,
+    noise_size,
+)
 from covey.system.compiler import across_seeds, branch, program
 from covey.system.keys import Integer, Purpose, key_for
 from covey.types import Actions, TimeStep, Tree
@@ -76,6 +86,22 @@ class CompiledBackend(Backend):
 
     def while_loop(self, going: Callable[..., Any], body: Callable[..., Any], start: Tree) -> Tree:
         return jax.lax.while_loop(going, body, start)
+
+    def draw(self, state: RolloutState, copies: np.ndarray) -> list[Drawing]:
+        env, worlds = self.env.innermost, jax.device_get(self.env.innermost_state(state.world))
+        drawings = []
+        for copy in copies:
+            world = jax.tree.map(itemgetter(copy), worlds)
+            places = zip(env.spec.agents, env.places_in_picture(world), strict=False)
+            drawings.append(Drawing(np.asarray(env.draw(world), np.uint8), dict(places)))
+        return drawings
+
+    def metadata(self) -> dict[str, Any]:
+        env = self.env.innermost
+        return {
+            "observation_names": {a: env.observation_names(a) for a in env.spec.agents},
+            "action_names": {a: env.action_names(a) for a in env.spec.agents},
+        }
 
     def _one_each(self, key: Array) -> Array:
         return jax.random.split(key, self.copies)

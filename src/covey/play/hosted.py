@@ -17,6 +17,7 @@ from covey.hosts.copies import next_seed
 from covey.nn.kernels import library as kernels
 from covey.play.stepper import (
     Backend,
+    Drawing,
     Memory,
     Move,
     Policies,
@@ -147,6 +148,14 @@ class HostedBackend(PythonLoops):
         ends, rows = zip(*map(_stacked, _side_by_side(plays)), strict=True)
         ends = tuple(end._replace(world=()) for end in ends)
         return _joined(ends, 0), _joined(rows, 1)
+
+    def draw(self, state: RolloutState, copies: np.ndarray) -> list[Drawing]:
+        assert self._pool
+        return [Drawing(picture, {}) for picture in self._pool.pictures(copies.tolist())]
+
+    def metadata(self) -> dict[str, Any]:
+        assert self._pool
+        return self._pool.metadata()
 
     def episode_seeds(self, seed: int, purpose: Purpose, count: int) -> list[int]:
         seeds = seeds_for(seed, purpose, 0, count) if self._seeds_episodes else []

@@ -1,82 +1,49 @@
 """Plays episodes and turns them into an animation."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from PIL import Image
 
 from covey.envs.window import Window
 from covey.errors import InputError
-from covey.hosts.copies import Drawn, StepResult
-from covey.hosts.recipe import Recipe
-from covey.hosts.rules import Rule
-from covey.learners.teams import StoredPolicy
-from covey.play.hosted import HostedBackend
-from covey.play.stepper import advance, begin
+from covey.play.evaluate import Evaluator
+from covey.play.record import moments
+from covey.play.stepper import Policies
 from covey.store.files import check_suffix, make_folder, replacing
 from covey.system import machine
-from covey.system.keys import Purpose
-from covey.types import Actions, EnvSpec
-from covey.workers.launcher import Launcher
-from covey.workers.worker import EnvironmentFailed, WorkerLost
 
 PAUSE = 8  # frames for which an episode's end is held
-LARGEST_SIDE = 720
+LARGEST_SIDE, USUAL_RATE = 720, 10
 
 
-class Stage:
-    """One copy of an environment, which draws itself where it can be made."""
-
-    def __init__(self, recipe: Recipe, spec: EnvSpec, seconds: float) -> None:
-        self._launcher, self._seconds = Launcher(recipe, workers=0), seconds
-        self._worker = self._launcher.start(partial(Drawn, recipe, spec), seed=0)
-        self.close = self._worker.close
-
-    def reset(self, seeds: Sequence[int], rules: Sequence[Rule]) -> StepResult:
-        return self._ask("reset", seeds, self._launcher.sendable(rules))
-
-    def step(self, actions: Actions, restart: bool) -> StepResult:
-        return self._ask("step", actions, restart)
-
-    def frames_a_second(self) -> float:
-        return self._ask("frames_a_second") or 10
-
-    def picture(self) -> np.ndarray:
-        image = Image.fromarray(self._ask("picture")).convert("RGB")
-        image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
-        return np.asarray(image)
-
-    def _ask(self, method: str, *arguments: Any) -> Any:
-        try:
-            return self._worker.call(self._seconds, method, *arguments)()
-        except WorkerLost as loss:
-            raise EnvironmentFailed(f"The worker that drew the environment {loss}.") from None
+def frames_a_second(metadata: Mapping[str, Any]) -> float:
+    return float(metadata.get("render_fps") or USUAL_RATE)
 
 
-def play(
-    stage: Stage, policy: StoredPolicy, episodes: int, seed: int, sample: bool, limit: int
+def film(
+    evaluator: Evaluator, policies: Policies, seed: int, sample: bool
+) -> tuple[Iterator[np.ndarray], float]:
+    """The pictures, and how many to show a second. The evaluator must play one copy at a time."""
+    pictures = _pictures(evaluator, policies, seed, sample)
+    first = next(pictures)  # only then has a Python environment been made
+    return chain([first], pictures), frames_a_second(evaluator.backend.metadata())
+
+
+def _pictures(
+    evaluator: Evaluator, policies: Policies, seed: int, sample: bool
 ) -> Iterator[np.ndarray]:
-    spec, policies = policy.teams.spec, jax.device_put(policy.policies)
-    backend = HostedBackend(lambda _: stage, spec, 1)
-    for episode in range(episodes):
-        world, step, randomness = backend.start_evaluation(
-            policies, seed, Purpose.EVALUATE, episode, 1
-        )
-        state, picture = begin(backend, policies, world, step), stage.picture()
-        for time in range(limit):
-            yield picture
-            noise, key = randomness(time)
-            state, _ = advance(backend, policies, state, noise, key, explore=sample, restart=False)
-            picture = stage.picture()
-            if state.frame.step.last.all():
-                break
-        yield from [picture] * PAUSE
+    for now in moments(evaluator, policies, seed, sample):
+        (drawing,) = evaluator.backend.draw(now.state, now.copies)
+        if drawing.picture is not None:
+            image = Image.fromarray(drawing.picture).convert("RGB")
+            image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+        is_over = now.cut or now.state.frame.step.last.all()
+        yield from [np.asarray(image)] * (PAUSE if is_over else 1)
 
 
 def check_destination(path: Path) -> None:

@@ -4,7 +4,6 @@ Its keys are those of the compiled back end, so both play the same episodes.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import compress
 from operator import itemgetter
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from covey.envs.adapted import adapted
-from covey.envs.base import Env
+from covey.envs.base import Env, Wrapper
 from covey.envs.parallel import Observer
 from covey.hosts.rules import RulePlay
 from covey.play.compiled import CompiledBackend
@@ -26,14 +25,11 @@ from covey.system.keys import Integer, Purpose
 from covey.types import Actions, EnvSpec, TimeStep, Tree
 
 
-@dataclass
-class Showing(Env):
+class Showing(Wrapper):
     """Keeps the environment's own time step in its state, since rules read that one."""
 
-    env: Env
-
-    def __post_init__(self) -> None:
-        self.spec = self.env.spec
+    def innermost_state(self, state: Tree) -> Tree:
+        return self.env.innermost_state(state[0])
 
     def reset(self, key: Array) -> tuple[Tree, TimeStep]:
         state, step = self.env.reset(key)

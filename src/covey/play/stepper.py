@@ -59,6 +59,11 @@ class RolloutState(NamedTuple):
     carries: tuple  # by team
 
 
+class Drawing(NamedTuple):
+    picture: np.ndarray | None  # None where a batched simulator has none of this copy
+    places: dict[str, tuple[float, float]]  # by agent, if known: see `Env.places_in_picture`
+
+
 class Backend(ABC):
     """Several copies of an environment, and the loops that run where they do."""
 
@@ -108,6 +113,14 @@ class Backend(ABC):
     def while_loop(
         self, going: Callable[..., Any], body: Callable[..., Any], start: Tree
     ) -> Tree: ...
+
+    @abstractmethod
+    def draw(self, state: RolloutState, copies: np.ndarray) -> list[Drawing]:
+        """Some of the copies, as they stand after the latest step."""
+
+    @abstractmethod
+    def metadata(self) -> dict[str, Any]:
+        """How the environment wants to be shown: its frame rate, and its names for things."""
 
     def episode_seeds(self, seed: int, purpose: Purpose, count: int) -> list[int]:
         """What `reset` is given in each evaluated episode, if the environment is Python's."""

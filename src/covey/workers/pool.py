@@ -79,6 +79,17 @@ class Pool:
             asked[share] = self._call(worker, share, "step", own, restart)
         return self._gather(asked)
 
+    def pictures(self, copies: Sequence[int]) -> list[np.ndarray | None]:
+        """Of some copies, which are in rising order."""
+        pictures = []
+        for share in self._shares:
+            if own := [copy - share.start for copy in copies if share.start <= copy < share.stop]:
+                pictures += self._ask(share, "pictures", own)
+        return pictures
+
+    def metadata(self) -> dict[str, Any]:
+        return self._ask(self._shares[0], "metadata")
+
     @property
     def halves(self) -> list[slice]:
         """Two parts of the copies that two threads can step apart, or [] if there are none."""
@@ -107,6 +118,12 @@ class Pool:
 
     def _call(self, worker: Worker, share: Share, method: str, *arguments: Any) -> Answer:
         return worker.call(self._settings.timeout, "run", share.number, method, *arguments)
+
+    def _ask(self, share: Share, method: str, *arguments: Any) -> Any:
+        try:
+            return self._call(self._workers[share.worker], share, method, *arguments)()
+        except WorkerLost as loss:
+            raise EnvironmentFailed(f"The worker that showed the environment {loss}.") from None
 
     def _begin(self, share: Share, seeds: Sequence[int]) -> Answer:
         worker = self._begun_by[share] = self._workers[share.worker]

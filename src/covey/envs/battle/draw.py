@@ -35,6 +35,12 @@ def _camera(units: Units, places: np.ndarray) -> tuple[np.ndarray, float]:
     return (low + high) / 2, min(*(VIEW / (high - low)), VIEW[1] / CLOSEST)
 
 
+def places_in_picture(units: Units) -> np.ndarray:
+    places = np.stack([units.x, units.y], -1)
+    centre, scale = _camera(units, places)
+    return 0.5 + (places - centre) * (scale / WIDTH, -scale / HEIGHT)
+
+
 def draw(field: Field, units: Units, caption: str) -> np.ndarray:
     picture, everyone = Picture(field, units), range(field.size)
     living = [i for i in everyone if units.alive[i]]
@@ -48,6 +54,7 @@ def draw(field: Field, units: Units, caption: str) -> np.ndarray:
         picture.action(i)
     for i in living:
         picture.bars(i)
+        picture.number(i)
     picture.bands(caption)
     return np.array(picture.image.reduce(OVERSAMPLING))
 
@@ -95,6 +102,13 @@ class Picture:
                 self.pen.rectangle((left, bottom - thick, right, bottom), EMPTY)
                 self.pen.rectangle((left, bottom - thick, end, bottom), colour)
                 bottom -= thick
+
+    def number(self, i: int) -> None:
+        """Write the number by which agents and actions know a unit, at its lower right."""
+        font = ImageFont.load_default(np.clip(0.6 * self.radii[i], 12 * OVERSAMPLING, BAND / 2))
+        own = i if i < self.field.allies else i - self.field.allies
+        place = tuple(self.centres[i] + 0.7 * self.radii[i])
+        self.pen.text(place, str(own), BACKGROUND, font, "mm", stroke_width=3, stroke_fill=WHITE)
 
     def bands(self, caption: str) -> None:
         """Draw the count of living units at the top, and a legend of the kinds at the bottom."""

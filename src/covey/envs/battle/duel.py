@@ -9,8 +9,10 @@ import numpy as np
 from jax import Array
 
 from covey.envs.base import Env
+from covey.envs.battle import names
 from covey.envs.battle.army import Army, View, battle_spec, battle_step
 from covey.envs.battle.data import SIDE, Draft, Map
+from covey.envs.battle.draw import places_in_picture
 from covey.envs.battle.env import BattleEnv, BattleState
 from covey.envs.battle.game.units import NOBODY, Units
 from covey.envs.battle.settings import BattleSettings
@@ -53,6 +55,19 @@ class Duel(Env):
 
     def draw(self, state: DuelState) -> np.ndarray:
         return self.home.draw(state.battle)
+
+    def places_in_picture(self, state: DuelState) -> np.ndarray:
+        places, (allies, enemies) = places_in_picture(state.battle.units), self.home.battle.sizes
+        return np.concatenate([places[:allies], places[state.order[:enemies]]])
+
+    def observation_names(self, agent: str) -> list[str]:
+        return names.observation_names(self._army(agent).sensors, int(agent.rpartition("_")[2]))
+
+    def action_names(self, agent: str) -> list[str]:
+        return names.action_names(self._army(agent).sensors)
+
+    def _army(self, agent: str) -> Army:
+        return self.home.army if agent in self.home.spec.agents else self.away
 
     def _start(self, key: Array) -> DuelState:
         """The enemies number themselves by type and place, and their opponents at random."""

@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array
 
 from covey.envs.base import Env
+from covey.envs.battle import names
 from covey.envs.battle.army import Army, View, battle_spec, battle_step
 from covey.envs.battle.data import Draft, Map
-from covey.envs.battle.draw import draw
+from covey.envs.battle.draw import draw, places_in_picture
 from covey.envs.battle.game.clock import ROUNDS_PER_STEP, make_clock
 from covey.envs.battle.game.roster import Roster
 from covey.envs.battle.game.units import Units, new_units
@@ -61,6 +62,15 @@ class BattleEnv(Env):
 
     def draw(self, state: BattleState) -> np.ndarray:
         return draw(self.field, state.units, f"step {state.time}/{self.battle.limit}")
+
+    def places_in_picture(self, state: BattleState) -> np.ndarray:
+        return places_in_picture(state.units)[: self.field.allies]
+
+    def observation_names(self, agent: str) -> list[str]:
+        return names.observation_names(self.army.sensors, self.spec.agents.index(agent))
+
+    def action_names(self, agent: str) -> list[str]:
+        return names.action_names(self.army.sensors)
 
     def start(self, key: Array) -> BattleState:
         deploy_key, other_key = jax.random.split(key)

@@ -11,12 +11,12 @@ from gymnasium import spaces
 from jax import Array
 
 from covey.envs.base import Env
-from covey.envs.grid import WIDEST, Board, as_bits, pick
+from covey.envs.grid import WIDEST, Board, as_bits, pick, places_on_board
 from covey.settings.base import Count, Settings, Steps
 from covey.spaces.layout import make_spec
 from covey.types import Actions, Entities, TimeStep
 
-MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # none, N, S, W, E, load
+MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)])  # by action
 LOAD, HIGHEST_LEVEL = 5, 2
 UNSEEN = -1, -1, 0
 PLAYER, FOOD = (40, 105, 215), (215, 75, 55)
@@ -118,6 +118,17 @@ class ForagingEnv(Env):
                     shape(place, 0.8, colour)
                     board.label(place, level)
         return board.pixels()
+
+    def places_in_picture(self, state: ForagingState) -> np.ndarray:
+        return places_on_board(self.field.side, self.field.side, np.asarray(state.players.place))
+
+    def observation_names(self, agent: str) -> list[str]:
+        foods = [f"food {i}" for i in range(self.field.foods)]
+        things = [*foods, "own", *(f"other player {i}" for i in range(self.field.players - 1))]
+        return [f"{thing}.{x}" for thing in things for x in ("row", "column", "level")]
+
+    def action_names(self, agent: str) -> list[str]:
+        return ["stay", "north", "south", "west", "east", "load"]
 
     def _time_step(self, state: ForagingState, reward: Array | float) -> TimeStep:
         (place, level), foods, sight = state.players, state.foods, self.field.sight

@@ -22,12 +22,11 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
     names = [f"{agents.role}_{i}" for agents in roles for i in range(agents.count)]
     sizes, colours = each(roles, "size"), each(roles, "colour")
     landmark_sizes, landmark_colours = each(kinds, "size"), each(kinds, "colour")
-    places, landmarks, speech = map(np.asarray, (world.position, world.landmarks, world.speech))
-    if not each(roles, "moves").any():  # places mean nothing, so line the agents up to be read
-        places = np.stack([np.linspace(-0.8, 0.8, len(names)), np.zeros(len(names))], -1)
+    landmarks, speech = np.asarray(world.landmarks), np.asarray(world.speech)
+    if not each(roles, "moves").any():  # only what they say matters
         landmark_sizes, sizes = landmark_sizes[:0], 3 * sizes
 
-    reach = scenario.arena + (0.3 if scenario.walls else MARGIN)
+    places, reach = _shown_places(scenario, world)
     canvas, is_out = _Canvas(reach), abs(places).max(-1) > reach - BORDER
     places = places.clip(BORDER - reach, reach - BORDER)
     canvas.square(scenario.arena, INK if scenario.walls else FAINT)
@@ -50,11 +49,27 @@ def draw(scenario: Scenario, world: World, discrete_speech: bool) -> np.ndarray:
     return canvas.pixels()
 
 
+def places_in_picture(scenario: Scenario, world: World) -> np.ndarray:
+    places, reach = _shown_places(scenario, world)
+    return 0.5 + places.clip(BORDER - reach, reach - BORDER) * (1, -1) / (2 * reach)
+
+
+def _shown_places(scenario: Scenario, world: World) -> tuple[np.ndarray, float]:
+    """The agents' places, and how far the picture reaches from its middle."""
+    places, count = np.asarray(world.position), len(world.position)
+    if not each(scenario.agents(), "moves").any():  # places mean nothing, so line the agents up
+        places = np.stack([np.linspace(-0.8, 0.8, count), np.zeros(count)], -1)
+    return places, scenario.arena + (0.3 if scenario.walls else MARGIN)
+
+
 def _speech_text(speech: np.ndarray, discrete: bool) -> str:
     if not discrete:
         return " ".join(f"{value:.1f}" for value in speech)
-    word = int(speech.argmax())
-    return f"says {ascii_uppercase[word] if word < len(ascii_uppercase) else word}"
+    return f"says {word_name(int(speech.argmax()))}"
+
+
+def word_name(word: int) -> str:
+    return ascii_uppercase[word] if word < len(ascii_uppercase) else str(word)
 
 
 def _rgba(colour: tuple[float, ...], opacity: float = 1.0) -> tuple[int, ...]:

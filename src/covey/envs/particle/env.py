@@ -11,14 +11,15 @@ from gymnasium import spaces
 from jax import Array
 
 from covey.envs.base import Env
-from covey.envs.particle.draw import draw
+from covey.envs.particle.draw import draw, places_in_picture, word_name
 from covey.envs.particle.physics import Physics, each
 from covey.envs.particle.scenario import Agents, Scenario, View, World
 from covey.errors import InputError
 from covey.spaces.layout import make_spec
 from covey.types import Action, Actions, ActionSpec, Entities, TimeStep
 
-MOVES = 5  # stay, left, right, down, up
+MOVE_NAMES = "stay", "left", "right", "down", "up"
+MOVES = len(MOVE_NAMES)
 
 
 class ParticleState(NamedTuple):
@@ -36,6 +37,7 @@ class ParticleEnv(Env):
         world = jax.eval_shape(self._scatter, jax.random.key(0))
         features, parts = jax.eval_shape(lambda w: (self._observe(w), self._parts(w)), world)
         named = {f"{agents.role}_{i}": agents for agents in self.roles for i in range(agents.count)}
+        self._named, self._part_shapes = named, parts
         action_specs = {name: self._action_spec(agents) for name, agents in named.items()}
         spec = make_spec(
             {
@@ -85,6 +87,30 @@ class ParticleEnv(Env):
 
     def draw(self, state: ParticleState) -> np.ndarray:
         return draw(self.scenario, state.world, self.discrete_speech)
+
+    def places_in_picture(self, state: ParticleState) -> np.ndarray:
+        return places_in_picture(self.scenario, state.world)
+
+    def observation_names(self, agent: str) -> list[str]:
+        agents, names = self._named[agent], []
+        given = self.scenario.part_names(agents.role)
+        for number, part in enumerate(self._part_shapes[agents.role]):
+            name = given[number] if number < len(given) else f"part {number}"
+            things = [f"{name} {i}" for i in range(part.shape[1])] if part.ndim == 3 else [name]
+            size = part.shape[-1] if part.ndim == 3 else part.size // agents.count
+            is_vector = size == 2 and number < len(given)
+            names += [
+                f"{thing}.{x}" for thing in things for x in ("xy" if is_vector else range(size))
+            ]
+        return names
+
+    def action_names(self, agent: str) -> list[str]:
+        agents = self._named[agent]
+        moves = list(MOVE_NAMES) if agents.moves else []
+        words = [f"say {word_name(i)}" for i in range(self.scenario.words) if agents.speaks]
+        if self.scenario.continuous_actions and self.discrete_speech:
+            return words + moves or ["stay"]  # discrete choices come first
+        return moves + words or ["stay"]
 
     def _decode(self, agents: Agents, action: Action) -> tuple[Array, Array]:
         """Split a role's actions into a weight for each of the five moves, and a message."""

@@ -45,6 +45,8 @@ class Landmarks:
 
 
 class World(NamedTuple):
+    """The state of a particle scenario."""
+
     position: Array  # [agents, 2]
     velocity: Array  # [agents, 2]
     speech: Array  # [agents, words]
@@ -125,10 +127,12 @@ class Scenario(Settings):
     sides: ClassVar[tuple[tuple[str, ...], ...]] = ()  # the roles that play together; default all
 
     @abstractmethod
-    def agents(self) -> list[Agents]: ...
+    def agents(self) -> list[Agents]:
+        """The agents, with one entry for each role."""
 
     @abstractmethod
-    def landmarks(self) -> list[Landmarks]: ...
+    def landmarks(self) -> list[Landmarks]:
+        """The landmarks, with one entry for each kind."""
 
     @abstractmethod
     def observe(self, view: View) -> list[Array]:
@@ -143,12 +147,18 @@ class Scenario(Settings):
         if "observe" in vars(cls) and "entity_parts" not in vars(cls):
             # The inherited `entity_parts` describes the parent's observation, not this one.
             cls.entity_parts = Scenario.entity_parts  # type: ignore[method-assign]
+        if "observe" in vars(cls) and "part_names" not in vars(cls):
+            cls.part_names = Scenario.part_names  # type: ignore[method-assign]
         if "entity_parts" in vars(cls) and "located" not in vars(cls):
             cls.located = False
 
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         """Which parts of `observe`, each [viewers, things, size], make up each set of entities."""
         return {}
+
+    def part_names(self, role: str) -> list[str]:
+        """What the viewer calls each part of `observe`."""
+        return []
 
     def measure(self, world: World) -> dict[str, Array]:
         """Metrics that are read on an episode's last step."""

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from jax import Array
 
 from covey.envs.base import Env
-from covey.envs.grid import INK, Board, as_bits, pick
+from covey.envs.grid import INK, Board, as_bits, pick, places_on_board
 from covey.envs.warehouse.traffic import who_moves
 from covey.errors import InputError
 from covey.settings.base import Settings, Steps
@@ -114,6 +114,20 @@ class WarehouseEnv(Env):
             board.disc(place.tolist(), 0.7, LOADED if carrying else UNLOADED)
             board.disc((place + 0.2 * AHEAD[facing]).tolist(), 0.2, INK)
         return board.pixels()
+
+    def places_in_picture(self, state: WarehouseState) -> np.ndarray:
+        return places_on_board(*self.shape, np.asarray(state.place))
+
+    def observation_names(self, agent: str) -> list[str]:
+        facing = [f"facing {way}" for way in ("up", "down", "left", "right")]
+        own = [f"own.{x}" for x in ("column", "row", "carrying", *facing, "in aisle")]
+        cells = [f"cell at row {row:+}, column {column:+}" for row, column in VIEW]
+        return own + [
+            f"{cell}.{x}" for cell in cells for x in ("robot", *facing, "shelf", "requested")
+        ]
+
+    def action_names(self, agent: str) -> list[str]:
+        return ["stay", "forward", "turn left", "turn right", "load or unload"]
 
     def _drive(self, state: WarehouseState, forward: Array) -> tuple[Array, Array]:
         """Move the robots that go forward, and return their new places and the grid of shelves."""

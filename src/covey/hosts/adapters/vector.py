@@ -11,6 +11,7 @@ from covey.errors import InputError
 from covey.hosts.adapters.base import ByAgent, unwrapped
 from covey.hosts.adapters.joint import PER_AGENT_INFOS, Joint, JointAdapter, is_one_agent
 from covey.hosts.episode import check_reset, check_step
+from covey.hosts.showing import rendered
 from covey.spaces import kinds
 from covey.spaces.batches import pick, put, repeated
 from covey.spaces.masks import find_mask, first_legal
@@ -56,6 +57,13 @@ class Vector(JointAdapter):
     def final(self, copy: int) -> Seen:
         """What a copy showed as its episode ended, in the latest step."""
         return self.of(copy)
+
+    def pictures(self, copies: Sequence[int]) -> dict[int, Any]:
+        """By copy, what it draws of them. It may draw others too."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        return self.pictures([0])[0]
 
     def of(self, copy: int) -> Seen:
         """What one copy shows now."""
@@ -176,9 +184,9 @@ class GymVector(Vector):
         """A simulator that resets in the same step keeps no state of an episode's end."""
         return None if self.mode == SAME_STEP else self.unwrapped.state()
 
-    def render(self) -> Any:
-        pictures = super().render()
-        return pictures if pictures is None else pictures[0]
+    def pictures(self, copies: Sequence[int]) -> dict[int, Any]:
+        pictures = rendered(self.env)
+        return dict(enumerate([None] if pictures is None or not len(pictures) else pictures))
 
 
 def _mode_of(env: Any) -> str:

@@ -73,8 +73,8 @@ class Vmas(Vector):
         self._note(observations, infos)
         return self._outcome(tuple(_arrays(rewards)), _arrays(terminated), _arrays(truncated))
 
-    def render(self) -> Any:
-        return self.env.render(mode="rgb_array")
+    def pictures(self, copies: Sequence[int]) -> dict[int, Any]:
+        return {copy: self.env.render(mode="rgb_array", env_index=copy) for copy in copies}
 
     def close(self) -> None:
         pass

@@ -52,16 +52,20 @@ class PPOLearner(Learner):
     def td_target(
         self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
     ) -> Array:
+        """The target for each decision's value: by default, its lambda-return."""
         return batch.lambda_returns(reward, discount, next_value, self.settings.gae_lambda)
 
     def advantage(self, returns: Array, value: Array, batch: Minibatch) -> Array:
+        """Each decision's advantage, standardised for each agent."""
         # On the returns' own scale, tiny advantages stay above rounding.
         return losses.standardised((returns - value) / batch.deviation, batch.valid)
 
     def policy_loss(self, ratio: Array, advantage: Array, batch: Minibatch) -> Array:
+        """The actor's loss for each decision: by default, minus the clipped objective."""
         return -losses.clipped_surrogate(ratio, advantage, self.settings.clip)
 
     def value_loss(self, value: Array, target: Array, batch: Minibatch) -> Array:
+        """The loss of each value against its target."""
         return losses.squared_loss(value - target)
 
     @property

@@ -105,10 +105,12 @@ class QLearner(OffPolicyLearner):
     def td_target(
         self, reward: Array, discount: Array, next_value: Array, batch: Minibatch
     ) -> Array:
+        """The target for each decision's value: by default, its lambda-return."""
         returns = batch.lambda_returns(reward, discount, next_value, self.settings.td_lambda)
         return returns - batch.gaps
 
     def td_loss(self, value: Array, target: Array, batch: Minibatch) -> Array:
+        """The loss of each value against its target."""
         penalty = losses.huber_loss if self.settings.loss == "huber" else losses.squared_loss
         return penalty(value - target)
 

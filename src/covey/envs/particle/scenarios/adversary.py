@@ -47,6 +47,11 @@ class Adversary(Nearsighted):
             return {"landmarks": [0], "agents": [1]}
         return {"landmarks": [1], "allies": [3]}
 
+    def part_names(self, role: str) -> list[str]:
+        if role == "adversary":
+            return ["landmark", "agent"]
+        return ["goal", "landmark", "adversary", "agent" if self.num_agent_neighbors else "ally"]
+
     def reward(self, world: World) -> Array:
         adversary, nearest = self._goal_distances(world)
         return jnp.concatenate([-adversary[None], jnp.full(self.N, adversary - nearest)])

@@ -29,6 +29,9 @@ class Crypto(Scenario):
         heard = view.world.speech[ALICE]
         return {"alice": [secret, key], "bob": [key, heard], "eve": [heard]}[view.role]
 
+    def part_names(self, role: str) -> list[str]:
+        return {"alice": ["secret", "key"], "bob": ["key", "heard"], "eve": ["heard"]}[role]
+
     def reward(self, world: World) -> Array:
         secret = jax.nn.one_hot(world.goals[0], self.words)
         error = jnp.square(world.speech - secret).sum(1) * world.speech.any(1)

@@ -41,6 +41,11 @@ class Push(Nearsighted):
             return {"landmarks": [1]}
         return {"landmarks": [3, 4] if self.num_landmark_neighbors else [3]}
 
+    def part_names(self, role: str) -> list[str]:
+        if role == "adversary":
+            return ["velocity", "landmark", "agent"]
+        return ["velocity", "goal", "goal colour", "landmark", "colour of landmark", "adversary"]
+
     def reward(self, world: World) -> Array:
         adversary, agent = distance(world.position, world.goal_position())
         return jnp.stack([agent - adversary, -agent])

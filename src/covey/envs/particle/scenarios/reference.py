@@ -27,6 +27,9 @@ class Reference(Scenario):
         known = jnp.stack([view.world.of_goal(np.array(COLOURS), i) for i in (0, 1)])
         return [view.velocity, view.landmarks, known, view.world.speech[::-1]]
 
+    def part_names(self, role: str) -> list[str]:
+        return ["velocity", "landmark", "partner's goal colour", "heard"]
+
     def reward(self, world: World) -> Array:
         gaps = self._goal_distances(world)
         return -(1 - self.local_ratio) * gaps.mean() - self.local_ratio * gaps

@@ -19,6 +19,9 @@ class Simple(Scenario):
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         return {"landmarks": [1]}
 
+    def part_names(self, role: str) -> list[str]:
+        return ["velocity", "landmark"]
+
     def reward(self, world: World) -> Array:
         return -jnp.square(world.position - world.landmarks).sum()
 

@@ -30,6 +30,9 @@ class SpeakerListener(Scenario):
             return [view.world.of_goal(np.array(COLOURS))]
         return [view.velocity, view.landmarks, view.world.speech[0]]
 
+    def part_names(self, role: str) -> list[str]:
+        return ["goal colour"] if role == "speaker" else ["velocity", "landmark", "heard"]
+
     def reward(self, world: World) -> Array:
         return -jnp.square(world.position[1] - world.goal_position()).sum()
 

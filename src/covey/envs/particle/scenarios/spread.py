@@ -41,6 +41,9 @@ class Spread(Nearsighted):
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         return {"landmarks": [2], "allies": [3, 4]}
 
+    def part_names(self, role: str) -> list[str]:
+        return ["velocity", "position", "landmark", "ally", "silence of ally"]
+
     def reward(self, world: World) -> Array:
         shared, own = self._gaps(world).sum(), self._collisions(world)
         return -(1 - self.local_ratio) * shared - self.local_ratio * own

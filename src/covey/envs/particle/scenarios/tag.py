@@ -54,6 +54,10 @@ class Tag(Nearsighted):
             return {"obstacles": [2], "agents": [3, 4]}
         return {"obstacles": [2], "predators": [3], "prey": [4, 5]}
 
+    def part_names(self, role: str) -> list[str]:
+        others = ["agent"] if self.num_agent_neighbors else ["predator", "prey"]
+        return ["velocity", "position", "obstacle", *others, f"velocity of {others[-1]}"]
+
     def reward(self, world: World) -> Array:
         touches = self._touches(world)
         prey = -10 * touches.sum(0) - self._boundary_penalty(world)

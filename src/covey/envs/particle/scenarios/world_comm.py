@@ -80,6 +80,15 @@ class WorldComm(Tag):
         first_prey = self.num_adversaries - (view.role != FORAGER.role)
         return [view.others * shown, (view.of_others(view.world.velocity) * shown)[:, first_prey:]]
 
+    def part_names(self, role: str) -> list[str]:
+        seen = ["velocity", "position", "landmark"]
+        seen += ["colour of landmark"] if self.num_landmark_neighbors else []
+        seen += ["agent", "role of agent"] if self.num_agent_neighbors else ["agent"]
+        velocities = "velocity of agent" if self.num_agent_neighbors else "velocity of prey"
+        if role == FORAGER.role:
+            return [*seen, "in forest", velocities]
+        return [*seen, velocities, "in forest", "heard"]
+
     def reward(self, world: World) -> Array:
         predators, prey = jnp.split(world.position, [self.num_adversaries])
         touches = self._touches(world)

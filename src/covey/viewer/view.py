@@ -1,0 +1,73 @@
+"""Opens the policies, sees that their episodes fit in a page, and makes it."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from covey.envs.source import Environment
+from covey.errors import CoveyError, InputError
+from covey.play import render
+from covey.play.opening import Dotted, Opened, Show, is_run, open_beside, open_for_play
+from covey.store.files import check_suffix, make_folder, write_bytes
+from covey.store.folder import Place
+from covey.system.compiler import single_precision
+from covey.system.sources import pinning
+from covey.viewer.page import Page, make_page
+from covey.viewer.replay import Replay, compressed
+
+EPISODES, MOST_POLICIES = 10, 8
+LARGEST = 200_000_000  # bytes of numbers and pictures, before the numbers are compressed
+TOO_LARGE = (
+    f"These episodes would make a page of over {LARGEST // 10**6} MB, which a browser may not "
+    "open. Lower --episodes, or make the episodes shorter"
+)
+
+
+@single_precision()
+@pinning()
+def view(
+    policies: Sequence[str],
+    env: Environment | None,
+    settings: Dotted | None,
+    asked: Show,
+    sample: bool,
+    pictures: bool,
+    out: Place | None,
+    own_env: Environment | None = None,
+) -> Page:
+    if len(policies) > MOST_POLICIES:
+        raise InputError(f"A page has room for {MOST_POLICIES} policies side by side. Name fewer.")
+    if path := Path(out).expanduser() if out else None:
+        check_suffix(path, ".html")
+        make_folder(path.parent)
+    first = next(filter(is_run, policies), policies[0])
+    stage = open_for_play(first, env, settings, own_env)
+    opened = [stage if name == first else open_beside(stage, name) for name in policies]
+
+    def play(each: Opened, drawn: bool) -> Replay:
+        with (each.drawn() if drawn else each).evaluator(asked.episodes) as evaluator:
+            room, own = LARGEST // len(opened), each.policy.policies
+            return Replay(evaluator, own, asked.seed, sample, drawn, room, f"{TOO_LARGE}.")
+
+    # Drawing is the slow part, so the episodes are first played without it, to count their steps.
+    replays = [play(each, drawn=False) for each in opened]
+    if picture := _picture_size(stage, asked.seed) if pictures and stage.source.draws else 0:
+        if sum(replay.size + replay.frames * picture for replay in replays) > LARGEST:
+            raise InputError(f"{TOO_LARGE}, or add --no-pictures.")
+        replays = [play(each, drawn=True) for each in opened]
+    labels = [name.removesuffix("()") for name in policies]
+    page = make_page(stage.source, list(zip(labels, replays, strict=True)), sample)
+    if path:
+        write_bytes(path, page.html.encode())
+    return page
+
+
+def _picture_size(stage: Opened, seed: int) -> int:
+    """Of an episode's first picture, in bytes. It is 0 if the environment fails to draw."""
+    try:
+        with stage.drawn().evaluator(1) as evaluator:
+            pictures, _ = render.film(evaluator, stage.policy.policies, seed, sample=False)
+            return len(compressed(next(pictures)))
+    except CoveyError as error:
+        warnings.warn(f"The page has no pictures. {error}", stacklevel=1)
+        return 0
