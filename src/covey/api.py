@@ -169,8 +169,9 @@ def view(
     run's environment. `out` is a .html file for the page.
     """
     names, asked = listed(policies), Show.parse({"episodes": episodes, "seed": seed})
-    env = env or next((x._env for x in policies if isinstance(x, Playable)), None)
-    return viewer.view(names, env, settings, asked, bool(sample), pictures, out)
+    opened = [x for kind in (Run, Playable) for x in policies if isinstance(x, kind)]
+    own_env = opened[0]._env if opened else None
+    return viewer.view(names, env, settings, asked, bool(sample), pictures, out, own_env)
 
 
 @single_precision()

@@ -136,6 +136,7 @@ def test_soft_actors_settle_on_the_softmax_of_their_values(algorithm, error):
 @pytest.mark.slow
 def test_a_continuous_soft_actors_variance_is_half_its_temperature():
     settings = {"algo.temperature": 0.04, "algo.temperature_rate": 0, "algo.update_interval": 5}
+    settings |= {"algo.normalise_rewards": False}
     for policy, _ in train("masac", probe("Bowl"), 12_000, settings):
         policy.reset(seed=0)
         draws = [[*policy.act(BLANK, sample=True).values()] for _ in range(500)]

@@ -32,6 +32,7 @@ IDEAS = ROOT / "examples/variants"
 ON_POLICY = "td_target", "advantage", "policy_loss", "value_loss"
 OFF_POLICY = "td_target", "td_loss", "explore", "priority"
 PRIORITISED = {"algo.priority_exponent": 1.0, "algo.warmup": 0, "algo.update_interval": 30}
+MOSTLY_GREEDY = {"algo.network": "mlp", "algo.epsilon_start": 0.1}  # or every choice is as likely
 
 
 def subclass(monkeypatch, parent, **methods):
@@ -44,13 +45,13 @@ def subclass(monkeypatch, parent, **methods):
     ("parent", "hooks", "settings"),
     [
         ("MAPPO", ON_POLICY, {}),
-        ("QMIX", OFF_POLICY, PRIORITISED | {"algo.network": "mlp", "algo.epsilon_start": 0.1}),
+        ("QMIX", OFF_POLICY, PRIORITISED | MOSTLY_GREEDY),
         ("DDPG", OFF_POLICY, PRIORITISED | {"env.continuous": True}),
         slow("HAPPO", ON_POLICY, {}),
         slow("MAT", ON_POLICY, {}),
         slow("MASAC", OFF_POLICY, PRIORITISED),
-        slow("QPLEX", OFF_POLICY, PRIORITISED),
-        slow("PQN", OFF_POLICY[:3], {}),
+        slow("QPLEX", OFF_POLICY, PRIORITISED | MOSTLY_GREEDY),
+        slow("PQN", OFF_POLICY[:3], MOSTLY_GREEDY),
     ],
 )
 def test_each_hook_changes_the_weights_and_through_super_changes_nothing(

@@ -24,6 +24,7 @@ def test_once_installed_it_trains_renders_and_reports(route, compiler, kernels, 
     run(pip, "install", "--quiet", "--no-compile", source)
     run(covey, "train", "ippo", "3m", "--steps", "2k", "--out", "run")
     run(covey, "render", "run", "--episodes", 1)
+    run(covey, "view", "run", "--episodes", 1, "--out", "view.html")
     run(covey, "report", "run")
     assert (tmp_path / "run/episodes.gif").stat().st_size > 1000
     assert "data:image/gif" in (tmp_path / "report.html").read_text()

@@ -28,6 +28,7 @@ with tempfile.TemporaryDirectory() as folder:
     covey("train", "qmix", "3m", *SHORT, "--out", "b", "--set", "algo.warmup=500")
     covey("resume", "b", "--steps", "4k")
     covey("render", "b", "--episodes", "1", "--out", "b.mp4")
+    covey("view", "a", "random", "--episodes", "1", "--out", "a.html")
     covey("report", "a", "b")
     Path("sweep.toml").write_text(SWEEP)
     covey("sweep", "sweep.toml", "--ray", "local")

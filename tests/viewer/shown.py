@@ -12,10 +12,10 @@ HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">{{7*7}}"
 class Dice(ParallelEnv):
     """Two agents see a die, and earn its face less their action. Its picture is a shade of grey."""
 
+    metadata = {"render_modes": ["rgb_array"]}
     possible_agents = [HOSTILE, "plain"]
 
-    def __init__(self, render_mode=None, seeded=True, draws=True, throws=5, names=None):
-        self.metadata = {"render_modes": ["rgb_array"], **(names or {})}
+    def __init__(self, render_mode=None, seeded=True, draws=99, throws=5):
         self.seeded, self.draws, self.throws = seeded, draws, throws
 
     def observation_space(self, agent):
@@ -45,7 +45,7 @@ class Dice(ParallelEnv):
         return seen, rewards, dict.fromkeys(seen, False), dict.fromkeys(seen, over), infos
 
     def render(self):
-        if not self.draws:
+        if self.time >= self.draws:
             raise RuntimeError("there is no display")
         return np.full((32, 32, 3), 40 * self.face, np.uint8)
 

@@ -80,6 +80,7 @@ def test_two_policies_show_the_numbers_of_their_records(show, capsys):
         assert (
             column.locator(".choice[aria-current=true] .name").inner_text().endswith(str(action[3]))
         )
+        assert numbers(column, ".chose .trace data")[0] == action[3]
         assert numbers(column, ".strip data")[1] == reward.sum()
 
     observed, legal = (
@@ -114,7 +115,11 @@ def test_the_mouse_and_the_keys_move_through_an_episode(show, spread_run):
     page.mouse.click(box["x"] + box["width"] * 7.5 / 26, box["y"] + 5)
     assert (settled(page).input_value("#agent"), clock.inner_text()) == ("agent_2", "Step 7 of 25")
     assert numbers(page, ".saw data") == record["observation/agent_2"][7].tolist()
-    assert page.locator(".saw h4").all_inner_texts()[:3] == ["velocity", "position", "landmark 0"]
+    assert page.locator(".saw h4").all_inner_texts()[:3] == [
+        "velocity",
+        "position",
+        "landmark, slot 0",
+    ]
     seen = {a: record[f"observation/{a}"][7] for a in record["agents"]}
     expected = spread_run.policy.probabilities(seen)["agent_2"]
     np.testing.assert_allclose(numbers(page, ".choice data"), expected, atol=1e-5)

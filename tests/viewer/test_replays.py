@@ -6,14 +6,16 @@ import zlib
 from base64 import b64decode
 from io import BytesIO
 
+import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
 from PIL import Image
 from shown import Dice
-from support import ROOT, cli
+from support import ROOT, cli, tiny_run
 
 import covey
+from covey.envs.battle.draw import Picture
 from covey.envs.particle.scenarios import SCENARIOS
 from covey.envs.source import open_source
 from covey.spaces.layout import make_spec
@@ -56,10 +58,23 @@ def test_each_copy_of_a_batched_simulator_has_its_own_pictures():
     assert first["pictures"][0] != second["pictures"][0]
 
 
-def test_an_environment_that_fails_to_draw_still_has_a_page():
+@pytest.mark.parametrize("draws", [0, 3])
+def test_an_environment_that_fails_to_draw_at_any_step_still_has_a_page(draws):
     with pytest.warns(UserWarning, match="(?s)has no pictures.*no display"):
-        page = covey.view(["random"], Dice, episodes=1, settings={"env.draws": False})
+        page = covey.view(["random"], Dice, episodes=1, settings={"env.draws": draws})
     assert not data_of(page)["pictures"]
+
+
+def test_a_compiled_environment_that_gives_no_picture_is_told_so(monkeypatch):
+    monkeypatch.setattr("covey.envs.particle.env.ParticleEnv.draw", lambda *_: None)
+    with pytest.raises(covey.InputError, match="gave no picture"):
+        covey.open("random", "simple").render()
+
+
+def test_a_run_of_a_callable_keeps_its_infos_beside_another_policy():
+    run = tiny_run("ippo", Dice, {"run.infos": ["cost"]}, steps=100)
+    for policy in data_of(covey.view(["random", run], episodes=1, pictures=False))["policies"]:
+        assert "infos/cost" in policy["episodes"][0]["agents"][0]
 
 
 def test_an_episode_that_is_cut_short_says_so():
@@ -114,17 +129,30 @@ def test_names_follow_the_spaces_unless_the_environment_gives_its_own():
         "observation": [("a", "[0]"), ("a", "[1]"), ("b.0", "= 5"), ("b.0", "= 6"), ("", "b.1")],
         "heads": [["gear -1", "gear 0", "gear 1"]],
         "continuous": ["aim [0]"],
+        "starts": [-1],
     }
-    own = names_in(
-        seen,
-        actions,
-        observation_names={"agent": ["a.x", "a.y", "u", "v", "w"]},
-        action_names=[*"RNDa"],
-    )
-    assert own["observation"][1:3] == [("a", "y"), ("", "u")]
+    with pytest.warns(UserWarning, match="the parts of a Dict go by their keys"):
+        assert names_in(seen, actions, action_names=[*"RNDa"]) == names_in(seen, actions)
+
+    seen, actions = spaces.Box(0, 1, (2,)), spaces.Tuple(actions.values())
+    own = names_in(seen, actions, observation_names={"agent": ["a.x", "u"]}, action_names=[*"RNDa"])
+    assert own["observation"] == [("a", "x"), ("", "u")]
     assert (own["heads"], own["continuous"]) == ([["R", "N", "D"]], ["a"])
     with pytest.warns(UserWarning, match="action_names are left out: agent needs a list of 4"):
         assert names_in(seen, actions, action_names=["R"]) == names_in(seen, actions)
+
+
+def test_a_duels_rings_and_numbers_follow_the_agents(monkeypatch):
+    env = open_source("3m", {"enemy": "agents"}).compiled
+    state = jax.device_get(jax.jit(env.reset)(jax.random.key(0))[0])
+    written = {}
+    monkeypatch.setattr(
+        Picture, "number", lambda self, i, x: written.update({(i > 2, x): self.centres[i]})
+    )
+    size = 2 * np.array(env.draw(state).shape[1::-1])
+    expected = [written[side, i] / size for side in (False, True) for i in range(3)]
+    assert state.order[:3].tolist() != [3, 4, 5]
+    np.testing.assert_allclose(env.places_in_picture(state), expected, atol=1e-5)
 
 
 NEAREST = {"num_agent_neighbors": 2, "num_landmark_neighbors": 1}

@@ -26,6 +26,6 @@ def as_picture(given: Any) -> np.ndarray:
     if np.ndim(given) != 3:
         raise InputError(
             "The environment gave no picture. With render_mode='rgb_array', its render() must "
-            "return an array of height x width x 3."
+            "return an array of height x width x 3. So must a compiled environment's draw()."
         )
     return np.array(given, np.uint8)

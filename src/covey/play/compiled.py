@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from covey.envs.base import Env
+from covey.hosts.showing import as_picture
 from covey.nn.noise import uniform
 from covey.play.stepper import (
     Backend,
@@ -93,7 +94,7 @@ class CompiledBackend(Backend):
         for copy in copies:
             world = jax.tree.map(itemgetter(copy), worlds)
             places = zip(env.spec.agents, env.places_in_picture(world), strict=False)
-            drawings.append(Drawing(np.asarray(env.draw(world), np.uint8), dict(places)))
+            drawings.append(Drawing(as_picture(env.draw(world)), dict(places)))
         return drawings
 
     def metadata(self) -> dict[str, Any]:

@@ -118,7 +118,9 @@ def open_beside(stage: Opened, policy: str) -> Opened:
     """Another POLICY, in the same environment and with the same settings."""
     if not is_run(policy):
         return stage._replace(policy=unlearnt(policy, stage.policy.teams.spec))
-    opened = open_for_play(policy, stage.source.given, arguments=stage.source.arguments)
+    source = stage.source
+    python = {"run.python": source.recipe.python} if source.recipe.python else None
+    opened = open_for_play(policy, source.given, python, arguments=source.arguments)
     return opened._replace(settings=stage.settings)
 
 

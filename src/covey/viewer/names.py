@@ -1,54 +1,79 @@
 """What the page calls each number of an agent's observation, and each of its actions."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice, product
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from covey.spaces import kinds
+from covey.spaces.actions import heads_of
 from covey.spaces.kinds import Leaf, Space, flat_size, leaves_of, parts_of
+from covey.spaces.layout import role_of
 from covey.spaces.observations import without_mask
 from covey.spaces.text import from_text
-from covey.types import EnvSpec, Group
+from covey.types import ActionSpec, EnvSpec, Group
 
 Label = tuple[str, str]  # of a part, and of one number in it
 
 
 def names_for(spec: EnvSpec, group: Group, agent: str, metadata: Mapping[str, Any]) -> dict:
     """The names in the environment's `metadata`, and otherwise those that its spaces give."""
-    action = group.action
-    seen = _declared(metadata, "observation_names", group, agent, spec.vector_size(group))
-    actions = iter(
-        _declared(metadata, "action_names", group, agent, action.width) or _action_names(group)
-    )
+    action, actions = group.action, from_text(group.action_space)
+    observed, size = without_mask(from_text(group.observation_space)), spec.vector_size(group)
+    seen = _declared(metadata, "observation_names", agent, observed, size)
+    own = _declared(metadata, "action_names", agent, actions, action.width)
+    choices = iter(own or _action_names(actions, action))
     return {
-        "observation": [name.rpartition(".")[::2] for name in seen] or _labels(spec, group),
-        "heads": [list(islice(actions, choices)) for choices in action.heads],
-        "continuous": list(actions),
+        "observation": [x.rpartition(".")[::2] for x in seen] or _labels(spec, group, observed),
+        "heads": [list(islice(choices, count)) for count in action.heads],
+        "continuous": list(choices),
+        "starts": _starts(actions),
     }
 
 
 def _declared(
-    metadata: Mapping[str, Any], key: str, group: Group, agent: str, count: int
+    metadata: Mapping[str, Any], key: str, agent: str, space: Space, count: int
 ) -> list[str]:
+    """The `count` names that the environment gives an agent under `key`, or none."""
     names = metadata.get(key)
     if isinstance(names, Mapping):
-        names = names.get(agent, names.get(group.role))
+        by_name = {str(name): each for name, each in names.items()}
+        names = by_name.get(agent, by_name.get(role_of(agent)))
     if names is None:
         return []
-    if isinstance(names, str) or not isinstance(names, Sequence) or len(names) != count:
-        warnings.warn(
-            f"The environment's {key} are left out: {group.role} needs a list of {count}.",
-            stacklevel=1,
-        )
-        return []
-    return list(map(str, names))
+    if _has_keys(space):  # its parts are sorted, so a list could name the wrong numbers
+        fault = "the parts of a Dict go by their keys"
+    elif isinstance(names, str) or not isinstance(names, Collection) or len(names) != count:
+        fault = f"{role_of(agent)} needs a list of {count}"
+    else:
+        return list(map(str, names))
+    warnings.warn(f"The environment's {key} are left out: {fault}.", stacklevel=1)
+    return []
 
 
-def _labels(spec: EnvSpec, group: Group) -> list[Label]:
+def _has_keys(space: Space) -> bool:
+    """Whether any part of it is a Dict of several parts."""
+    if isinstance(space, Leaf):
+        return False
+    is_keyed = isinstance(space, kinds.Dict) and len(space) > 1
+    return is_keyed or any(_has_keys(part) for _, part in parts_of(space))
+
+
+def _starts(space: Space) -> list[int]:
+    """The environment's number for the first choice of each discrete head."""
+    starts = (
+        np.broadcast_to(np.ravel(getattr(leaf, "start", 0)), len(heads_of(leaf)))
+        for leaf in leaves_of(space)
+    )
+    return [int(start) for each in starts for start in each]
+
+
+def _labels(spec: EnvSpec, group: Group, space: Space) -> list[Label]:
     """A Dict's or a Tuple's parts go by their keys, and entities by their sets' names."""
-    space, labels = without_mask(from_text(group.observation_space)), list[Label]()
+    labels: list[Label] = []
     for path, leaf in _paths(space):
         is_lone = path and flat_size(leaf) == 1
         labels += [("", path)] if is_lone else [(path, index) for index in _indices(leaf)]
@@ -60,9 +85,8 @@ def _labels(spec: EnvSpec, group: Group) -> list[Label]:
     return labels
 
 
-def _action_names(group: Group) -> list[str]:
+def _action_names(space: Space, action: ActionSpec) -> list[str]:
     """The choices of each discrete head, and then the continuous numbers."""
-    space, action = from_text(group.action_space), group.action
     if sum(map(_width, leaves_of(space))) != action.width:  # a built-in has cut it otherwise
         return [""] * action.choices + [str(i) for i in range(action.continuous)]
     discrete: list[str] = []

@@ -1,11 +1,12 @@
 """Opens the policies, sees that their episodes fit in a page, and makes it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from covey.envs.source import Environment
-from covey.errors import CoveyError, InputError
+from covey.errors import InputError, Interrupted
 from covey.play import render
 from covey.play.opening import Dotted, Opened, Show, is_run, open_beside, open_for_play
 from covey.store.files import check_suffix, make_folder, write_bytes
@@ -51,10 +52,15 @@ def view(
 
     # Drawing is the slow part, so the episodes are first played without it, to count their steps.
     replays = [play(each, drawn=False) for each in opened]
-    if picture := _picture_size(stage, asked.seed) if pictures and stage.source.draws else 0:
-        if sum(replay.size + replay.frames * picture for replay in replays) > LARGEST:
-            raise InputError(f"{TOO_LARGE}, or add --no-pictures.")
-        replays = [play(each, drawn=True) for each in opened]
+    picture = 0
+    if pictures and stage.source.draws:
+        with _doing_without_pictures():
+            picture = _picture_size(stage, asked.seed)
+    if sum(replay.size + replay.frames * picture for replay in replays) > LARGEST:
+        raise InputError(f"{TOO_LARGE}, or add --no-pictures.")
+    if picture:
+        with _doing_without_pictures():
+            replays = [play(each, drawn=True) for each in opened]
     labels = [name.removesuffix("()") for name in policies]
     page = make_page(stage.source, list(zip(labels, replays, strict=True)), sample)
     if path:
@@ -63,11 +69,18 @@ def view(
 
 
 def _picture_size(stage: Opened, seed: int) -> int:
-    """Of an episode's first picture, in bytes. It is 0 if the environment fails to draw."""
+    """The bytes that an episode's first picture takes."""
+    with stage.drawn().evaluator(1) as evaluator:
+        pictures, _ = render.film(evaluator, stage.policy.policies, seed, sample=False)
+        return len(compressed(next(pictures)))
+
+
+@contextmanager
+def _doing_without_pictures() -> Iterator[None]:
+    """Turn a failure into a warning. The episodes have been played once, so it is the drawing's."""
     try:
-        with stage.drawn().evaluator(1) as evaluator:
-            pictures, _ = render.film(evaluator, stage.policy.policies, seed, sample=False)
-            return len(compressed(next(pictures)))
-    except CoveyError as error:
-        warnings.warn(f"The page has no pictures. {error}", stacklevel=1)
-        return 0
+        yield
+    except Interrupted:
+        raise
+    except Exception as error:
+        warnings.warn(f"The page has no pictures, since drawing failed: {error}", stacklevel=1)

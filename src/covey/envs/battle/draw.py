@@ -1,5 +1,7 @@
 """Pictures of a battle, framed on the fight: units with their life and shields, and shots."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -41,7 +43,8 @@ def places_in_picture(units: Units) -> np.ndarray:
     return 0.5 + (places - centre) * (scale / WIDTH, -scale / HEIGHT)
 
 
-def draw(field: Field, units: Units, caption: str) -> np.ndarray:
+def draw(field: Field, units: Units, caption: str, numbers: Sequence[int]) -> np.ndarray:
+    """`numbers` has each unit's number within its army."""
     picture, everyone = Picture(field, units), range(field.size)
     living = [i for i in everyone if units.alive[i]]
     living.sort(key=lambda i: picture.kinds[i].moves_by != "walking")
@@ -54,7 +57,7 @@ def draw(field: Field, units: Units, caption: str) -> np.ndarray:
         picture.action(i)
     for i in living:
         picture.bars(i)
-        picture.number(i)
+        picture.number(i, numbers[i])
     picture.bands(caption)
     return np.array(picture.image.reduce(OVERSAMPLING))
 
@@ -103,12 +106,11 @@ class Picture:
                 self.pen.rectangle((left, bottom - thick, end, bottom), colour)
                 bottom -= thick
 
-    def number(self, i: int) -> None:
-        """Write the number by which agents and actions know a unit, at its lower right."""
+    def number(self, i: int, number: int) -> None:
+        """Write a unit's number at its lower right."""
         font = ImageFont.load_default(np.clip(0.6 * self.radii[i], 12 * OVERSAMPLING, BAND / 2))
-        own = i if i < self.field.allies else i - self.field.allies
         place = tuple(self.centres[i] + 0.7 * self.radii[i])
-        self.pen.text(place, str(own), BACKGROUND, font, "mm", stroke_width=3, stroke_fill=WHITE)
+        self.pen.text(place, str(number), BACKGROUND, font, "mm", stroke_width=3, stroke_fill=WHITE)
 
     def bands(self, caption: str) -> None:
         """Draw the count of living units at the top, and a legend of the kinds at the bottom."""

@@ -54,7 +54,9 @@ class Duel(Env):
         return after, self._time_step(after, state)
 
     def draw(self, state: DuelState) -> np.ndarray:
-        return self.home.draw(state.battle)
+        """Each unit shows the number of the agent that commands it."""
+        numbers = np.argsort(state.order)[self.home.field.allies :]
+        return self.home.draw(state.battle, numbers.tolist())
 
     def places_in_picture(self, state: DuelState) -> np.ndarray:
         places, (allies, enemies) = places_in_picture(state.battle.units), self.home.battle.sizes

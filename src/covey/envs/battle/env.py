@@ -1,5 +1,6 @@
 """A battle as a compiled environment."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -60,8 +61,9 @@ class BattleEnv(Env):
         spotted = self.army.spot(units, jax.random.fold_in(key, 1), state.spotted)
         return BattleState(units, chosen, state.time + 1, spotted)
 
-    def draw(self, state: BattleState) -> np.ndarray:
-        return draw(self.field, state.units, f"step {state.time}/{self.battle.limit}")
+    def draw(self, state: BattleState, enemy_numbers: Sequence[int] = ()) -> np.ndarray:
+        numbers = [*range(self.field.allies), *(enemy_numbers or range(self.field.enemies))]
+        return draw(self.field, state.units, f"step {state.time}/{self.battle.limit}", numbers)
 
     def places_in_picture(self, state: BattleState) -> np.ndarray:
         return places_in_picture(state.units)[: self.field.allies]

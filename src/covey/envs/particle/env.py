@@ -93,15 +93,15 @@ class ParticleEnv(Env):
 
     def observation_names(self, agent: str) -> list[str]:
         agents, names = self._named[agent], []
-        given = self.scenario.part_names(agents.role)
+        given = iter(self.scenario.part_names(agents.role).items())
         for number, part in enumerate(self._part_shapes[agents.role]):
-            name = given[number] if number < len(given) else f"part {number}"
-            things = [f"{name} {i}" for i in range(part.shape[1])] if part.ndim == 3 else [name]
-            size = part.shape[-1] if part.ndim == 3 else part.size // agents.count
-            is_vector = size == 2 and number < len(given)
-            names += [
-                f"{thing}.{x}" for thing in things for x in ("xy" if is_vector else range(size))
-            ]
+            name, labels = next(given, (f"part {number}", ()))
+            slots, size = part.shape[1:] if part.ndim == 3 else (1, part.size // agents.count)
+            suffixes = labels if len(labels) == size else range(size)
+            for slot in range(slots):
+                # A slot's number need not be that of the body in it, so the name says "slot".
+                thing = f"{name}, slot {slot}" if slots > 1 else name
+                names += [f"{thing}.{label}" for label in suffixes]
         return names
 
     def action_names(self, agent: str) -> list[str]:

@@ -16,6 +16,9 @@ Bodies = Annotated[Count, Field(le=1000)]
 AnyBodies = Annotated[Whole, Field(le=1000)]  # there may be none
 Neighbours = Annotated[AnyBodies, BeforeValidator(lambda x: 0 if x is None else x)]  # mpe2 has None
 Colour = tuple[float, float, float]
+PartNames = dict[str, tuple[str, ...]]  # without labels, a part's numbers go by their indices
+XY: tuple[str, ...] = "x", "y"
+RGB: tuple[str, ...] = "red", "green", "blue"
 
 
 @dataclass(frozen=True)
@@ -156,9 +159,9 @@ class Scenario(Settings):
         """Which parts of `observe`, each [viewers, things, size], make up each set of entities."""
         return {}
 
-    def part_names(self, role: str) -> list[str]:
-        """What the viewer calls each part of `observe`."""
-        return []
+    def part_names(self, role: str) -> PartNames:
+        """What the viewer calls each part of `observe`, in order, and each number of that part."""
+        return {}
 
     def measure(self, world: World) -> dict[str, Array]:
         """Metrics that are read on an episode's last step."""

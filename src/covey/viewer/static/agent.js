@@ -29,7 +29,7 @@ function column(name, index = 0, only = "") {
 }
 
 function chose(play, scene) {
-  const { tables, names, episode } = play;
+  const [{ tables, episode }, names] = [play, play.names[scene.agent]];
   const status = element("p", "action");
   scene.onStep((step) => {
     const taken = `Action ${Array.from(tables.get("action").row(step), rounded).join(", ")}`;
@@ -48,10 +48,11 @@ function chose(play, scene) {
 }
 
 // One discrete part of the action, whose choices start at column `first` of the tables.
-function choices(labels, head, first, kind, { tables }, scene) {
+function choices(labels, head, first, kind, { tables, names }, scene) {
+  const number = (choice) => numberOf(names[scene.agent], head, choice);
   const [scores, mask, taken] = [kind, "action_mask", "discrete"].map((name) => tables.get(name));
   const rows = labels.map((label, i) => {
-    const [swatch, bar, value] = [element("span", "swatch", String(i)), element("div", "bar"), element("data")];
+    const [swatch, bar, value] = [element("span", "swatch", String(number(i))), element("div", "bar"), element("data")];
     swatch.style.background = choiceColour(i);
     return { bar, value, row: element("div", "row choice", swatch, nameCell(label), bar, value) };
   });
@@ -75,7 +76,7 @@ function choices(labels, head, first, kind, { tables }, scene) {
   const [note, label] = SCORES[kind];
   const score = trace(label, () => ofChoice, { tables }, scene);
   score.style.visibility = scores ? "visible" : "hidden"; // it keeps its room, so that columns line up
-  const choice = trace("choice", chosen, { tables }, scene);
+  const choice = trace("choice", (each) => chosen(each).map(number), { tables }, scene);
   return [element("p", "note", note), list, choice, score];
 }
 
@@ -98,7 +99,7 @@ function saw(play, scene) {
     if (name.startsWith("image_")) box.append(element("section", "", ...seenImage(table, scene)));
   }
   const more = element("button", "", "Show more");
-  const waiting = [...play.names.observation.entries()];
+  const waiting = [...play.names[scene.agent].observation.entries()];
   let section = null;
   more.onclick = () => {
     for (const [index, [part, label]] of waiting.splice(0, TRACES_AT_ONCE)) {

@@ -56,6 +56,11 @@ function range(lists) {
   return [low, high];
 }
 
+// The environment's own number for a choice, since a Discrete space may start anywhere.
+function numberOf(names, head, choice) {
+  return (names.starts[head] ?? 0) + choice;
+}
+
 // Pale colours that carry dark text. Each choice also shows its number.
 function choiceColour(choice) {
   return `hsl(${(210 + choice * 137.5) % 360} 65% ${choice % 2 ? 70 : 84}%)`;

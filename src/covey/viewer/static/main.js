@@ -41,7 +41,7 @@ async function loadPlay(policy, number) {
     ...episode.agents.map((packed) => unpackAll(packed, STRIP_TABLES)),
   ]);
   const title = replay.policies.length > 1 ? `${letter(number)}: ${policy.name}` : policy.name;
-  return { title, episode, tables, places, strips, names: replay.names[policy.names[chosen.agent]] };
+  return { title, episode, tables, places, strips, names: policy.names.map((i) => replay.names[i]) };
 }
 
 async function choose(change) {

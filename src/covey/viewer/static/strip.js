@@ -11,7 +11,7 @@ function strip(play, scene) {
     const earned = showNumber(element("data"), play.episode.returns[agent]);
     const row = element("div", "row", label, timeline(canvas, scene, choose), earned);
     row.ariaCurrent = agent === scene.agent;
-    scene.onResize(canvas, () => drawRow(canvas, play.strips[agent], scene));
+    scene.onResize(canvas, () => drawRow(canvas, play.strips[agent], play.names[agent], scene));
     return row;
   });
   const note = "Each row has an agent's actions above its rewards, and then its return.";
@@ -19,7 +19,7 @@ function strip(play, scene) {
   return element("div", "", ...heading, element("div", "strip scrolls", ...rows));
 }
 
-function drawRow(canvas, tables, scene) {
+function drawRow(canvas, tables, names, scene) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
   const pen = canvas.getContext("2d");
@@ -32,7 +32,7 @@ function drawRow(canvas, tables, scene) {
   tables.get("reward").column().forEach((reward, step) => {
     pen.fillStyle = reward > 0 ? "#1c7c4b" : "#c4552d";
     pen.fillRect(step * cell, level(0), Math.max(painted, 1), level(reward) - level(0));
-    const bands = tables.get("acted").at(step) ? actionBands(tables, step) : [];
+    const bands = tables.get("acted").at(step) ? actionBands(tables, names, step) : [];
     const thick = ACTIONS_HEIGHT / bands.length;
     bands.forEach(({ colour, text }, i) => {
       pen.fillStyle = colour;
@@ -44,10 +44,10 @@ function drawRow(canvas, tables, scene) {
 }
 
 // A band for each part of an action. A continuous part is darker where it is higher.
-function actionBands(tables, step) {
+function actionBands(tables, names, step) {
   const [discrete, continuous] = ["discrete", "continuous"].map((name) => [...tables.get(name).row(step)]);
   return [
-    ...discrete.map((choice) => ({ colour: choiceColour(choice), text: String(choice) })),
+    ...discrete.map((choice, head) => ({ colour: choiceColour(choice), text: String(numberOf(names, head, choice)) })),
     ...continuous.map((x) => ({ colour: `hsl(213 70% ${60 - 32 * x}%)`, text: "" })),
   ].slice(0, MOST_BANDS);
 }

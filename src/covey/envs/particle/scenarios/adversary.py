@@ -2,10 +2,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.envs.particle.scenario import (
+    XY,
     Agents,
     Bodies,
     Landmarks,
     Nearsighted,
+    PartNames,
     View,
     World,
     distance,
@@ -47,10 +49,11 @@ class Adversary(Nearsighted):
             return {"landmarks": [0], "agents": [1]}
         return {"landmarks": [1], "allies": [3]}
 
-    def part_names(self, role: str) -> list[str]:
+    def part_names(self, role: str) -> PartNames:
         if role == "adversary":
-            return ["landmark", "agent"]
-        return ["goal", "landmark", "adversary", "agent" if self.num_agent_neighbors else "ally"]
+            return {"landmark": XY, "agent": XY}
+        others = "agent" if self.num_agent_neighbors else "ally"
+        return {"goal": XY, "landmark": XY, "adversary": XY, others: XY}
 
     def reward(self, world: World) -> Array:
         adversary, nearest = self._goal_distances(world)

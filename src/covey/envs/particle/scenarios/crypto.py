@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World
+from covey.envs.particle.scenario import Agents, Landmarks, PartNames, Scenario, View, World
 
 EVE, BOB, ALICE = range(3)
 
@@ -29,8 +29,9 @@ class Crypto(Scenario):
         heard = view.world.speech[ALICE]
         return {"alice": [secret, key], "bob": [key, heard], "eve": [heard]}[view.role]
 
-    def part_names(self, role: str) -> list[str]:
-        return {"alice": ["secret", "key"], "bob": ["key", "heard"], "eve": ["heard"]}[role]
+    def part_names(self, role: str) -> PartNames:
+        parts = {"alice": ["secret", "key"], "bob": ["key", "heard"], "eve": ["heard"]}[role]
+        return dict.fromkeys(parts, ("A", "B", "C", "D"))
 
     def reward(self, world: World) -> Array:
         secret = jax.nn.one_hot(world.goals[0], self.words)

@@ -2,7 +2,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Nearsighted, View, World, distance
+from covey.envs.particle.scenario import (
+    RGB,
+    XY,
+    Agents,
+    Landmarks,
+    Nearsighted,
+    PartNames,
+    View,
+    World,
+    distance,
+)
 
 LANDMARK_COLOURS = [(0.1, 0.9, 0.1), (0.1, 0.1, 0.9)]
 GOAL_HINTS = [(0.25, 0.75, 0.25), (0.25, 0.25, 0.75)]
@@ -41,10 +51,11 @@ class Push(Nearsighted):
             return {"landmarks": [1]}
         return {"landmarks": [3, 4] if self.num_landmark_neighbors else [3]}
 
-    def part_names(self, role: str) -> list[str]:
+    def part_names(self, role: str) -> PartNames:
         if role == "adversary":
-            return ["velocity", "landmark", "agent"]
-        return ["velocity", "goal", "goal colour", "landmark", "colour of landmark", "adversary"]
+            return {"velocity": XY, "landmark": XY, "agent": XY}
+        own = {"velocity": XY, "goal": XY, "goal colour": RGB}
+        return own | {"landmark": XY, "colour of landmark": RGB, "adversary": XY}
 
     def reward(self, world: World) -> Array:
         adversary, agent = distance(world.position, world.goal_position())

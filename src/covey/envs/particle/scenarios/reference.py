@@ -2,7 +2,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.envs.particle.scenario import (
+    RGB,
+    XY,
+    Agents,
+    Landmarks,
+    PartNames,
+    Scenario,
+    View,
+    World,
+    distance,
+)
 from covey.settings.base import Fraction
 
 COLOURS = [(0.75, 0.25, 0.25), (0.25, 0.75, 0.25), (0.25, 0.25, 0.75)]
@@ -27,8 +37,8 @@ class Reference(Scenario):
         known = jnp.stack([view.world.of_goal(np.array(COLOURS), i) for i in (0, 1)])
         return [view.velocity, view.landmarks, known, view.world.speech[::-1]]
 
-    def part_names(self, role: str) -> list[str]:
-        return ["velocity", "landmark", "partner's goal colour", "heard"]
+    def part_names(self, role: str) -> PartNames:
+        return {"velocity": XY, "landmark": XY, "partner's goal colour": RGB, "heard": ()}
 
     def reward(self, world: World) -> Array:
         gaps = self._goal_distances(world)

@@ -1,7 +1,16 @@
 import jax.numpy as jnp
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.envs.particle.scenario import (
+    XY,
+    Agents,
+    Landmarks,
+    PartNames,
+    Scenario,
+    View,
+    World,
+    distance,
+)
 
 
 class Simple(Scenario):
@@ -19,8 +28,8 @@ class Simple(Scenario):
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         return {"landmarks": [1]}
 
-    def part_names(self, role: str) -> list[str]:
-        return ["velocity", "landmark"]
+    def part_names(self, role: str) -> PartNames:
+        return {"velocity": XY, "landmark": XY}
 
     def reward(self, world: World) -> Array:
         return -jnp.square(world.position - world.landmarks).sum()

@@ -2,7 +2,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from covey.envs.particle.scenario import Agents, Landmarks, Scenario, View, World, distance
+from covey.envs.particle.scenario import (
+    RGB,
+    XY,
+    Agents,
+    Landmarks,
+    PartNames,
+    Scenario,
+    View,
+    World,
+    distance,
+)
 
 COLOURS = [(0.65, 0.15, 0.15), (0.15, 0.65, 0.15), (0.15, 0.15, 0.65)]
 AGENT_SIZE, LANDMARK_SIZE = 0.075, 0.04
@@ -30,8 +40,10 @@ class SpeakerListener(Scenario):
             return [view.world.of_goal(np.array(COLOURS))]
         return [view.velocity, view.landmarks, view.world.speech[0]]
 
-    def part_names(self, role: str) -> list[str]:
-        return ["goal colour"] if role == "speaker" else ["velocity", "landmark", "heard"]
+    def part_names(self, role: str) -> PartNames:
+        if role == "speaker":
+            return {"goal colour": RGB}
+        return {"velocity": XY, "landmark": XY, "heard": ("A", "B", "C")}
 
     def reward(self, world: World) -> Array:
         return -jnp.square(world.position[1] - world.goal_position()).sum()

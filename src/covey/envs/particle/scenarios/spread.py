@@ -3,10 +3,12 @@ import numpy as np
 from jax import Array
 
 from covey.envs.particle.scenario import (
+    XY,
     Agents,
     Bodies,
     Landmarks,
     Nearsighted,
+    PartNames,
     View,
     World,
     distances,
@@ -41,8 +43,8 @@ class Spread(Nearsighted):
     def entity_parts(self, role: str) -> dict[str, list[int]]:
         return {"landmarks": [2], "allies": [3, 4]}
 
-    def part_names(self, role: str) -> list[str]:
-        return ["velocity", "position", "landmark", "ally", "silence of ally"]
+    def part_names(self, role: str) -> PartNames:
+        return {"velocity": XY, "position": XY, "landmark": XY, "ally": XY, "silence of ally": ()}
 
     def reward(self, world: World) -> Array:
         shared, own = self._gaps(world).sum(), self._collisions(world)

@@ -5,11 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from covey.envs.particle.scenario import (
+    XY,
     Agents,
     AnyBodies,
     Bodies,
     Landmarks,
     Nearsighted,
+    PartNames,
     View,
     World,
     distances,
@@ -54,9 +56,11 @@ class Tag(Nearsighted):
             return {"obstacles": [2], "agents": [3, 4]}
         return {"obstacles": [2], "predators": [3], "prey": [4, 5]}
 
-    def part_names(self, role: str) -> list[str]:
+    def part_names(self, role: str) -> PartNames:
         others = ["agent"] if self.num_agent_neighbors else ["predator", "prey"]
-        return ["velocity", "position", "obstacle", *others, f"velocity of {others[-1]}"]
+        return dict.fromkeys(
+            ["velocity", "position", "obstacle", *others, f"velocity of {others[-1]}"], XY
+        )
 
     def reward(self, world: World) -> Array:
         touches = self._touches(world)

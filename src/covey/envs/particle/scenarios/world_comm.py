@@ -5,10 +5,13 @@ from jax import Array
 
 from covey.envs.particle.physics import each
 from covey.envs.particle.scenario import (
+    RGB,
+    XY,
     Agents,
     AnyBodies,
     Bodies,
     Landmarks,
+    PartNames,
     View,
     World,
     distances,
@@ -80,14 +83,17 @@ class WorldComm(Tag):
         first_prey = self.num_adversaries - (view.role != FORAGER.role)
         return [view.others * shown, (view.of_others(view.world.velocity) * shown)[:, first_prey:]]
 
-    def part_names(self, role: str) -> list[str]:
-        seen = ["velocity", "position", "landmark"]
-        seen += ["colour of landmark"] if self.num_landmark_neighbors else []
-        seen += ["agent", "role of agent"] if self.num_agent_neighbors else ["agent"]
+    def part_names(self, role: str) -> PartNames:
+        seen: PartNames = {"velocity": XY, "position": XY, "landmark": XY}
+        seen |= {"colour of landmark": RGB} if self.num_landmark_neighbors else {}
+        seen |= {"agent": XY}
+        seen |= (
+            {"role of agent": ("prey", "predator", "leader")} if self.num_agent_neighbors else {}
+        )
         velocities = "velocity of agent" if self.num_agent_neighbors else "velocity of prey"
         if role == FORAGER.role:
-            return [*seen, "in forest", velocities]
-        return [*seen, velocities, "in forest", "heard"]
+            return seen | {"cover": (), velocities: XY}
+        return seen | {velocities: XY, "cover": (), "heard": ()}
 
     def reward(self, world: World) -> Array:
         predators, prey = jnp.split(world.position, [self.num_adversaries])
