@@ -30,7 +30,7 @@ test-gpu: .venv/.dev-installed
 		--dist worksteal tests/training/test_resume.py tests/learners
 
 test-slow: .venv/.dev-installed
-	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow
+	COVEY_FULL_SPEED=1 $(BIN)/pytest -v -m slow -n 2 --dist worksteal
 
 test-outside: .venv-outside/.installed $(APART:%=.venv-%/.installed) .venv-citylearn/data
 	.venv-outside/bin/python -m pip install --quiet -e .

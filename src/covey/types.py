@@ -250,6 +250,7 @@ class Action(NamedTuple):
 
 
 Actions = dict[str, Action]
+NO_ACTION = -1, 0  # its discrete and continuous parts, both of which networks see as zeros
 
 
 class TimeStep(NamedTuple):

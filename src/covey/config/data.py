@@ -18,7 +18,7 @@ def with_data(path: str, source: Source | None) -> Source:
     """Fits the source to the data. A run with no environment gets one with only spaces."""
     if source:
         return replace(source, spec=spec_with_data(path, source.spec))
-    return Source("", {}, spec_with_data(path, None), Recipe(""), draws=False)
+    return Source("", {}, spec_with_data(path, None), Recipe(""), can_render=False)
 
 
 def check_data_fits(config: Config, run: RunSettings, teams: Teams) -> None:

@@ -12,7 +12,7 @@ from covey.data.base import DataFile
 from covey.errors import InputError
 from covey.spaces.agents import AgentCodec
 from covey.spaces.images import shrink, split_flat
-from covey.types import Action, Actions, EnvSpec, Frame, Group, Image, TimeStep
+from covey.types import NO_ACTION, Action, Actions, EnvSpec, Frame, Group, Image, TimeStep
 
 IMAGES_AT_ONCE, LARGEST = 256, float(np.finfo(np.float32).max)
 
@@ -99,7 +99,7 @@ class _TapeReader:
             latest = np.roll(acted_in[:, slot], 1, 0), np.arange(group.size)
             discrete, continuous = (
                 np.where(has_acted[:, slot], np.asarray(x)[latest], none)
-                for x, none in zip(actions[group.name], (-1, 0), strict=True)
+                for x, none in zip(actions[group.name], NO_ACTION, strict=True)
             )
             previous[group.name] = Action(discrete, continuous)  # type: ignore[arg-type]
         return Frame(step, ~np.roll(step.alive, 1, 0), previous)

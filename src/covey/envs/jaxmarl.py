@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ from gymnasium import spaces
 from jax import Array
 
 from covey.envs.base import Env
-from covey.errors import InputError, unknown
+from covey.errors import InputError, require_extra, unknown
 from covey.spaces.layout import make_spec, role_of
 from covey.system.importing import call_factory
 from covey.types import Action, Actions, TimeStep, Tree
@@ -30,8 +29,7 @@ _BY_NAME = {
 
 
 def make_jaxmarl(name: str, arguments: Mapping[str, Any]) -> Env:
-    if not find_spec("jaxmarl"):
-        raise InputError("jaxmarl: needs covey's jaxmarl extra: pip install '.[jaxmarl]'.")
+    require_extra("jaxmarl:", "jaxmarl", "jaxmarl")
     jaxmarl, arguments = import_module("jaxmarl"), dict(arguments)
     if name not in jaxmarl.registered_envs:
         raise unknown("JaxMARL environment", name, jaxmarl.registered_envs)

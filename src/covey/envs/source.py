@@ -47,7 +47,7 @@ class Source:
     compiled: Env | None = None
     heavy: bool = False  # each copy is a whole game, which takes a core and minutes to start
     scripted: tuple[str, ...] = ()  # the roles whose actions it ignores
-    draws: bool = True  # whether it has a picture to render
+    can_render: bool = True
     order: tuple[str, ...] = ()  # of its agents, before `run.roles` sorted them anew
 
     def __post_init__(self) -> None:
@@ -108,7 +108,7 @@ def open_source(
         warnings.warn(probed.warning, stacklevel=1)
     spec, recipe = with_declared(probed.spec, probed.entities), replace(recipe, **probed.found)
     heavy = name.startswith(REAL_GAMES)
-    return Source(name, recipe.arguments, spec, recipe, heavy=heavy, draws=probed.draws)
+    return Source(name, recipe.arguments, spec, recipe, heavy=heavy, can_render=probed.can_render)
 
 
 def _factory_named(name: str, python: str) -> Environment:
@@ -214,5 +214,5 @@ def _compiled(name: str, arguments: dict[str, Any]) -> Source:
         spec = replace(spec, masked=bool(check_shapes(env).masks), images=images)
     recipe = Recipe(partial(CompiledParallelEnv, env, name))
     scripted = env.scripted if isinstance(env, JaxMARLEnv) else ()
-    draws = type(env).draw is not Env.draw
-    return Source(name, arguments, spec, recipe, env, scripted=scripted, draws=draws)
+    can_render = type(env).draw is not Env.draw
+    return Source(name, arguments, spec, recipe, env, scripted=scripted, can_render=can_render)

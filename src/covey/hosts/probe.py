@@ -37,7 +37,7 @@ HIDDEN_TURNS = (
 class Probed(NamedTuple):
     spec: EnvSpec
     entities: Any  # as its metadata declares them
-    draws: bool  # whether it has a picture to render
+    can_render: bool
     found: dict[str, Any]  # values for the fields of `Recipe` that only probing can tell
     warning: str = ""
 
@@ -76,7 +76,7 @@ def _probed(recipe: Recipe, env: ParallelEnv, with_state: bool, turn_based: bool
     if spec.turn_based and len(spec.agents) > 1 and turn_order.pays_all_alike(env, spec):
         spec = replace(spec, sides=(spec.roles,))
     entities = (getattr(env, "metadata", None) or {}).get("entities")
-    return Probed(spec, entities, _draws(env), found, warning)
+    return Probed(spec, entities, _can_render(env), found, warning)
 
 
 def _batching(recipe: Recipe, vector: Vector) -> dict[str, Any]:
@@ -129,7 +129,7 @@ def _read_spec(env: ParallelEnv, with_state: bool, turn_based: bool) -> EnvSpec:
     )
 
 
-def _draws(env: ParallelEnv) -> bool:
+def _can_render(env: ParallelEnv) -> bool:
     method = getattr(type(unwrapped(env)), "render", None)
     modes = (getattr(env, "metadata", None) or {}).get("render_modes")
     is_own = method is not None and getattr(method, "__module__", "") not in BASE_MODULES

@@ -17,11 +17,10 @@ from covey.hosts.rules import Rule
 from covey.learners.policy import TeamPolicy, act_together
 from covey.spaces.agents import AgentCodec
 from covey.system.keys import Integer, Purpose
-from covey.types import Action, Actions, EnvSpec, Frame, TimeStep, Tree
+from covey.types import NO_ACTION, Action, Actions, EnvSpec, Frame, TimeStep, Tree
 
 Policies = Sequence[TeamPolicy]
 Randomness = Callable[[Integer], tuple[Array, Any]]  # from a step's number, its noise and its key
-NO_ACTION = -1, 0  # its discrete and continuous parts, both of which networks see as zeros
 
 
 class Memory(NamedTuple):

@@ -1,19 +1,17 @@
 """The run's figures in Weights & Biases."""
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from covey.errors import InputError, RunError
+from covey.errors import RunError, require_extra
 from covey.store.files import make_folder, write_bytes
 from covey.store.logs import Row
 
 
 def check_wandb() -> None:
-    if not find_spec("wandb"):
-        raise InputError("run.wandb_project needs covey's wandb extra: pip install '.[wandb]'.")
+    require_extra("run.wandb_project", "wandb", "wandb")
 
 
 class WandbLog:

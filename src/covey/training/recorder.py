@@ -134,7 +134,7 @@ class Recorder:
             "evaluation": history.evaluation,
             "first_episodes": history.first_episodes,
             "levels": history.levels,
-            "draws": self.plan.source.draws,
+            "draws": self.plan.source.can_render,
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in ("covey", "jax", "jaxlib", "equinox", "optax")},
             "device": device.device_kind,

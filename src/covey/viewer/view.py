@@ -53,7 +53,7 @@ def view(
     # Drawing is the slow part, so the episodes are first played without it, to count their steps.
     replays = [play(each, drawn=False) for each in opened]
     picture = 0
-    if pictures and stage.source.draws:
+    if pictures and stage.source.can_render:
         with _doing_without_pictures():
             picture = _picture_size(stage, asked.seed)
     if sum(replay.size + replay.frames * picture for replay in replays) > LARGEST:

@@ -8,11 +8,10 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from covey.errors import InputError
+from covey.errors import InputError, require_extra
 from covey.system import machine
 
 LOCAL = "local"
@@ -23,8 +22,7 @@ LONGEST_TMPDIR = 30  # Ray makes sockets deep within it, and a socket's path is 
 
 
 def require_ray() -> None:
-    if not find_spec("ray"):
-        raise InputError("--ray needs covey's ray extra: pip install '.[ray]'.")
+    require_extra("--ray", "ray", "ray")
 
 
 def local_variables(home: str) -> dict[str, str]:

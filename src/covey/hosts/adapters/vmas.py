@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from covey.errors import InputError, unknown
+from covey.errors import InputError, require_extra, unknown
 from covey.hosts.adapters.base import ByAgent
 from covey.hosts.adapters.joint import Joint
 from covey.hosts.adapters.vector import Outcome, Seen, Vector
@@ -24,8 +23,7 @@ def make_vmas(
     target: str, /, num_envs: int = 1, render_mode: str | None = None, **arguments: Any
 ) -> Any:
     """`target` is one of VMAS's scenarios, or FILE.py with a class named Scenario."""
-    if not find_spec("vmas"):
-        raise InputError("vmas: needs covey's vmas extra: pip install '.[vmas]'.")
+    require_extra("vmas:", "vmas", "vmas")
     vmas = import_module("vmas")
     known = [*vmas.scenarios, *vmas.mpe_scenarios, *vmas.debug_scenarios]
     if not (is_users := ":" in target or "." in target) and target not in known:
