@@ -63,7 +63,7 @@ def test_a_dozen_awkward_agents_reach_their_known_optimum(algorithm, in_infos):
 def test_both_collectors_give_the_same_rollout_and_update(algorithm):
     settings = tiny(algorithm, **{"env.limit": 4, "algo.network": "gru", "algo.gamma": 0.99})
     own = {"mappo": {"algo.entropy_bonus": 0.01}, "qmix": {"algo.warmup": 0, "algo.window": 4}}
-    own["qmix"]["algo.optimiser"] = "rmsprop"  # Adam makes a whole step of a gradient's rounding
+    own["qmix"] |= {"algo.td_lambda": 0.6, "algo.burn_in": 4}  # their defaults differ by collector
     settings |= {"algo.learning_rate": 1e-3} | own[algorithm]
     found = []
     for env, more in [
