@@ -37,7 +37,7 @@ def test_a_registered_mixer_is_trained(monkeypatch):
 @pytest.mark.slow
 def test_the_example_compiled_environment_is_learnt():
     name, settings = f"jax:{EXAMPLES}/compiled_env.py:make_env", {"run.evaluations": 1}
-    run = covey.train("mappo", name, steps="60k", settings=settings, quiet=True)
+    run = covey.train("mappo", name, steps="100k", settings=settings, quiet=True)
     figures = run.evaluate(256)
     assert figures["return"]["carrier_0"] > -0.7  # a constant share earns -2.5
     assert figures["metrics"]["last_miss"] < 0.07
