@@ -34,6 +34,7 @@ def test_train_eval_render_and_resume(capsys, tmp_path):
     assert "300/600 steps" in progress
     assert "episode return, mean of 4 episodes" in results
     assert f"covey render {run}" in results
+    assert f"covey view {run} --out {run}/replay.html" in results
 
     status, results, _ = cli(capsys, "eval", run, "--episodes", 7, "--json")
     assert json.loads(results) == covey.open(run).evaluate(7)

@@ -126,7 +126,8 @@ def trained(run: "Run | Seeds") -> None:
         suggest(command("eval", run.path, "--env", "ENV"), more)
         return
     against = command("compare", run.path, "random")
-    suggest(command("eval", run.path), against, *_rendering(run), more)
+    view = command("view", run.path, "--out", run.path / "replay.html")
+    suggest(command("eval", run.path), against, view, *_rendering(run), more)
 
 
 def _outcome(run: "Run") -> str:
