@@ -8,6 +8,8 @@ import pytest
 from support import hosted, lively, probe
 
 import covey
+from covey.learners.actor import Actor
+from covey.learners.policy import TeamPolicy
 from covey.play.policy import Policy
 
 SEEN = {"agent_1": [1, 2], "agent_2": [0, 1]}
@@ -64,6 +66,13 @@ def test_probabilities_cover_the_environments_own_actions():
     assert chances.argmax() == policy.act(observations)["agent_0"]
     with pytest.raises(covey.InputError, match="all continuous"):
         Policy(lively("ddpg", "simple", {"env.continuous_actions": True})[1]).probabilities({})
+
+
+def test_a_policy_that_does_not_tell_its_probabilities_says_so(monkeypatch):
+    monkeypatch.setattr(Actor, "assess", TeamPolicy.assess)  # as a user's own policy has it
+    policy = Policy(lively("ippo", probe("Uneven"), {"algo.hidden": [5]})[1])
+    with pytest.raises(covey.InputError, match="policy of agent_1 doesn't tell"):
+        policy.probabilities(SEEN, MASKS)
 
 
 def test_missing_masks_are_warned_of_and_a_nan_is_refused(recwarn):

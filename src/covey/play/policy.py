@@ -103,7 +103,12 @@ class Policy:
         if not any(group.action.heads for group in self._spec.groups):
             raise InputError("This policy's actions are all continuous, so none has a probability.")
         step, acting = self._read(observations, infos, agents)
-        return self._assessed(step, acting, "sampled", np.multiply)
+        found = self._assessed(step, acting, "sampled", np.multiply)
+        for agent in acting:
+            is_discrete = self._codec.place(agent).group.action.heads
+            if is_discrete and agent not in found and str(agent) not in self._ruled:
+                raise InputError(f"The policy of {agent} doesn't tell its probabilities.")
+        return found
 
     @single_precision()
     def values(
