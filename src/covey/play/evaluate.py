@@ -116,9 +116,10 @@ class Evaluator:
         episodes: int,
         backend: Backend | None = None,
         traced: bool = True,
+        copies: int = 0,
     ) -> None:
         self.episodes, self.limit = episodes, Limit.of(source, run)
-        copies = evaluation_copies(source, spec, run, episodes)
+        copies = copies or evaluation_copies(source, spec, run, episodes)
         self.backend = backend or open_backend(source, spec, copies, run, traced=traced)
         self._program = self.backend.program(self._play, static_argnames=("purpose", "sample"))
 

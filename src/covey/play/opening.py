@@ -25,8 +25,7 @@ from covey.errors import InputError
 from covey.hosts.recipe import RENDERING
 from covey.hosts.rules import find_rule, name_rule, names_rule
 from covey.learners.teams import RANDOM, RULE, Player, StoredPolicy, Teams
-from covey.play.backends import open_backend
-from covey.play.evaluate import Evaluator, evaluation_copies
+from covey.play.evaluate import Evaluator
 from covey.settings.base import Count, Seed, Settings
 from covey.settings.text import merge
 from covey.spaces.layout import with_roles
@@ -56,9 +55,8 @@ class Opened(NamedTuple):
     def evaluator(self, episodes: int, copies: int = 0) -> closing[Evaluator]:
         """It plays as many `copies` at once as suit the environment, unless that is given."""
         source, teams, run = self.source, self.policy.teams, self.settings
-        copies = copies or evaluation_copies(source, teams.spec, run, episodes)
-        backend = open_backend(source, teams.spec, copies, run, traced=not teams.rules)
-        return closing(Evaluator(source, teams.spec, run, episodes, backend))
+        traced = not teams.rules
+        return closing(Evaluator(source, teams.spec, run, episodes, traced=traced, copies=copies))
 
     def drawn(self) -> "Opened":
         """The same, with a Python environment's copies made to render."""

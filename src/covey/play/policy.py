@@ -134,10 +134,11 @@ class Policy:
     ) -> dict[Any, np.ndarray]:
         """One field of the `Assessment`, for those of the agents whose policies know it."""
         frame, noise = self._memory.frame(step), self._noise(deepcopy(self._random))
-        found, by_agent = _assess(self._policies, self._memory.carries, frame, noise, True), {}
+        found = jax.device_get(_assess(self._policies, self._memory.carries, frame, noise, True))
+        by_agent = {}
         for agent in acting:
             group, row, _ = self._codec.place(agent)
-            own = np.array(getattr(found[group.name], field)[0, row])
+            own = getattr(found[group.name], field)[0, row]
             if own.size and not np.isnan(own).all() and str(agent) not in self._ruled:
                 legal = step.masks[group.name][0, row] | (field != "values")
                 own = np.where(legal, own, -np.inf)

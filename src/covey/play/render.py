@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from covey.envs.parallel import FRAMES_PER_SECOND
 from covey.envs.window import Window
 from covey.errors import InputError
 from covey.play.evaluate import Evaluator
@@ -18,11 +19,17 @@ from covey.store.files import check_suffix, make_folder, replacing
 from covey.system import machine
 
 PAUSE = 8  # frames for which an episode's end is held
-LARGEST_SIDE, USUAL_RATE = 720, 10
+LARGEST_SIDE = 720
 
 
 def frames_a_second(metadata: Mapping[str, Any]) -> float:
-    return float(metadata.get("render_fps") or USUAL_RATE)
+    return float(metadata.get("render_fps") or FRAMES_PER_SECOND)
+
+
+def shrunk(picture: np.ndarray, largest_side: int) -> Image.Image:
+    image = Image.fromarray(picture).convert("RGB")
+    image.thumbnail((largest_side, largest_side))
+    return image
 
 
 def film(
@@ -40,8 +47,7 @@ def _pictures(
     for now in moments(evaluator, policies, seed, sample):
         (drawing,) = evaluator.backend.draw(now.state, now.copies)
         if drawing.picture is not None:
-            image = Image.fromarray(drawing.picture).convert("RGB")
-            image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+            image = shrunk(drawing.picture, LARGEST_SIDE)
         is_over = now.cut or now.state.frame.step.last.all()
         yield from [np.asarray(image)] * (PAUSE if is_over else 1)
 

@@ -9,12 +9,11 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from covey.data.record import Arrays
 from covey.play.evaluate import Evaluator
 from covey.play.record import Moment, by_episode, moments
-from covey.play.render import frames_a_second
+from covey.play.render import frames_a_second, shrunk
 from covey.play.stepper import Drawing, Policies
 from covey.types import EnvSpec
 from covey.viewer.names import names_for
@@ -27,9 +26,8 @@ UNSHOWN = "state", "position/", "terminated/", "truncated/"
 
 
 def compressed(picture: np.ndarray) -> str:
-    image, file = Image.fromarray(picture).convert("RGB"), BytesIO()
-    image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
-    image.save(file, "webp", quality=QUALITY, method=2)
+    file = BytesIO()
+    shrunk(picture, LARGEST_SIDE).save(file, "webp", quality=QUALITY, method=2)
     return b64encode(file.getvalue()).decode()
 
 
