@@ -62,12 +62,12 @@ OUTSIDE = {
 
 
 def succeed(*words):
-    """The command's output. Its memory counts with its workers'."""
+    """The command's output. Its memory counts with its workers', and what they share once."""
     process, peak = spawn(*words), 0
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [(own := psutil.Process(process.pid)), *own.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+            peak = max(peak, sum(each.memory_full_info().pss for each in family))
         time.sleep(0.1)
     output, errors = process.communicate()
     assert process.returncode == 0, output + errors
