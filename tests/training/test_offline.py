@@ -181,6 +181,31 @@ def test_q_learners_take_the_best_action_of_the_data_and_no_untried_one(algorith
         assert choice(**{"algo.conservative": 0, "algo.dueling": False}) not in (7, 3)
 
 
+@pytest.mark.parametrize(("noise", "action"), [(0, 1), (2, 0)])
+def test_a_q_learner_leaves_the_usual_action_only_if_its_errors_are_small(noise, action):
+    """Action 1 is taken one time in five, and earns 1 more on average."""
+    episode = {"observations": [{"a": np.float32([0])}] * 2, "terminated": True}
+    logs = [
+        episode | {"actions": [{"a": x}], "rewards": [{"a": x + sign * noise}]}
+        for x in [0, 0, 0, 0, 1] * 11
+        for sign in (1, -1)
+    ]
+    covey.write_episodes("a.npz", logs, {"a": spaces.Box(0, 1)}, {"a": spaces.Discrete(2)})
+    settings = QUICK["iql"] | {"algo.network": "mlp", "algo.window": 2, "run.evaluations": 1}
+    settings |= {"algo.conservative": 0.2, "algo.scale_rewards": False}
+    run = covey.train("iql", data="a.npz", steps=6000, settings=settings, quiet=True)
+    assert run.policy.act({"a": np.float32([0])}) == {"a": action}
+
+
+@pytest.mark.slow
+def test_qmix_does_as_well_as_its_data_although_no_episode_terminates():
+    teacher = covey.train("mappo", "simple_spread", steps="500k", quiet=True)
+    teacher.record(2000, sample=True, out="a.npz")
+    run = covey.train("qmix", data="a.npz", quiet=True)
+    ours = run.evaluate(500, env="simple_spread")["return"]["agent_0"]
+    assert ours > teacher.evaluate(500, sample=True)["return"]["agent_0"]
+
+
 @pytest.mark.parametrize("algorithm", ["ddpg", slow("maddpg"), slow("masac")])
 def test_actors_lean_towards_the_better_action_but_stay_near_the_data(algorithm):
     data = bandit(spaces.Box(-1, 1), np.float32([[0.1], [-0.1]]))

@@ -111,11 +111,12 @@ def trained(run: "Run | Seeds") -> None:
         _trained_seeds(run)
         return
     summary = run.summary
+    speed = summary["steps_per_second"]  # 0 if there was only the first iteration, which compiles
     print(
         f"Trained {summary['steps']:,} steps in all. "
         f"Compiling and starting took {summary['compile_seconds']:.1f} s, "
-        f"and the rest {summary['train_seconds']:.1f} s, "
-        f"at {summary['steps_per_second']:,.0f} steps a second."
+        f"and the rest {summary['train_seconds']:.1f} s"
+        + (f", at {speed:,.0f} steps a second." if speed else ".")
     )
     print(_outcome(run))
     for line in advice(run):

@@ -33,6 +33,7 @@ LONGEST_WHOLE_EPISODE = 200
 DEFAULT_WINDOW = 32
 # A wide gap slows a change of mind, so late payoffs first get time to reach their causes.
 GAP_WIDENS = 1000, 3000  # between these updates
+SMALL_TD_LOSS = 0.1  # above this, the conservative penalty grows with the loss
 
 
 class Model(NamedTuple):
@@ -213,7 +214,9 @@ class QLearner(OffPolicyLearner):
         returns = self.checked_td_target(reward, discount, at_next(later, span), hook_batch)
         loss, metrics = self.td_regression([value], returns, batch.weights, hook_batch)
         extra = self.extra_losses(context, hook_batch._replace(returns=returns))
-        penalty, more = self._conservative_term(hook_batch)
+        # Large errors would drown the penalty, and without it they grow larger still.
+        size = jnp.maximum(jax.lax.stop_gradient(loss) / SMALL_TD_LOSS, 1)
+        penalty, more = self._conservative_term(hook_batch, size)
         return sum(extra.values(), loss + penalty), metrics | {"loss": loss} | more | extra
 
     def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
