@@ -214,9 +214,9 @@ class QLearner(OffPolicyLearner):
         returns = self.checked_td_target(reward, discount, at_next(later, span), hook_batch)
         loss, metrics = self.td_regression([value], returns, batch.weights, hook_batch)
         extra = self.extra_losses(context, hook_batch._replace(returns=returns))
-        # Large errors would drown the penalty, and without it they grow larger still.
+        # Large errors would drown the penalty, and then grow. One that fades is meant to give way.
         size = jnp.maximum(jax.lax.stop_gradient(loss) / SMALL_TD_LOSS, 1)
-        penalty, more = self._conservative_term(hook_batch, size)
+        penalty, more = self._conservative_term(hook_batch, 1 if s.conservative_fraction else size)
         return sum(extra.values(), loss + penalty), metrics | {"loss": loss} | more | extra
 
     def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
