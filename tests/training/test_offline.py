@@ -181,10 +181,10 @@ def test_q_learners_take_the_best_action_of_the_data_and_no_untried_one(algorith
         assert choice(**{"algo.conservative": 0, "algo.dueling": False}) not in (7, 3)
 
 
-@pytest.mark.parametrize(("noise", "action"), [(0, 1), (2, 0)])
-def test_a_q_learner_leaves_the_usual_action_only_if_its_errors_are_small(noise, action):
+@pytest.mark.parametrize(("noise", "ends", "action"), [(0, False, 1), (2, False, 0), (2, True, 1)])
+def test_large_errors_keep_a_q_learner_to_the_usual_action_if_no_episode_ends(noise, ends, action):
     """Action 1 is taken one time in five, and earns 1 more on average."""
-    episode = {"observations": [{"a": np.float32([0])}] * 2, "terminated": True}
+    episode = {"observations": [{"a": np.float32([0])}] * 2, "terminated": ends}
     logs = [
         episode | {"actions": [{"a": x}], "rewards": [{"a": x + sign * noise}]}
         for x in [0, 0, 0, 0, 1] * 11
@@ -192,7 +192,7 @@ def test_a_q_learner_leaves_the_usual_action_only_if_its_errors_are_small(noise,
     ]
     covey.write_episodes("a.npz", logs, {"a": spaces.Box(0, 1)}, {"a": spaces.Discrete(2)})
     settings = QUICK["iql"] | {"algo.network": "mlp", "algo.window": 2, "run.evaluations": 1}
-    settings |= {"algo.conservative": 0.2, "algo.scale_rewards": False}
+    settings |= {"algo.conservative": 0.2, "algo.scale_rewards": False, "algo.gamma": 0.1}
     run = covey.train("iql", data="a.npz", steps=6000, settings=settings, quiet=True)
     assert run.policy.act({"a": np.float32([0])}) == {"a": action}
 

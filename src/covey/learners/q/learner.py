@@ -33,7 +33,7 @@ LONGEST_WHOLE_EPISODE = 200
 DEFAULT_WINDOW = 32
 # A wide gap slows a change of mind, so late payoffs first get time to reach their causes.
 GAP_WIDENS = 1000, 3000  # between these updates
-SMALL_TD_LOSS = 0.1  # above this, the conservative penalty grows with the loss
+SMALL_TD_LOSS = 0.1
 
 
 class Model(NamedTuple):
@@ -214,15 +214,21 @@ class QLearner(OffPolicyLearner):
         returns = self.checked_td_target(reward, discount, at_next(later, span), hook_batch)
         loss, metrics = self.td_regression([value], returns, batch.weights, hook_batch)
         extra = self.extra_losses(context, hook_batch._replace(returns=returns))
-        # Large errors would drown the penalty, and then grow. One that fades is meant to give way.
-        size = jnp.maximum(jax.lax.stop_gradient(loss) / SMALL_TD_LOSS, 1)
-        penalty, more = self._conservative_term(hook_batch, 1 if s.conservative_fraction else size)
+        penalty, more = self._conservative_term(hook_batch, self._penalty_size(loss, context))
         return sum(extra.values(), loss + penalty), metrics | {"loss": loss} | more | extra
 
     def value(self, mixer: Any, choices: Choices, state: Array) -> Array:
         """A mixer gives the team's value [..., 1]. Without one, each agent has its own."""
         values = choices.chosen(self.team)
         return mixer(values, state)[..., None] if mixer else values
+
+    def _penalty_size(self, td_loss: Array, context: Context) -> Array:
+        """Until an episode terminates, TD errors feed on themselves, and would drown the penalty.
+
+        A penalty that fades is meant to give way to them.
+        """
+        is_fixed = context.state.has_terminated | bool(self.settings.conservative_fraction)
+        return jnp.where(is_fixed, 1, jax.lax.stop_gradient(td_loss / SMALL_TD_LOSS).clip(1))
 
     def _values(self, network: Network, inputs: Inputs, batch: ReplayBatch) -> ByGroup:
         """Action values for the batch's rows. Any before them warm the memory, without gradient."""
