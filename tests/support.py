@@ -34,7 +34,9 @@ from covey.types import Clock, Team
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 CLOCK = Clock(np.float32(1e6), np.float32(0))
-CONTEXT = Context(SimpleNamespace(extra=None), np.float32(0), jax.random.key(0))
+CONTEXT = Context(
+    SimpleNamespace(extra=None, has_terminated=False), np.float32(0), jax.random.key(0)
+)
 
 FLAT = {"algo.network": "mlp"}  # in place of a preset's entity network
 
