@@ -122,13 +122,12 @@ def trained(run: "Run | Seeds") -> None:
     for line in advice(run):
         print(line)
     print(f"The learning curve is {run.path / 'curve.png'}. Next:")
-    more = command("resume", run.path, "--steps", 2 * summary["steps"])
     if not summary["environment"]:
-        suggest(command("eval", run.path, "--env", "ENV"), more)
+        suggest(command("eval", run.path, "--env", "ENV"))
         return
     against = command("compare", run.path, "random")
     view = command("view", run.path, "--out", run.path / "replay.html")
-    suggest(command("eval", run.path), against, view, *_rendering(run), more)
+    suggest(command("eval", run.path), against, view, *_rendering(run))
 
 
 def _outcome(run: "Run") -> str:
