@@ -17,7 +17,7 @@ ALGORITHMS = "mappo", "mat", "sable"
 GRID = "run.evaluations=20 run.team_reward=sum run.eval_sample=true"
 TASKS = {
     "spread": "simple_spread --steps=2M",
-    "3s5z": "3s5z --steps=1M run.evaluations=20",
+    "2s3z": "2s3z --steps=600k",
     "forage": f"Foraging-15x15-3p-5f --steps=1M {GRID} env.paper_food=true algo.nearest=6",
     "rware": f"rware-tiny-4ag --steps=2M {GRID}",
 }
