@@ -7,6 +7,7 @@ import pytest
 from support import (
     cli,
     flags,
+    foreign,
     logged,
     newest_checkpoint,
     probe,
@@ -84,6 +85,12 @@ def test_ctrl_c_saves_every_seed_under_way(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")
+def test_a_seeds_warning_says_whose_it_is(capfd):
+    settings = {"env.mistake": "nothing", "run.workers": 0}
+    tiny_run("ippo", foreign("Mistaken"), settings, steps=100, seeds=1, seed=7)
+    assert "warning: seed-7: No agent has had any reward" in capfd.readouterr().err
+
+
 def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monkeypatch):
     create = launch.create
 
