@@ -115,12 +115,13 @@ def test_advantage_learning_lowers_a_target_by_a_part_of_its_actions_gap(vdn):
     action = batch.actions["agent"]
     first = batch._replace(actions={"agent": action._replace(discrete=0 * action.discrete)})
     model = Model(Table(floats([1, 5], [7, 2])), SumAndState(0.0))
+    target = model._replace(network=Table(floats([2, 10], [3, 7])))
 
     def loss(model):
-        return vdn_loss(model, model, inputs, jnp.zeros((2, 4, 1)), first, gap=0.25)[0]
+        return vdn_loss(model, target, inputs, jnp.zeros((2, 4, 1)), first, gap=0.25)[0]
 
-    # Action 0 is worth 1 + 7 to the pair, and their best are worth 5 + 7.
-    error = 8 - (1 + 0.5 * 12 - 0.25 * (12 - 8))
+    # The pair values action 0 at 1 + 7. Its target network has 2 + 3, and 10 + 7 for the best.
+    error = 8 - (1 + 0.5 * 17 - 0.25 * (17 - 5))
     found, slopes = jax.jit(jax.value_and_grad(loss))(model)
     assert found == error**2
     assert jax.tree.leaves(slopes)[0].tolist() == [[2 * error, 0], [2 * error, 0]]

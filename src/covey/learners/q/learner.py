@@ -1,6 +1,7 @@
 """Q-learning on replayed sequences, through a mixer or without one."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -193,8 +194,7 @@ class QLearner(OffPolicyLearner):
         present = team.take(step.present[then])
         best = Choices(_rows(target_values, then), _rows(step.masks, then), {}, present)
         best = best.greedy(team, _rows(selector, then))  # double Q-learning
-        state = model.state(global_state, inputs, now)
-        value = self.value(model.mixer, taken, state)
+        value = self.value(model.mixer, taken, model.state(global_state, inputs, now))
         target = target or model
         later = self.value(target.mixer, best, target.state(global_state, inputs, then))
 
@@ -209,8 +209,11 @@ class QLearner(OffPolicyLearner):
             next_masks=best.masks,
         )
         if s.action_gap:  # advantage learning (Bellemare et al. 2016)
-            highest = self.value(model.mixer, taken.greedy(team, taken.values), state)
-            hook_batch = hook_batch._replace(gaps=gap * (highest - value))
+            # Gaps that the online network measured would feed on themselves, and diverge.
+            old = taken._replace(values=_rows(target_values, now))
+            worth = partial(self.value, target.mixer, state=target.state(global_state, inputs, now))
+            gaps = worth(old.greedy(team, old.values)) - worth(old)
+            hook_batch = hook_batch._replace(gaps=gap * gaps)
         returns = self.checked_td_target(reward, discount, at_next(later, span), hook_batch)
         loss, metrics = self.td_regression([value], returns, batch.weights, hook_batch)
         extra = self.extra_losses(context, hook_batch._replace(returns=returns))
