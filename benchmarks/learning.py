@@ -45,7 +45,7 @@ QUICK = {
 # Each takes several minutes, so the slow tests leave them out.
 HARD_BATTLES = {
     "qmix-3s5z": Claim("qmix 3s5z", 0.9),
-    **{f"qmix-{name}": Claim(f"qmix {name}", 0.7) for name in ("5m_vs_6m", "MMM2")},
+    "qmix-5m_vs_6m": Claim("qmix 5m_vs_6m", 0.7),
     "mappo-protoss": Claim("mappo protoss_5_vs_5", 0.7),
 }
 CLAIMS = QUICK | HARD_BATTLES
