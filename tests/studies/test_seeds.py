@@ -91,6 +91,7 @@ def test_a_seeds_warning_says_whose_it_is(capfd):
     assert "warning: seed-7: No agent has had any reward" in capfd.readouterr().err
 
 
+@pytest.mark.filterwarnings("ignore:os.fork")
 def test_seeds_whose_folders_were_never_made_are_trained_too(alone, capsys, monkeypatch):
     create = launch.create
 
