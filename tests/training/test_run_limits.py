@@ -10,7 +10,9 @@ from covey.store.logs import excess
 from covey.studies.tune.trial import Result
 
 THROTTLE = f"jax:{TESTS}/practice.py:Throttle"
-SIZES = {"run.num_envs": 32, "run.rollout_length": 10, "run.evaluations": 5, "run.eval_episodes": 2}
+SIZES = {"run.num_envs": 32, "run.rollout_length": 10, "run.eval_episodes": 2}
+# A greedy policy flips between speeds over and under the limit, so a few snapshots may all be over.
+SIZES |= {"run.evaluations": 20}
 
 
 @pytest.mark.parametrize(
@@ -33,8 +35,8 @@ def test_the_limit_is_kept_and_no_more_is_given_up(algorithm, settings):
     best = covey.open(f"{run.path}@best").evaluate(2)
     assert best["metrics"]["cost"] <= 1.5 * scale
     assert best["return"]["agent_0"] > 2.7
-    assert run.metrics["train/metrics/cost"][-1] / scale == pytest.approx(1.4, abs=0.35)
-    assert 0.05 < run.metrics["limits/cost/multiplier"][-1] * scale < 2
+    assert run.metrics["train/metrics/cost"][-4:].mean() / scale == pytest.approx(1.4, abs=0.35)
+    assert 0.05 < run.metrics["limits/cost/multiplier"][-4:].mean() * scale < 2
 
 
 def test_old_replay_is_charged_at_the_multiplier_of_now():
