@@ -67,6 +67,11 @@ def brief(value: object) -> str:
     return text if len(text) < 100 else f"{text[:97]}..."
 
 
+def warning_line(message: object) -> str:
+    """Returns a warning as the terminal shows it, without the colours that Gymnasium adds."""
+    return printable("warning: " + re.sub(r"\x1b\[[\d;]*m", "", str(message)))
+
+
 def printable(text: str) -> str:
     """Escape control characters, so that a user's text can't drive the terminal."""
     return re.sub(

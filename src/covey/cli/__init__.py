@@ -2,12 +2,11 @@
 
 import atexit
 import gc
-import re
 import sys
 import warnings
 from typing import Any, NoReturn
 
-from covey.errors import CoveyError, InputError, printable
+from covey.errors import CoveyError, InputError, printable, warning_line
 from covey.system.streams import forgiving_streams
 from covey.training.signals import INTERRUPTED, owning_the_process
 
@@ -57,4 +56,4 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _say("warning: " + re.sub(r"\x1b\[[\d;]*m", "", str(message)))  # Gymnasium colours its own
+    _say(warning_line(message))

@@ -18,7 +18,7 @@ from covey.config import trust
 from covey.config.places import look_where_started, read_run_config
 from covey.config.plan import plan_run
 from covey.envs.source import registered
-from covey.errors import InputError, Interrupted, RunError, printable
+from covey.errors import InputError, Interrupted, RunError, warning_line
 from covey.hosts.rules import GIVEN
 from covey.learners.algorithms import ALGORITHMS
 from covey.learners.parts import PARTS
@@ -101,7 +101,7 @@ class TrialProcess(Display):
     ) -> None:
         self._trial, self._parent, self._reported = trial, parent, 0.0
         # Many trials write to one terminal, so a warning says whose it is.
-        warnings.formatwarning = lambda x, *_, **__: printable(f"warning: {trial.name}: {x}") + "\n"
+        warnings.formatwarning = lambda x, *_, **__: warning_line(f"{trial.name}: {x}") + "\n"
         pin(trial.sources)
         gymnasium.registry.update(ids)
         GIVEN.update(rules)
