@@ -34,7 +34,7 @@ test-slow: .venv/.dev-installed
 
 test-outside: .venv-outside/.installed $(APART:%=.venv-%/.installed) .venv-citylearn/data
 	.venv-outside/bin/python -m pip install --quiet -e .
-	COVEY_FULL_SPEED=1 .venv-outside/bin/pytest -v -m slow tests/slow/test_outside.py
+	COVEY_FULL_SPEED=1 .venv-outside/bin/pytest -v -m outside tests/slow/test_outside.py
 
 test-lowest: .venv-uv/.installed
 	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-lowest

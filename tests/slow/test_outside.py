@@ -1,13 +1,12 @@
 """Other people's environments check, train and evaluate as they come, within 4 GB.
 
-Each is skipped unless its package is installed. `make test-outside` installs them all.
+`make test-outside` installs their packages, and runs these tests.
 """
 
 import json
 import re
 import time
 from contextlib import suppress
-from importlib.util import find_spec
 
 import psutil
 import pytest
@@ -16,48 +15,45 @@ from support import ROOT, flags, spawn
 import covey
 from covey.config.plan import plan_run
 
+pytestmark = pytest.mark.outside
 MOST_BYTES = 4e9
 ZOO = "pettingzoo:pettingzoo."
 MUJOCO = "pettingzoo:gymnasium_robotics.mamujoco_v1 --set env.scenario=HalfCheetah"
 RLLIB = "pettingzoo:ray.rllib.examples.envs.classes.multi_agent."
-# The package that it needs, the environment, and whether actions are discrete and simultaneous.
+# The environment, and whether its actions are discrete and simultaneous.
 OUTSIDE = {
-    "pursuit": ("pygame", f"{ZOO}sisl.pursuit_v6", True),
-    "multiwalker": ("Box2D", f"{ZOO}sisl.multiwalker_v10", False),
-    "pistonball": ("pymunk", f"{ZOO}butterfly.pistonball_v6", False),
-    "pong": ("pygame", f"{ZOO}butterfly.cooperative_pong_v6", True),
-    "zombies": ("pygame", f"{ZOO}butterfly.knights_archers_zombies_v11", True),
-    "rps": ("pygame", f"{ZOO}classic.rps_v2", True),
-    "tictactoe": ("pygame", f"{ZOO}classic.tictactoe_v3", False),
-    "connect_four": ("pygame", f"{ZOO}classic.connect_four_v3", False),
-    "chess": ("chess", f"{ZOO}classic.chess_v6", False),
-    "go": ("pygame", f"{ZOO}classic.go_v6", False),
-    "hanabi": ("pyspiel", f"{ZOO}classic.hanabi_v5", False),
-    "leduc": ("rlcard", f"{ZOO}classic.leduc_holdem_v4", False),
-    "holdem": ("rlcard", f"{ZOO}classic.texas_holdem_v4", False),
-    "no_limit": ("rlcard", f"{ZOO}classic.texas_holdem_no_limit_v6", False),
-    "foraging": ("lbforaging", "gymnasium:lbforaging:Foraging-8x8-2p-2f-coop-v3", True),
-    "warehouse": ("rware", "gymnasium:rware:rware-tiny-2ag-v2", True),
-    "magent": ("magent2", "pettingzoo:magent2.environments.battle_v4", True),
-    "mujoco": ("gymnasium_robotics", f"{MUJOCO} --set env.agent_conf=2x3", False),
-    "overcooked": ("jaxmarl", "jaxmarl:overcooked", True),
-    "jax_hanabi": ("jaxmarl", "jaxmarl:hanabi", False),
-    "smax": ("jaxmarl", "jaxmarl:HeuristicEnemySMAX --set env.scenario=3m", True),
-    "sighted_foraging": ("lbforaging", "gymnasium:lbforaging:Foraging-2s-10x10-3p-3f-v3", True),
-    "mobile": ("mobile_env", "gymnasium:mobile_env:mobile-small-ma-v0", True),
-    "vmas": ("vmas", "vmas:balance", False),
-    "vmas_discrete": (
-        "vmas",
-        "vmas:simple_speaker_listener --set env.continuous_actions=false",
-        True,
-    ),
-    "rllib_rps": ("ray", f"{RLLIB}rock_paper_scissors:RockPaperScissors", False),
-    "rllib_tictactoe": ("ray", f"{RLLIB}tic_tac_toe:TicTacToe", False),
-    "rllib_guess": ("ray", f"{RLLIB}guess_the_number_game:GuessTheNumberGame", False),
-    "rllib_two_step": ("ray", f"{RLLIB}two_step_game:TwoStepGame", True),
-    "rllib_corridor": ("ray", f"{RLLIB}double_row_corridor_env:DoubleRowCorridorEnv", True),
-    "facmac": ("jaxmarl", "jaxmarl:MPE_simple_facmac_3a_v1", False),
-    "jax_tag": ("jaxmarl", "jaxmarl:MPE_simple_tag_v3", False),
+    "pursuit": (f"{ZOO}sisl.pursuit_v6", True),
+    "multiwalker": (f"{ZOO}sisl.multiwalker_v10", False),
+    "pistonball": (f"{ZOO}butterfly.pistonball_v6", False),
+    "pong": (f"{ZOO}butterfly.cooperative_pong_v6", True),
+    "zombies": (f"{ZOO}butterfly.knights_archers_zombies_v11", True),
+    "rps": (f"{ZOO}classic.rps_v2", True),
+    "tictactoe": (f"{ZOO}classic.tictactoe_v3", False),
+    "connect_four": (f"{ZOO}classic.connect_four_v3", False),
+    "chess": (f"{ZOO}classic.chess_v6", False),
+    "go": (f"{ZOO}classic.go_v6", False),
+    "hanabi": (f"{ZOO}classic.hanabi_v5", False),
+    "leduc": (f"{ZOO}classic.leduc_holdem_v4", False),
+    "holdem": (f"{ZOO}classic.texas_holdem_v4", False),
+    "no_limit": (f"{ZOO}classic.texas_holdem_no_limit_v6", False),
+    "foraging": ("gymnasium:lbforaging:Foraging-8x8-2p-2f-coop-v3", True),
+    "warehouse": ("gymnasium:rware:rware-tiny-2ag-v2", True),
+    "magent": ("pettingzoo:magent2.environments.battle_v4", True),
+    "mujoco": (f"{MUJOCO} --set env.agent_conf=2x3", False),
+    "overcooked": ("jaxmarl:overcooked", True),
+    "jax_hanabi": ("jaxmarl:hanabi", False),
+    "smax": ("jaxmarl:HeuristicEnemySMAX --set env.scenario=3m", True),
+    "sighted_foraging": ("gymnasium:lbforaging:Foraging-2s-10x10-3p-3f-v3", True),
+    "mobile": ("gymnasium:mobile_env:mobile-small-ma-v0", True),
+    "vmas": ("vmas:balance", False),
+    "vmas_discrete": ("vmas:simple_speaker_listener --set env.continuous_actions=false", True),
+    "rllib_rps": (f"{RLLIB}rock_paper_scissors:RockPaperScissors", False),
+    "rllib_tictactoe": (f"{RLLIB}tic_tac_toe:TicTacToe", False),
+    "rllib_guess": (f"{RLLIB}guess_the_number_game:GuessTheNumberGame", False),
+    "rllib_two_step": (f"{RLLIB}two_step_game:TwoStepGame", True),
+    "rllib_corridor": (f"{RLLIB}double_row_corridor_env:DoubleRowCorridorEnv", True),
+    "facmac": ("jaxmarl:MPE_simple_facmac_3a_v1", False),
+    "jax_tag": ("jaxmarl:MPE_simple_tag_v3", False),
 }
 
 
@@ -76,12 +72,9 @@ def succeed(*words):
     return output
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", OUTSIDE)
 def test_it_checks_trains_and_evaluates(name, tmp_path):
-    package, line, mixes = OUTSIDE[name]
-    if not find_spec(package):
-        pytest.skip(f"{package} isn't installed")
+    line, mixes = OUTSIDE[name]
     print(succeed("check", *line.split()))
     # Only the lengths are set: one evaluation, and a warm-up that leaves time for updates.
     short = ["--steps", 600, "--set", "run.evaluations=1"]
@@ -102,11 +95,9 @@ def city(tmp_path):
     return flags({"env.schema": tmp_path / "schema.json", "env.offline": "true", "run.num_envs": 4})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pogema", "citylearn", "flatland"])
 def test_it_trains_and_evaluates_in_a_python_of_its_own(name, tmp_path):
-    if not (python := ROOT / f".venv-{name}/bin/python").exists():
-        pytest.skip(f"{python} isn't installed")
+    python = ROOT / f".venv-{name}/bin/python"
     env = (
         f"{'gymnasium' if name == 'citylearn' else 'pettingzoo'}:{ROOT}/examples/apart/in_{name}.py"
     )
@@ -116,10 +107,7 @@ def test_it_trains_and_evaluates_in_a_python_of_its_own(name, tmp_path):
     assert json.loads(succeed("eval", "run", "--episodes", 2, "--json"))["episodes"] == 2
 
 
-@pytest.mark.slow
 def test_jaxmarls_endings_and_players_are_as_its_source_means():
-    pytest.importorskip("jaxmarl")
-
     def ending(name, actions):
         env = covey.make(f"jaxmarl:{name}")
         env.reset(seed=0)
