@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -20,18 +21,26 @@ def train(line, out=None, cold=True, **variables):
         out = Path(out or Path(scratch, "run"))
         command = [sys.executable, "-m", "covey", "train", *words, "--quiet", "--out", out]
         cache = {"JAX_COMPILATION_CACHE_DIR": str(Path(scratch, "cache"))} if cold else {}
-        variables = os.environ | cache | variables
-        started = perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"failed: covey train {line}")
-        megabyte = 2**20 if sys.platform == "darwin" else 2**10
-        cost = {
-            "wall_seconds": round(perf_counter() - started, 2),
-            "peak_megabytes": usage.ru_maxrss / megabyte,
-        }
+        cost = cost_of(command, **cache | variables)
         return json.loads(next(out.rglob("summary.json")).read_text()) | cost
+
+
+def cost_of(command, **variables):
+    """Runs a command, and returns its `wall_seconds` and `peak_megabytes`.
+
+    Linux counts a parent's peak memory as its child's too. So a small process starts the command.
+    """
+    launcher = [sys.executable, __file__, *command]
+    return json.loads(subprocess.check_output(launcher, env=os.environ | variables))
+
+
+def launch(command):
+    started = perf_counter()
+    if subprocess.call(command, stdout=subprocess.DEVNULL):
+        sys.exit(f"failed: {' '.join(command)}")
+    seconds, usage = perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(json.dumps({"wall_seconds": round(seconds, 2), "peak_megabytes": peak}))
 
 
 @contextmanager
@@ -53,3 +62,7 @@ def main_score(figures, summed):
     """Returns the win rate, or else the agents' `summed` return or the first one's."""
     returns = list(figures["return"].values())
     return figures["metrics"].get("win_rate", sum(returns) if summed else returns[0])
+
+
+if __name__ == "__main__":
+    launch(sys.argv[1:])
