@@ -33,7 +33,7 @@ def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
     measures = {"agent_success": "success, %", MINUTES: "minutes"}
     paper = Paper("own", "Own", "", [Table("control", "Control", measures, rows)])
     page = reproduce(paper, tmp_path, True, True).read_text()
-    assert "| own | **100.0 [no interval]**<br>100.0 | 12.5 |" in page
+    assert "| own | **100.0**<br>100.0 | 12.5 |" in page
     assert "|  | success, % | paper | minutes | released code |" in page
     with (tmp_path / "tables.csv").open() as file:
         records = list(csv.DictReader(file))

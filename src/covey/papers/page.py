@@ -9,7 +9,7 @@ from covey.analysis.report.runs import Logged, Variant, find_runs
 from covey.papers.tables import TEAM_RETURN, Entry, Paper, Table
 from covey.play.opening import open_for_play
 from covey.run import Run
-from covey.statistics import mean
+from covey.statistics import FEWEST, mean
 from covey.store.figures import new_figure, save
 from covey.store.files import write_bytes
 from covey.store.tables import write_csv
@@ -33,8 +33,9 @@ def write_page(
     if quick:
         lines += ["**These quick runs only try the command: they are too short to learn.**", ""]
     lines += [
-        f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, "
-        f"its 95% interval, and then every seed. {paper.method}",
+        f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, and then "
+        f"every seed. With {FEWEST} or more seeds whose scores differ, the mean has a 95% "
+        f"confidence interval. {paper.method}",
     ]
     records: list[list] = [["table", "row", "measure", "paper", "seed", "value", "released"]]
     for table in paper.tables:
@@ -50,7 +51,8 @@ def write_page(
                 theirs = _published(row, i)
                 every = " ".join(format(value, form) for value in values)
                 found = mean(values).within(0, 100) if scale == 100 else mean(values)
-                cells.append(f"**{found.text(form)}**<br>{every}")
+                average = format(found.value, form) if found.low is None else found.text(form)
+                cells.append(f"**{average}**<br>{every}")
                 cells += [str(theirs.get(source, "")) for source in _sources(table, i)]
                 known = [table.name, row.label, heading, theirs.get(PAPER)]
                 for seed, value in enumerate(values):
