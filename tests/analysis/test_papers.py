@@ -1,10 +1,12 @@
 import csv
+from types import SimpleNamespace
 
 import jax
 from PIL import Image
 
 from covey.config.plan import plan_run
 from covey.config.request import gather
+from covey.papers.page import write_page
 from covey.papers.reproduce import PAPERS, reproduce
 from covey.papers.tables import FIRST_RETURN, MINUTES, TEAM_RETURN, Entry, Experiment, Paper, Table
 
@@ -45,3 +47,8 @@ def test_a_table_is_trained_scored_and_not_trained_twice(tmp_path):
     written = (policy := tmp_path / "quick-runs/a/seed-0/policy.safetensors").stat().st_mtime_ns
     assert reproduce(paper, tmp_path, True, True).read_text() == page
     assert policy.stat().st_mtime_ns == written
+
+    seeds = [{"agent_success": x / 10, MINUTES: x} for x in (6, 1, 2)]
+    trials = {"a": [SimpleNamespace(path=policy.parent)]}
+    page = write_page(tmp_path, paper, {"control": [seeds] * 3}, trials, 10, False).read_text()
+    assert "| own | **30.0 [0.0, 100.0]**<br>60.0 10.0 20.0 | 12.5 | **3**<br>6 1 2 |" in page

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from covey.analysis.report.curves import Styles, add_legend, curves_of, draw_curves
 from covey.analysis.report.runs import Logged, Variant, find_runs
-from covey.papers.tables import TEAM_RETURN, Entry, Paper, Table
+from covey.papers.tables import MINUTES, TEAM_RETURN, Entry, Paper, Table
 from covey.play.opening import open_for_play
 from covey.run import Run
 from covey.statistics import FEWEST, mean
@@ -34,7 +34,7 @@ def write_page(
         lines += ["**These quick runs only try the command: they are too short to learn.**", ""]
     lines += [
         f"Each seed plays the same {episodes} episodes. A cell gives the mean over seeds, and then "
-        f"every seed. With {FEWEST} or more seeds whose scores differ, the mean has a 95% "
+        f"every seed. With {FEWEST} or more seeds whose scores differ, the mean score has a 95% "
         f"confidence interval. {paper.method}",
     ]
     records: list[list] = [["table", "row", "measure", "paper", "seed", "value", "released"]]
@@ -51,7 +51,9 @@ def write_page(
                 theirs = _published(row, i)
                 every = " ".join(format(value, form) for value in values)
                 found = mean(values).within(0, 100) if scale == 100 else mean(values)
-                average = format(found.value, form) if found.low is None else found.text(form)
+                # Later seeds reuse what the first compiled, so times aren't independent samples.
+                bare = found.low is None or metric == MINUTES
+                average = format(found.value, form) if bare else found.text(form)
                 cells.append(f"**{average}**<br>{every}")
                 cells += [str(theirs.get(source, "")) for source in _sources(table, i)]
                 known = [table.name, row.label, heading, theirs.get(PAPER)]
